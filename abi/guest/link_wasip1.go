@@ -1,0 +1,47 @@
+package guest
+
+import "github.com/hermbox/hermbox/abi"
+
+//go:wasmexport create
+func exportCreate() int32 { return export(abi.ExportCreate) }
+
+//go:wasmexport execute
+func exportExecute() int32 { return export(abi.ExportExecute) }
+
+//go:wasmexport cleanup
+func exportCleanup() int32 { return export(abi.ExportCleanup) }
+
+//go:wasmexport doctor
+func exportDoctor() int32 { return export(abi.ExportDoctor) }
+
+// export returns zero even for a failure, which travels in the reply.
+func export(name string) int32 {
+	input := load(kernelInputOffset(), kernelInputLength())
+	output := registered.serve(Host{}, name, input)
+	kernelOutputSet(store(output), uint64(len(output)))
+	return 0
+}
+
+//go:wasmimport extism:host/user log
+func importLog(uint64) uint64
+
+//go:wasmimport extism:host/user read
+func importRead(uint64) uint64
+
+//go:wasmimport extism:host/user write
+func importWrite(uint64) uint64
+
+//go:wasmimport extism:host/user close
+func importClose(uint64) uint64
+
+//go:wasmimport extism:host/user wait
+func importWait(uint64) uint64
+
+//go:wasmimport extism:host/user splice
+func importSplice(uint64) uint64
+
+//go:wasmimport extism:host/user confined_run
+func importConfinedRun(uint64) uint64
+
+//go:wasmimport extism:host/user confined_check
+func importConfinedCheck(uint64) uint64

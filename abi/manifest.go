@@ -1,0 +1,74 @@
+package abi
+
+// A Manifest describes a backend. A plugin carries its own in [ManifestSection],
+// where the host reads it without running any code.
+type Manifest struct {
+	// Name is the value of terminal.backend that selects the backend.
+	Name    string `json:"name" yaml:"name"`
+	Version string `json:"version" yaml:"version"`
+	// Kind is always "backend".
+	Kind string `json:"kind" yaml:"kind"`
+	// ABI is the [Version] that the plugin was written for.
+	ABI         int       `json:"abi" yaml:"abi"`
+	Transport   Transport `json:"transport" yaml:"transport"`
+	DisplayName string    `json:"display_name" yaml:"display_name"`
+	Description string    `json:"description" yaml:"description"`
+	// Setup holds instructions for the operator, one step each.
+	Setup []string `json:"setup,omitempty" yaml:"setup"`
+	Flags Flags    `json:"flags" yaml:"flags"`
+	// Settings are keyed by short name. The operator sets the setting "url" of
+	// the backend "acme" as terminal.acme_url.
+	Settings     map[string]Setting `json:"settings,omitempty" yaml:"settings"`
+	Capabilities Capabilities       `json:"capabilities" yaml:"capabilities"`
+}
+
+// A Transport is the way in which a backend carries a command.
+type Transport string
+
+const (
+	// Duplex backends carry live byte streams in both directions.
+	Duplex Transport = "duplex"
+	// Simple backends take command text, and return output text and an exit code.
+	Simple Transport = "simple"
+)
+
+// Flags are all that policy knows about a backend; it never asks for a name.
+// The defaults given here apply to a manifest that leaves a flag out.
+type Flags struct {
+	// IsRemote says that commands do not see this machine's files. Default true.
+	IsRemote bool `json:"is_remote" yaml:"is_remote"`
+	// IsContainer says that commands run in an image with a layout of its own, so
+	// a host directory is no place to start. Default true.
+	IsContainer bool `json:"is_container" yaml:"is_container"`
+	// SkipContainerGuards asks that dangerous commands run without approval. It is
+	// a request, which the host may turn down. Default: IsContainer.
+	SkipContainerGuards bool `json:"skip_container_guards" yaml:"skip_container_guards"`
+	// CachePathBase is where the profile's cache belongs inside the sandbox.
+	CachePathBase string `json:"cache_path_base" yaml:"cache_path_base"`
+	// StripEnvKeys are variables that no command on any backend may inherit.
+	StripEnvKeys []string `json:"strip_env_keys" yaml:"strip_env_keys"`
+	// SessionIsolatedWhenNonpersistent gives each session a sandbox of its own
+	// while terminal.container_persistent is false.
+	SessionIsolatedWhenNonpersistent bool `json:"session_isolated_when_nonpersistent" yaml:"session_isolated_when_nonpersistent"`
+}
+
+// A Setting is a value that the operator may configure. The host checks its type.
+type Setting struct {
+	// Type is one of string, int, float, bool, list, map and url.
+	Type        string `json:"type" yaml:"type"`
+	Default     any    `json:"default,omitempty" yaml:"default"`
+	Description string `json:"description,omitempty" yaml:"description"`
+}
+
+// Capabilities are what a plugin asks of the host beyond the calls that every
+// plugin has. The zero value asks for nothing.
+type Capabilities struct {
+	Confined *Confined `json:"confined,omitempty" yaml:"confined"`
+}
+
+// Confined lets a plugin have the host's command run on this machine, inside
+// limits that the host enforces and only the operator can widen.
+type Confined struct {
+	// Reason tells a reviewer why the plugin needs the capability.
+	Reason string `json:"reason" yaml:"reason"`
+}
