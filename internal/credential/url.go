@@ -1,0 +1,52 @@
+package credential
+
+import "strings"
+
+// URLPassword returns the password of the first URL in value that has one,
+// as written there: user:password@host, or a password= parameter.
+//
+// It is more lenient than net/url, because connection strings list several
+// hosts and leave passwords unescaped, and are secret all the same.
+func URLPassword(value string) (string, bool) {
+	for field := range strings.FieldsSeq(value) {
+		for _, rest := range strings.Split(field, "://")[1:] {
+			if password := userPassword(rest); password != "" {
+				return password, true
+			}
+			if password := parameterPassword(rest); password != "" {
+				return password, true
+			}
+		}
+	}
+	return "", false
+}
+
+func userPassword(afterScheme string) string {
+	user, rest, _ := strings.Cut(afterScheme, ":")
+	if strings.ContainsAny(user, "/?#[") {
+		return ""
+	}
+	end := strings.IndexAny(rest, "/?#")
+	if end < 0 {
+		end = len(rest)
+	}
+	if at := strings.LastIndexByte(rest[:end], '@'); at >= 0 {
+		return rest[:at]
+	}
+	// Either host:port/path, or a password with a delimiter in it.
+	isPort := end > 0 && strings.Trim(rest[:end], "0123456789") == ""
+	if at := strings.IndexByte(rest, '@'); at >= 0 && !isPort {
+		return rest[:at]
+	}
+	return ""
+}
+
+func parameterPassword(afterScheme string) string {
+	isSeparator := func(r rune) bool { return r == '?' || r == '&' || r == ';' }
+	for parameter := range strings.FieldsFuncSeq(afterScheme, isSeparator) {
+		if name, value, _ := strings.Cut(parameter, "="); strings.EqualFold(name, "password") {
+			return value
+		}
+	}
+	return ""
+}
