@@ -18,7 +18,7 @@ const (
 	FuncWait   = "wait"   // [WaitRequest] → [WaitResult]
 	FuncSplice = "splice" // [SpliceRequest] → [HandleResult]
 
-	FuncConfinedRun   = "confined_run"   // [HandleRequest] → [Executed]
+	FuncConfinedRun   = "confined_run"   // [CommandRequest] → [Executed]
 	FuncConfinedCheck = "confined_check" // [None] → [Diagnosis]
 )
 
@@ -33,6 +33,11 @@ type LogRequest struct {
 // A HandleRequest names the handle that a call acts on.
 type HandleRequest struct {
 	Handle Handle `json:"handle"`
+}
+
+// A CommandRequest names the command to run. An [ExecuteRequest] is one too.
+type CommandRequest struct {
+	Command Handle `json:"command"`
 }
 
 // A HandleResult names a new handle.

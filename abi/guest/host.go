@@ -49,7 +49,7 @@ func (h Host) Splice(to, from abi.Handle) (abi.Handle, error) {
 // RunConfined runs the host's command on this machine and waits for it. It needs
 // the confined capability.
 func (h Host) RunConfined(command abi.Handle) (abi.Executed, error) {
-	result, _, err := call[abi.Executed](h, abi.FuncConfinedRun, importConfinedRun, abi.HandleRequest{Handle: command}, nil)
+	result, _, err := call[abi.Executed](h, abi.FuncConfinedRun, importConfinedRun, abi.CommandRequest{Command: command}, nil)
 	return result, err
 }
 

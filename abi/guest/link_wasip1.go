@@ -1,6 +1,9 @@
 package guest
 
-import "github.com/hermbox/hermbox/abi"
+import (
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/abi/guest/kernel"
+)
 
 //go:wasmexport create
 func exportCreate() int32 { return export(abi.ExportCreate) }
@@ -16,11 +19,11 @@ func exportDoctor() int32 { return export(abi.ExportDoctor) }
 
 // export returns zero even for a failure, which travels in the reply.
 func export(name string) int32 {
-	input := load(kernelInputOffset(), kernelInputLength())
-	output := registered.serve(Host{}, name, input)
-	kernelOutputSet(store(output), uint64(len(output)))
+	kernel.Output(registered.serve(Host{}, name, kernel.Input()))
 	return 0
 }
+
+func exchange(function hostFunction, block []byte) []byte { return kernel.Call(function, block) }
 
 //go:wasmimport extism:host/user log
 func importLog(uint64) uint64

@@ -1,0 +1,26 @@
+// Package paths compares and resolves paths on this machine.
+package paths
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// Within reports whether path is dir or lies beneath it. Both must be clean.
+func Within(path, dir string) bool {
+	const separator = string(filepath.Separator)
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, separator)+separator)
+}
+
+// Resolve follows the links in as much of path as exists, so that a place can be
+// protected before it is made.
+func Resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	parent := filepath.Dir(path)
+	if parent == path {
+		return path
+	}
+	return filepath.Join(Resolve(parent), filepath.Base(path))
+}

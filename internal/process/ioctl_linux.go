@@ -1,0 +1,5 @@
+package process
+
+import "golang.org/x/sys/unix"
+
+const bytesWaiting = unix.TIOCINQ

@@ -1,0 +1,24 @@
+//go:build !unix
+
+package process
+
+import (
+	"os"
+	"syscall"
+)
+
+// Supported reports whether commands can run on this machine. The rest of this file
+// only lets hermbox compile where they cannot.
+const Supported = false
+
+// NewSession returns no attributes.
+func NewSession() *syscall.SysProcAttr { return nil }
+
+// KillGroup does nothing.
+func KillGroup(int) {}
+
+// Status returns the exit status.
+func Status(status syscall.WaitStatus) int { return status.ExitStatus() }
+
+// Buffered returns zero.
+func Buffered(*os.File) int { return 0 }

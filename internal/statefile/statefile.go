@@ -1,0 +1,88 @@
+// Package statefile stores hermbox's own files: private to the user, replaced
+// atomically, versioned, and safe against parallel processes.
+package statefile
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/hermbox/hermbox/abi"
+)
+
+// Write replaces the file at path, so that a reader sees all of the old content or
+// all of the new. It does not wait for the disk, which would cost more than a
+// command does; a file that a power cut empties reads as [ErrDamaged].
+func Write(path string, data []byte) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, ".new-*")
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(data)
+	if err = errors.Join(err, temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		os.Remove(temp.Name())
+	}
+	return err
+}
+
+// Lock takes an exclusive lock that the system drops if the process dies.
+func Lock(ctx context.Context, path string) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path)
+	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
+		return nil, fmt.Errorf("locking %s: %w", path, err)
+	}
+	return func() { lock.Close() }, nil
+}
+
+// ErrDamaged is wrapped by the error for a record that cannot be decoded.
+var ErrDamaged = errors.New("damaged")
+
+type envelope[T any] struct {
+	Format int `json:"format"`
+	Data   T   `json:"data"`
+}
+
+// Save writes a record as JSON, marked with its format version.
+func Save[T any](path string, format int, record T) error {
+	data, err := json.Marshal(envelope[T]{format, record})
+	if err != nil {
+		return err
+	}
+	return Write(path, append(data, '\n'))
+}
+
+// Load reads what Save wrote. A record of a later format is refused, so that an
+// older program never overwrites what it does not understand.
+func Load[T any](path string, format int) (T, error) {
+	var stored envelope[T]
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return stored.Data, err
+	}
+	err = json.Unmarshal(data, &stored)
+	var none T
+	switch {
+	case stored.Format > format:
+		return none, abi.Errorf(abi.Unsupported, "%s was written by a later hermbox (format %d)", path, stored.Format).
+			WithHint("upgrade hermbox")
+	case err != nil || stored.Format < 1:
+		return none, fmt.Errorf("%s is %w", path, ErrDamaged)
+	}
+	return stored.Data, nil
+}

@@ -1,0 +1,69 @@
+// Package backend defines what hermbox asks of a terminal backend, native or
+// WebAssembly, and keeps the registry of them.
+//
+// A backend only carries bytes to a process and back. Sessions, timeouts, secrets
+// and approval are the runtime's, and are the same for all.
+package backend
+
+import (
+	"context"
+	"os"
+
+	"github.com/hermbox/hermbox/abi"
+)
+
+// A Backend runs processes in sandboxes. It must be safe for concurrent use, and
+// keeps nothing between calls that a later process would need: that belongs in
+// the state which Create returns.
+//
+// Errors that wrap an [abi.Error] keep their kind and hint.
+type Backend interface {
+	Manifest() abi.Manifest
+
+	// Create makes the sandbox, or attaches to the one that has its ID.
+	Create(context.Context, Sandbox) (abi.Created, error)
+
+	// Execute runs the command and returns its exit status, which is 128+N after
+	// signal N. It does not wait for the command's children, and gives up when the
+	// context is done. It returns [abi.SandboxGone] only if nothing was started.
+	Execute(context.Context, Sandbox, Command) (int, error)
+
+	// Cleanup stops a persistent sandbox and destroys any other. One that is gone
+	// already is no error.
+	Cleanup(context.Context, Sandbox) error
+
+	// Doctor says whether the backend could work, without creating anything.
+	Doctor(context.Context, Sandbox) ([]abi.Check, error)
+}
+
+// A Sandbox is an [abi.Sandbox] together with what only the host may know.
+type Sandbox struct {
+	abi.Sandbox
+
+	// Dir is a private directory on this machine that lasts as long as the sandbox.
+	Dir string
+	// Access is all that a confined command may touch.
+	Access Access
+}
+
+// Access lists what a confined command may touch beyond the system's programs and
+// libraries. Paths are absolute and hold no links. The zero value allows nothing.
+type Access struct {
+	Read, Write []string
+	// Hidden paths stay out of reach even where a system directory holds them.
+	Hidden  []string
+	Network bool
+}
+
+// A Command is a process to start.
+type Command struct {
+	Argv []string
+	// Env is the whole environment, as NAME=value.
+	Env []string
+	// Files become the process's descriptors from 0 up. There are at least three,
+	// and more only for a backend on this machine. The caller closes them.
+	Files []*os.File
+	// Started must be called by a backend on this machine as soon as the process
+	// exists, as the leader of a new session.
+	Started func(pid int)
+}

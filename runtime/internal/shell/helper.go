@@ -1,0 +1,154 @@
+package shell
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/process"
+)
+
+// SystemPath is where hermbox finds bash and the tools of its helpers. They run
+// unconfined, so they never use the user's PATH, which may lead into a workspace that
+// a jailed command can write.
+const SystemPath = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
+
+func findTool(name string) (string, error) {
+	if !process.Supported {
+		return "", abi.Errorf(abi.Unsupported, "commands cannot run on this operating system").WithHint("use Linux, WSL or macOS")
+	}
+	for _, dir := range filepath.SplitList(SystemPath) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", abi.Errorf(abi.Unsupported, "%s is not in %s", name, SystemPath).WithHint("install %s", name)
+}
+
+// helper returns a process that inherits nothing, and outlives hermbox's terminal.
+// Its script is not in its command line, where a command's pkill -f could match it.
+func helper(ctx context.Context, name, script string, args ...string) (*exec.Cmd, error) {
+	bash, err := findTool("bash")
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, bash, append([]string{"--norc", "-c", `eval "$SCRIPT"`, name}, args...)...)
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{"PATH=" + SystemPath, "SCRIPT=" + script}, "/", process.NewSession()
+	return cmd, nil
+}
+
+// endCommand ends the processes of one command, and waits until they are gone.
+func endCommand(tag string, pid int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	cmd, err := helper(ctx, "hermbox-kill", killScript+`end_command "$@"`, tag, fmt.Sprint(pid))
+	if err != nil {
+		return err
+	}
+	return cmd.Run()
+}
+
+// discard reads a pipe to its end in another process, so that a background child
+// can go on printing after hermbox has exited.
+func discard(pipe *os.File) error {
+	cmd, err := helper(context.Background(), "hermbox-drain", "exec cat")
+	if err != nil {
+		return err
+	}
+	cmd.Stdin = pipe
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go cmd.Wait() //nolint:errcheck // it is only reaped
+	return nil
+}
+
+// A guard is the process that runs guard.bash. It starts when first needed.
+type guard struct {
+	mu      sync.Mutex
+	cmd     *exec.Cmd
+	input   *os.File
+	watched map[int]watch
+}
+
+type watch struct {
+	tag      string
+	deadline time.Time
+}
+
+func (w watch) line(pid int) string {
+	return fmt.Sprintf("%d %s %.0f\n", pid, w.tag, math.Ceil(time.Until(w.deadline).Seconds()))
+}
+
+// watch has the command ended at its deadline, should hermbox not be there to do it.
+func (g *guard) watch(pid int, w watch) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.watched == nil {
+		g.watched = map[int]watch{}
+	}
+	g.watched[pid] = w
+	if g.tell(w.line(pid)) == nil {
+		return nil
+	}
+	// There is no guard yet, or a command has killed it.
+	if err := g.restart(); err != nil {
+		return err
+	}
+	for pid, w := range g.watched {
+		if err := g.tell(w.line(pid)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *guard) forget(pid int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.watched, pid)
+	_ = g.tell(fmt.Sprintln(pid)) // a dead guard remembers nothing
+}
+
+func (g *guard) tell(line string) error {
+	if err := g.input.SetWriteDeadline(time.Now().Add(time.Second)); err != nil {
+		return err
+	}
+	_, err := g.input.WriteString(line)
+	return err
+}
+
+func (g *guard) restart() error {
+	g.stop()
+	cmd, err := helper(context.Background(), "hermbox-guard", killScript+guardScript)
+	if err != nil {
+		return err
+	}
+	output, input, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	cmd.Stdin = output
+	if err := cmd.Start(); err != nil {
+		input.Close()
+		return err
+	}
+	g.cmd, g.input = cmd, input
+	return nil
+}
+
+func (g *guard) stop() {
+	if g.cmd != nil {
+		_ = g.cmd.Process.Kill() // it may be dead already
+		_ = g.cmd.Wait()
+		g.input.Close()
+		g.cmd, g.input = nil, nil
+	}
+}

@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+#
+# end_command TAG PID ends every process that can be traced to one command: those
+# in its shell's session, those with its tag in their environment, and their
+# descendants. What other commands started is spared.
+
+# Prints "pid state parent session" for every process. Slim images have no ps.
+list_processes() {
+	local file line
+	[[ -e /proc/self/stat ]] || { ps -axo pid=,state=,ppid=,pgid=; return; }
+	for file in /proc/[0-9]*/stat; do
+		line=
+		IFS= read -r -d '' line <"$file"
+		# The name, in brackets, is the process's own choice and may hold anything.
+		# shellcheck disable=SC2086
+		set -- ${line##*) }
+		[[ $line ]] && echo "${line%% *} $1 $2 $4"
+	done
+}
+
+# Adds to traced, an array indexed by pid, and sets alive to those that still run.
+trace() {
+	local file pid state parent session count=-1 parents=()
+	while read -r file; do
+		file=${file#/proc/}
+		traced[${file%/*}]=1
+	done < <(grep -las "HERMBOX_CALL=$tag" /proc/[0-9]*/environ)
+	while read -r pid state parent session; do
+		[[ $state == Z* ]] || parents[pid]=$parent
+		[[ $session != "$leader" ]] || traced[pid]=1
+	done < <(list_processes)
+	while ((count != ${#traced[@]})); do
+		count=${#traced[@]} alive=()
+		for pid in "${!parents[@]}"; do
+			[[ ${traced[pid]}${traced[parents[pid]]} ]] && traced[pid]=1 alive+=("$pid")
+		done
+	done
+	((${#alive[@]}))
+}
+
+end_command() {
+	local tag=$1 leader=$2 traced=() alive=() pause count
+	trace || return 0
+	kill -TERM "${alive[@]}"
+	kill -CONT "${alive[@]}"
+	for pause in 0.01 0.04 0.15 0.3; do
+		sleep "$pause"
+		trace || return 0
+	done
+	# Stopped processes cannot fork, so the set soon holds still.
+	for _ in {1..20}; do
+		count=${#traced[@]}
+		kill -STOP "${alive[@]}"
+		trace || return 0
+		((count != ${#traced[@]})) || break
+	done
+	for _ in {1..20}; do
+		kill -KILL "${alive[@]}"
+		trace || return 0
+	done
+}

@@ -1,0 +1,118 @@
+package shell
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/hermbox/hermbox/internal/process"
+)
+
+// linger is how long output is awaited after the shell has exited. It is for the
+// likes of `cmd > >(tee log)`; only a command that leaves a child behind waits it out.
+const linger = 100 * time.Millisecond
+
+// pipes are one command's descriptors. No two commands share any, so a background
+// child cannot write into a later result.
+type pipes struct {
+	shellEnds []*os.File // the shell's descriptors, in order
+	inputs    []*os.File
+	outputs   []*os.File
+	readers   sync.WaitGroup
+	err       error // the first failure to make a pipe
+}
+
+func (p *pipes) add(file *os.File, err error) bool {
+	if err != nil {
+		p.err = errors.Join(p.err, err)
+		return false
+	}
+	p.shellEnds = append(p.shellEnds, file)
+	return true
+}
+
+// input adds a descriptor that the shell reads, and returns a function that starts
+// feeding it. Nothing waits for the feeding, since a command need not read.
+func (p *pipes) input(from io.Reader) (feed func()) {
+	if from == nil {
+		p.add(os.Open(os.DevNull))
+		return func() {}
+	}
+	r, w, err := os.Pipe()
+	if p.add(r, err) {
+		p.inputs = append(p.inputs, w)
+	}
+	return func() {
+		go func() {
+			defer w.Close()
+			_, _ = io.Copy(w, from)
+		}()
+	}
+}
+
+// output adds a descriptor that the shell writes. consume is given what is written
+// until shortly after the shell exits. If it returns early, writers get SIGPIPE.
+func (p *pipes) output(consume func(io.Reader)) {
+	r, w, err := os.Pipe()
+	if !p.add(w, err) {
+		return
+	}
+	p.outputs = append(p.outputs, r)
+	p.readers.Go(func() {
+		defer r.Close()
+		reader := &untilDeadline{pipe: r}
+		consume(reader)
+		if reader.expired {
+			_ = discard(r) // without it the child gets SIGPIPE, which is all that is left to do
+		}
+	})
+}
+
+// again repeats the last descriptor, as 2>&1 does.
+func (p *pipes) again() {
+	if p.err == nil {
+		p.shellEnds = append(p.shellEnds, p.shellEnds[len(p.shellEnds)-1])
+	}
+}
+
+// finish is called when the shell has exited. It waits for the consumers.
+func (p *pipes) finish() {
+	for _, file := range append(p.shellEnds, p.inputs...) {
+		file.Close()
+	}
+	for _, file := range p.outputs {
+		_ = file.SetReadDeadline(time.Now().Add(linger)) // fails only if it has been read to its end
+	}
+	p.readers.Wait()
+}
+
+// untilDeadline reads a pipe, and ends with what the pipe held when its deadline was
+// noticed. However slow the consumer, that includes all that the shell wrote.
+type untilDeadline struct {
+	pipe    *os.File
+	expired bool
+	left    int
+}
+
+func (u *untilDeadline) Read(p []byte) (int, error) {
+	if !u.expired {
+		n, err := u.pipe.Read(p)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		u.expired, u.left = true, process.Buffered(u.pipe)
+	}
+	if u.left == 0 {
+		return 0, io.EOF
+	}
+	// The bytes are there, unless the command has opened the pipe and taken them.
+	_ = u.pipe.SetReadDeadline(time.Now().Add(time.Second))
+	n, err := u.pipe.Read(p[:min(len(p), u.left)])
+	u.left -= n
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}

@@ -1,0 +1,71 @@
+package shell
+
+import (
+	_ "embed"
+	"maps"
+	"slices"
+	"strings"
+)
+
+var (
+	//go:embed setup.bash
+	setupScript string
+	//go:embed kill.bash
+	killScript string
+	//go:embed guard.bash
+	guardScript string
+)
+
+// launcher is all that shows in the process list. It is one line, so that bash
+// numbers the command's lines from 1.
+const launcher = `builtin eval "$(</dev/fd/3)"; builtin eval "$__hermbox_text"; ` +
+	`{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null; builtin exit "$__hermbox_status"`
+
+// script returns what the launcher reads. The braces make bash parse all of it
+// first, so a script that is cut short runs nothing.
+func script(call Call) string {
+	var b strings.Builder
+	line := func(parts ...string) {
+		for _, part := range parts {
+			b.WriteString(part)
+		}
+		b.WriteByte('\n')
+	}
+	line("{ __hermbox_dir=", quoteDir(call.Dir))
+	line(setupScript)
+	line("__hermbox_text=", Quote(call.Text))
+	if restore := call.State.restore(); restore != "" {
+		// Behind an eval of its own, so that damaged state cannot stop the command.
+		line("builtin eval ", Quote(restore), " >/dev/null 2>&1")
+	}
+	if call.State.Functions != "" {
+		// A function that uses extglob would otherwise end the parse.
+		line("builtin shopt -s extglob; builtin eval ", Quote(string(call.State.Functions)), " >/dev/null 2>&1; builtin shopt -u extglob")
+	}
+	line("builtin true; }")
+	return b.String()
+}
+
+func (s State) restore() string {
+	var b strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(s.Variables)) {
+		if value := s.Variables[name]; value == unset {
+			b.WriteString("builtin unset -v " + name + "\n")
+		} else {
+			b.WriteString("builtin export " + name + "=" + string(value) + "\n")
+		}
+	}
+	return b.String()
+}
+
+// Quote returns s as one bash word, whatever bytes it holds.
+func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// quoteDir leaves a leading ~ or ~user for the sandbox's shell to expand.
+func quoteDir(dir string) string {
+	first, rest, _ := strings.Cut(dir, "/")
+	if user, ok := strings.CutPrefix(first, "~"); ok && strings.Trim(user, nameCharacters+".-") == "" {
+		return first + "/" + Quote(rest)
+	}
+	return Quote(dir)
+}

@@ -1,0 +1,54 @@
+package wasm
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hermbox/hermbox/internal/statefile"
+)
+
+// cacheLifetime is how long compiled code is kept after its last use. wazero itself
+// never evicts any.
+const cacheLifetime = 30 * 24 * time.Hour
+
+// A cacheEntry is the directory that holds one module, tamed and compiled. It is
+// native code that the host will run, so no sandbox may be able to write to it.
+type cacheEntry string
+
+// tamedFile's name changes whenever tame does.
+func (e cacheEntry) tamedFile() string { return filepath.Join(string(e), "tamed-1") }
+
+// tamed returns the stored module, or nil if it is absent or damaged.
+func (e cacheEntry) tamed() []byte {
+	data, err := os.ReadFile(e.tamedFile())
+	if err != nil || len(data) < crc32.Size {
+		return nil
+	}
+	sum, module := data[:crc32.Size], data[crc32.Size:]
+	if binary.BigEndian.Uint32(sum) != crc32.ChecksumIEEE(module) {
+		return nil
+	}
+	now := time.Now()
+	_ = os.Chtimes(string(e), now, now) // at worst it is evicted early
+	return module
+}
+
+func (e cacheEntry) store(tamed []byte) error {
+	return statefile.Write(e.tamedFile(), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(tamed)), tamed...))
+}
+
+func (e cacheEntry) remove() { os.RemoveAll(string(e)) }
+
+// evictUnused removes the entries beside e that have outlived cacheLifetime.
+func (e cacheEntry) evictUnused() {
+	root := filepath.Dir(string(e))
+	entries, _ := os.ReadDir(root) // a cache that cannot be listed has nothing to evict
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > cacheLifetime {
+			cacheEntry(filepath.Join(root, entry.Name())).remove()
+		}
+	}
+}
