@@ -1,0 +1,142 @@
+// Package dotenv reads and edits .env files in python-dotenv's syntax.
+//
+// joho/godotenv would not do: it expands $NAME, does not expand in single
+// quotes, gives up at the first bad line, and reports no line numbers.
+package dotenv
+
+import (
+	"strings"
+	"unicode"
+)
+
+// An Entry is one assignment, or one line that failed to be one.
+type Entry struct {
+	Name  string
+	Value string
+	Line  int
+	Fault string // why the line is bad; it never quotes the line
+
+	start, valueStart, valueEnd, end int // offsets in the text
+}
+
+// Parse returns the entries of text, whose lines end in LF, in order and with
+// ${NAME} unexpanded. A name without "=" sets nothing and is left out.
+func Parse(text string) []Entry {
+	var entries []Entry
+	s := scanner{text: text}
+	for line := 1; s.pos < len(text); {
+		e := Entry{Line: line, start: s.pos}
+		assigns := s.assignment(&e)
+		s.take(func(r rune) bool { return r != '\n' })
+		s.accept("\n")
+		e.end = s.pos
+		if assigns || e.Fault != "" {
+			entries = append(entries, e)
+		}
+		line += strings.Count(text[e.start:e.end], "\n")
+	}
+	return entries
+}
+
+type scanner struct {
+	text string
+	pos  int
+}
+
+func isBlank(r rune) bool { return r != '\n' && unicode.IsSpace(r) }
+
+func (s *scanner) rest() string { return s.text[s.pos:] }
+
+func (s *scanner) accept(prefix string) bool {
+	found := strings.HasPrefix(s.rest(), prefix)
+	if found {
+		s.pos += len(prefix)
+	}
+	return found
+}
+
+func (s *scanner) take(wanted func(rune) bool) string {
+	start := s.pos
+	s.pos = len(s.text) - len(strings.TrimLeftFunc(s.rest(), wanted))
+	return s.text[start:s.pos]
+}
+
+// atLineEnd skips blanks and reports whether only a comment is left.
+func (s *scanner) atLineEnd() bool {
+	s.take(isBlank)
+	return s.rest() == "" || s.rest()[0] == '\n' || s.rest()[0] == '#'
+}
+
+func (s *scanner) assignment(e *Entry) bool {
+	s.take(isBlank)
+	if start := s.pos; s.accept("export") && s.take(isBlank) == "" {
+		s.pos = start
+	}
+	if s.atLineEnd() {
+		return false
+	}
+	// Joining two files leaves a byte-order mark in the middle.
+	s.accept("\ufeff")
+	e.Name = s.take(func(r rune) bool { return r != '=' && r != '#' && !unicode.IsSpace(r) })
+	if n := len(e.Name); n > 2 && e.Name[0] == '\'' && e.Name[n-1] == '\'' {
+		e.Name = e.Name[1 : n-1]
+	}
+	if s.atLineEnd() {
+		return false
+	}
+	if e.Name == "" || !s.accept("=") {
+		e.Fault = "expected NAME=value"
+		return false
+	}
+	s.take(isBlank)
+	e.valueStart = s.pos
+	switch {
+	case s.accept(`'`):
+		e.Value, e.Fault = s.quoted('\'', `\'`, `\'`)
+	case s.accept(`"`):
+		e.Value, e.Fault = s.quoted('"', `\'"abfnrtv`, "\\'\"\a\b\f\n\r\t\v")
+	default:
+		e.Value = s.unquoted()
+	}
+	e.valueEnd = s.pos
+	if e.Fault == "" && !s.atLineEnd() {
+		e.Fault = "text after the closing quote"
+	}
+	return true
+}
+
+// quoted reads up to the closing quote. A backslash before a byte of escapes
+// stands for the byte at the same index of meanings.
+func (s *scanner) quoted(quote byte, escapes, meanings string) (value, fault string) {
+	var b strings.Builder
+	for i := s.pos; i < len(s.text); i++ {
+		c := s.text[i]
+		if c == quote {
+			s.pos = i + 1
+			return b.String(), ""
+		}
+		if c == '\\' && i+1 < len(s.text) {
+			if n := strings.IndexByte(escapes, s.text[i+1]); n >= 0 {
+				c = meanings[n]
+				i++
+			}
+		}
+		b.WriteByte(c)
+	}
+	return "", "the quote is never closed"
+}
+
+func (s *scanner) unquoted() string {
+	value, _, _ := strings.Cut(s.rest(), "\n")
+	afterBlank := false
+	for i, r := range value {
+		if r == '#' && afterBlank {
+			value = value[:i]
+			break
+		}
+		afterBlank = isBlank(r)
+	}
+	value = strings.TrimRightFunc(value, isBlank)
+	s.pos += len(value)
+	return value
+}

@@ -1,0 +1,120 @@
+// Package textfile reads and rewrites small text files, in the encodings that
+// editors save them in.
+package textfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxSize bounds a file. A fully commented Hermes configuration is a tenth of it.
+const MaxSize = 1 << 20
+
+// ErrNotRegular reports a directory, pipe or device in place of a file.
+var ErrNotRegular = errors.New("not a regular file")
+
+// A LineError is a fault in a file's text. It never quotes a value, which
+// could be a secret.
+type LineError struct {
+	Line  int
+	Cause string
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
+
+// A File is what one path held at one moment.
+type File struct {
+	Path   string
+	Exists bool  // also true when that could not be ruled out
+	Err    error // why an existing file could not be read
+	data   []byte
+}
+
+// Read reads the file at path. A missing file is empty, and no error.
+func Read(path string) File {
+	data, err := readRegular(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Lstat(path); err != nil {
+			return File{Path: path}
+		}
+		err = errors.New("a symbolic link to a file that does not exist")
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return File{Path: path, Exists: true, Err: err, data: data}
+}
+
+func readRegular(path string) ([]byte, error) {
+	// Without O_NONBLOCK, opening a named pipe waits for a writer.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, ErrNotRegular
+	}
+	buf := bytes.NewBuffer(make([]byte, 0, min(info.Size(), MaxSize)+bytes.MinRead))
+	if _, err := buf.ReadFrom(io.LimitReader(f, MaxSize+1)); err != nil {
+		return nil, err
+	}
+	if buf.Len() > MaxSize {
+		return nil, errors.New("larger than the limit of 1 MiB")
+	}
+	return buf.Bytes(), nil
+}
+
+// Changed reports whether reading the path now gives something else. It
+// compares contents, because size and time miss two quick edits of one length.
+func (f File) Changed() bool {
+	now := Read(f.Path)
+	return now.Exists != f.Exists || (now.Err == nil) != (f.Err == nil) || !bytes.Equal(now.data, f.data)
+}
+
+// Text returns the contents as UTF-8 with LF line ends and no byte-order mark.
+func (f File) Text() (string, error) {
+	if f.Err != nil {
+		return "", f.Err
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), f.data)
+	if err != nil {
+		return "", err
+	}
+	text := strings.ReplaceAll(strings.ReplaceAll(withLatin1(data), "\r\n", "\n"), "\r", "\n")
+	if before, _, found := strings.Cut(text, "\x00"); found {
+		return "", &LineError{1 + strings.Count(before, "\n"), "a NUL byte, so this is not UTF-8 text"}
+	}
+	return text, nil
+}
+
+// withLatin1 reads each byte that is not valid UTF-8 as Latin-1.
+func withLatin1(data []byte) string {
+	if utf8.Valid(data) {
+		return string(data)
+	}
+	var text strings.Builder
+	for len(data) > 0 {
+		r, size := utf8.DecodeRune(data)
+		if size == 1 {
+			r = rune(data[0])
+		}
+		text.WriteRune(r)
+		data = data[size:]
+	}
+	return text.String()
+}

@@ -1,0 +1,71 @@
+package yamlfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sort"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
+)
+
+// decode returns the root of the only document in text.
+func decode(text string) (*yaml.Node, error) {
+	roots, err := documents(text)
+	switch {
+	case err != nil:
+		return nil, locate(text, err)
+	case len(roots) == 0:
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}, nil
+	case len(roots) > 1:
+		return nil, faultAt(roots[1], `a second document; remove the "---" above it`)
+	}
+	return roots[0], nil
+}
+
+// documents returns the roots of the documents that are not empty.
+func documents(text string) (roots []*yaml.Node, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if root := document.Content[0]; root.ShortTag() != "!!null" {
+			roots = append(roots, root)
+		}
+	}
+}
+
+// locate finds the line of a syntax error. yaml.v3 names the start of the
+// enclosing block, or the line before it, or none; the line at fault is the
+// first from there at which a shortened text fails in the same way.
+func locate(text string, err error) error {
+	reported, cause := splitError(err)
+	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
+	first := min(max(reported, 1), len(lines))
+	line := first + sort.Search(len(lines)-first, func(i int) bool {
+		_, shortErr := documents(strings.Join(lines[:first+i], ""))
+		return shortErr != nil && strings.HasSuffix(shortErr.Error(), cause)
+	})
+	switch {
+	case strings.HasPrefix(cause, "unknown anchor"): // the message would quote the value
+		cause = `an alias with no anchor; a value that starts with "*" needs quotes`
+	case strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
+		cause = "indented with a tab, where YAML needs spaces"
+	}
+	return &textfile.LineError{Line: line, Cause: cause}
+}
+
+func splitError(err error) (line int, cause string) {
+	cause = strings.TrimPrefix(err.Error(), "yaml: ")
+	if _, err := fmt.Sscanf(cause, "line %d:", &line); err == nil {
+		_, cause, _ = strings.Cut(cause, ": ")
+	}
+	return line, cause
+}

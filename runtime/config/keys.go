@@ -1,0 +1,116 @@
+package config
+
+import "math"
+
+const (
+	keyBackend   = "terminal.backend"
+	keyCwd       = "terminal.cwd"
+	keyTimeout   = "terminal.timeout"
+	keyMaxBytes  = "tool_output.max_bytes"
+	keyMode      = "approvals.mode"
+	keyDeny      = "approvals.deny"
+	keyAskLimit  = "approvals.timeout"
+	keyAllowFlag = "approvals.allow_flag"
+	keyAllowlist = "command_allowlist"
+
+	keyDenyCapabilities = "plugins.deny_capabilities"
+	keyMediaDirs        = "gateway.media_delivery_allow_dirs"
+)
+
+// sections are the top-level keys that concern hermbox. The rest are Hermes's own.
+var sections = []string{"terminal", "approvals", "tool_output", "plugins", "gateway", keyAllowlist}
+
+// builtinKeys are applied on every backend.
+var builtinKeys = []Key{
+	{Name: keyBackend, Type: String, Default: "local", Help: "where commands run"},
+	{Name: keyCwd, Type: String, Help: "the directory of a session's first command"},
+	{Name: keyTimeout, Type: Int, Default: 180, Help: "seconds before a command is killed"},
+	{Name: "terminal.container_persistent", Type: Bool, Default: true, Help: "whether a sandbox outlives its sessions"},
+	{Name: "terminal.env_passthrough", Type: List, Help: "names of variables to pass to commands"},
+	{Name: keyMaxBytes, Type: Int, Default: 50_000, Help: "output kept in a structured result"},
+	{Name: keyMode, Type: String, Default: "manual", Choices: []string{"manual", "off"}, Help: "whether dangerous commands ask first"},
+	{Name: keyDeny, Type: List, Help: "patterns of commands that never run"},
+	{Name: keyAskLimit, Type: Int, Default: 300, Help: "seconds to wait for an answer"},
+	{Name: keyAllowFlag, Type: Bool, Default: true, Help: "whether --approve is accepted"},
+	{Name: keyAllowlist, Type: List, Help: "patterns of commands that run without asking"},
+}
+
+const sandboxImage = "nousresearch/hermes-sandbox:desktop"
+
+// dormantKeys have a known type, but are not applied until a Schema declares them.
+var dormantKeys = []Key{
+	{Name: "terminal.lifetime_seconds", Type: Int, Default: 300},
+	{Name: "terminal.degraded_mode", Type: String, Default: "warn", Choices: []string{"warn", "fail"}},
+	{Name: "terminal.temp_dir", Type: String},
+	{Name: "terminal.sandbox_dir", Type: String},
+	{Name: "terminal.remote_home", Type: String},
+	{Name: "terminal.persistent_shell", Type: Bool, Default: true},
+	{Name: "terminal.container_cpu", Type: Float, Default: 1.0},
+	{Name: "terminal.container_memory", Type: Int, Default: 5120},
+	{Name: "terminal.container_disk", Type: Int, Default: 51200},
+	{Name: "terminal.docker_image", Type: String, Default: sandboxImage},
+	{Name: "terminal.docker_forward_env", Type: List},
+	{Name: "terminal.docker_volumes", Type: List},
+	{Name: "terminal.docker_extra_args", Type: List},
+	{Name: "terminal.docker_env", Type: Map},
+	{Name: "terminal.docker_network", Type: Bool, Default: true},
+	{Name: "terminal.docker_persist_across_processes", Type: Bool, Default: true},
+	{Name: "terminal.docker_orphan_reaper", Type: Bool, Default: true},
+	{Name: "terminal.docker_mount_cwd_to_workspace", Type: Bool},
+	{Name: "terminal.docker_run_as_host_user", Type: Bool},
+	{Name: "terminal.docker_snap_compat", Type: Bool},
+	{Name: "terminal.docker_shm_size", Type: String, Default: "1g"},
+	{Name: "terminal.docker_shared_container_key", Type: String},
+	{Name: "terminal.ssh_host", Type: String},
+	{Name: "terminal.ssh_user", Type: String},
+	{Name: "terminal.ssh_key", Type: String},
+	{Name: "terminal.ssh_port", Type: Int, Default: 22},
+	{Name: "terminal.singularity_image", Type: String, Default: "docker://nikolaik/python-nodejs:python3.14-nodejs22"},
+	{Name: "terminal.modal_image", Type: String, Default: sandboxImage},
+	{Name: "terminal.modal_mode", Type: String, Default: "auto", Choices: []string{"auto", "direct", "managed"}},
+	{Name: "terminal.daytona_image", Type: String, Default: sandboxImage},
+	{Name: "terminal.vercel_runtime", Type: String, Default: "node24"},
+	{Name: "terminal.vercel_image", Type: String},
+	{Name: "terminal.credential_files", Type: List},
+	{Name: "terminal.shell_init_files", Type: List},
+	{Name: "terminal.auto_source_bashrc", Type: Bool, Default: true},
+	{Name: "terminal.home_mode", Type: String, Default: "auto", Choices: []string{"auto", "real", "profile"}},
+	{Name: "terminal.daemon_term_grace_seconds", Type: Float, Default: 2.0},
+	{Name: "terminal.oneshot_completion_wait_seconds", Type: Int, Default: 600},
+	{Name: "terminal.sync_back_max_bytes", Type: Int, Default: min(2<<30, math.MaxInt)},
+	{Name: "terminal.font_family", Type: String},
+	{Name: "terminal.client_env_passthrough", Type: List},
+	{Name: "terminal.process_wait_auto_notify", Type: Bool, Default: true},
+	{Name: "approvals.cron_mode", Type: String, Default: "deny"},
+	{Name: "plugins.enabled", Type: List},
+	{Name: "plugins.disabled", Type: List},
+	{Name: "plugins.isolation", Type: String},
+	{Name: "plugins.allow", Type: List},
+	{Name: "plugins.trusted_keys", Type: List},
+	{Name: keyDenyCapabilities, Type: List},
+	{Name: "gateway.strict", Type: Bool},
+	{Name: "gateway.media_source", Type: String},
+	{Name: keyMediaDirs, Type: List},
+	{Name: "gateway.trust_recent_files", Type: Bool, Default: true},
+	{Name: "gateway.trust_recent_files_seconds", Type: Int, Default: 600},
+}
+
+// isDenyList reports whether a managed value adds to the user's instead of replacing it.
+func isDenyList(name string) bool { return name == keyDeny || name == keyDenyCapabilities }
+
+// irregularVariable returns the variable of a key that is not TERMINAL_ and its name.
+func irregularVariable(name string) string {
+	switch name {
+	case keyBackend:
+		return "TERMINAL_ENV"
+	case "gateway.strict":
+		return "HERMES_MEDIA_DELIVERY_STRICT"
+	case keyMediaDirs:
+		return "HERMES_MEDIA_ALLOW_DIRS"
+	case "gateway.trust_recent_files":
+		return "HERMES_MEDIA_TRUST_RECENT_FILES"
+	case "gateway.trust_recent_files_seconds":
+		return "HERMES_MEDIA_TRUST_RECENT_SECONDS"
+	}
+	return ""
+}

@@ -1,0 +1,226 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hermbox/hermbox/runtime/config/internal/dotenv"
+	"github.com/hermbox/hermbox/runtime/config/internal/yamlfile"
+)
+
+// mergeLayers fills in the settings from the weakest layer to the strongest.
+// The call's layer is slotted in later, by With.
+func (c *Config) mergeLayers(profileConfig *yamlfile.Node) error {
+	c.settings = make(map[string]*setting, 2*len(c.catalog.all))
+	for _, key := range c.catalog.all {
+		c.addTyped(key, offer{origin: origin{source: fromDefault}, value: key.Default})
+	}
+	profileEnv := origin{layer: layerProfileEnv, source: filepath.Join(c.profile, envName)}
+	launch := origin{layer: layerLaunch, source: fromEnvironment}
+	launchEnv := c.source.entries()
+
+	c.addVariables(profileEnv, c.profileEnv, terminalPrefix)
+	c.addVariables(launch, launchEnv, terminalPrefix)
+	for _, pair := range c.source.Overlay {
+		if err := c.addOverlay(pair); err != nil {
+			return fmt.Errorf("--overlay: %w", err)
+		}
+	}
+	c.addTree(origin{layer: layerProfileConfig, source: filepath.Join(c.profile, configName)}, nil, profileConfig)
+	// Hermes lets the media variables beat the user's config.yaml.
+	c.addVariables(launch, launchEnv, mediaPrefix)
+	c.addVariables(profileEnv, c.profileEnv, mediaPrefix)
+
+	managedEnv := origin{layer: layerManagedEnv, source: c.managed.path(envName)}
+	c.addVariables(managedEnv, c.managed.env, terminalPrefix)
+	c.addVariables(managedEnv, c.managed.env, mediaPrefix)
+	if c.managed.config != nil {
+		c.addTree(origin{layer: layerManagedConfig, source: c.managed.path(configName)}, nil, c.managed.config)
+	}
+
+	c.names = slices.Sorted(maps.Keys(c.settings))
+	c.dropReshaped()
+	for _, name := range c.names {
+		c.warnOfLosses(c.settings[name])
+	}
+	return nil
+}
+
+const (
+	terminalPrefix = "TERMINAL_"
+	mediaPrefix    = "HERMES_MEDIA_"
+)
+
+func (c *Config) addVariables(from origin, entries []dotenv.Entry, prefix string) {
+	var relevant []dotenv.Entry
+	last := map[string]int{}
+	for _, e := range entries {
+		if len(e.Name) > len(prefix) && strings.EqualFold(e.Name[:len(prefix)], prefix) {
+			last[e.Name] = len(relevant)
+			relevant = append(relevant, e)
+		}
+	}
+	for i, e := range relevant {
+		from.line, from.variable = e.Line, e.Name
+		switch key := c.catalog.byVariable[e.Name]; {
+		case last[e.Name] != i:
+		case key == nil:
+			c.reportUnknownVariable(from)
+		case e.Fault != "":
+			// Skipping the line would let a mistyped backend run on the host.
+			c.addTyped(key, offer{origin: from, wrong: fmt.Errorf("cannot be read: %s", e.Fault)})
+		default:
+			c.addKnown(from, key, key.parseVariable(e.Value))
+		}
+	}
+}
+
+func (c *Config) addOverlay(pair string) error {
+	name, text, found := strings.Cut(pair, "=")
+	if !found {
+		return fmt.Errorf("%q is not key=value", pair)
+	}
+	if _, key := c.catalog.split("terminal." + name); key != nil {
+		name = "terminal." + name
+	}
+	path, key := c.catalog.split(name)
+	if key == nil || key.Name != name && key.Type != Map {
+		return c.catalog.unknownKey(name)
+	}
+	n := key.parseText(text, nil)
+	if key.Name != name {
+		entry := &yamlfile.Node{Kind: yamlfile.Scalar, Key: path[len(path)-1], Text: text}
+		n = &yamlfile.Node{Kind: yamlfile.Map, Children: []*yamlfile.Node{entry}}
+	}
+	if _, err := key.convert(n); err != nil {
+		return fmt.Errorf("%s %w", name, err)
+	}
+	if !key.applied {
+		c.warn("overlay", "--overlay %s has no effect: hermbox does not apply that key", name)
+	}
+	c.addKnown(origin{layer: layerLaunch, source: fromOverlay}, key, n)
+	return nil
+}
+
+func (c *Config) addTree(from origin, path []string, n *yamlfile.Node) {
+	name := strings.Join(path, ".")
+	from.line = n.Line
+	switch key := c.catalog.byName[name]; {
+	case key != nil:
+		c.addKnown(from, key, n)
+	case n.Kind == yamlfile.Map:
+		for _, child := range n.Children {
+			c.addTree(from, append(slices.Clip(path), child.Key), child)
+		}
+	case n.Kind != yamlfile.Null:
+		c.add(path, nil, offer{origin: from, value: n.Value()})
+		c.reportUnknownKey(from, name)
+	}
+}
+
+func (c *Config) addKnown(from origin, key *knownKey, n *yamlfile.Node) {
+	if key.isUnset(n) {
+		if from.managed() {
+			c.note(Warn, "managed scope", "%s: %s is empty, so it pins nothing", from, key.Name)
+		}
+		return
+	}
+	value, wrong := key.convert(n)
+	if wrong != nil {
+		value = n.Value()
+	}
+	c.addTyped(key, offer{origin: from, value: value, wrong: wrong})
+}
+
+// addTyped makes each entry of a map a leaf. The map's own setting stays empty,
+// and serves to carry a wrong value or to overrule one.
+func (c *Config) addTyped(key *knownKey, o offer) {
+	path := strings.Split(key.Name, ".")
+	entries, isMap := o.value.(map[string]string)
+	for name, value := range entries {
+		c.add(append(slices.Clip(path), name), key, offer{origin: o.origin, value: value})
+	}
+	if !isMap {
+		c.add(path, key, o)
+	} else if s := c.settings[key.Name]; s == nil || s.winner().wrong != nil {
+		c.add(path, key, offer{origin: o.origin, value: map[string]string{}})
+	}
+}
+
+func (c *Config) add(path []string, key *knownKey, o offer) {
+	name := strings.Join(path, ".")
+	s := c.settings[name]
+	if s == nil {
+		s = &setting{name: name, path: path, key: key}
+		c.settings[name] = s
+	}
+	if n := len(s.offers); n > 0 && s.winner().source == o.source && o.line > 0 {
+		c.warn("repeated key", "%s: %s is also set on line %d, which is not used", o.origin, name, s.winner().line)
+	}
+	s.offers = append(s.offers, o)
+}
+
+// dropReshaped settles names that one layer makes a value and another a
+// section, as Hermes's "model" can be. The stronger layer's shape stands.
+func (c *Config) dropReshaped() {
+	var dropped []string
+	for _, name := range c.names {
+		outer := c.settings[name]
+		for _, inner := range c.under(name)[1:] {
+			switch {
+			case inner.key != nil && inner.key == outer.key: // a map and its entry
+			case outer.key == nil && (inner.key != nil || inner.winner().layer >= outer.winner().layer):
+				dropped = append(dropped, name)
+			case inner.key == nil:
+				dropped = append(dropped, inner.name)
+			}
+		}
+	}
+	for _, name := range dropped {
+		delete(c.settings, name)
+	}
+	c.names = slices.DeleteFunc(c.names, func(name string) bool { return c.settings[name] == nil })
+}
+
+// warnOfLosses warns when a choice made for this very run is not used.
+func (c *Config) warnOfLosses(s *setting) {
+	for _, o := range s.overruled() {
+		if (o.source == fromOverlay || o.source == fromCall) && o.source != s.winner().source {
+			if warning := s.describeLoss(o); !slices.Contains(c.warnings, warning) {
+				c.warnings = append(c.warnings, warning)
+			}
+		}
+	}
+}
+
+func (c *Config) reportUnknownKey(from origin, name string) {
+	if near := c.catalog.nearest(name, slip); near != "" {
+		c.warn("misspelt key", "%s: unknown key %q is not applied; did you mean %s?", from, name, near)
+	} else if section := sectionOf(name); section == "terminal" || section == "approvals" || section == "tool_output" {
+		report := c.warn
+		if !from.managed() {
+			report = func(label, format string, args ...any) { c.note(Warn, label, format, args...) }
+		}
+		report("unknown key", "%s: unknown key %q is not applied", from, name)
+	}
+}
+
+func (c *Config) reportUnknownVariable(from origin) {
+	upper := strings.ToUpper(from.variable)
+	near := c.catalog.byVariable[upper]
+	if leaf, ok := strings.CutPrefix(upper, terminalPrefix); ok && near == nil {
+		near = c.catalog.byName[c.catalog.nearest("terminal."+leaf, slip)]
+		if distance(leaf, "ENV", 1) <= 1 {
+			near = c.catalog.byName[keyBackend]
+		}
+	}
+	switch {
+	case near != nil && near.variable != "":
+		c.warn("misspelt variable", "%s: this variable is not applied; did you mean %s?", from, near.variable)
+	case from.source != fromEnvironment: // terminal emulators set such names too
+		c.note(Warn, "unknown variable", "%s: hermbox does not apply this variable", from)
+	}
+}

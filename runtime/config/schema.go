@@ -1,0 +1,205 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/hermbox/hermbox/internal/credential"
+	"github.com/hermbox/hermbox/runtime/config/internal/yamlfile"
+)
+
+// Type is the type of a key's value.
+type Type string
+
+// The types, each with the Go type that [Config.Settings] gives it.
+const (
+	String Type = "string" // string
+	Int    Type = "int"    // int
+	Float  Type = "float"  // float64
+	Bool   Type = "bool"   // bool
+	List   Type = "list"   // []string
+	Map    Type = "map"    // map[string]string, merged entry by entry
+	URL    Type = "url"    // string: empty, or with a scheme and a host
+)
+
+// Key declares a setting that hermbox applies.
+type Key struct {
+	Name    string // in full, such as "terminal.jail_read"
+	Type    Type
+	Default any      // nil is the type's zero value
+	Choices []string // if any, the values that a String may have, in any letter case
+	Help    string
+	Backend string // the owner, or "" for a general key; backends share a key by declaring it alike
+}
+
+// Schema is what the registered backends add to the built-in keys.
+type Schema struct {
+	Keys        []Key
+	Credentials []string // names of variables that hold backends' secrets
+}
+
+// A knownKey is a Key with its Default converted to its Type.
+type knownKey struct {
+	Key
+	applied  bool
+	owners   []string // none for a general key
+	variable string   // that sets it, if any
+}
+
+func (k *knownKey) affects(backend string) bool {
+	return len(k.owners) == 0 || slices.Contains(k.owners, backend)
+}
+
+// A catalog holds every key whose type is known.
+type catalog struct {
+	all, applied []*knownKey
+	byName       map[string]*knownKey
+	byVariable   map[string]*knownKey
+	credentials  []string
+}
+
+func newCatalog(schema Schema) (*catalog, error) {
+	size := len(builtinKeys) + len(schema.Keys) + len(dormantKeys)
+	c := &catalog{
+		byName:      make(map[string]*knownKey, size),
+		byVariable:  make(map[string]*knownKey, size),
+		credentials: slices.Clone(schema.Credentials),
+	}
+	for _, key := range slices.Concat(builtinKeys, schema.Keys) {
+		if err := c.declare(key, true); err != nil {
+			return nil, fmt.Errorf("backend %q cannot declare %s: %w", key.Backend, key.Name, err)
+		}
+	}
+	c.applied = slices.Clip(c.all)
+	for _, key := range dormantKeys {
+		if c.byName[key.Name] == nil {
+			if err := c.declare(key, false); err != nil {
+				return nil, fmt.Errorf("a backend's key collides with %s: %w", key.Name, err)
+			}
+		}
+	}
+	return c, nil
+}
+
+func (c *catalog) declare(key Key, applied bool) (err error) {
+	k := &knownKey{Key: key, applied: applied, variable: irregularVariable(key.Name)}
+	k.Choices = slices.Clone(key.Choices)
+	if k.Default, err = k.typedDefault(); err != nil {
+		return fmt.Errorf("its default %w", err)
+	}
+	if key.Backend != "" {
+		k.owners = []string{key.Backend}
+	}
+	if leaf, ok := strings.CutPrefix(key.Name, "terminal."); ok && k.variable == "" {
+		k.variable = "TERMINAL_" + strings.ToUpper(leaf)
+	}
+	if first := c.byName[key.Name]; first != nil {
+		if first.Backend == "" || k.Backend == "" || first.Type != k.Type ||
+			!reflect.DeepEqual(first.Default, k.Default) || !slices.Equal(first.Choices, k.Choices) {
+			return errors.New("it is already declared differently")
+		}
+		first.owners = append(first.owners, key.Backend)
+		return nil
+	}
+	if k.variable != "" {
+		if other := c.byVariable[k.variable]; other != nil {
+			return fmt.Errorf("%s already sets %s", k.variable, other.Name)
+		}
+		c.byVariable[k.variable] = k
+	}
+	c.byName[key.Name] = k
+	c.all = append(c.all, k)
+	return nil
+}
+
+// typedDefault accepts a default in whatever Go type a manifest was decoded to.
+func (k *knownKey) typedDefault() (any, error) {
+	if k.Default == nil {
+		return k.Type.zero()
+	}
+	n := &yamlfile.Node{Kind: yamlfile.Scalar, Text: fmt.Sprint(k.Default)}
+	if k.Type == List || k.Type == Map {
+		text, err := json.Marshal(k.Default)
+		if err == nil {
+			n, err = yamlfile.Parse(string(text), nil)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("is not plain data: %w", err)
+		}
+	}
+	if k.isUnset(n) {
+		return k.Type.zero()
+	}
+	return k.convert(n)
+}
+
+func (c *catalog) isCredential(name string) bool {
+	return credential.IsName(name) || slices.Contains(c.credentials, name)
+}
+
+// split returns the path of a dotted name, and the key that it is or lies
+// within, if any. The name of a map's entry may itself hold dots.
+func (c *catalog) split(name string) ([]string, *knownKey) {
+	path := strings.Split(name, ".")
+	for n := len(path); n > 0; n-- {
+		if key := c.byName[strings.Join(path[:n], ".")]; key != nil {
+			if n < len(path) {
+				path = append(path[:n], strings.Join(path[n:], "."))
+			}
+			return path, key
+		}
+	}
+	return path, nil
+}
+
+func sectionOf(name string) string {
+	section, _, _ := strings.Cut(name, ".")
+	return section
+}
+
+// slip is how many edits apart two names may be for one to be a typo of the other.
+const slip = 2
+
+// nearest returns the key that name most likely misspells or misplaces, within
+// limit edits, or "".
+func (c *catalog) nearest(name string, limit int) string {
+	name = strings.ToLower(name)
+	if c.byName["terminal."+name] != nil {
+		return "terminal." + name
+	}
+	// Most of a Hermes configuration is in other sections; spare it the search.
+	if !slices.ContainsFunc(sections, func(s string) bool { return distance(sectionOf(name), s, limit) <= limit }) {
+		return ""
+	}
+	if _, inner, _ := strings.Cut(name, "."); c.byName[inner] != nil {
+		return inner
+	}
+	best := ""
+	for _, key := range c.all {
+		if d := distance(name, key.Name, limit); d <= limit {
+			best, limit = key.Name, d-1
+		}
+	}
+	return best
+}
+
+// distance is the edit distance, or some number above limit.
+func distance(a, b string, limit int) int {
+	if gap := max(len(a)-len(b), len(b)-len(a)); gap > limit {
+		return gap
+	}
+	return levenshtein.ComputeDistance(a, b)
+}
+
+func (c *catalog) unknownKey(name string) error {
+	if near := c.nearest(name, 2*slip); near != "" {
+		return fmt.Errorf("unknown key %q; did you mean %s?", name, near)
+	}
+	return fmt.Errorf("unknown key %q; run `hermbox config` to list the keys", name)
+}
