@@ -1,0 +1,69 @@
+package journal
+
+import (
+	"fmt"
+	"time"
+	"unicode/utf8"
+)
+
+// Version is the format of the lines written here. Adding a field keeps it.
+const Version = 1
+
+// A Kind says what an entry records.
+type Kind string
+
+// The kinds of entry.
+const (
+	Command  Kind = "command"  // a command ended
+	Decision Kind = "decision" // approval allowed or refused one
+	Grant    Kind = "grant"    // a plugin's grant changed
+	Delivery Kind = "delivery" // a file was delivered or refused
+)
+
+// An Entry is one line of the journal. Each kind uses the fields that apply.
+type Entry struct {
+	Version int       `json:"v"`    // set by Append
+	Time    time.Time `json:"time"` // set by Append if zero
+	Kind    Kind      `json:"kind"`
+
+	Backend    string   `json:"backend,omitempty"`
+	Session    string   `json:"session,omitempty"`
+	Command    string   `json:"command,omitempty"`
+	Cwd        string   `json:"cwd,omitempty"`
+	Status     string   `json:"status,omitempty"`
+	ExitCode   *int     `json:"exit_code,omitempty"` // nil if nothing ran
+	DurationMS int64    `json:"duration_ms,omitempty"`
+	Decision   string   `json:"decision,omitempty"`
+	Reason     string   `json:"reason,omitempty"`
+	Rules      []string `json:"rules,omitempty"`
+	Plugin     string   `json:"plugin,omitempty"`
+	SHA256     string   `json:"sha256,omitempty"`
+	Path       string   `json:"path,omitempty"`
+	Bytes      int64    `json:"bytes,omitempty"`
+}
+
+const (
+	maxCommandBytes = 8 << 10
+	maxFieldBytes   = 1 << 10
+)
+
+func (e Entry) shortened() Entry {
+	e.Command = cut(e.Command, maxCommandBytes)
+	for _, field := range []*string{
+		&e.Backend, &e.Session, &e.Cwd, &e.Status, &e.Decision, &e.Reason, &e.Plugin, &e.SHA256, &e.Path,
+	} {
+		*field = cut(*field, maxFieldBytes)
+	}
+	return e
+}
+
+func cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	end := limit
+	for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return fmt.Sprintf("%s[... %d bytes cut]", text[:end], len(text)-end)
+}
