@@ -88,7 +88,9 @@ func (p program) op(code uint16, operand uint32) program {
 	return append(p, unix.SockFilter{Code: code, K: operand})
 }
 
-func (p program) load(offset uint32) program   { return p.op(unix.BPF_LD|unix.BPF_W|unix.BPF_ABS, offset) }
+func (p program) load(offset uint32) program {
+	return p.op(unix.BPF_LD|unix.BPF_W|unix.BPF_ABS, offset)
+}
 func (p program) mask(bits uint32) program     { return p.op(unix.BPF_ALU|unix.BPF_AND|unix.BPF_K, bits) }
 func (p program) skip(count uint32) program    { return p.op(unix.BPF_JMP|unix.BPF_JA, count) }
 func (p program) verdict(value uint32) program { return p.op(unix.BPF_RET|unix.BPF_K, value) }

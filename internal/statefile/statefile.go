@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -38,16 +39,34 @@ func Write(path string, data []byte) error {
 	return err
 }
 
-// Lock takes an exclusive lock that the system drops if the process dies.
+// Lock takes an exclusive lock that the system drops if the process dies. Its holder
+// may delete the file, and the directory that it is in.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
+	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		lock := flock.New(path)
+		locked, err := lock.TryLock()
+		if errors.Is(err, fs.ErrNotExist) {
+			if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("locking %s: %w", path, err)
+		}
+		if locked {
+			held, heldErr := lock.Stat()
+			current, currentErr := os.Stat(path)
+			if heldErr == nil && currentErr == nil && os.SameFile(held, current) {
+				return func() { lock.Close() }, nil
+			}
+			lock.Close()
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("waiting for %s: %w", path, ctx.Err())
+		case <-time.After(pause):
+		}
 	}
-	lock := flock.New(path)
-	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
-		return nil, fmt.Errorf("locking %s: %w", path, err)
-	}
-	return func() { lock.Close() }, nil
 }
 
 // ErrDamaged is wrapped by the error for a record that cannot be decoded.

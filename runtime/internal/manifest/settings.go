@@ -19,7 +19,7 @@ func confinedSettings() map[string]abi.Setting {
 	return map[string]abi.Setting{
 		ConfinedRead:    {Type: "list", Description: "Further paths that commands may read and run"},
 		ConfinedWrite:   {Type: "list", Description: "Further paths that commands may change"},
-		ConfinedEnv:     {Type: "list", Description: "Variables for commands: NAME passes yours on, NAME=value sets one"},
+		ConfinedEnv:     {Type: "map", Description: "Variables to set for commands"},
 		ConfinedNetwork: {Type: "bool", Default: false, Description: "Whether commands may use the network, loopback included"},
 	}
 }

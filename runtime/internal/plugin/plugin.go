@@ -43,7 +43,7 @@ type Host struct {
 // A Plugin is a [backend.Backend]. Its module is loaded by the first call.
 type Plugin struct {
 	manifest abi.Manifest
-	source   wasm.Source
+	open     func() (wasm.Source, error)
 	host     Host
 	jails    confine.Jails
 
@@ -51,11 +51,10 @@ type Plugin struct {
 	module *wasm.Module
 }
 
-// New returns the backend for a module with the given manifest. digest identifies
-// the bytes that read returns.
-func New(manifest abi.Manifest, digest string, read func() ([]byte, error), host Host) *Plugin {
-	source := wasm.Source{Digest: digest, Read: read, Capabilities: manifest.Capabilities}
-	return &Plugin{manifest: manifest, source: source, host: host}
+// New returns the backend for a module with the given manifest. open is called when
+// the module is first needed.
+func New(manifest abi.Manifest, open func() (wasm.Source, error), host Host) *Plugin {
+	return &Plugin{manifest: manifest, open: open, host: host}
 }
 
 // Manifest implements [backend.Backend].
@@ -67,13 +66,18 @@ func (p *Plugin) Load(ctx context.Context) error {
 	return err
 }
 
-func (p *Plugin) load(ctx context.Context) (_ *wasm.Module, err error) {
+func (p *Plugin) load(ctx context.Context) (*wasm.Module, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.module == nil {
-		if p.module, err = wasm.Load(ctx, p.source, p.host.CacheDir, p.host.Limits); err != nil {
-			return nil, fmt.Errorf("the plugin %s cannot be loaded: %w", p.manifest.Name, printable(err))
-		}
+	if p.module != nil {
+		return p.module, nil
+	}
+	source, err := p.open()
+	if err == nil {
+		p.module, err = wasm.Load(ctx, source, p.manifest.Capabilities, p.host.CacheDir, p.host.Limits)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the plugin %s cannot be loaded: %w", p.manifest.Name, printable(err))
 	}
 	return p.module, nil
 }

@@ -16,7 +16,7 @@ type report struct {
 	gone    string // if it was not, for want of its directory: the nearest that exists
 	ended   bool   // the rest was reported too
 
-	dir                  string
+	startDir, dir        string
 	inherited, variables map[string]Bytes
 	functions            Bytes
 }
@@ -35,6 +35,7 @@ func readReport(r io.Reader) (got report) {
 		got.gone = next()
 	case "start":
 		got.started = true
+		got.startDir = next()
 		got.inherited = parseExports(next())
 		got.dir = strings.TrimSuffix(next(), "\n")
 		got.variables = parseExports(next())

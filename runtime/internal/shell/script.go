@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/shellword"
 )
 
 var (
@@ -33,14 +35,14 @@ func script(call Call) string {
 	}
 	line("{ __hermbox_dir=", quoteDir(call.Dir))
 	line(setupScript)
-	line("__hermbox_text=", Quote(call.Text))
+	line("__hermbox_text=", shellword.Quote(call.Text))
 	if restore := call.State.restore(); restore != "" {
 		// Behind an eval of its own, so that damaged state cannot stop the command.
-		line("builtin eval ", Quote(restore), " >/dev/null 2>&1")
+		line("builtin eval ", shellword.Quote(restore), " >/dev/null 2>&1")
 	}
 	if call.State.Functions != "" {
 		// A function that uses extglob would otherwise end the parse.
-		line("builtin shopt -s extglob; builtin eval ", Quote(string(call.State.Functions)), " >/dev/null 2>&1; builtin shopt -u extglob")
+		line("builtin shopt -s extglob; builtin eval ", shellword.Quote(string(call.State.Functions)), " >/dev/null 2>&1; builtin shopt -u extglob")
 	}
 	line("builtin true; }")
 	return b.String()
@@ -58,14 +60,11 @@ func (s State) restore() string {
 	return b.String()
 }
 
-// Quote returns s as one bash word, whatever bytes it holds.
-func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-
 // quoteDir leaves a leading ~ or ~user for the sandbox's shell to expand.
 func quoteDir(dir string) string {
 	first, rest, _ := strings.Cut(dir, "/")
 	if user, ok := strings.CutPrefix(first, "~"); ok && strings.Trim(user, nameCharacters+".-") == "" {
-		return first + "/" + Quote(rest)
+		return first + "/" + shellword.Quote(rest)
 	}
-	return Quote(dir)
+	return shellword.Quote(dir)
 }

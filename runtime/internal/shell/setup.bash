@@ -5,7 +5,7 @@
 #
 # The report goes to descriptor 4 as fields that each end in a zero byte:
 #   "gone", the nearest directory that exists; or
-#   "start", the exported variables as inherited, and at the end
+#   "start", the directory, the exported variables as inherited, and at the end
 #   the directory, the exported variables, the functions.
 
 # Out of the way of the descriptors that commands use.
@@ -20,7 +20,7 @@ if ! builtin cd -- "$__hermbox_dir" 2>/dev/null; then
 fi
 builtin unset OLDPWD __hermbox_dir
 builtin export OLDPWD
-{ builtin printf 'start\0'; builtin declare -px; builtin printf '\0'; } >&200
+{ builtin printf 'start\0%s\0' "$PWD"; builtin declare -px; builtin printf '\0'; } >&200
 
 # Runs once, whatever the command has done to options, builtins' names or stdout.
 __hermbox_save='builtin set +xv

@@ -49,8 +49,9 @@ func (b *Bytes) UnmarshalText(text []byte) error {
 // A Change is what one command did to its shell. It is applied to the session's
 // latest state, so that commands which ran side by side keep each other's changes.
 type Change struct {
-	// Dir is where the command ended.
-	Dir string
+	// Dir is where the command ended, and Moved whether it started elsewhere.
+	Dir   string
+	Moved bool
 
 	variables map[string]Bytes
 	inherited []string // variables that are back at their inherited value
@@ -59,7 +60,7 @@ type Change struct {
 
 // change compares the state that a command was given with the one it reported.
 func (s State) change(r report) *Change {
-	change := &Change{Dir: r.dir, variables: map[string]Bytes{}}
+	change := &Change{Dir: r.dir, Moved: r.dir != r.startDir, variables: map[string]Bytes{}}
 	before := maps.Clone(r.inherited)
 	maps.Copy(before, s.Variables)
 	for _, variables := range []map[string]Bytes{before, r.variables} {

@@ -49,8 +49,7 @@ type Source struct {
 	// Digest identifies the bytes that Read returns, and is fit to be a file name.
 	Digest string
 	// Read is called only if the module is not in the cache.
-	Read         func() ([]byte, error)
-	Capabilities abi.Capabilities
+	Read func() ([]byte, error)
 }
 
 // A Module is a compiled plugin. It is safe for concurrent use: each call has an
@@ -69,14 +68,14 @@ type Module struct {
 
 // Load checks and compiles a module. Compiled code is kept under cacheDir; what is
 // found damaged there is made again.
-func Load(ctx context.Context, source Source, cacheDir string, limits Limits) (*Module, error) {
+func Load(ctx context.Context, source Source, capabilities abi.Capabilities, cacheDir string, limits Limits) (*Module, error) {
 	entry := cacheEntry(filepath.Join(cacheDir, source.Digest))
 	cached := func() *Module {
 		tamed := entry.tamed()
 		if tamed == nil {
 			return nil
 		}
-		module, _ := compile(ctx, tamed, source.Capabilities, entry, limits) // a real fault shows again below
+		module, _ := compile(ctx, tamed, capabilities, entry, limits) // a real fault shows again below
 		return module
 	}
 	if module := cached(); module != nil {
@@ -106,7 +105,7 @@ func Load(ctx context.Context, source Source, cacheDir string, limits Limits) (*
 	if err != nil {
 		return nil, err
 	}
-	module, err := compile(ctx, tamed, source.Capabilities, entry, limits)
+	module, err := compile(ctx, tamed, capabilities, entry, limits)
 	if err != nil {
 		entry.remove()
 		return nil, err

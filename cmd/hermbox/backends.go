@@ -1,0 +1,37 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/hermbox/hermbox/runtime"
+)
+
+func backendsCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "backends",
+		Usage:       "list the backends",
+		Description: "A star marks the one that terminal.backend selects.\n\nExample:\n  hermbox backends --json",
+		Flags:       []cli.Flag{jsonFlag()},
+		Before:      takes(),
+		Action:      withRuntime(listBackends),
+	}
+}
+
+func listBackends(c *cli.Context, rt *runtime.Runtime) error {
+	backends, err := rt.Backends()
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return printJSON(backends)
+	}
+	rows := [][]string{{"  NAME", "ORIGIN", "DESCRIPTION"}}
+	for _, b := range backends {
+		mark := "  "
+		if b.Selected {
+			mark = "* "
+		}
+		rows = append(rows, []string{mark + b.Name, string(b.Origin), b.Description})
+	}
+	return printTable(rows)
+}

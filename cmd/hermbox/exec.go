@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/hermbox/hermbox/internal/shellword"
+	"github.com/hermbox/hermbox/runtime"
+)
+
+func execCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "exec",
+		Usage:     "run a command",
+		ArgsUsage: "-- COMMAND",
+		Description: `One argument is shell text; several are a program and its arguments.
+
+The exit status is the command's own, or 124 after a timeout, 130 after an
+interrupt, 125 when hermbox failed and 126 when policy refused.
+
+Examples:
+  hermbox exec --backend jail -- 'make test 2>&1 | tail'
+  hermbox exec --session build --json -- git status --short`,
+		Flags: []cli.Flag{
+			backendFlag(),
+			sessionFlag(),
+			&cli.StringFlag{Name: "cwd", Usage: "start this command in `DIR`"},
+			&cli.Float64Flag{Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: "terminal.timeout"},
+			&cli.BoolFlag{Name: "stdin", Usage: "give the command this process's input", DisableDefaultText: true},
+			jsonFlag(),
+		},
+		Action: execute,
+	}
+}
+
+func backendFlag() cli.Flag {
+	return &cli.StringFlag{Name: "backend", Usage: "use the backend `NAME`", DefaultText: "terminal.backend"}
+}
+
+func sessionFlag() cli.Flag {
+	return &cli.StringFlag{Name: "session", Usage: "keep the directory, variables and functions under `ID`", DefaultText: runtime.DefaultSession}
+}
+
+func execute(c *cli.Context) error {
+	command, err := commandFrom(c)
+	if err != nil {
+		return err
+	}
+	var result runtime.Result
+	if rt, err := open(c); err != nil {
+		result = runtime.Failure(err)
+		result.Backend, result.Session = command.Backend, cmp.Or(c.String("session"), runtime.DefaultSession)
+	} else {
+		defer rt.Close()
+		result, _ = rt.Session(c.String("session")).Exec(c.Context, command) // the result holds the error
+	}
+
+	if c.Bool("json") {
+		if err := printJSON(result); err != nil {
+			showError(err)
+			return exitError(runtime.Failure(err).ExitCode)
+		}
+		return exitError(result.ExitCode)
+	}
+	for _, notice := range result.Notices {
+		say("%s", notice)
+	}
+	if result.Error != nil {
+		showError(result.Error)
+	}
+	return exitError(result.ExitCode)
+}
+
+func commandFrom(c *cli.Context) (runtime.Command, error) {
+	text, err := commandText(c)
+	if err != nil {
+		return runtime.Command{}, err
+	}
+	const year = 365 * 24 * 60 * 60
+	seconds := c.Float64("timeout")
+	if valid := seconds >= 0.001 && seconds <= year; c.IsSet("timeout") && !valid {
+		return runtime.Command{}, usagef(c, "--timeout must be from 0.001 to %d seconds", year)
+	}
+	// An unset shell variable must not select the default, which may confine less.
+	if c.IsSet("backend") && strings.TrimSpace(c.String("backend")) == "" {
+		return runtime.Command{}, usagef(c, "--backend is empty")
+	}
+	command := runtime.Command{
+		Text:          text,
+		Backend:       c.String("backend"),
+		Timeout:       time.Duration(seconds * float64(time.Second)),
+		Cwd:           c.String("cwd"),
+		FromLaunchDir: !c.IsSet("session"),
+	}
+	if c.Bool("stdin") {
+		command.Stdin = os.Stdin
+	}
+	if !c.Bool("json") {
+		command.Stdout, command.Stderr = os.Stdout, os.Stderr
+		if sameFile(os.Stdout, os.Stderr) {
+			command.Stderr = os.Stdout // as on a terminal, where their order matters
+		}
+	}
+	return command, nil
+}
+
+// commandText returns one argument as it is, and several quoted as a command's words.
+func commandText(c *cli.Context) (string, error) {
+	switch c.NArg() {
+	case 0:
+		return "", usagef(c, "the command is missing")
+	case 1:
+		return c.Args().First(), nil
+	}
+	return shellword.Join(c.Args().Slice()), nil
+}
+
+func sameFile(a, b *os.File) bool {
+	first, firstErr := a.Stat()
+	second, secondErr := b.Stat()
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}

@@ -1,0 +1,94 @@
+package runtime
+
+import (
+	"io"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+)
+
+// MaxCommandSize is the size of the longest [Command.Text].
+const MaxCommandSize = 8 << 20
+
+// A Command is shell text, and one call's choices. Only Text is required. An
+// administrator's pin beats a choice: another backend is refused, and a timeout or
+// directory gives way with a notice.
+type Command struct {
+	// Text goes to bash untouched.
+	Text string
+
+	// Backend stands in for terminal.backend.
+	Backend string
+	// Timeout stands in for terminal.timeout.
+	Timeout time.Duration
+	// Cwd is where this command starts. The session moves only if the command does.
+	Cwd string
+	// FromLaunchDir starts the command in the launch directory, wherever the session
+	// was, on a backend that runs on this machine. Cwd beats it.
+	FromLaunchDir bool
+
+	// Stdin is the command's input. Nil means none. Exec does not wait for a Read that
+	// the command turns out not to need.
+	Stdin io.Reader
+	// Stdout and Stderr are given the output as it comes, in place of the [Result]. If
+	// they are the same writer, the two streams keep their order and count as stdout.
+	Stdout, Stderr io.Writer
+	// Raw turns off the masking of secrets in output, for a tool that edits files
+	// through commands and would write the mask back. Never offer it to a model.
+	Raw bool
+}
+
+// A Status says how a call ended.
+type Status string
+
+// The statuses, with the exit code that stands for each.
+const (
+	// StatusOK: the command ran to its end, whatever its own exit code.
+	StatusOK Status = "ok"
+	// StatusTimeout (124): it was killed at its timeout.
+	StatusTimeout Status = "timeout"
+	// StatusInterrupted (130): it was killed because the context was done.
+	StatusInterrupted Status = "interrupted"
+	// StatusRefused (126): policy did not let it run.
+	StatusRefused Status = "refused"
+	// StatusError (125): hermbox or the backend failed.
+	StatusError Status = "error"
+)
+
+func (s Status) exitCode() int {
+	return map[Status]int{StatusTimeout: 124, StatusError: 125, StatusRefused: 126, StatusInterrupted: 130}[s]
+}
+
+// A Result is the outcome of a [Command].
+type Result struct {
+	Status   Status `json:"status"`
+	ExitCode int    `json:"exit_code"`
+
+	// Stdout and Stderr hold any bytes; as JSON, what is not UTF-8 becomes U+FFFD. Past
+	// tool_output.max_bytes each keeps 40% of that from its start and 60% from its end.
+	Stdout string `json:"stdout"`
+	Stderr string `json:"stderr"`
+	// StdoutBytes and StderrBytes count what the command wrote.
+	StdoutBytes int64 `json:"stdout_bytes"`
+	StderrBytes int64 `json:"stderr_bytes"`
+	Truncated   bool  `json:"truncated"`
+	// StdoutPath and StderrPath are files on this machine with the first 16 MiB of a
+	// stream that was truncated.
+	StdoutPath string `json:"stdout_path,omitempty"`
+	StderrPath string `json:"stderr_path,omitempty"`
+
+	// Cwd is where the session's next command will start.
+	Cwd        string `json:"cwd"`
+	Backend    string `json:"backend"`
+	Session    string `json:"session"`
+	DurationMS int64  `json:"duration_ms"`
+	// Notices tell of anything that did not go as configured or expected.
+	Notices []string `json:"notices"`
+	// Error is set for [StatusRefused] and [StatusError].
+	Error *abi.Error `json:"error"`
+}
+
+// Failure returns the result of a call that could not be made, as when [Open] fails.
+func Failure(err error) Result {
+	return Result{Status: StatusError, ExitCode: StatusError.exitCode(), Notices: []string{}, Error: abi.AsError(err)}
+}

@@ -1,0 +1,162 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
+)
+
+// Exec runs a command and waits for it, though not for what it leaves running in the
+// background. When ctx is done, the command and all that can be traced to it is killed.
+//
+// The result is always filled in. The error is its Error: nil for a command that ran,
+// even one that failed or was killed.
+func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
+	began := time.Now()
+	e := execution{Session: s, command: command, result: Result{Session: s.id, Backend: command.Backend, Notices: []string{}}}
+	err := e.run(ctx)
+
+	result := e.result
+	result.DurationMS = time.Since(began).Milliseconds()
+	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		result.Status, err = StatusInterrupted, nil
+	}
+	if err != nil {
+		result.Status, result.Error = StatusError, abi.AsError(err)
+		if errors.As(err, new(refusal)) {
+			result.Status = StatusRefused
+		}
+	}
+	if result.Status != StatusOK {
+		result.ExitCode = result.Status.exitCode()
+	}
+	if t := e.target; t != nil {
+		result.Backend, result.Cwd = t.name, t.secrets.Redact(result.Cwd)
+		for _, notice := range t.notices {
+			result.Notices = append(result.Notices, t.printable(notice))
+		}
+		if err != nil {
+			result.Error = t.report(err)
+		}
+	}
+	if err != nil {
+		return result, result.Error
+	}
+	return result, nil
+}
+
+// An execution is one call of Exec.
+type execution struct {
+	*Session
+	command Command
+	target  *target
+	result  Result
+}
+
+func (e *execution) run(ctx context.Context) error {
+	r := e.runtime
+	ctx, end, err := r.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer end()
+	if err := e.command.check(); err != nil {
+		return err
+	}
+	p, err := r.current()
+	if err != nil {
+		return err
+	}
+	if e.target, err = p.choose(config.Call{Backend: e.command.Backend, Timeout: e.command.Timeout, Cwd: e.command.Cwd}); err != nil {
+		return err
+	}
+	if err := r.locate(e.target, e.id); err != nil {
+		return err
+	}
+	session, err := e.loadState()
+	if err != nil {
+		return err
+	}
+	if err := r.ensureSandbox(ctx, e.target, nil); err != nil {
+		return err
+	}
+	start := e.startDir(session.Shell)
+	outcome, err := e.runShell(ctx, start.dir, session.Shell)
+	// What the command did must be kept, even if the caller has lost interest.
+	return e.saveState(context.WithoutCancel(ctx), session.Shell, start, outcome, err)
+}
+
+func (c Command) check() error {
+	switch {
+	case len(c.Text) > MaxCommandSize:
+		return abi.Errorf(abi.LimitExceeded, "the command is longer than %d MiB", MaxCommandSize>>20).WithHint("send data on stdin")
+	case strings.Contains(c.Text+c.Cwd, "\x00"):
+		return abi.Errorf(abi.Invalid, "the command or its directory holds a zero byte, which bash cannot read").WithHint("send binary data on stdin")
+	case c.Timeout < 0:
+		return abi.Errorf(abi.Invalid, "the timeout is negative").WithHint("leave it out to use terminal.timeout")
+	}
+	return nil
+}
+
+// runShell runs the command, and fills in the result's status and output.
+func (e *execution) runShell(ctx context.Context, dir string, state shell.State) (shell.Outcome, error) {
+	r, t, result := e.runtime, e.target, &e.result
+	if t.flags.IsRemote {
+		return shell.Outcome{}, abi.Errorf(abi.Unsupported, "the backend %s is remote, and this hermbox runs commands on this machine only", t.name)
+	}
+	stdout := r.newStream(t, "stdout", e.command.Stdout, e.command.Raw)
+	stderr := r.newStream(t, "stderr", e.command.Stderr, e.command.Raw)
+	call := shell.Call{
+		Text: e.command.Text, Dir: dir, State: state, Env: t.environment(), Timeout: t.config.Duration("terminal.timeout"),
+		Stdin: e.command.Stdin, Stdout: stdout, Stderr: stderr,
+	}
+	if sameWriter(e.command.Stdout, e.command.Stderr) {
+		call.Stderr = nil
+	}
+	outcome, err := r.shell.Run(ctx, e.execute, call)
+
+	out, outErr := stdout.finish(t)
+	errs, errsErr := stderr.finish(t)
+	result.Stdout, result.StdoutPath, result.StdoutBytes = out.Text, out.Path, stdout.count
+	result.Stderr, result.StderrPath, result.StderrBytes = errs.Text, errs.Path, stderr.count
+	result.Truncated = out.Truncated || errs.Truncated
+	result.Status, result.ExitCode = StatusOK, outcome.ExitCode
+	switch {
+	case outcome.TimedOut:
+		result.Status = StatusTimeout
+		t.notices = append(t.notices, fmt.Sprintf("the command was killed at its timeout of %v", call.Timeout))
+	case outcome.Interrupted:
+		result.Status = StatusInterrupted
+	case err == nil && outcome.Change == nil:
+		t.notices = append(t.notices, "the shell was killed or replaced, so the session keeps its earlier directory, variables and functions")
+	}
+	return outcome, cmp.Or(err, outErr, errsErr)
+}
+
+// execute starts the shell. A sandbox that has vanished is made again, once, and only
+// if the command cannot have begun.
+func (e *execution) execute(ctx context.Context, command backend.Command) (int, error) {
+	t, started, notify := e.target, false, command.Started
+	command.Started = func(pid int) {
+		started = true
+		notify(pid)
+	}
+	exitCode, err := t.backend.Execute(ctx, t.sandbox, command)
+	if err == nil || started || abi.AsError(err).Kind != abi.SandboxGone {
+		return exitCode, err
+	}
+	gone := t.record
+	if err := e.runtime.ensureSandbox(ctx, t, &gone); err != nil {
+		return 0, err
+	}
+	t.notices = append(t.notices, "the sandbox had vanished and was created again; what ran or was stored in it may be lost")
+	return t.backend.Execute(ctx, t.sandbox, command)
+}

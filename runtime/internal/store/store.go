@@ -1,0 +1,104 @@
+// Package store keeps the records of sandboxes and of their sessions:
+//
+//	sandboxes/ID/sandbox.json
+//	sandboxes/ID/sessions/HASH.json
+//
+// A session's state comes from its sandbox and is never used in another, so it is
+// filed under that sandbox.
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/hermbox/hermbox/internal/statefile"
+)
+
+// format is the version of both kinds of record.
+const format = 1
+
+// A Store is a directory of sandboxes.
+type Store string
+
+// Dir returns a sandbox's directory, which its backend may use too.
+func (s Store) Dir(id string) string { return filepath.Join(string(s), id) }
+
+// A Sandbox is recorded before it is created, so that a crash leaks none.
+type Sandbox struct {
+	ID         string `json:"id"`
+	Backend    string `json:"backend"`
+	Workspace  string `json:"workspace,omitempty"`
+	Persistent bool   `json:"persistent"`
+
+	// Ready is false until create has returned, and again after cleanup.
+	Ready bool   `json:"ready"`
+	State string `json:"state,omitempty"`
+	Home  string `json:"home,omitempty"`
+}
+
+func (s Store) sandboxFile(id string) string { return filepath.Join(s.Dir(id), "sandbox.json") }
+
+// Sandbox returns a sandbox's record, and whether it has one that can be read.
+func (s Store) Sandbox(id string) (Sandbox, bool, error) {
+	record, err := statefile.Load[Sandbox](s.sandboxFile(id), format)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, statefile.ErrDamaged) {
+		// Creating a sandbox again attaches to the one that has its ID.
+		return Sandbox{}, false, nil
+	}
+	return record, err == nil, err
+}
+
+// Sandboxes returns every sandbox's record.
+func (s Store) Sandboxes() (all []Sandbox, _ error) {
+	entries, err := os.ReadDir(string(s))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			continue
+		}
+		if record, ok, err := s.Sandbox(entry.Name()); err != nil {
+			return nil, err
+		} else if ok {
+			all = append(all, record)
+		}
+	}
+	return all, nil
+}
+
+// SaveSandbox writes a record. The caller holds the sandbox's lock.
+func (s Store) SaveSandbox(record Sandbox) error {
+	return statefile.Save(s.sandboxFile(record.ID), format, record)
+}
+
+// LockSandbox keeps other processes from creating or cleaning up a sandbox.
+func (s Store) LockSandbox(ctx context.Context, id string) (unlock func(), err error) {
+	return statefile.Lock(ctx, filepath.Join(s.Dir(id), "lock"))
+}
+
+// RemoveSandbox deletes a sandbox's directory, with its sessions and files.
+func (s Store) RemoveSandbox(id string) error { return RemoveAll(s.Dir(id)) }
+
+// RemoveAll deletes a tree that commands have written. Some, such as Go's module
+// cache, are made read-only.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700) // the removal reports what stays in its way
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

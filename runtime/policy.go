@@ -1,0 +1,125 @@
+package runtime
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/runtime/internal/manifest"
+	"github.com/hermbox/hermbox/runtime/internal/secrets"
+)
+
+// A policy is everything that decides how a command runs. It never changes: a call
+// takes one at its start, and what is displayed comes from the same value.
+type policy struct {
+	config   *config.Config
+	backends *backend.Registry
+	secrets  *secrets.Keeper
+}
+
+// Config returns the configuration that the next command would run under.
+func (r *Runtime) Config() (*config.Config, error) {
+	p, err := r.current()
+	if err != nil {
+		return nil, err
+	}
+	return p.config, nil
+}
+
+// Reload reads the configuration again, whether or not it seems to have changed.
+func (r *Runtime) Reload() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.reload()
+}
+
+// current returns the policy in force. While the files cannot be loaded there is none:
+// a command never runs under a policy that the user has since changed.
+func (r *Runtime) current() (*policy, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.policy.config.Stale() {
+		if err := r.reload(); err != nil {
+			return nil, err
+		}
+	}
+	return r.policy, nil
+}
+
+func (r *Runtime) reload() (err error) {
+	next := &policy{backends: &backend.Registry{}}
+	for _, entry := range r.builtin {
+		if err := next.backends.Register(entry.Backend, entry.Origin); err != nil {
+			return err
+		}
+	}
+	schema, rules := describeBackends(next.backends)
+	if r.policy == nil {
+		next.config, err = config.Load(r.source, schema)
+	} else {
+		next.config, err = r.policy.config.Reload(schema)
+	}
+	if err != nil {
+		return notConfigured(err)
+	}
+
+	var variables []secrets.Variable
+	for _, v := range next.config.Env() {
+		variables = append(variables, secrets.Variable{Name: v.Name, Value: v.Value, FromFile: v.FromFile})
+	}
+	rules.Passthrough = next.config.Strings("terminal.env_passthrough")
+	next.secrets = secrets.New(variables, rules)
+
+	r.policy = next
+	for _, warning := range next.config.Warnings() {
+		if !r.warned[warning] {
+			r.warned[warning] = true
+			r.logger.Warn(next.printable(warning))
+		}
+	}
+	return nil
+}
+
+// describeBackends returns the keys and the secrets that the backends' manifests name.
+func describeBackends(backends *backend.Registry) (schema config.Schema, rules secrets.Rules) {
+	for _, entry := range backends.All() {
+		m := entry.Manifest()
+		rules.Strip = append(rules.Strip, m.Flags.StripEnvKeys...)
+		settings := manifest.Settings(m)
+		for _, name := range slices.Sorted(maps.Keys(settings)) {
+			setting := settings[name]
+			schema.Keys = append(schema.Keys, config.Key{
+				Name: manifest.Key(m, name), Backend: m.Name,
+				Type: config.Type(setting.Type), Default: setting.Default, Help: setting.Description,
+			})
+		}
+	}
+	return schema, rules
+}
+
+// printable makes a message fit to leave the runtime.
+func (p *policy) printable(text string) string { return plaintext.Line(p.secrets.Redact(text)) }
+
+// report is [policy.printable] for an error.
+func (p *policy) report(err error) *abi.Error {
+	flat := abi.AsError(err)
+	flat.Message, flat.Hint = p.printable(flat.Message), p.printable(flat.Hint)
+	return flat
+}
+
+// notConfigured gives an error of package config its kind.
+func notConfigured(err error) error {
+	if errors.Is(err, config.ErrPinned) {
+		return refusal{abi.Errorf(abi.Denied, "%v", err)}
+	}
+	return abi.Errorf(abi.NotConfigured, "%v", err)
+}
+
+// A refusal is policy's no, as against a failure.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }

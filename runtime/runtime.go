@@ -1,0 +1,152 @@
+// Package runtime runs an agent's shell commands on a terminal backend, under the
+// user's configuration and the administrator's policy.
+//
+// Most programs call [Open] once, and [Session.Exec] for each command. Every surface
+// of hermbox does just that, so policy is applied in one place.
+//
+// A Runtime is safe for concurrent use. It notices changes to the configuration files
+// before each command.
+package runtime
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/runtime/internal/plugin"
+	"github.com/hermbox/hermbox/runtime/internal/secrets"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/store"
+)
+
+// Options say which backends a [Runtime] has, and where it was launched.
+type Options struct {
+	// Backends are the native backends, such as builtin/local.
+	Backends []backend.Backend
+	// Bundled holds plugins that need no grant, each as NAME.wasm.gz. See builtin/bundled.
+	Bundled fs.FS
+
+	// Environ is the launching environment. Nil means the process's own.
+	Environ []string
+	// Dir is the launch directory. Empty means the process's own.
+	Dir string
+	// Profile names a profile. Empty means the default one.
+	Profile string
+	// Overlay holds terminal settings as key=value. The profile's config.yaml beats them.
+	Overlay []string
+
+	// Logger gets warnings about the configuration, each once, and plugins' logs at the
+	// debug level. Nil means [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Runtime runs commands for one profile.
+type Runtime struct {
+	source  config.Source
+	profile string
+	logger  *slog.Logger
+	store   store.Store
+	shell   shell.Runner
+
+	builtin []backend.Entry
+	plugins []*plugin.Plugin
+
+	// closing ends the calls under way, which running counts.
+	closing context.Context
+	close   context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	policy *policy
+	warned map[string]bool
+}
+
+// Open reads the configuration and the backends' manifests. It starts nothing.
+//
+// On Linux it makes the process non-dumpable, so that commands cannot read its
+// environment or memory. That also turns off core dumps, and keeps debuggers from
+// attaching without privilege.
+func Open(options Options) (*Runtime, error) {
+	if err := secrets.HideProcess(); err != nil {
+		return nil, err
+	}
+	source, err := options.source()
+	if err != nil {
+		return nil, err
+	}
+	profile, err := config.ProfileDir(source)
+	if err != nil {
+		return nil, notConfigured(err)
+	}
+	r := &Runtime{source: source, profile: profile, logger: options.Logger, warned: map[string]bool{}}
+	if r.logger == nil {
+		r.logger = slog.Default()
+	}
+	r.store = store.Store(r.statePath("sandboxes"))
+	for _, native := range options.Backends {
+		r.builtin = append(r.builtin, backend.Entry{Backend: native, Origin: backend.Native})
+	}
+	if err := r.addBundled(options.Bundled); err != nil {
+		return nil, err
+	}
+	if err := r.Reload(); err != nil {
+		return nil, err
+	}
+	r.closing, r.close = context.WithCancel(context.Background())
+	return r, nil
+}
+
+func (o Options) source() (config.Source, error) {
+	source := config.Source{Environ: o.Environ, Profile: o.Profile, Overlay: o.Overlay}
+	if source.Environ == nil {
+		source.Environ = os.Environ()
+	}
+	var err error
+	if source.Dir, err = filepath.Abs(o.Dir); err != nil {
+		return source, abi.Errorf(abi.Invalid, "the current directory is gone: %v", err).WithHint("change to one that exists")
+	}
+	return source, nil
+}
+
+// statePath returns a path under the directory that holds all of hermbox's own files.
+func (r *Runtime) statePath(name string) string { return filepath.Join(r.profile, "hermbox", name) }
+
+// Close interrupts the commands that are running and waits for them. Sessions,
+// sandboxes and background processes remain, for a later Runtime.
+func (r *Runtime) Close() error {
+	r.mu.Lock()
+	r.close()
+	r.mu.Unlock()
+	r.running.Wait()
+
+	r.shell.Close()
+	var err error
+	for _, p := range r.plugins {
+		err = errors.Join(err, p.Close())
+	}
+	return err
+}
+
+// begin counts a call, and returns a context that [Runtime.Close] ends too.
+func (r *Runtime) begin(ctx context.Context) (_ context.Context, end func(), _ error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closing.Err() != nil {
+		return nil, nil, abi.Errorf(abi.Invalid, "the runtime is closed")
+	}
+	r.running.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(r.closing, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+		r.running.Done()
+	}, nil
+}

@@ -1,0 +1,114 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/store"
+)
+
+func (e *execution) loadState() (store.Session, error) {
+	t := e.target
+	session, err := e.runtime.store.Session(t.record.ID, e.id)
+	if errors.Is(err, statefile.ErrDamaged) {
+		t.notices = append(t.notices, fmt.Sprintf("the session starts afresh, because %v", err))
+		err = nil
+	}
+	e.result.Cwd = string(session.Shell.Dir)
+	return session, err
+}
+
+// A start is the directory that a command starts in.
+type start struct {
+	dir string
+	// from names the choice or setting that gave it, unless the session did.
+	from string
+	// visit is true when the session's own directory stays as it is.
+	visit bool
+}
+
+func (e *execution) startDir(state shell.State) start {
+	t, launch := e.target, e.runtime.source.Dir
+	setting, _ := t.config.Get("terminal.cwd")
+	configured := t.config.String("terminal.cwd")
+	if configured != "" && !filepath.IsAbs(configured) && !strings.HasPrefix(configured, "~") {
+		configured = filepath.Join(launch, configured)
+	}
+
+	var s start
+	switch {
+	case e.command.Cwd != "" && configured != "":
+		s = start{dir: configured, from: setting.Origin, visit: state.Dir != ""}
+	case e.command.Cwd != "": // "." and the like
+		return start{dir: launch, from: "the launch directory", visit: state.Dir != ""}
+	case e.command.FromLaunchDir && !setting.Pinned:
+		if configured != "" && configured != launch {
+			t.notices = append(t.notices, "terminal.cwd is for named sessions; without --session a command starts in the current directory")
+		}
+		return start{dir: launch, from: "the launch directory"}
+	case state.Dir != "" && !e.command.FromLaunchDir:
+		return start{dir: string(state.Dir)}
+	case configured != "":
+		s = start{dir: configured, from: "terminal.cwd in " + setting.Origin}
+	default:
+		return start{dir: launch, from: "the launch directory"}
+	}
+
+	reachable := slices.Concat(t.sandbox.Access.Write, t.sandbox.Access.Read)
+	resolved := paths.Resolve(s.dir)
+	if t.confined && filepath.IsAbs(s.dir) && !slices.ContainsFunc(reachable, func(dir string) bool { return paths.Within(resolved, dir) }) {
+		t.notices = append(t.notices, fmt.Sprintf("%s is outside the workspace, %s; start hermbox there to work in it", s.dir, t.workspace.Root))
+	}
+	return s
+}
+
+// saveState records what a command did to its session. runErr is the shell's error,
+// which it explains or passes on.
+func (e *execution) saveState(ctx context.Context, before shell.State, s start, outcome shell.Outcome, runErr error) error {
+	t, change, dir := e.target, outcome.Change, before.Dir
+	gone, isGone := errors.AsType[*shell.DirGoneError](runErr)
+	switch {
+	case isGone && s.from != "":
+		return abi.Errorf(abi.Invalid, "%v", gone).WithHint("it comes from %s; create it or choose another", s.from)
+	case isGone:
+		dir = shell.Bytes(gone.Nearest)
+		runErr = abi.Errorf(abi.Invalid, "%v", gone).WithHint("the session is now in %q; run the command again if that will do", gone.Nearest)
+	case change != nil && t.secrets.Contains(change.Dir):
+		t.notices = append(t.notices, "the new directory was not kept: its name holds a secret")
+	case change != nil && (!s.visit || change.Moved):
+		dir = shell.Bytes(path.Clean(change.Dir))
+	}
+	if dir == "" {
+		// Even a session whose first command was killed must be there to be closed.
+		dir = shell.Bytes(s.dir)
+	}
+	e.result.Cwd = string(dir)
+
+	if dir == before.Dir && (change == nil || change.Empty()) {
+		e.runtime.store.TouchSession(t.record.ID, e.id)
+		return runErr
+	}
+	err := e.runtime.store.UpdateSession(ctx, t.record.ID, e.id, func(session *store.Session) {
+		if change != nil {
+			var notices []string
+			session.Shell, notices = change.Apply(session.Shell, t.secrets.Contains)
+			t.notices = append(t.notices, notices...)
+		}
+		if dir != before.Dir || session.Shell.Dir == "" {
+			session.Shell.Dir = dir
+		}
+	})
+	if err != nil {
+		t.notices = append(t.notices, fmt.Sprintf("the session's state was not saved: %v", err))
+	}
+	return runErr
+}
