@@ -150,8 +150,7 @@ func (c *Config) typedValue(key *knownKey, text string) (any, error) {
 // untypedValue admits a key of Hermes's own where it is unlikely to be a typo.
 func (c *Config) untypedValue(key, text string) (any, error) {
 	section, inside := sectionOf(key), c.under(key)
-	isOpen := section == "plugins" || section == "gateway" || section == "model" ||
-		!slices.Contains(sections, section) && len(c.under(section)) > 0
+	isOpen := isShared(section) || section == "model" || !slices.Contains(sections, section) && len(c.under(section)) > 0
 	switch {
 	case len(inside) > 0 && c.settings[key] == nil:
 		return nil, fmt.Errorf("%s is a section; set a key in it, such as %s", key, inside[0].name)

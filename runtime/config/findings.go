@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
 )
 
@@ -28,7 +29,7 @@ type Finding struct {
 
 // note records a finding and returns its detail.
 func (c *Config) note(status Status, label, format string, args ...any) string {
-	detail := fmt.Sprintf(format, args...)
+	detail := plaintext.Line(fmt.Sprintf(format, args...)) // a project chooses its file's path and names
 	c.noted = append(c.noted, Finding{status, label, detail})
 	return detail
 }
@@ -131,12 +132,11 @@ func (d *diagnosis) checkUnapplied() {
 	var set, pinned []string
 	for _, name := range d.names {
 		s := d.settings[name]
-		openSection := sectionOf(name) == "plugins" || sectionOf(name) == "gateway"
 		switch {
-		case s.applied() || s.winner().layer == layerDefault || s.key == nil && !openSection:
+		case s.applied() || s.winner().layer == layerDefault:
 		case s.pinned():
 			pinned = append(pinned, name)
-		default:
+		case s.key != nil || isShared(sectionOf(name)):
 			set = append(set, name)
 		}
 	}

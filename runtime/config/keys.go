@@ -20,6 +20,9 @@ const (
 // sections are the top-level keys that concern hermbox. The rest are Hermes's own.
 var sections = []string{"terminal", "approvals", "tool_output", "plugins", "gateway", keyAllowlist}
 
+// isShared reports whether Hermes keeps keys in a section that hermbox does not list.
+func isShared(section string) bool { return section == "plugins" || section == "gateway" }
+
 // builtinKeys are applied on every backend.
 var builtinKeys = []Key{
 	{Name: keyBackend, Type: String, Default: "local", Help: "where commands run"},

@@ -3,6 +3,8 @@ package config
 import (
 	"slices"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/credential"
 )
 
 const (
@@ -20,7 +22,7 @@ type masker struct {
 func (c *Config) newMasker() masker {
 	m := masker{catalog: c.catalog}
 	for name, value := range c.trusted {
-		if len(value) >= minSecretLength && c.catalog.isCredential(name) && c.catalog.byVariable[name] == nil {
+		if len(value) >= minSecretLength && m.isSecretVariable(name) && c.catalog.byVariable[name] == nil {
 			m.secrets = append(m.secrets, value)
 		}
 	}
@@ -31,7 +33,7 @@ func (c *Config) newMasker() masker {
 func (m masker) setting(s *setting, value any) any {
 	// A known key is no secret, whatever its name: ssh_key is a path.
 	isKey := s.key != nil && s.key.Name == s.name
-	return m.value(value, !isKey && m.isSecretName(s.name[strings.LastIndexByte(s.name, '.')+1:]))
+	return m.value(value, !isKey && slices.ContainsFunc(strings.Split(s.name, "."), m.isSecretName))
 }
 
 func (m masker) value(value any, secret bool) any {
@@ -74,7 +76,10 @@ func (m masker) text(text string, secret bool) string {
 	for _, known := range m.secrets {
 		text = strings.ReplaceAll(text, known, masked)
 	}
-	return m.assignments(maskURLPassword(text))
+	if password, ok := credential.URLPassword(text); ok {
+		text = strings.ReplaceAll(text, ":"+password+"@", ":"+masked+"@")
+	}
+	return m.assignments(text)
 }
 
 // assignments masks from the value of the first NAME=value with a secret name
@@ -92,25 +97,18 @@ func (m masker) assignments(text string) string {
 	return text
 }
 
-// maskURLPassword does not use net/url, which rejects some passwords that people write.
-func maskURLPassword(text string) string {
-	scheme, rest, _ := strings.Cut(text, "://")
-	colon, at := strings.IndexByte(rest, ':'), strings.LastIndexByte(rest, '@')
-	if colon < 0 || at < colon || strings.Contains(rest[:colon], "/") {
-		return text
-	}
-	return scheme + "://" + rest[:colon+1] + masked + rest[at:]
-}
-
 func (m masker) isSecretFlag(argument any) bool {
 	flag, _ := argument.(string)
 	return strings.HasPrefix(flag, "--") && m.isSecretName(flag[2:])
 }
 
-// isSecretName widens the test for variables to the way keys, headers and flags are spelt.
+func (m masker) isSecretVariable(name string) bool {
+	return credential.IsSecretName(name) || slices.Contains(m.catalog.credentials, name)
+}
+
+// isSecretName adds the names that keys, headers and flags give to secrets.
 func (m masker) isSecretName(name string) bool {
 	upper := strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-	endings := []string{"KEY", "KEYS", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION", "COOKIE"}
-	return m.catalog.isCredential(name) || m.catalog.isCredential(upper) ||
-		slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(upper, ending) })
+	return m.isSecretVariable(name) || credential.IsSecretName(upper) ||
+		upper == "KEY" || upper == "COOKIE" || strings.HasSuffix(upper, "AUTHORIZATION")
 }

@@ -92,8 +92,7 @@ func (c *Config) addOverlay(pair string) error {
 	}
 	n := key.parseText(text, nil)
 	if key.Name != name {
-		entry := &yamlfile.Node{Kind: yamlfile.Scalar, Key: path[len(path)-1], Text: text}
-		n = &yamlfile.Node{Kind: yamlfile.Map, Children: []*yamlfile.Node{entry}}
+		n = mapOf(path[len(path)-1], yamlfile.Node{Kind: yamlfile.Scalar, Text: text})
 	}
 	if _, err := key.convert(n); err != nil {
 		return fmt.Errorf("%s %w", name, err)
@@ -108,9 +107,11 @@ func (c *Config) addOverlay(pair string) error {
 func (c *Config) addTree(from origin, path []string, n *yamlfile.Node) {
 	name := strings.Join(path, ".")
 	from.line = n.Line
-	switch key := c.catalog.byName[name]; {
-	case key != nil:
+	switch parts, key := c.catalog.split(name); {
+	case key != nil && key.Name == name:
 		c.addKnown(from, key, n)
+	case key != nil && key.Type == Map: // an entry, spelt with dots
+		c.addKnown(from, key, mapOf(parts[len(parts)-1], *n))
 	case n.Kind == yamlfile.Map:
 		for _, child := range n.Children {
 			c.addTree(from, append(slices.Clip(path), child.Key), child)
@@ -121,9 +122,16 @@ func (c *Config) addTree(from origin, path []string, n *yamlfile.Node) {
 	}
 }
 
+func mapOf(name string, entry yamlfile.Node) *yamlfile.Node {
+	entry.Key = name
+	return &yamlfile.Node{Kind: yamlfile.Map, Children: []*yamlfile.Node{&entry}}
+}
+
 func (c *Config) addKnown(from origin, key *knownKey, n *yamlfile.Node) {
 	if key.isUnset(n) {
-		if from.managed() {
+		if key.Name == keyCwd && n.Text == "~" {
+			c.warn("wrong value", `%s: a bare ~ is YAML's null; write "~" for the home directory`, from)
+		} else if from.managed() {
 			c.note(Warn, "managed scope", "%s: %s is empty, so it pins nothing", from, key.Name)
 		}
 		return
@@ -135,8 +143,8 @@ func (c *Config) addKnown(from origin, key *knownKey, n *yamlfile.Node) {
 	c.addTyped(key, offer{origin: from, value: value, wrong: wrong})
 }
 
-// addTyped makes each entry of a map a leaf. The map's own setting stays empty,
-// and serves to carry a wrong value or to overrule one.
+// addTyped makes each entry of a map a leaf. The map's own setting is empty,
+// unless some layer's map is wrong.
 func (c *Config) addTyped(key *knownKey, o offer) {
 	path := strings.Split(key.Name, ".")
 	entries, isMap := o.value.(map[string]string)
@@ -145,7 +153,7 @@ func (c *Config) addTyped(key *knownKey, o offer) {
 	}
 	if !isMap {
 		c.add(path, key, o)
-	} else if s := c.settings[key.Name]; s == nil || s.winner().wrong != nil {
+	} else if o.layer == layerDefault {
 		c.add(path, key, offer{origin: o.origin, value: map[string]string{}})
 	}
 }
@@ -193,34 +201,5 @@ func (c *Config) warnOfLosses(s *setting) {
 				c.warnings = append(c.warnings, warning)
 			}
 		}
-	}
-}
-
-func (c *Config) reportUnknownKey(from origin, name string) {
-	if near := c.catalog.nearest(name, slip); near != "" {
-		c.warn("misspelt key", "%s: unknown key %q is not applied; did you mean %s?", from, name, near)
-	} else if section := sectionOf(name); section == "terminal" || section == "approvals" || section == "tool_output" {
-		report := c.warn
-		if !from.managed() {
-			report = func(label, format string, args ...any) { c.note(Warn, label, format, args...) }
-		}
-		report("unknown key", "%s: unknown key %q is not applied", from, name)
-	}
-}
-
-func (c *Config) reportUnknownVariable(from origin) {
-	upper := strings.ToUpper(from.variable)
-	near := c.catalog.byVariable[upper]
-	if leaf, ok := strings.CutPrefix(upper, terminalPrefix); ok && near == nil {
-		near = c.catalog.byName[c.catalog.nearest("terminal."+leaf, slip)]
-		if distance(leaf, "ENV", 1) <= 1 {
-			near = c.catalog.byName[keyBackend]
-		}
-	}
-	switch {
-	case near != nil && near.variable != "":
-		c.warn("misspelt variable", "%s: this variable is not applied; did you mean %s?", from, near.variable)
-	case from.source != fromEnvironment: // terminal emulators set such names too
-		c.note(Warn, "unknown variable", "%s: hermbox does not apply this variable", from)
 	}
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/runtime/config/internal/yamlfile"
 )
@@ -161,45 +159,4 @@ func (c *catalog) split(name string) ([]string, *knownKey) {
 func sectionOf(name string) string {
 	section, _, _ := strings.Cut(name, ".")
 	return section
-}
-
-// slip is how many edits apart two names may be for one to be a typo of the other.
-const slip = 2
-
-// nearest returns the key that name most likely misspells or misplaces, within
-// limit edits, or "".
-func (c *catalog) nearest(name string, limit int) string {
-	name = strings.ToLower(name)
-	if c.byName["terminal."+name] != nil {
-		return "terminal." + name
-	}
-	// Most of a Hermes configuration is in other sections; spare it the search.
-	if !slices.ContainsFunc(sections, func(s string) bool { return distance(sectionOf(name), s, limit) <= limit }) {
-		return ""
-	}
-	if _, inner, _ := strings.Cut(name, "."); c.byName[inner] != nil {
-		return inner
-	}
-	best := ""
-	for _, key := range c.all {
-		if d := distance(name, key.Name, limit); d <= limit {
-			best, limit = key.Name, d-1
-		}
-	}
-	return best
-}
-
-// distance is the edit distance, or some number above limit.
-func distance(a, b string, limit int) int {
-	if gap := max(len(a)-len(b), len(b)-len(a)); gap > limit {
-		return gap
-	}
-	return levenshtein.ComputeDistance(a, b)
-}
-
-func (c *catalog) unknownKey(name string) error {
-	if near := c.nearest(name, 2*slip); near != "" {
-		return fmt.Errorf("unknown key %q; did you mean %s?", name, near)
-	}
-	return fmt.Errorf("unknown key %q; run `hermbox config` to list the keys", name)
 }

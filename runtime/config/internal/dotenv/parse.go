@@ -88,9 +88,13 @@ func (s *scanner) assignment(e *Entry) bool {
 		e.Fault = "expected NAME=value"
 		return false
 	}
-	s.take(isBlank)
+	blanks := s.take(isBlank)
 	e.valueStart = s.pos
 	switch {
+	case blanks != "" && s.atLineEnd():
+		// python-dotenv would make the comment in "A= # fill in" the value.
+		s.pos -= len(blanks)
+		e.valueStart = s.pos
 	case s.accept(`'`):
 		e.Value, e.Fault = s.quoted('\'', `\'`, `\'`)
 	case s.accept(`"`):

@@ -29,20 +29,26 @@ func Unset(text string, path []string) (string, error) {
 // Append returns text with item in the list at path. Where text has no such
 // list, it starts with the items of initial.
 func Append(text string, path, initial []string, item string) (string, error) {
+	before, err := leavesOf(text)
+	if err != nil {
+		return "", err
+	}
+	current := before[strings.Join(path, ".")+"."]
 	return edit(text, path, func(list *yaml.Node) (*yaml.Node, error) {
-		if list == nil || list.ShortTag() == "!!null" {
+		if current == nil {
 			list = new(yaml.Node)
 			if err := list.Encode(initial); err != nil {
 				return nil, err
 			}
 		}
-		if list.Kind != yaml.SequenceNode {
+		switch {
+		case list == nil: // merged in from an anchor
+			return nil, errTangled
+		case list.Kind != yaml.SequenceNode:
 			return nil, faultAt(list, "not a list written out in place; edit the file by hand")
-		}
-		if slices.ContainsFunc(list.Content, func(n *yaml.Node) bool { return n.Value == item }) {
+		case slices.ContainsFunc(list.Content, func(n *yaml.Node) bool { return n.Value == item }):
 			return list, nil
-		}
-		if len(list.Content) == 0 && list.LineComment == "" {
+		case len(list.Content) == 0:
 			list.Style = 0 // one item a line reads better than a growing []
 		}
 		last := new(yaml.Node)
@@ -58,7 +64,7 @@ type change func(old *yaml.Node) (*yaml.Node, error)
 // entry that holds it: encoding the whole tree would drop blank lines and move
 // comments. The result is parsed again and must differ in that key alone.
 func edit(text string, path []string, apply change) (string, error) {
-	before, err := Parse(text, nil)
+	before, err := leavesOf(text)
 	if err != nil {
 		return "", err
 	}
@@ -66,10 +72,10 @@ func edit(text string, path []string, apply change) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if text != "" && !strings.HasSuffix(text, "\n") {
-		text += "\n"
+	e := editor{apply: apply}
+	for line := range strings.Lines(text) {
+		e.lines = append(e.lines, strings.TrimSuffix(line, "\n")+"\n")
 	}
-	e := editor{lines: slices.Collect(strings.Lines(text)), apply: apply}
 	if isBlockMap(root) {
 		err = e.editBlock(root, path)
 	} else {
@@ -78,12 +84,15 @@ func edit(text string, path []string, apply change) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text = strings.Join(e.lines, "")
-	after, err := Parse(text, nil)
-	if err != nil || !e.didOnly(strings.Join(path, "."), before, after) {
+	edited := strings.Join(e.lines, "")
+	after, err := leavesOf(edited)
+	switch {
+	case err != nil || !before.becomes(after, path, e.result):
 		return "", errTangled
+	case reflect.DeepEqual(before, after):
+		return text, nil
 	}
-	return text, nil
+	return edited, nil
 }
 
 type editor struct {
@@ -234,40 +243,11 @@ func (e *editor) splice(start, end, indent int, mapping *yaml.Node) error {
 	}
 	var lines []string
 	for line := range strings.Lines(text.String()) {
-		lines = append(lines, strings.Repeat(" ", indent)+line)
+		if line != "\n" {
+			line = strings.Repeat(" ", indent) + line
+		}
+		lines = append(lines, line)
 	}
 	e.lines = slices.Replace(e.lines, min(start, end), end, lines...)
 	return nil
-}
-
-// didOnly reports whether after is before with the named key changed as asked.
-func (e *editor) didOnly(name string, before, after *Node) bool {
-	want, got := map[string]any{}, map[string]any{}
-	flatten(want, "", before)
-	flatten(got, "", after)
-	for leaf := range want {
-		if strings.HasPrefix(leaf, name+".") {
-			delete(want, leaf)
-		}
-	}
-	if e.result != nil {
-		result, err := new(builder).build(e.result, 0)
-		if err != nil {
-			return false
-		}
-		flatten(want, name+".", result)
-	}
-	return reflect.DeepEqual(want, got)
-}
-
-// flatten adds the leaves of n under their names, each ending in a dot.
-func flatten(leaves map[string]any, prefix string, n *Node) {
-	switch n.Kind {
-	case Map:
-		for _, child := range n.Children {
-			flatten(leaves, prefix+child.Key+".", child)
-		}
-	case Scalar, List:
-		leaves[prefix] = n.Value()
-	}
 }

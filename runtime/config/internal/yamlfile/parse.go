@@ -37,7 +37,7 @@ type Node struct {
 	Key      string // within a Map
 	Line     int
 	Repeats  int     // the line of an earlier entry with this Key, which this one replaced
-	Text     string  // a Scalar as written, so that 007 can stay a string
+	Text     string  // a Scalar or Null as written, so that 007 can stay a string
 	Children []*Node // of a List or Map
 	tag      string
 }
@@ -91,6 +91,7 @@ func Literal(text string, variables map[string]string) (*Node, error) {
 type builder struct {
 	variables    map[string]string
 	nodes, bytes int
+	nameLength   int // of the keys above; every value is later stored under its full name
 }
 
 func faultAt(n *yaml.Node, format string, args ...any) error {
@@ -123,11 +124,13 @@ func (b *builder) build(from *yaml.Node, depth int) (*Node, error) {
 			}
 			n.Children = append(n.Children, child)
 		}
-	case n.tag != "!!null":
+	case n.tag == "!!null":
+		n.Text = from.Value
+	default:
 		n.Kind, n.Text = Scalar, b.expand(from.Value)
 	}
 	if b.bytes > maxText {
-		return nil, faultAt(from, "aliases and variables expand to more than the limit of 2 MiB")
+		return nil, faultAt(from, "keys, aliases and variables expand to more than the limit of 2 MiB")
 	}
 	return n, nil
 }
@@ -140,8 +143,10 @@ func (b *builder) fillMap(n *Node, from *yaml.Node, depth int) error {
 		if key.Kind != yaml.ScalarNode {
 			return faultAt(key, "a key must be plain text")
 		}
-		b.bytes += len(key.Value)
+		b.nameLength += len(key.Value)
+		b.bytes += b.nameLength
 		child, err := b.build(pair[1], depth+1)
+		b.nameLength -= len(key.Value)
 		if err != nil {
 			return err
 		}
