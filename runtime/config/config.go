@@ -181,7 +181,8 @@ func checkShape(root *yamlfile.Node) error {
 		if !slices.Contains(sections, sectionOf(n.Key)) {
 			continue
 		}
-		if holdsKeys := n.Key != keyAllowlist && !strings.Contains(n.Key, "."); holdsKeys && (n.Kind == yamlfile.Scalar || n.Kind == yamlfile.List) {
+		holdsKeys := n.Key != keyAllowlist && !strings.Contains(n.Key, ".")
+		if holdsKeys && (n.Kind == yamlfile.Scalar || n.Kind == yamlfile.List) {
 			return &textfile.LineError{Line: n.Line, Cause: n.Key + ` must hold indented "key: value" lines`}
 		}
 		if err := checkRepeats(n); err != nil {

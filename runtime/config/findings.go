@@ -39,8 +39,8 @@ func (c *Config) warn(label, format string, args ...any) {
 	c.warnings = append(c.warnings, c.note(Warn, label, format, args...))
 }
 
-// Findings diagnoses the configuration. It covers all of [Config.Warnings] and
-// every reason that [Config.Usable] can give.
+// Findings diagnoses the configuration. It repeats the [Config.Warnings] about
+// files, and has every reason that [Config.Usable] can give.
 func (c *Config) Findings() []Finding {
 	d := diagnosis{Config: c}
 	d.checkProfile()

@@ -54,6 +54,7 @@ const (
 	mediaPrefix    = "HERMES_MEDIA_"
 )
 
+// addVariables adds the last assignment of each variable with the prefix.
 func (c *Config) addVariables(from origin, entries []dotenv.Entry, prefix string) {
 	var relevant []dotenv.Entry
 	last := map[string]int{}

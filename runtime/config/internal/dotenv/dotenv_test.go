@@ -51,7 +51,7 @@ func TestSyntax(t *testing.T) {
 }
 
 func TestBadLines(t *testing.T) {
-	for _, line := range []string{"A: b", "=b", `A="b`, `A='b' c`, "two words=1"} {
+	for _, line := range []string{"A: b", "=b", `A="b`, `A='b' c`, "two words=1", `"A=b"`, `'A=b'`} {
 		got, bad := read(t, "X='1\n'\n"+line+"\nY=2")
 		if !maps.Equal(got, vars{"X": "1\n", "Y": "2"}) || len(bad) != 1 || bad[0] != 3 {
 			t.Errorf("%q gave %q and bad lines %v, want X, Y and line 3", line, got, bad)

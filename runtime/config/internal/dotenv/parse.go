@@ -84,7 +84,7 @@ func (s *scanner) assignment(e *Entry) bool {
 	if s.atLineEnd() {
 		return false
 	}
-	if e.Name == "" || !s.accept("=") {
+	if e.Name == "" || strings.ContainsAny(e.Name, `"'`) || !s.accept("=") {
 		e.Fault = "expected NAME=value"
 		return false
 	}
