@@ -1,0 +1,99 @@
+// Package approval decides whether a shell command runs, needs a yes, or is
+// refused. It reads the command's syntax tree; it runs nothing, opens no file
+// and prompts nobody.
+//
+// It catches accidents and is not a sandbox: it does not know the values of
+// variables, the contents of scripts, or where links lead.
+package approval
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Decision is the answer for one command. The zero value denies.
+type Decision int
+
+// The decisions, strictest first.
+const (
+	Deny Decision = iota
+	Ask
+	Allow
+)
+
+func (d Decision) String() string { return [...]string{"deny", "ask", "allow"}[d] }
+
+// A Verdict is a decision with its grounds.
+type Verdict struct {
+	Decision Decision
+	Reason   string   // for people; it never quotes the command
+	Rules    []string // stable ids of the categories that matched, strictest first
+}
+
+// A Policy holds the approval settings for one backend.
+type Policy struct {
+	Deny       []string // approvals.deny
+	Allowlist  []string // command_allowlist; see [AllowlistEntry]
+	Off        bool     // approvals.mode is off
+	SkipGuards bool     // the backend's skip_container_guards is in effect
+	Home       string   // what ~ and $HOME stand for, if known
+	Protected  []string // hermbox's profile and managed directories, absolute
+}
+
+// Check decides about command, which is bash text.
+func (p Policy) Check(command string) Verdict {
+	const isolated = "the backend is isolated, so only approvals.deny applies"
+	if p.SkipGuards && len(p.Deny) == 0 {
+		return Verdict{Decision: Allow, Reason: isolated}
+	}
+
+	c := newChecker(p)
+	c.examine(command)
+	verdict := func(decision Decision, reason string) Verdict {
+		return Verdict{decision, reason, c.ids()}
+	}
+	hardline, unseen := c.reasons(classHardline), c.reasons(classUnseen)
+	// A deny rule cannot be turned off, so neither can doubt about one.
+	doubt := len(p.Deny) > 0 && unseen != ""
+
+	switch {
+	case c.found[ruleDeny]:
+		return verdict(Deny, fmt.Sprintf("the command matches %q in approvals.deny", c.deniedBy))
+	case doubt && c.found[ruleTooComplex]:
+		return verdict(Deny, "approvals.deny cannot be checked: the command "+unseen)
+	case hardline != "" && !p.SkipGuards:
+		return verdict(Deny, "the command "+hardline+", which is never allowed")
+	case p.SkipGuards && !doubt:
+		return verdict(Allow, isolated)
+	case p.Off && !doubt:
+		return verdict(Allow, "approvals.mode is off")
+	case len(c.ids()) == 0:
+		return verdict(Allow, "no rule matches")
+	case p.listsExactly(command), !doubt && p.listsByGlob(c.sole):
+		return verdict(Allow, "the command is in command_allowlist")
+	case doubt && (p.Off || p.SkipGuards):
+		return verdict(Ask, "approvals.deny cannot be checked: the command "+unseen)
+	}
+	return verdict(Ask, "the command "+c.reasons(classDangerous, classUnseen))
+}
+
+func (c *checker) ids() []string {
+	var ids []string
+	for r, found := range c.found {
+		if found {
+			ids = append(ids, rules[r].id)
+		}
+	}
+	return ids
+}
+
+func (c *checker) reasons(classes ...class) string {
+	var reasons []string
+	for r, found := range c.found {
+		if found && slices.Contains(classes, rules[r].class) {
+			reasons = append(reasons, rules[r].reason)
+		}
+	}
+	return strings.Join(reasons, " and ")
+}

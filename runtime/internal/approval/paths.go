@@ -1,0 +1,143 @@
+package approval
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// maxDirLength bounds the directory that is followed through cd, which every
+// later path is joined to.
+const maxDirLength = 256
+
+// absolute returns dir cleaned, or "" if bash would not call it absolute.
+func absolute(dir string) string {
+	if !path.IsAbs(dir) {
+		return ""
+	}
+	return path.Clean(dir)
+}
+
+// resolve returns file cleaned, and joined to the last cd if it is relative.
+func (c *checker) resolve(file string) string {
+	if file == "" || path.IsAbs(file) || strings.HasPrefix(file, unknown) {
+		return path.Clean(file)
+	}
+	return path.Join(c.dir, file)
+}
+
+func (c *checker) changeDir(name string, line commandLine) {
+	switch target := line.operand(0); {
+	case name == "cd" && len(line.operands) == 0:
+		c.dir = c.home
+	case target == "" || target == "-" || len(c.dir)+len(target) > maxDirLength:
+		c.dir = ""
+	default:
+		c.dir = c.resolve(target)
+	}
+}
+
+// cutDir reports whether file, which may hold globs, can be the absolute
+// directory dir or lie under it, and returns the part below dir.
+func cutDir(file, dir string) (rest string, ok bool) {
+	if !path.IsAbs(file) {
+		return "", false
+	}
+	rest = file[1:]
+	for name := range strings.FieldsFuncSeq(dir, func(r rune) bool { return r == '/' }) {
+		var element string
+		element, rest, _ = strings.Cut(rest, "/")
+		hidden := name[0] == '.' && !strings.HasPrefix(element, ".")
+		if element != name && (hidden || len(element) > maxDirLength || !matchGlob(element, name)) {
+			return "", false
+		}
+	}
+	return rest, true
+}
+
+func within(file string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		_, ok := cutDir(file, dir)
+		return ok
+	})
+}
+
+// isVital reports whether file is a directory that the machine or the user
+// cannot do without, or everything in one.
+func (c *checker) isVital(file string) bool {
+	for _, dir := range [...]string{
+		"/", c.home, "/home", "/Users", "/root", "/etc", "/usr", "/var", "/bin", "/sbin", "/boot", "/lib", "/lib64",
+	} {
+		if rest, ok := cutDir(file, dir); ok && strings.Trim(rest, "*") == "" {
+			return true
+		}
+	}
+	return false
+}
+
+func isDisk(file string) bool {
+	device, ok := strings.CutPrefix(file, "/dev/")
+	return ok && slices.ContainsFunc(
+		[]string{"sd", "nvme", "hd", "mmcblk", "vd", "xvd", "disk", "rdisk", "md", "dm-", "mapper/"},
+		func(prefix string) bool { return strings.HasPrefix(device, prefix) })
+}
+
+func (c *checker) isProtected(file string) bool {
+	return slices.ContainsFunc(c.protected, func(dir string) bool {
+		// A path with an unknown start may well begin in the home.
+		inHome, ok := strings.CutPrefix(dir, c.home+"/.")
+		return within(file, dir) || ok && !path.IsAbs(file) && strings.Contains("/"+file+"/", "/."+inHome+"/")
+	})
+}
+
+func holdsCredentials(file string) bool {
+	name := path.Base(file)
+	if variant, ok := strings.CutPrefix(name, ".env."); ok {
+		return !oneOf(variant, "example sample template dist")
+	}
+	return oneOf(name, ".env .netrc .pgpass .npmrc .pypirc .git-credentials") ||
+		slices.ContainsFunc(strings.Split(file, "/"), func(element string) bool { return oneOf(element, ".ssh .aws .gnupg") })
+}
+
+func isSensitive(file string) bool {
+	const names = "config.yaml .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile"
+	return within(file, "/etc", "/private/etc", "/boot") || holdsCredentials(file) || oneOf(path.Base(file), names)
+}
+
+// change examines files that a command edits, moves or deletes.
+func (c *checker) change(files ...string) {
+	for _, file := range files {
+		file = c.resolve(file)
+		c.flagIf(c.isProtected(file), rulePolicy)
+		c.flagIf(isSensitive(file), ruleSensitiveWrite)
+	}
+}
+
+// overwrite examines files that a command writes data into.
+func (c *checker) overwrite(files ...string) {
+	c.change(files...)
+	for _, file := range files {
+		c.flagIf(isDisk(c.resolve(file)), ruleWriteDevice)
+	}
+}
+
+// read notes a file whose contents may reach a later upload.
+func (c *checker) read(file string) {
+	c.readSecret = c.readSecret || c.isSecret(file)
+}
+
+func (c *checker) isSecret(file string) bool {
+	file = c.resolve(file)
+	return (holdsCredentials(file) || c.isProtected(file)) && !strings.HasSuffix(file, ".pub")
+}
+
+func (c *checker) markFresh(files []string) {
+	if c.fresh == nil {
+		c.fresh = map[string]bool{}
+	}
+	for _, file := range files {
+		if !strings.HasPrefix(file, "/dev/") {
+			c.fresh[c.resolve(file)] = true
+		}
+	}
+}

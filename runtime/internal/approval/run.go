@@ -1,0 +1,187 @@
+package approval
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+func programName(word string) string {
+	// Lower case, because macOS finds RM as readily as rm.
+	return strings.ToLower(word[strings.LastIndexByte(word, '/')+1:])
+}
+
+// run examines a simple command, and whatever that command runs in turn.
+func (c *checker) run(argv []string) {
+	defer c.leave(c.enter())
+	size := 0
+	for _, arg := range argv {
+		size += len(arg) + 1
+	}
+	if len(argv) == 0 || !c.spend(size) {
+		return
+	}
+	program, name, args := argv[0], programName(argv[0]), argv[1:]
+
+	c.denyCommand(name, args)
+	if strings.Contains(program, "/") {
+		c.denyCommand(program, args)
+		c.flagIf(c.fresh[c.resolve(program)], ruleNewProgram)
+	}
+	c.flagIf(strings.Contains(name, unknown) || isGlob(name) && name != "[", ruleUnknownProgram)
+	if f := c.function; f != nil && f.name == program && len(args) == 0 {
+		f.calls++
+		f.forks = f.forks || c.forked
+	}
+
+	c.unwrap(name, args)
+	c.interpret(name, args)
+	c.checkFiles(name, args)
+	c.checkSystem(name, args)
+	c.checkTools(name, args)
+}
+
+// A wrapper is a program whose operands are another command.
+type wrapper struct {
+	names  string
+	valued string // options that take a value
+	skip   int    // operands before the command
+	inert  string // options with which it runs nothing
+}
+
+var wrappers = []wrapper{
+	{names: "nohup setsid builtin busybox toybox unbuffer chronic fakeroot"},
+	{names: "--"}, // what the parser leaves of "time -- command"
+	{names: "command", inert: "-v -V"},
+	{names: "exec", valued: "-a"},
+	{names: "time", valued: "-f -o --format --output"},
+	{names: "timeout gtimeout", valued: "-k -s --kill-after --signal", skip: 1},
+	{names: "nice", valued: "-n --adjustment"},
+	{names: "ionice", valued: "-c -n --class --classdata", inert: "-p"},
+	{names: "stdbuf", valued: "-i -o -e --input --output --error"},
+	{names: "taskset chrt", skip: 1, inert: "-p"},
+	{names: "chroot", valued: "--userspec --groups", skip: 1},
+	{names: "doas pkexec", valued: "-u -C --user"},
+	{names: "caffeinate", valued: "-t -w"},
+	{names: "strace ltrace", valued: "-e -o -p -s -u -E -P"},
+	{names: "unshare nsenter", valued: "-t -S -G --target --setuid --setgid"},
+}
+
+// unwrap examines the command that name runs, if it runs one.
+func (c *checker) unwrap(name string, args []string) {
+	switch name {
+	case "sudo":
+		line := parseLeading(args, "-u -g -p -C -D -R -T -U -r -t --user --group --prompt --chdir --chroot --host --role --type")
+		c.flagIf(line.has("-S -A -s -i -l --stdin --askpass --shell --login --list"), ruleSudo)
+		if line.has("-e --edit") {
+			c.change(line.operands...)
+		}
+		c.runAfterAssignments(line.operands)
+	case "env":
+		line := parseLeading(args, "-u -C -S -a --unset --chdir --split-string --argv0")
+		if split := line.values("-S --split-string"); len(split) > 0 {
+			c.script("env " + strings.Join(slices.Concat(split, line.operands), " "))
+			return
+		}
+		c.readSecret = c.readSecret || len(args) == 0
+		c.runAfterAssignments(line.operands)
+	case "su", "runuser":
+		line := parseLine(args, "-c -s -u -g -G --command --shell --user --group")
+		if scripts := line.values("-c --command"); len(scripts) > 0 {
+			c.script(strings.Join(scripts, "\n"))
+		} else if line.has("-u --user") {
+			c.run(line.operands)
+		} else {
+			c.shell(nil)
+		}
+	case "flock":
+		command := parseLeading(args, "-w -E --timeout --conflict-exit-code").after(1)
+		if len(command) > 1 && oneOf(command[0], "-c --command") {
+			c.script(command[1])
+		} else {
+			c.run(command)
+		}
+	case "watch":
+		line := parseLeading(args, "-n --interval")
+		if line.has("-x --exec") {
+			c.run(line.operands)
+		} else {
+			c.script(strings.Join(line.operands, " "))
+		}
+	case "ssh":
+		const valued = "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -P -Q -R -S -w -W"
+		command := parseLeading(parseLeading(args, valued).after(1), valued).operands
+		if len(command) > 0 {
+			c.remotely(func() { c.script(strings.Join(command, " ")) })
+		} else if c.stdin != unknown {
+			c.remotely(func() { c.shell(nil) })
+		}
+	case "xargs":
+		c.xargs(args)
+	case "find":
+		c.find(args)
+	}
+	for _, w := range wrappers {
+		if oneOf(name, w.names) {
+			if line := parseLeading(args, w.valued); !line.has(w.inert) {
+				c.run(line.after(w.skip))
+			}
+		}
+	}
+}
+
+// remotely examines what runs on another machine or in a container.
+func (c *checker) remotely(examine func()) {
+	dir := c.dir
+	c.remote, c.dir = true, ""
+	examine()
+	c.dir = dir
+}
+
+func (c *checker) runAfterAssignments(args []string) {
+	for len(args) > 0 && (args[0] == "-" || strings.Contains(args[0], "=")) {
+		name, _, _ := strings.Cut(args[0], "=")
+		c.assign(name)
+		args = args[1:]
+	}
+	c.run(args)
+}
+
+func (c *checker) xargs(args []string) {
+	line := parseLeading(args, "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars")
+	if len(line.operands) == 0 {
+		return
+	}
+	c.bulk, c.stdin = true, ""
+	if placeholders := line.values("-I -J -i --replace"); len(placeholders) > 0 {
+		c.run(withUnknown(line.operands, cmp.Or(placeholders[0], "{}")))
+	} else {
+		c.run(append(slices.Clip(line.operands), unknown))
+	}
+}
+
+func (c *checker) find(args []string) {
+	c.bulk = true
+	for i := 0; i < len(args); i++ {
+		switch args[i] {
+		case "-delete":
+			c.flag(ruleBulkDelete)
+		case "-name", "-iname", "-path", "-regex":
+			i++
+		case "-exec", "-execdir", "-ok", "-okdir":
+			start := i + 1
+			for i < len(args) && args[i] != ";" && (args[i] != "+" || args[i-1] != "{}") {
+				i++
+			}
+			c.run(withUnknown(args[start:i], "{}"))
+		}
+	}
+}
+
+func withUnknown(args []string, placeholder string) []string {
+	filled := make([]string, len(args))
+	for i, arg := range args {
+		filled[i] = strings.ReplaceAll(arg, placeholder, unknown)
+	}
+	return filled
+}
