@@ -14,9 +14,21 @@ type Sandbox struct {
 	Persistent bool `json:"persistent"`
 	// Settings holds the value of each of the manifest's settings.
 	Settings map[string]any `json:"settings"`
+	// Resources is given to a backend whose is_container flag is set.
+	Resources *Resources `json:"resources,omitempty"`
+	// IdleSeconds is how long the sandbox may lie unused. A service that can stop it
+	// after that should be asked to, in case hermbox never runs again.
+	IdleSeconds int `json:"idle_seconds"`
 	// State is what create last returned. It is empty before that, and so it is
 	// in the cleanup that follows a create which never finished.
 	State string `json:"state"`
+}
+
+// Resources are the operator's limits for a sandbox. Zero means no limit.
+type Resources struct {
+	CPU      float64 `json:"cpu"`
+	MemoryMB int     `json:"memory_mb"`
+	DiskMB   int     `json:"disk_mb"`
 }
 
 // Created is the result of create, which makes a sandbox or attaches to it again.
@@ -25,6 +37,8 @@ type Created struct {
 	State string `json:"state"`
 	// Home is the home directory inside the sandbox, if known.
 	Home string `json:"home"`
+	// Notices tell the operator of anything that could not be applied as configured.
+	Notices []string `json:"notices,omitempty"`
 }
 
 // An ExecuteRequest asks for one command to be run. It takes one of three forms,

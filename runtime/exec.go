@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
@@ -109,19 +108,20 @@ func (c Command) check() error {
 // runShell runs the command, and fills in the result's status and output.
 func (e *execution) runShell(ctx context.Context, dir string, state shell.State) (shell.Outcome, error) {
 	r, t, result := e.runtime, e.target, &e.result
-	if t.flags.IsRemote {
-		return shell.Outcome{}, abi.Errorf(abi.Unsupported, "the backend %s is remote, and this hermbox runs commands on this machine only", t.name)
-	}
 	stdout := r.newStream(t, "stdout", e.command.Stdout, e.command.Raw)
 	stderr := r.newStream(t, "stderr", e.command.Stderr, e.command.Raw)
+	env, refused := t.environment()
+	if state.Dir == "" { // once for a session; doctor goes on saying so
+		t.notices = append(t.notices, refused...)
+	}
 	call := shell.Call{
-		Text: e.command.Text, Dir: dir, State: state, Env: t.environment(), Timeout: t.config.Duration("terminal.timeout"),
+		Text: e.command.Text, Dir: dir, State: state, Env: env, Timeout: t.config.Duration("terminal.timeout"),
 		Stdin: e.command.Stdin, Stdout: stdout, Stderr: stderr,
 	}
 	if sameWriter(e.command.Stdout, e.command.Stderr) {
 		call.Stderr = nil
 	}
-	outcome, err := r.shell.Run(ctx, e.execute, call)
+	outcome, err := e.runInSandbox(ctx, call)
 
 	out, outErr := stdout.finish(t)
 	errs, errsErr := stderr.finish(t)
@@ -141,22 +141,17 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 	return outcome, cmp.Or(err, outErr, errsErr)
 }
 
-// execute starts the shell. A sandbox that has vanished is made again, once, and only
-// if the command cannot have begun.
-func (e *execution) execute(ctx context.Context, command backend.Command) (int, error) {
-	t, started, notify := e.target, false, command.Started
-	command.Started = func(pid int) {
-		started = true
-		notify(pid)
-	}
-	exitCode, err := t.backend.Execute(ctx, t.sandbox, command)
-	if err == nil || started || abi.AsError(err).Kind != abi.SandboxGone {
-		return exitCode, err
+// runInSandbox makes a sandbox that has vanished again, once.
+func (e *execution) runInSandbox(ctx context.Context, call shell.Call) (shell.Outcome, error) {
+	r, t := e.runtime, e.target
+	outcome, err := r.shell.Run(ctx, t.shellSandbox(), call)
+	if err == nil || abi.AsError(err).Kind != abi.SandboxGone {
+		return outcome, err
 	}
 	gone := t.record
-	if err := e.runtime.ensureSandbox(ctx, t, &gone); err != nil {
-		return 0, err
+	if err := r.ensureSandbox(ctx, t, &gone); err != nil {
+		return outcome, err
 	}
 	t.notices = append(t.notices, "the sandbox had vanished and was created again; what ran or was stored in it may be lost")
-	return t.backend.Execute(ctx, t.sandbox, command)
+	return r.shell.Run(ctx, t.shellSandbox(), call)
 }

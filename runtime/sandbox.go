@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -47,7 +48,8 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target) error {
 		return err
 	}
 	t.record.Ready, t.record.State, t.record.Home = true, created.State, created.Home
-	t.sandbox.State = created.State
+	t.record.Life, t.sandbox.State = rand.Text(), created.State
+	t.notices = append(t.notices, created.Notices...)
 	return r.store.SaveSandbox(t.record)
 }
 

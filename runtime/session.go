@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 
 // DefaultSession is the session that an empty id stands for.
 const DefaultSession = "default"
+
+// ErrNoSession is wrapped by the error for closing a session that does not exist.
+var ErrNoSession = abi.Errorf(abi.Invalid, "there is no such session").WithHint("`hermbox sessions list` shows them")
 
 // A Session keeps a directory, exported variables and functions from one command to
 // the next, and from one process to the next. It has separate ones in each sandbox.
@@ -64,7 +68,6 @@ func (r *Runtime) Sessions() ([]SessionInfo, error) {
 
 // Close forgets the session on every backend. A sandbox that it was the last to use
 // is stopped, with all that runs in it, and destroyed unless it is persistent.
-// A session that does not exist is an [abi.Invalid] error.
 func (s *Session) Close(ctx context.Context) error {
 	r := s.runtime
 	ctx, end, err := r.begin(ctx)
@@ -98,7 +101,7 @@ func (s *Session) Close(ctx context.Context) error {
 		return p.report(err)
 	}
 	if !found {
-		return abi.Errorf(abi.Invalid, "there is no session %q", s.id).WithHint("`hermbox sessions list` shows them")
+		return fmt.Errorf("%q: %w", s.id, ErrNoSession)
 	}
 	return nil
 }

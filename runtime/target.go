@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/manifest"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 	"github.com/hermbox/hermbox/runtime/internal/workspace"
 )
@@ -90,9 +92,28 @@ func (r *Runtime) sandboxOf(p *policy, m abi.Manifest, record store.Sandbox) (ba
 		}
 	}
 	return backend.Sandbox{
-		Sandbox: abi.Sandbox{ID: record.ID, Persistent: record.Persistent, Settings: settings, State: record.State},
-		Dir:     r.store.Dir(record.ID),
+		Sandbox:   abi.Sandbox{ID: record.ID, Persistent: record.Persistent, Settings: settings, State: record.State},
+		Dir:       r.store.Dir(record.ID),
+		Workspace: record.Workspace,
+		Host:      host{policy: p, manifest: m, logger: r.logger},
 	}, nil
+}
+
+func (t *target) shellSandbox() shell.Sandbox {
+	entry, sandbox := t.backend, t.sandbox
+	return shell.Sandbox{
+		Key:           sandbox.ID + " " + t.record.Life,
+		Transport:     entry.Manifest().Transport,
+		OnThisMachine: t.onThisMachine(),
+		Execute: func(ctx context.Context, command backend.Command) (int, error) {
+			return entry.Execute(ctx, sandbox, command)
+		},
+	}
+}
+
+// onThisMachine does not rest on a plugin's word: only the host can start a process here.
+func (t *target) onThisMachine() bool {
+	return t.confined || t.backend.Origin == backend.Native && !t.flags.IsRemote
 }
 
 // privateDirs returns a confined sandbox's own home and temporary directory.

@@ -7,6 +7,7 @@ package backend
 
 import (
 	"context"
+	"io"
 	"os"
 
 	"github.com/hermbox/hermbox/abi"
@@ -44,6 +45,27 @@ type Sandbox struct {
 	Dir string
 	// Access is all that a confined command may touch.
 	Access Access
+	// Workspace is the project that hermbox was launched in.
+	Workspace string
+	Host      Host
+}
+
+// A Host gives a backend's native code, and the host functions that serve a plugin,
+// what they need of the policy in force.
+type Host interface {
+	// Getenv returns a variable from the launching environment, or from the profile's or
+	// the managed .env. It gives secrets too, so nothing that it returns may reach a plugin.
+	Getenv(name string) string
+	// HelperEnv returns the environment for a program that serves the backend: PATH, HOME,
+	// the locale, and those of the named variables that are set and are not secret.
+	HelperEnv(names ...string) []string
+	// Configured reports whether the operator gave one of the backend's settings its value.
+	Configured(setting string) bool
+	// Redact and Redactor mask known secrets. Closing the writer flushes it.
+	Redact(string) string
+	Redactor(io.Writer) io.WriteCloser
+	// Progress tells the user of slow work, such as fetching an image.
+	Progress(message string)
 }
 
 // Access lists what a confined command may touch beyond the system's programs and
@@ -57,8 +79,12 @@ type Access struct {
 
 // A Command is a process to start.
 type Command struct {
-	Argv []string
-	// Env is the whole environment, as NAME=value.
+	// Argv is for a duplex backend. A simple one gives Script to a POSIX shell, and writes
+	// what that prints to Files[1].
+	Argv   []string
+	Script string
+	// Env is the whole environment, as NAME=value, for a backend on this machine. Any
+	// other leaves the process with the sandbox's own.
 	Env []string
 	// Files become the process's descriptors from 0 up. There are at least three,
 	// and more only for a backend on this machine. The caller closes them.

@@ -44,7 +44,9 @@ func script(call Call) string {
 		// A function that uses extglob would otherwise end the parse.
 		line("builtin shopt -s extglob; builtin eval ", shellword.Quote(string(call.State.Functions)), " >/dev/null 2>&1; builtin shopt -u extglob")
 	}
-	line("builtin true; }")
+	// The ERR trap is set only once the command's eval has begun. Were one set before,
+	// bash would run the command's own a second time, for the eval.
+	line(`builtin trap 'builtin trap "$__hermbox_on_error" ERR; builtin trap - DEBUG' DEBUG; }`)
 	return b.String()
 }
 

@@ -35,7 +35,7 @@ builtin trap '{ builtin eval "$__hermbox_save"; } 2>/dev/null' EXIT
 
 # A command may put its own EXIT trap in place of that one. The two ways in which a
 # shell commonly ends early therefore save first.
-builtin trap '{ [[ $- != *e* ]] || builtin eval "$__hermbox_save"; } 2>/dev/null' ERR
+__hermbox_on_error='{ [[ $- != *e* ]] || builtin eval "$__hermbox_save"; } 2>/dev/null'
 exit() {
 	{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null
 	# A bare exit reads $?, except in a trap, and only bash knows which applies.

@@ -57,6 +57,16 @@ func (e *DirGoneError) Error() string {
 	return fmt.Sprintf("the directory %q does not exist or cannot be entered, so the command was not run", e.Dir)
 }
 
+// A Sandbox is where commands run.
+type Sandbox struct {
+	// Key differs between sandboxes, and between two lives of one.
+	Key       string
+	Transport abi.Transport
+	// OnThisMachine is true for a backend whose processes can inherit descriptors.
+	OnThisMachine bool
+	Execute       Execute
+}
+
 // Execute is a backend's Execute, for one sandbox.
 type Execute func(context.Context, backend.Command) (int, error)
 
@@ -77,7 +87,11 @@ var errTimeout = errors.New("timeout")
 
 // Run runs a command. At its timeout, or when ctx is done, every process that can be
 // traced to it is ended; the output so far has been written all the same.
-func (r *Runner) Run(ctx context.Context, execute Execute, call Call) (Outcome, error) {
+// An [abi.SandboxGone] error means that the command did not start, and read no input.
+func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, error) {
+	if !sandbox.OnThisMachine {
+		return Outcome{}, abi.Errorf(abi.Unsupported, "this hermbox runs commands on this machine only")
+	}
 	bash, err := findTool("bash")
 	if err != nil {
 		return Outcome{}, err
@@ -102,7 +116,7 @@ func (r *Runner) Run(ctx context.Context, execute Execute, call Call) (Outcome, 
 	tag := rand.Text()
 	ctx, cancel := context.WithTimeoutCause(ctx, call.Timeout, errTimeout)
 	defer cancel()
-	exitCode, killed, err := r.supervise(ctx, execute, tag, backend.Command{
+	exitCode, killed, err := r.supervise(ctx, sandbox.Execute, tag, backend.Command{
 		Argv:  []string{bash, "--norc", "-c", launcher, "bash"},
 		Env:   append(withoutStartupFiles(call.Env), tagVariable+"="+tag),
 		Files: p.shellEnds,
@@ -169,6 +183,9 @@ func (r *Runner) supervise(ctx context.Context, execute Execute, tag string, com
 		if err != nil && pid != 0 {
 			// Nobody is left to hear from the command.
 			err = errors.Join(cmp.Or(context.Cause(backendCtx), err), endCommand(tag, pid))
+			if abi.AsError(err).Kind == abi.SandboxGone {
+				err = abi.Errorf(abi.Unreachable, "%v", err) // so that it is not run again
+			}
 		}
 		return exitCode, nil, err
 	}

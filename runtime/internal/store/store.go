@@ -35,6 +35,8 @@ type Sandbox struct {
 
 	// Ready is false until create has returned, and again after cleanup.
 	Ready bool   `json:"ready"`
+	// Life is new each time that the sandbox is created.
+	Life  string `json:"life,omitempty"`
 	State string `json:"state,omitempty"`
 	Home  string `json:"home,omitempty"`
 }

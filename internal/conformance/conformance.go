@@ -1,0 +1,131 @@
+// Package conformance checks that a backend behaves as every backend must. It knows
+// nothing of the backend but its name, and looks at a sandbox only through commands.
+package conformance
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hermbox/hermbox/internal/shellword"
+	"github.com/hermbox/hermbox/runtime"
+)
+
+// A Case is one thing that an agent's commands do to a shell.
+type Case struct {
+	Name  string
+	check func(*probe)
+}
+
+// Cases returns the suite.
+func Cases() []Case { return slices.Concat(streamCases(), stateCases(), processCases()) }
+
+// Run runs the case in sessions of its own, and closes them whatever happens.
+func (c Case) Run(ctx context.Context, rt *runtime.Runtime, backend string) (err error) {
+	p := &probe{ctx: ctx, runtime: rt, backend: backend, sessions: new([]*runtime.Session)}
+	defer func() {
+		if cause := recover(); cause != nil {
+			failed, ok := cause.(failure)
+			if !ok {
+				panic(cause)
+			}
+			err = failed.error
+		}
+		err = errors.Join(err, p.close())
+	}()
+	p = p.another()
+	p.dir = strings.TrimSpace(p.output(`cd "$(mktemp -d)" && cd -P . && pwd`))
+	c.check(p)
+	return nil
+}
+
+// A probe is a session that starts in an empty directory. Its methods end the case
+// at the first surprise.
+type probe struct {
+	ctx      context.Context
+	runtime  *runtime.Runtime
+	backend  string
+	session  *runtime.Session
+	sessions *[]*runtime.Session
+	dir      string
+}
+
+type failure struct{ error }
+
+func (p *probe) require(ok bool, format string, args ...any) {
+	if !ok {
+		panic(failure{fmt.Errorf(format, args...)})
+	}
+}
+
+// another returns a probe with a new session.
+func (p *probe) another() *probe {
+	next := *p
+	next.session = p.runtime.Session("conformance-" + rand.Text())
+	*p.sessions = append(*p.sessions, next.session)
+	return &next
+}
+
+func (p *probe) close() (err error) {
+	p.ctx = context.WithoutCancel(p.ctx)
+	if p.dir != "" {
+		// Cases write the pid of whatever they leave running to a file.
+		p.exec(runtime.Command{Cwd: p.dir, Text: `kill $(cat ./*.pid); cd /; rm -r -- ` + shellword.Quote(p.dir)})
+	}
+	for _, session := range *p.sessions {
+		if closeErr := session.Close(p.ctx); !errors.Is(closeErr, runtime.ErrNoSession) {
+			err = errors.Join(err, closeErr)
+		}
+	}
+	return err
+}
+
+// patience is a timeout that no case should reach. Where a call must not wait for
+// something, that thing takes longer still.
+const patience = 60 * time.Second
+
+func (p *probe) exec(command runtime.Command) runtime.Result {
+	command.Backend = p.backend
+	if command.Timeout == 0 {
+		command.Timeout = patience
+	}
+	result, _ := p.session.Exec(p.ctx, command) // the result holds the error
+	return result
+}
+
+func (p *probe) run(text string) runtime.Result { return p.exec(runtime.Command{Text: text}) }
+
+// output returns the stdout of a command that must succeed.
+func (p *probe) output(text string) string {
+	result := p.run(text)
+	p.require(result.Status == runtime.StatusOK && result.ExitCode == 0, "%.200q: %s", text, describe(result))
+	return result.Stdout
+}
+
+// prints runs a command that must succeed, with exactly this output and no other.
+func (p *probe) prints(text, stdout string) { p.gives(text, 0, stdout, "") }
+
+func (p *probe) gives(text string, exitCode int, stdout, stderr string) runtime.Result {
+	result := p.run(text)
+	p.require(result.Status == runtime.StatusOK && result.ExitCode == exitCode && result.Stdout == stdout && result.Stderr == stderr,
+		"%.200q: want exit code %d, stdout %.200q and stderr %.200q; %s", text, exitCode, stdout, stderr, describe(result))
+	return result
+}
+
+// notice requires that a result has a notice with the given words.
+func (p *probe) notice(result runtime.Result, words string) {
+	p.require(slices.ContainsFunc(result.Notices, func(n string) bool { return strings.Contains(n, words) }),
+		"want a notice with %q; %s", words, describe(result))
+}
+
+func describe(r runtime.Result) string {
+	text := fmt.Sprintf("got status %s, exit code %d, stdout %.200q, stderr %.200q, notices %q", r.Status, r.ExitCode, r.Stdout, r.Stderr, r.Notices)
+	if r.Error != nil {
+		text += ", error: " + r.Error.Message
+	}
+	return text
+}

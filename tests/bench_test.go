@@ -1,0 +1,73 @@
+package tests
+
+import (
+	"os/exec"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hermbox/hermbox/internal/testenv"
+)
+
+// compare runs a subject and its baseline in turn, so that both meet the same noise,
+// and reports their medians. An agent pauses between commands; a script does not.
+func compare(b *testing.B, subject, baseline func()) {
+	for _, pace := range []struct {
+		name  string
+		pause time.Duration
+	}{{"back-to-back", 0}, {"paused", 15 * time.Millisecond}} {
+		b.Run(pace.name, func(b *testing.B) {
+			subject() // warms what can be warm
+			var times [2][]time.Duration
+			for b.Loop() {
+				for i, f := range []func(){subject, baseline} {
+					time.Sleep(pace.pause)
+					began := time.Now()
+					f()
+					times[i] = append(times[i], time.Since(began))
+				}
+			}
+			median := func(all []time.Duration) float64 {
+				slices.Sort(all)
+				return all[len(all)/2].Seconds() * 1000
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(median(times[0]), "ms")
+			b.ReportMetric(median(times[1]), "baseline-ms")
+			b.ReportMetric(median(times[0])/median(times[1]), "x")
+		})
+	}
+}
+
+func succeed(b *testing.B, cmd *exec.Cmd) {
+	if output, err := cmd.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %v\n%s", cmd, err, output)
+	}
+}
+
+func benchmarkOnThisMachine(b *testing.B, subject func(u *testenv.User, backend string) func()) {
+	for _, backend := range []string{"local", "jail"} {
+		b.Run(backend, func(b *testing.B) {
+			u := testenv.NewUser(b)
+			bash := must(exec.LookPath("bash"))
+			compare(b, subject(u, backend), func() {
+				cmd := exec.Command(bash, "-c", "/bin/true")
+				cmd.Env = u.Environ
+				succeed(b, cmd)
+			})
+		})
+	}
+}
+
+func BenchmarkResident(b *testing.B) {
+	benchmarkOnThisMachine(b, func(u *testenv.User, backend string) func() {
+		rt := u.Open()
+		return func() { output(b, rt, backend, "/bin/true") }
+	})
+}
+
+func BenchmarkProgram(b *testing.B) {
+	benchmarkOnThisMachine(b, func(u *testenv.User, backend string) func() {
+		return func() { succeed(b, hermbox(u, "exec", "--backend", backend, "--", "/bin/true")) }
+	})
+}
