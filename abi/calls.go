@@ -46,8 +46,8 @@ type Created struct {
 type ExecuteRequest struct {
 	Sandbox Sandbox `json:"sandbox"`
 
-	// Command is all that a plugin with the confined capability gets. It can
-	// neither read nor change what the handle stands for.
+	// Command is all that a plugin with the confined or process capability gets.
+	// It can neither read nor change what the handle stands for.
 	Command Handle `json:"command,omitempty"`
 
 	// A duplex backend starts Argv, reads the process's input from Stdin, and
@@ -61,7 +61,7 @@ type ExecuteRequest struct {
 	Script string `json:"script,omitempty"`
 
 	// TimeoutSeconds is how long the call may take, for services that want to be
-	// told. Stopping the command is the host's job.
+	// told; zero means no limit. Stopping the command is the host's job.
 	TimeoutSeconds int `json:"timeout_seconds"`
 }
 

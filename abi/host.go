@@ -1,7 +1,7 @@
 package abi
 
 // A Handle stands for something that the host holds on a plugin's behalf: a
-// stream, a running splice or a command. It is valid until the export that
+// stream, a request, a socket or a command. It is valid until the export that
 // received or opened it returns. Zero is never a handle.
 type Handle uint32
 
@@ -17,6 +17,14 @@ const (
 	FuncClose  = "close"  // [HandleRequest] → [None]
 	FuncWait   = "wait"   // [WaitRequest] → [WaitResult]
 	FuncSplice = "splice" // [SpliceRequest] → [HandleResult]
+
+	FuncHTTPRequest  = "http_request"  // [HTTPRequest] and data → [HTTPStarted]
+	FuncHTTPResponse = "http_response" // [HandleRequest] → [HTTPResponse]
+
+	FuncWebSocketOpen = "websocket_open" // [WebSocketRequest] → [WebSocketOpened]
+	FuncWebSocketSend = "websocket_send" // [WebSocketMessage] and data → [None]
+
+	FuncProcessRun = "process_run" // [ProcessRequest] → [ProcessResult]
 
 	FuncConfinedRun   = "confined_run"   // [CommandRequest] → [Executed]
 	FuncConfinedCheck = "confined_check" // [None] → [Diagnosis]
@@ -40,17 +48,38 @@ type CommandRequest struct {
 	Command Handle `json:"command"`
 }
 
+// A ProcessRequest runs one of the manifest's templates and waits for it.
+type ProcessRequest struct {
+	Template string `json:"template"`
+	// Command is given exactly when the template has {command}.
+	Command Handle `json:"command,omitempty"`
+}
+
+// A ProcessResult says how a template ended. The output of one with {command} goes
+// to the host alone; of any other, the first [MaxData] bytes of each stream are here.
+type ProcessResult struct {
+	ExitCode  int    `json:"exit_code"`
+	Stdout    string `json:"stdout"`
+	Stderr    string `json:"stderr"`
+	Truncated bool   `json:"truncated,omitempty"`
+}
+
 // A HandleResult names a new handle.
 type HandleResult struct {
 	Handle Handle `json:"handle"`
 }
 
-// A ReadResult comes with at least one byte of data, or with EOF.
+// A ReadResult comes with at least one byte of data, or with EOF. From a WebSocket
+// it comes with one message, which may be empty, or with a part of one.
 type ReadResult struct {
 	EOF bool `json:"eof"`
+	// Text marks a text message, and More one that goes on in the next read.
+	Text bool `json:"text,omitempty"`
+	More bool `json:"more,omitempty"`
 }
 
-// A WaitRequest blocks until a read of one of the handles would not.
+// A WaitRequest blocks until a read of one of the handles would not, or until the
+// response to one of the requests has begun.
 type WaitRequest struct {
 	Handles []Handle `json:"handles"`
 	// TimeoutMS bounds the wait. Zero waits for as long as the call may last.

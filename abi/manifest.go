@@ -62,8 +62,51 @@ type Setting struct {
 
 // Capabilities are what a plugin asks of the host beyond the calls that every
 // plugin has. The zero value asks for nothing.
+//
+// Confined and Process each exclude every other capability.
 type Capabilities struct {
-	Confined *Confined `json:"confined,omitempty" yaml:"confined"`
+	HTTP      []Origin  `json:"http,omitempty" yaml:"http"`
+	WebSocket []Origin  `json:"websocket,omitempty" yaml:"websocket"`
+	Confined  *Confined `json:"confined,omitempty" yaml:"confined"`
+	Process   *Process  `json:"process,omitempty" yaml:"process"`
+}
+
+// An Origin is a service that a plugin may call.
+type Origin struct {
+	// Origin is an https URL, or "{name}" for the value of a setting of type url.
+	// It may have a path, which comes before that of every route.
+	Origin string `json:"origin" yaml:"origin"`
+	// Allow lists routes, such as "POST /v1/boxes/*/exec". A * is one path segment.
+	Allow      []string    `json:"allow" yaml:"allow"`
+	Credential *Credential `json:"credential,omitempty" yaml:"credential"`
+	// CA is "{name}" for a string setting without a default. The operator may set it
+	// to a PEM file, whose certificates then replace the system's for this origin.
+	CA string `json:"ca,omitempty" yaml:"ca"`
+	// Reason tells a reviewer why the plugin needs the origin.
+	Reason string `json:"reason" yaml:"reason"`
+}
+
+// A Credential is a header that the host adds to each request. The plugin never
+// sees its value, which is Prefix followed by that of the variable Env.
+type Credential struct {
+	Env    string `json:"env" yaml:"env"`
+	Header string `json:"header" yaml:"header"`
+	Prefix string `json:"prefix,omitempty" yaml:"prefix"`
+}
+
+// Process lets a plugin run one program on this machine, with arguments that are
+// fixed in its manifest.
+type Process struct {
+	// Programs are the names that the program goes by. The first in PATH is used.
+	Programs []string `json:"programs" yaml:"programs"`
+	// Env names the variables that it inherits besides PATH, HOME and the locale.
+	Env []string `json:"env,omitempty" yaml:"env"`
+	// Templates are lists of arguments, by name. The host fills the placeholders:
+	// {sandbox}, {dir}, {dir/NAME}, {cpu}, {memory_mb}, {disk_mb}, {command}, and the
+	// name of any setting.
+	Templates map[string][]string `json:"templates" yaml:"templates"`
+	// Reason tells a reviewer why the plugin needs the capability.
+	Reason string `json:"reason" yaml:"reason"`
 }
 
 // Confined lets a plugin have the host's command run on this machine, inside

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -36,7 +35,11 @@ func check(m abi.Manifest) error {
 		checkText("cache_path_base", m.Flags.CachePathBase),
 		checkStripped(m.Flags.StripEnvKeys),
 		checkSettings(m),
+		checkExclusive(m.Capabilities),
+		checkOrigins(m, "http", m.Capabilities.HTTP),
+		checkOrigins(m, "websocket", m.Capabilities.WebSocket),
 		checkConfined(m),
+		checkProcess(m),
 	)
 }
 
@@ -55,13 +58,17 @@ func checkText(field string, texts ...string) error {
 // strip_env_keys applies on every backend, even while the plugin is disabled.
 var needed = []string{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "TZ", "TMPDIR", "PWD"}
 
+func isNeeded(name string) bool {
+	name = strings.ToUpper(name)
+	return slices.Contains(needed, name) || strings.HasPrefix(name, "LC_")
+}
+
 func checkStripped(names []string) error {
 	for _, name := range names {
-		upper := strings.ToUpper(name)
 		if !isVariableName(name) {
 			return fmt.Errorf("strip_env_keys: %q is not a variable's name", name)
 		}
-		if slices.Contains(needed, upper) || strings.HasPrefix(upper, "LC_") {
+		if isNeeded(name) {
 			return fmt.Errorf("strip_env_keys cannot name %s, which commands need", name)
 		}
 	}
@@ -69,22 +76,18 @@ func checkStripped(names []string) error {
 }
 
 func isVariableName(name string) bool {
-	return name != "" && len(name) <= 100 && strings.Trim(strings.ToUpper(name), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == ""
+	return name != "" && len(name) <= 100 && strings.Trim(name, alphanumerics+"_") == ""
 }
 
-func checkSettings(m abi.Manifest) error {
-	types := []string{"string", "int", "float", "bool", "list", "map", "url"}
-	for _, name := range slices.Sorted(maps.Keys(m.Settings)) {
-		setting := m.Settings[name]
-		if err := cmp.Or(backend.CheckName(name), checkText("description", setting.Description)); err != nil {
-			return fmt.Errorf("settings: %w", err)
-		}
-		if !slices.Contains(types, setting.Type) {
-			return fmt.Errorf("settings.%s: type must be one of %s", name, strings.Join(types, ", "))
-		}
-		if _, taken := confinedSettings()[name]; taken && m.Capabilities.Confined != nil {
-			return fmt.Errorf("settings.%s belongs to the confined capability", name)
-		}
+const alphanumerics = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+// checkExclusive keeps what a plugin learns of this machine from leaving it.
+func checkExclusive(c abi.Capabilities) error {
+	switch {
+	case c.Confined != nil && c.Process != nil:
+		return errors.New("the confined and process capabilities cannot be combined")
+	case (c.Confined != nil || c.Process != nil) && len(c.HTTP)+len(c.WebSocket) > 0:
+		return errors.New("neither confined nor process can be combined with http or websocket")
 	}
 	return nil
 }

@@ -37,25 +37,67 @@ const wasiImports = `args_get args_sizes_get environ_get environ_sizes_get
 	path_create_directory path_filestat_get path_filestat_set_times path_link path_open
 	path_readlink path_remove_directory path_rename path_symlink path_unlink_file`
 
+// An imported is one entry of a module's import section.
+type imported struct{ from, name string }
+
+func (i imported) String() string { return i.from + "." + i.name }
+
+// Imports lists what a module imports, each as module.name. It compiles nothing, and
+// the names are the module's own text, unchecked.
+func Imports(module []byte) ([]string, error) {
+	imports, _, err := readLinks(module)
+	names := make([]string, len(imports))
+	for i, entry := range imports {
+		names[i] = entry.String()
+	}
+	return names, err
+}
+
+// CheckLinks makes the check of imports and exports that [Load] does. It compiles nothing.
+func CheckLinks(module []byte, capabilities abi.Capabilities) error {
+	_, err := checkLinks(module, capabilities)
+	return err
+}
+
 // checkLinks holds a module's imports against its capabilities, and returns the
 // functions that it exports.
 func checkLinks(module []byte, capabilities abi.Capabilities) (exports []string, err error) {
+	imports, exports, err := readLinks(module)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range imports {
+		if err := checkImport(entry.from, entry.name, capabilities); err != nil {
+			return nil, err
+		}
+	}
+	for _, required := range []string{abi.ExportExecute, abi.ExportCleanup} {
+		if !slices.Contains(exports, required) {
+			return nil, fmt.Errorf("it does not export %q", required)
+		}
+	}
+	return exports, nil
+}
+
+// readLinks returns the functions that a module imports and exports.
+func readLinks(module []byte) (imports []imported, exports []string, err error) {
+	const limit = 10_000
 	err = sections(module, func(s section) error {
 		c := cursor{rest: s.payload}
 		switch s.id {
 		case importSection:
 			for range c.items {
-				from, name, kind := string(c.sized()), string(c.sized()), c.byte()
+				entry, kind := imported{string(c.sized()), string(c.sized())}, c.byte()
 				c.number() // the function's type
-				if c.err != nil {
-					break
+				switch {
+				case c.err != nil:
+					return c.err
+				case kind != functionKind:
+					return abi.Errorf(abi.Denied, "it imports %.80q, which is not a function", entry)
+				case len(imports) == limit:
+					return abi.Errorf(abi.LimitExceeded, "it has more than %d imports", limit)
 				}
-				if kind != functionKind {
-					return abi.Errorf(abi.Denied, "it imports %.80q, which is not a function", from+"."+name)
-				}
-				if err := checkImport(from, name, capabilities); err != nil {
-					return err
-				}
+				imports = append(imports, entry)
 			}
 		case exportSection:
 			for range c.items {
@@ -67,14 +109,9 @@ func checkLinks(module []byte, capabilities abi.Capabilities) (exports []string,
 		return c.err
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	for _, required := range []string{abi.ExportExecute, abi.ExportCleanup} {
-		if !slices.Contains(exports, required) {
-			return nil, fmt.Errorf("it does not export %q", required)
-		}
-	}
-	return exports, nil
+	return imports, exports, nil
 }
 
 func checkImport(from, name string, capabilities abi.Capabilities) error {
