@@ -42,14 +42,21 @@ func (r *Runtime) Backends() ([]BackendInfo, error) {
 			Name: m.Name, DisplayName: m.DisplayName, Description: m.Description, Version: m.Version,
 			Origin:   entry.Origin,
 			Selected: strings.EqualFold(m.Name, p.config.String("terminal.backend")),
-			Flags:    effectiveFlags(entry),
+			Flags:    r.flagsOf(p, entry),
 		})
 	}
 	return all, nil
 }
 
+// flagsOf returns the flags that a command would meet.
+func (r *Runtime) flagsOf(p *policy, entry backend.Entry) abi.Flags {
+	t := &target{policy: p, backend: entry, name: entry.Manifest().Name, flags: p.effectiveFlags(entry)}
+	_ = r.plan(t, r.source.Dir) // settings that cannot be planned let no command run
+	return t.flags
+}
+
 // effectiveFlags turns down the requests that would weaken a check without reason.
-func effectiveFlags(entry backend.Entry) abi.Flags {
+func (p *policy) effectiveFlags(entry backend.Entry) abi.Flags {
 	m := entry.Manifest()
 	flags := m.Flags
 	flags.StripEnvKeys = append([]string{}, flags.StripEnvKeys...)
@@ -73,7 +80,6 @@ func (r *Runtime) addBundled(files fs.FS) error {
 			return fmt.Errorf("the bundled plugin %s: %w", name, err)
 		}
 		p := plugin.New(m, func() (wasm.Source, error) { return bundledSource(files, name) }, r.pluginHost())
-		r.plugins = append(r.plugins, p)
 		r.builtin = append(r.builtin, backend.Entry{Backend: p, Origin: backend.Bundled})
 	}
 	return nil

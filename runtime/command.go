@@ -34,8 +34,15 @@ type Command struct {
 	// they are the same writer, the two streams keep their order and count as stdout.
 	Stdout, Stderr io.Writer
 	// Raw turns off the masking of secrets in output, for a tool that edits files
-	// through commands and would write the mask back. Never offer it to a model.
+	// through commands and would write the mask back. Raw output is never copied to disk.
+	// Never offer it to a model.
 	Raw bool
+
+	// Approved is the caller's yes to a command that needs approval, unless
+	// approvals.allow_flag is false. Never offer it to a model.
+	Approved bool
+	// Ask is called for a command that needs approval. Nil means that the answer is no.
+	Ask Asker
 }
 
 // A Status says how a call ended.

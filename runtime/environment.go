@@ -22,26 +22,26 @@ func (t *target) environment() (env, refused []string) {
 	if t.onThisMachine() && !t.confined {
 		return t.secrets.Environ(secrets.Audience{Inherit: true})
 	}
+	// A plugin that carries a command's bytes can read them.
 	capabilities := t.backend.Manifest().Capabilities
-	exposed := t.backend.Origin != backend.Native && capabilities.Confined == nil
-	env, refused = t.secrets.Environ(secrets.Audience{Exposed: exposed})
-	if !t.confined {
-		return env, refused
-	}
+	exposed := t.backend.Origin != backend.Native && capabilities.Confined == nil && capabilities.Process == nil
+	forwarded, refused := t.secrets.Environ(secrets.Audience{Forward: t.plan.Forward, Exposed: exposed})
 
-	// A jail shares this machine's programs and locales, and nothing else of the user's.
-	home, temp := privateDirs(t.sandbox)
-	env = slices.Concat(t.shared("PATH", "LANG"), []string{"HOME=" + home, "TMPDIR=" + temp}, env)
-	configured, _ := t.config.Settings(t.name)[t.name+"_"+manifest.ConfinedEnv].(map[string]string)
+	configured := t.plan.Env
+	if t.confined {
+		// A jail shares this machine's programs and locales, and nothing else of the user's.
+		home, temp := privateDirs(t.sandbox)
+		env = append(t.shared("PATH", "LANG"), "HOME="+home, "TMPDIR="+temp)
+		configured, _ = t.config.Settings(t.name)[t.name+"_"+manifest.ConfinedEnv].(map[string]string)
+	}
 	for _, name := range slices.Sorted(maps.Keys(configured)) {
 		if t.secrets.Contains(configured[name]) {
-			refused = append(refused, fmt.Sprintf("%s.%s is not set: it holds a secret; forward that with terminal.env_passthrough",
-				manifest.Key(t.backend.Manifest(), manifest.ConfinedEnv), name))
+			refused = append(refused, fmt.Sprintf("%s is not set: its configured value holds a secret; forward that with terminal.env_passthrough", name))
 		} else {
 			env = append(env, name+"="+configured[name])
 		}
 	}
-	return lastWins(env), refused
+	return lastWins(append(env, forwarded...)), refused
 }
 
 func nameOf(entry string) string {

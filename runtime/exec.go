@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,12 +40,13 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 	}
 	if t := e.target; t != nil {
 		result.Backend, result.Cwd = t.name, t.secrets.Redact(result.Cwd)
-		for _, notice := range t.notices {
+		for _, notice := range slices.Compact(t.notices) {
 			result.Notices = append(result.Notices, t.printable(notice))
 		}
 		if err != nil {
 			result.Error = t.report(err)
 		}
+		e.logResult(result)
 	}
 	if err != nil {
 		return result, result.Error
@@ -57,6 +59,7 @@ type execution struct {
 	*Session
 	command Command
 	target  *target
+	dir     string // where the command started
 	result  Result
 }
 
@@ -84,10 +87,17 @@ func (e *execution) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.ensureSandbox(ctx, e.target, nil); err != nil {
+	if err := e.approve(ctx, session); err != nil {
 		return err
 	}
-	start := e.startDir(session.Shell)
+	release, err := r.useSandbox(ctx, e.target)
+	if err != nil {
+		return err
+	}
+	defer release()
+	r.syncCache(ctx, e.target)
+	start := e.startDir(string(session.Shell.Dir))
+	e.dir = start.dir
 	outcome, err := e.runShell(ctx, start.dir, session.Shell)
 	// What the command did must be kept, even if the caller has lost interest.
 	return e.saveState(context.WithoutCancel(ctx), session.Shell, start, outcome, err)
@@ -121,7 +131,7 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 	if sameWriter(e.command.Stdout, e.command.Stderr) {
 		call.Stderr = nil
 	}
-	outcome, err := e.runInSandbox(ctx, call)
+	outcome, err := r.runInSandbox(ctx, t, call)
 
 	out, outErr := stdout.finish(t)
 	errs, errsErr := stderr.finish(t)
@@ -139,19 +149,4 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 		t.notices = append(t.notices, "the shell was killed or replaced, so the session keeps its earlier directory, variables and functions")
 	}
 	return outcome, cmp.Or(err, outErr, errsErr)
-}
-
-// runInSandbox makes a sandbox that has vanished again, once.
-func (e *execution) runInSandbox(ctx context.Context, call shell.Call) (shell.Outcome, error) {
-	r, t := e.runtime, e.target
-	outcome, err := r.shell.Run(ctx, t.shellSandbox(), call)
-	if err == nil || abi.AsError(err).Kind != abi.SandboxGone {
-		return outcome, err
-	}
-	gone := t.record
-	if err := r.ensureSandbox(ctx, t, &gone); err != nil {
-		return outcome, err
-	}
-	t.notices = append(t.notices, "the sandbox had vanished and was created again; what ran or was stored in it may be lost")
-	return r.shell.Run(ctx, t.shellSandbox(), call)
 }

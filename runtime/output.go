@@ -22,6 +22,9 @@ func (r *Runtime) newStream(t *target, name string, to io.Writer, raw bool) *str
 	s := &stream{name: name, to: to}
 	if to == nil {
 		s.kept = capture.New(t.config.Int("tool_output.max_bytes"), r.statePath("output"), "."+name)
+		if raw {
+			s.kept.KeepOffDisk() // secrets and all
+		}
 		s.to = s.kept
 	}
 	if !raw {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
@@ -84,11 +85,19 @@ func (r *Runtime) reload() (err error) {
 	return nil
 }
 
+// lookup finds a backend that commands may run on.
+func (p *policy) lookup(name string) (backend.Entry, error) { return p.backends.Lookup(name) }
+
 // describeBackends returns the keys and the secrets that the backends' manifests name.
 func describeBackends(backends *backend.Registry) (schema config.Schema, rules secrets.Rules) {
+	schema.Keys = slices.Concat(sweepKeys(), mediaKeys())
 	for _, entry := range backends.All() {
 		m := entry.Manifest()
 		rules.Strip = append(rules.Strip, m.Flags.StripEnvKeys...)
+		rules.Credentials = append(rules.Credentials, credentialsOf(entry)...)
+		if m.Flags.IsContainer {
+			schema.Keys = append(schema.Keys, resourceKeys(m.Name)...)
+		}
 		settings := manifest.Settings(m)
 		for _, name := range slices.Sorted(maps.Keys(settings)) {
 			setting := settings[name]
@@ -98,7 +107,17 @@ func describeBackends(backends *backend.Registry) (schema config.Schema, rules s
 			})
 		}
 	}
+	schema.Credentials = rules.Credentials
 	return schema, rules
+}
+
+// credentialsOf returns the variables that a backend signs in with. A native backend has
+// no capabilities to name them in, and strips just those.
+func credentialsOf(entry backend.Entry) []string {
+	if entry.Origin == backend.Native {
+		return slices.DeleteFunc(slices.Clone(entry.Manifest().Flags.StripEnvKeys), func(name string) bool { return !credential.IsSecretName(name) })
+	}
+	return manifest.Credentials(entry.Manifest())
 }
 
 // printable makes a message fit to leave the runtime.

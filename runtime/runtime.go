@@ -11,6 +11,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -20,7 +21,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
-	"github.com/hermbox/hermbox/runtime/internal/plugin"
+	"github.com/hermbox/hermbox/runtime/internal/journal"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
@@ -28,7 +29,8 @@ import (
 
 // Options say which backends a [Runtime] has, and where it was launched.
 type Options struct {
-	// Backends are the native backends, such as builtin/local.
+	// Backends are the native backends, such as builtin/local. Those that are an
+	// [io.Closer] are closed with the runtime.
 	Backends []backend.Backend
 	// Bundled holds plugins that need no grant, each as NAME.wasm.gz. See builtin/bundled.
 	Bundled fs.FS
@@ -42,8 +44,8 @@ type Options struct {
 	// Overlay holds terminal settings as key=value. The profile's config.yaml beats them.
 	Overlay []string
 
-	// Logger gets warnings about the configuration, each once, and plugins' logs at the
-	// debug level. Nil means [slog.Default].
+	// Logger gets warnings about the configuration, each once; progress at the info level;
+	// and plugins' logs at the debug level. Nil means [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -53,15 +55,17 @@ type Runtime struct {
 	profile string
 	logger  *slog.Logger
 	store   store.Store
+	salt    func() (string, error)
+	journal *journal.Journal
 	shell   shell.Runner
 
 	builtin []backend.Entry
-	plugins []*plugin.Plugin
 
 	// closing ends the calls under way, which running counts.
-	closing context.Context
-	close   context.CancelFunc
-	running sync.WaitGroup
+	closing  context.Context
+	close    context.CancelFunc
+	running  sync.WaitGroup
+	sweeping sync.Once
 
 	mu     sync.Mutex
 	policy *policy
@@ -90,6 +94,8 @@ func Open(options Options) (*Runtime, error) {
 		r.logger = slog.Default()
 	}
 	r.store = store.Store(r.statePath("sandboxes"))
+	r.salt = sync.OnceValues(r.store.Salt)
+	r.journal = journal.New(r.statePath("log"))
 	for _, native := range options.Backends {
 		r.builtin = append(r.builtin, backend.Entry{Backend: native, Origin: backend.Native})
 	}
@@ -128,8 +134,10 @@ func (r *Runtime) Close() error {
 
 	r.shell.Close()
 	var err error
-	for _, p := range r.plugins {
-		err = errors.Join(err, p.Close())
+	for _, entry := range r.builtin {
+		if closer, ok := entry.Backend.(io.Closer); ok {
+			err = errors.Join(err, closer.Close())
+		}
 	}
 	return err
 }

@@ -92,7 +92,9 @@ func (s *Session) Close(ctx context.Context) error {
 			continue
 		}
 		found = true
-		if releaseErr := r.releaseSandbox(ctx, p, sandbox); releaseErr != nil {
+		if releaseErr := r.withSandbox(ctx, sandbox.ID, func(record store.Sandbox) error {
+			return r.releaseSandbox(ctx, p, record)
+		}); releaseErr != nil {
 			// The session stays listed, so that closing it can be tried again.
 			err = errors.Join(err, releaseErr, r.store.UpdateSession(context.WithoutCancel(ctx), sandbox.ID, s.id, func(*store.Session) {}))
 		}
@@ -104,4 +106,21 @@ func (s *Session) Close(ctx context.Context) error {
 		return fmt.Errorf("%q: %w", s.id, ErrNoSession)
 	}
 	return nil
+}
+
+// releaseSandbox stops a sandbox if no session is left in it.
+func (r *Runtime) releaseSandbox(ctx context.Context, p *policy, record store.Sandbox) error {
+	if sessions, err := r.store.Sessions(record.ID); err != nil || len(sessions) > 0 {
+		return err
+	}
+	// A session has no record until its first command ends.
+	release, free := r.store.Vacate(record.ID)
+	if !free {
+		return nil
+	}
+	defer release()
+	if err := r.retire(ctx, p, record, false); err != nil || record.Persistent {
+		return err
+	}
+	return r.store.RemoveSandbox(record.ID)
 }

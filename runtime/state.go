@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
@@ -25,50 +21,6 @@ func (e *execution) loadState() (store.Session, error) {
 	}
 	e.result.Cwd = string(session.Shell.Dir)
 	return session, err
-}
-
-// A start is the directory that a command starts in.
-type start struct {
-	dir string
-	// from names the choice or setting that gave it, unless the session did.
-	from string
-	// visit is true when the session's own directory stays as it is.
-	visit bool
-}
-
-func (e *execution) startDir(state shell.State) start {
-	t, launch := e.target, e.runtime.source.Dir
-	setting, _ := t.config.Get("terminal.cwd")
-	configured := t.config.String("terminal.cwd")
-	if configured != "" && !filepath.IsAbs(configured) && !strings.HasPrefix(configured, "~") {
-		configured = filepath.Join(launch, configured)
-	}
-
-	var s start
-	switch {
-	case e.command.Cwd != "" && configured != "":
-		s = start{dir: configured, from: setting.Origin, visit: state.Dir != ""}
-	case e.command.Cwd != "": // "." and the like
-		return start{dir: launch, from: "the launch directory", visit: state.Dir != ""}
-	case e.command.FromLaunchDir && !setting.Pinned:
-		if configured != "" && configured != launch {
-			t.notices = append(t.notices, "terminal.cwd is for named sessions; without --session a command starts in the current directory")
-		}
-		return start{dir: launch, from: "the launch directory"}
-	case state.Dir != "" && !e.command.FromLaunchDir:
-		return start{dir: string(state.Dir)}
-	case configured != "":
-		s = start{dir: configured, from: "terminal.cwd in " + setting.Origin}
-	default:
-		return start{dir: launch, from: "the launch directory"}
-	}
-
-	reachable := slices.Concat(t.sandbox.Access.Write, t.sandbox.Access.Read)
-	resolved := paths.Resolve(s.dir)
-	if t.confined && filepath.IsAbs(s.dir) && !slices.ContainsFunc(reachable, func(dir string) bool { return paths.Within(resolved, dir) }) {
-		t.notices = append(t.notices, fmt.Sprintf("%s is outside the workspace, %s; start hermbox there to work in it", s.dir, t.workspace.Root))
-	}
-	return s
 }
 
 // saveState records what a command did to its session. runErr is the shell's error,
@@ -93,7 +45,7 @@ func (e *execution) saveState(ctx context.Context, before shell.State, s start, 
 	}
 	e.result.Cwd = string(dir)
 
-	if dir == before.Dir && (change == nil || change.Empty()) {
+	if dir != "" && dir == before.Dir && (change == nil || change.Empty()) {
 		e.runtime.store.TouchSession(t.record.ID, e.id)
 		return runErr
 	}

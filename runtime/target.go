@@ -3,7 +3,7 @@ package runtime
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
+	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +28,7 @@ type target struct {
 	// confined backends run on this machine, with the access that the host gives them.
 	confined  bool
 	workspace workspace.Workspace
+	plan      backend.Plan
 	record    store.Sandbox // as it is before the sandbox is created
 	sandbox   backend.Sandbox
 	notices   []string
@@ -37,66 +38,69 @@ type target struct {
 func (p *policy) choose(call config.Call) (*target, error) {
 	chosen, err := p.config.With(call)
 	if err != nil {
-		return nil, notConfigured(err)
+		return &target{policy: p, name: call.Backend}, notConfigured(err)
 	}
-	t := &target{policy: &policy{config: chosen, backends: p.backends, secrets: p.secrets}}
+	withCall := *p
+	withCall.config = chosen
+	t := &target{policy: &withCall, name: strings.ToLower(chosen.String("terminal.backend"))}
 	for _, warning := range chosen.Warnings() {
 		if !slices.Contains(p.config.Warnings(), warning) {
 			t.notices = append(t.notices, warning)
 		}
 	}
-	t.name = strings.ToLower(chosen.String("terminal.backend"))
-	if err := chosen.Usable(t.name); err != nil {
-		return t, notConfigured(err)
+	return t, t.find()
+}
+
+func (t *target) find() (err error) {
+	if err := t.config.Usable(t.name); err != nil {
+		return notConfigured(err)
 	}
-	if t.backend, err = p.backends.Lookup(t.name); err != nil {
-		return t, err
+	if t.backend, err = t.lookup(t.name); err != nil {
+		return err
 	}
-	t.flags = effectiveFlags(t.backend)
+	t.flags = t.effectiveFlags(t.backend)
 	t.confined = t.backend.Manifest().Capabilities.Confined != nil
-	return t, nil
+	return nil
 }
 
 // locate works out which sandbox a session's commands run in.
 func (r *Runtime) locate(t *target, session string) (err error) {
-	if t.confined {
-		if t.workspace, err = workspace.Find(r.source.Dir); err != nil {
-			return fmt.Errorf("finding the workspace: %w", err)
-		}
+	if t.workspace, err = workspace.Find(r.source.Dir); err != nil && t.confined {
+		return fmt.Errorf("finding the workspace: %w", err)
 	}
-	persistent := t.config.Bool("terminal.container_persistent")
-	identity := []any{os.Getuid(), r.profile, t.name, t.workspace.Root, persistent}
-	if !persistent && t.flags.SessionIsolatedWhenNonpersistent {
-		identity = append(identity, session)
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", identity))
-	t.record = store.Sandbox{
-		ID: fmt.Sprintf("hermbox-%x", sum[:8]), Backend: t.name, Workspace: t.workspace.Root, Persistent: persistent,
-	}
-	if t.sandbox, err = r.sandboxOf(t.policy, t.backend.Manifest(), t.record); err != nil || !t.confined {
+	if err := r.plan(t, t.workspace.Root); err != nil {
 		return err
 	}
-	return r.confine(t)
+	if err := workspace.CheckMounts(t.plan.Mounts, r.guardedDirs(t.policy)); err != nil {
+		return refusal{err}
+	}
+
+	t.record = store.Sandbox{Backend: t.name, Persistent: t.sandbox.Persistent, Place: digest(t.plan.Place), Fingerprint: digest(t.plan.Fingerprint)}
+	if t.confined || t.plan.Identity != "" {
+		t.record.Workspace = t.workspace.Root
+	}
+	salt, err := r.salt()
+	if err != nil {
+		return err
+	}
+	identity := []any{salt, os.Getuid(), r.profile, t.name, t.plan.Place, t.plan.Identity, t.record.Persistent}
+	if t.confined {
+		identity = append(identity, t.workspace.Root)
+	}
+	if !t.record.Persistent && t.flags.SessionIsolatedWhenNonpersistent {
+		identity = append(identity, session)
+	}
+	t.record.ID = "hermbox-" + digest(identity...)
+	t.sandbox.ID, t.sandbox.Dir = t.record.ID, r.store.Dir(t.record.ID)
+	if t.confined {
+		return r.confine(t)
+	}
+	return nil
 }
 
-// sandboxOf returns what a backend is told about a sandbox.
-func (r *Runtime) sandboxOf(p *policy, m abi.Manifest, record store.Sandbox) (backend.Sandbox, error) {
-	settings, values := map[string]any{}, p.config.Settings(m.Name)
-	for name := range m.Settings {
-		settings[name] = values[m.Name+"_"+name]
-		// A secret gets into a setting through ${VAR}, and would go on into the plugin.
-		encoded, _ := json.Marshal(settings[name]) // settings are plain data
-		if p.secrets.Contains(string(encoded)) || p.secrets.Contains(fmt.Sprint(settings[name])) {
-			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, "%s holds a secret, which a backend may not see", manifest.Key(m, name)).
-				WithHint("take it out; hermbox adds a backend's credentials to its requests itself")
-		}
-	}
-	return backend.Sandbox{
-		Sandbox:   abi.Sandbox{ID: record.ID, Persistent: record.Persistent, Settings: settings, State: record.State},
-		Dir:       r.store.Dir(record.ID),
-		Workspace: record.Workspace,
-		Host:      host{policy: p, manifest: m, logger: r.logger},
-	}, nil
+func digest(values ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", values))
+	return hex.EncodeToString(sum[:8])
 }
 
 func (t *target) shellSandbox() shell.Sandbox {

@@ -126,24 +126,31 @@ func TestJailAndFileModes(t *testing.T) {
 	output(t, rt, "jail", "touch script && chmod +x script && mkdir -p .git/hooks && mv script .git/hooks/pre-commit")
 }
 
-func TestJailHoldsForAnOrdinaryUser(t *testing.T) {
-	u := jailUser(t)
-	u.Root = shortDir(t) // the test's own directory is closed to others
-	u.Project, u.Home = u.Root+"/project", u.Root+"/home"
-	u.Environ = []string{"PATH=/usr/bin:/bin", "HOME=" + u.Home, "HERMES_MANAGED_DIR=" + u.Root + "/none"}
+// ordinaryUser returns a user whose directories [asOrdinaryUser] can hand over.
+func ordinaryUser(t *testing.T) *testenv.User {
+	root := shortDir(t) // the test's own directory is closed to others
+	u := &testenv.User{T: t, Root: root, Project: root + "/project", Home: root + "/home"}
+	u.Environ = []string{"PATH=/usr/bin:/bin", "HOME=" + u.Home, "HERMES_MANAGED_DIR=" + root + "/none"}
 	u.Write(u.Project+"/file", "project")
 	u.Write(u.Home+"/secret", "home")
+	return u
+}
 
-	attributes := &syscall.SysProcAttr{}
-	if os.Getuid() == 0 {
-		attributes.Credential = &syscall.Credential{Uid: 65534, Gid: 65534}
-		if err := exec.Command("chown", "-R", "65534:65534", u.Root).Run(); err != nil {
-			t.Fatal(err)
-		}
+// asOrdinaryUser makes a process give up root, if the test has it.
+func asOrdinaryUser(u *testenv.User) *syscall.SysProcAttr {
+	if os.Getuid() != 0 {
+		return nil
 	}
+	must(exec.Command("chown", "-R", "65534:65534", u.Root).Output())
+	return &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+}
+
+func TestJailHoldsForAnOrdinaryUser(t *testing.T) {
+	testenv.NeedJail(t)
+	u := ordinaryUser(t)
 	for backend, want := range map[string]string{"jail": "project", "local": "projecthome"} {
 		cmd := hermbox(u, "exec", "--backend", backend, "--", "cat file ../home/secret; touch made")
-		cmd.SysProcAttr = attributes
+		cmd.SysProcAttr = asOrdinaryUser(u)
 		if got, err := cmd.Output(); string(got) != want || err != nil {
 			t.Errorf("%s: got %q, %v; want %q", backend, got, err, want)
 		}

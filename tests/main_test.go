@@ -83,5 +83,5 @@ func must[T any](value T, err error) T {
 }
 
 func command(backend, text string) runtime.Command {
-	return runtime.Command{Backend: backend, Text: text}
+	return runtime.Command{Backend: backend, Text: text, Approved: true}
 }

@@ -31,6 +31,7 @@ Examples:
 			&cli.StringFlag{Name: "cwd", Usage: "start this command in `DIR`"},
 			&cli.Float64Flag{Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: "terminal.timeout"},
 			&cli.BoolFlag{Name: "stdin", Usage: "give the command this process's input", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "approve", Usage: "say yes if the command needs approval", DisableDefaultText: true},
 			jsonFlag(),
 		},
 		Action: execute,
@@ -95,6 +96,10 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 		Timeout:       time.Duration(seconds * float64(time.Second)),
 		Cwd:           c.String("cwd"),
 		FromLaunchDir: !c.IsSet("session"),
+		Approved:      c.Bool("approve"),
+	}
+	if interactive() {
+		command.Ask = askApproval
 	}
 	if c.Bool("stdin") {
 		command.Stdin = os.Stdin

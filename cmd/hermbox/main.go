@@ -12,7 +12,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/builtin/bundled"
+	"github.com/hermbox/hermbox/builtin/docker"
 	"github.com/hermbox/hermbox/builtin/local"
+	"github.com/hermbox/hermbox/builtin/ssh"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
@@ -29,7 +31,19 @@ func newApp() *cli.App {
 		Name:  "hermbox",
 		Usage: "run an agent's shell commands on a terminal backend",
 		Commands: []*cli.Command{
-			execCommand(), backendsCommand(), sessionsCommand(), versionCommand(),
+			execCommand(),
+			checkCommand(),
+			statusCommand(),
+			doctorCommand(),
+			describeCommand(),
+			configCommand(),
+			backendsCommand(),
+			sessionsCommand(),
+			pluginsCommand(),
+			filesCommand(),
+			mediaCommand(),
+			logCommand(),
+			versionCommand(),
 		},
 		Flags:                     launchFlags(),
 		Action:                    needsCommand,
@@ -73,7 +87,7 @@ func withRuntime(action func(*cli.Context, *runtime.Runtime) error) cli.ActionFu
 }
 
 func open(c *cli.Context) (*runtime.Runtime, error) {
-	options := runtime.Options{Backends: []backend.Backend{local.New()}, Bundled: bundled.Files()}
+	options := runtime.Options{Backends: []backend.Backend{local.New(), docker.New(), ssh.New()}, Bundled: bundled.Files()}
 	debug := false
 	for _, level := range c.Lineage() { // innermost first
 		if options.Profile == "" {

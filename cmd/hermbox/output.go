@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -42,6 +43,11 @@ func exitStatus(err error) int {
 
 func showError(err error) {
 	flat := abi.AsError(err)
+	if strings.HasPrefix(flat.Message, "Cannot ") {
+		// The refusal to change a pinned key is a whole sentence, worded as in Hermes Agent.
+		fmt.Fprintln(os.Stderr, plaintext.Line(flat.Message))
+		return
+	}
 	for line := range strings.Lines(flat.Message) {
 		say("%s", strings.TrimSuffix(line, "\n"))
 	}
@@ -56,6 +62,11 @@ func say(format string, args ...any) {
 
 func jsonFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}
+}
+
+// wantsJSON finds the flag also where it stands before a subcommand's name.
+func wantsJSON(c *cli.Context) bool {
+	return slices.ContainsFunc(c.Lineage(), func(level *cli.Context) bool { return level.Bool("json") })
 }
 
 func printJSON(value any) error {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -11,12 +13,12 @@ import (
 func sessionsCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "sessions",
-		Usage:  "list or close sessions",
+		Usage:  "list or close sessions, and remove sandboxes",
 		Action: needsCommand,
 		Subcommands: []*cli.Command{{
 			Name:        "list",
-			Usage:       "list sessions, the most recently used first",
-			Description: "Example:\n  hermbox sessions list --json",
+			Usage:       "list sessions with their sandboxes, the most recently used first",
+			Description: "A sandbox with no session has a row of its own, with an empty id.\n\nExample:\n  hermbox sessions list --json",
 			Flags:       []cli.Flag{jsonFlag()},
 			Before:      takes(),
 			Action:      withRuntime(listSessions),
@@ -32,21 +34,73 @@ Example:
 			Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
 				return rt.Session(c.Args().First()).Close(c.Context)
 			}),
+		}, {
+			Name:      "purge",
+			Usage:     "destroy sandboxes with their sessions, jobs and files",
+			ArgsUsage: "[SANDBOX...]",
+			Description: `Without arguments, all of the profile's. Persistent files go too; a workspace or
+anything else that was mounted from this machine stays.
+
+Example:
+  hermbox sessions purge`,
+			Flags: []cli.Flag{
+				&cli.BoolFlag{Name: "forget", Usage: "drop the record of a sandbox that cannot be reached", DisableDefaultText: true},
+			},
+			Action: withRuntime(purge),
 		}},
 	}
 }
 
+// A sessionRow is a session together with the state of its sandbox.
+type sessionRow struct {
+	runtime.SessionInfo
+	State string `json:"state"`
+}
+
 func listSessions(c *cli.Context, rt *runtime.Runtime) error {
-	sessions, err := rt.Sessions()
-	if err != nil {
+	sessions, sessionsErr := rt.Sessions()
+	sandboxes, err := rt.Sandboxes()
+	if err := errors.Join(sessionsErr, err); err != nil {
 		return err
 	}
-	if c.Bool("json") {
-		return printJSON(sessions)
+	states := map[string]string{}
+	for _, s := range sandboxes {
+		states[s.ID] = s.State
+		if !slices.ContainsFunc(sessions, func(session runtime.SessionInfo) bool { return session.Sandbox == s.ID }) {
+			sessions = append(sessions, runtime.SessionInfo{Backend: s.Backend, Sandbox: s.ID, Workspace: s.Workspace, LastUsed: s.LastUsed})
+		}
 	}
-	rows := [][]string{{"SESSION", "BACKEND", "SANDBOX", "LAST USED", "DIRECTORY"}}
+
+	all, table := []sessionRow{}, [][]string{{"SESSION", "BACKEND", "SANDBOX", "STATE", "LAST USED", "DIRECTORY"}}
 	for _, s := range sessions {
-		rows = append(rows, []string{s.ID, s.Backend, s.Sandbox, s.LastUsed.Local().Format(time.DateTime), s.Cwd})
+		all = append(all, sessionRow{s, states[s.Sandbox]})
+		table = append(table, []string{s.ID, s.Backend, s.Sandbox, states[s.Sandbox], s.LastUsed.Local().Format(time.DateTime), s.Cwd})
 	}
-	return printTable(rows)
+	if c.Bool("json") {
+		return printJSON(all)
+	}
+	return printTable(table)
+}
+
+func purge(c *cli.Context, rt *runtime.Runtime) error {
+	ids := c.Args().Slice()
+	if len(ids) == 0 {
+		sandboxes, err := rt.Sandboxes()
+		if err != nil {
+			return err
+		}
+		for _, sandbox := range sandboxes {
+			ids = append(ids, sandbox.ID)
+		}
+	}
+	var status error
+	for _, id := range ids {
+		if err := rt.RemoveSandbox(c.Context, id, c.Bool("forget")); err != nil {
+			showError(err)
+			status = exitError(1)
+		} else {
+			say("removed %s", id)
+		}
+	}
+	return status
 }

@@ -42,9 +42,19 @@ func Write(path string, data []byte) error {
 // Lock takes an exclusive lock that the system drops if the process dies. Its holder
 // may delete the file, and the directory that it is in.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
+	return acquire(ctx, path, (*flock.Flock).TryLock)
+}
+
+// Share is [Lock] for a lock that excludes only Lock.
+func Share(ctx context.Context, path string) (unlock func(), err error) {
+	return acquire(ctx, path, (*flock.Flock).TryRLock)
+}
+
+// acquire tries once even if ctx is done.
+func acquire(ctx context.Context, path string, try func(*flock.Flock) (bool, error)) (unlock func(), err error) {
 	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
 		lock := flock.New(path)
-		locked, err := lock.TryLock()
+		locked, err := try(lock)
 		if errors.Is(err, fs.ErrNotExist) {
 			if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
 				continue

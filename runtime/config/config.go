@@ -85,11 +85,11 @@ func (c *Config) Stale() bool {
 }
 
 // Usable returns why commands must not run on backend, or nil if they may: an
-// enforced policy cannot be read, or a value in force is wrong, in a general
+// enforced policy cannot be read ([ErrPinned]), or a value in force is wrong, in a general
 // key or one of that backend's.
 func (c *Config) Usable(backend string) error {
 	if c.managed.enforce && c.managed.fault != nil {
-		return fmt.Errorf("the enforced policy cannot be read: %w; ask your administrator to correct it", c.managed.fault)
+		return fmt.Errorf("the enforced policy cannot be read: %w; it is %w, who must correct it", c.managed.fault, ErrPinned)
 	}
 	var wrong []error
 	for _, key := range c.catalog.applied {

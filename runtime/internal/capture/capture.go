@@ -38,12 +38,15 @@ func New(limit int, dir, suffix string) *Buffer {
 	return &Buffer{dir: dir, suffix: suffix, head: head, tail: limit - head}
 }
 
+// KeepOffDisk makes b do without a copy.
+func (b *Buffer) KeepOffDisk() { b.dir = "" }
+
 func (b *Buffer) truncated() bool { return b.total > int64(b.head+b.tail) }
 
 func (b *Buffer) Write(p []byte) (int, error) {
 	written, overflowed := b.total, b.truncated()
 	b.total += int64(len(p))
-	if b.truncated() {
+	if b.truncated() && b.dir != "" {
 		if !overflowed {
 			b.openSpool()
 			b.writeSpool(b.kept, 0)

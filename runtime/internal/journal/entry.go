@@ -9,22 +9,19 @@ import (
 // Version is the format of the lines written here. Adding a field keeps it.
 const Version = 1
 
-// A Kind says what an entry records.
-type Kind string
-
 // The kinds of entry.
 const (
-	Command  Kind = "command"  // a command ended
-	Decision Kind = "decision" // approval allowed or refused one
-	Grant    Kind = "grant"    // a plugin's grant changed
-	Delivery Kind = "delivery" // a file was delivered or refused
+	Command  = "command"  // a command ended
+	Decision = "decision" // approval allowed or refused one
+	Grant    = "grant"    // a plugin's grant changed
+	Delivery = "delivery" // a file was delivered or refused
 )
 
 // An Entry is one line of the journal. Each kind uses the fields that apply.
 type Entry struct {
 	Version int       `json:"v"`    // set by Append
 	Time    time.Time `json:"time"` // set by Append if zero
-	Kind    Kind      `json:"kind"`
+	Kind    string    `json:"kind"`
 
 	Backend    string   `json:"backend,omitempty"`
 	Session    string   `json:"session,omitempty"`

@@ -59,9 +59,7 @@ func (s Store) UpdateSession(ctx context.Context, sandbox, id string, change fun
 }
 
 // TouchSession marks a session as used now.
-func (s Store) TouchSession(sandbox, id string) {
-	_ = os.Chtimes(s.sessionFile(sandbox, id), time.Time{}, time.Now()) // it may have been closed meanwhile
-}
+func (s Store) TouchSession(sandbox, id string) { touch(s.sessionFile(sandbox, id)) }
 
 // RemoveSession deletes a record, and reports whether there was one.
 func (s Store) RemoveSession(sandbox, id string) (bool, error) {

@@ -9,10 +9,12 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/hermbox/hermbox/internal/statefile"
 )
@@ -33,8 +35,14 @@ type Sandbox struct {
 	Workspace  string `json:"workspace,omitempty"`
 	Persistent bool   `json:"persistent"`
 
-	// Ready is false until create has returned, and again after cleanup.
-	Ready bool   `json:"ready"`
+	// Place and Fingerprint are digests of those in the backend's plan.
+	Place       string `json:"place"`
+	Fingerprint string `json:"fingerprint"`
+
+	// Ready is set when create has returned, and Stopped when cleanup has. With neither,
+	// part of the sandbox may exist.
+	Ready   bool `json:"ready"`
+	Stopped bool `json:"stopped"`
 	// Life is new each time that the sandbox is created.
 	Life  string `json:"life,omitempty"`
 	State string `json:"state,omitempty"`
@@ -85,6 +93,17 @@ func (s Store) LockSandbox(ctx context.Context, id string) (unlock func(), err e
 // RemoveSandbox deletes a sandbox's directory, with its sessions and files.
 func (s Store) RemoveSandbox(id string) error { return RemoveAll(s.Dir(id)) }
 
+// RemoveFiles deletes what a backend keeps in a sandbox's directory.
+func (s Store) RemoveFiles(id string) error {
+	entries, err := os.ReadDir(s.Dir(id))
+	for _, entry := range entries {
+		if !slices.Contains([]string{"sandbox.json", "sessions", "jobs", "lock", "used"}, entry.Name()) {
+			err = errors.Join(err, RemoveAll(filepath.Join(s.Dir(id), entry.Name())))
+		}
+	}
+	return err
+}
+
 // RemoveAll deletes a tree that commands have written. Some, such as Go's module
 // cache, are made read-only.
 func RemoveAll(dir string) error {
@@ -103,4 +122,23 @@ func RemoveAll(dir string) error {
 		return nil
 	})
 	return os.RemoveAll(dir)
+}
+
+// Salt returns a random value that the store keeps for good. It goes into sandboxes' IDs,
+// since two people who share a cloud account may well have the same uid and home.
+func (s Store) Salt() (string, error) {
+	path := filepath.Join(string(s), "salt")
+	if salt, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
+		return string(salt), err
+	}
+	unlock, err := statefile.Lock(context.Background(), path+".lock")
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	if salt, err := os.ReadFile(path); err == nil {
+		return string(salt), nil
+	}
+	salt := rand.Text()
+	return salt, statefile.Write(path, []byte(salt))
 }

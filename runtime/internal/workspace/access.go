@@ -152,3 +152,19 @@ func resolve(path string, writable []string) (string, error) {
 	}
 	return resolved, nil
 }
+
+// CheckMounts refuses to show a sandbox what hermbox guards, whoever asks.
+func CheckMounts(mounts []backend.Mount, guarded []string) error {
+	for _, mount := range mounts {
+		for _, dir := range guarded {
+			dir, path := paths.Resolve(dir), paths.Resolve(mount.Host)
+			if paths.Within(path, filepath.Join(dir, "cache")) {
+				continue // it is there to be shared with sandboxes
+			}
+			if err := checkGuarded(path, []string{dir}, mount.Writable); err != nil {
+				return abi.Errorf(abi.Denied, "the mount of %s %v", mount.Host, err).WithHint("mount just the directory that commands need")
+			}
+		}
+	}
+	return nil
+}

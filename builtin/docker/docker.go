@@ -1,0 +1,20 @@
+// Package docker is the docker backend.
+package docker
+
+import (
+	"context"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+// New returns the backend.
+func New() backend.Backend { return unfinished{} }
+
+type unfinished struct{ backend.Backend }
+
+func (unfinished) Manifest() abi.Manifest { return abi.Manifest{Name: "docker"} }
+
+func (unfinished) Doctor(context.Context, backend.Sandbox) ([]abi.Check, error) {
+	return nil, abi.Errorf(abi.Unsupported, "not built")
+}

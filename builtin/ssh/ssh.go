@@ -1,0 +1,20 @@
+// Package ssh is the ssh backend.
+package ssh
+
+import (
+	"context"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+// New returns the backend.
+func New() backend.Backend { return unfinished{} }
+
+type unfinished struct{ backend.Backend }
+
+func (unfinished) Manifest() abi.Manifest { return abi.Manifest{Name: "ssh"} }
+
+func (unfinished) Doctor(context.Context, backend.Sandbox) ([]abi.Check, error) {
+	return nil, abi.Errorf(abi.Unsupported, "not built")
+}

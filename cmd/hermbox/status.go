@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/hermbox/hermbox/runtime"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "status",
+		Usage:       "say where commands run, and under what policy",
+		Description: "It runs nothing; doctor does.\n\nExample:\n  hermbox status --json",
+		Flags:       []cli.Flag{jsonFlag()},
+		Before:      takes(),
+		Action:      withRuntime(showStatus),
+	}
+}
+
+func showStatus(c *cli.Context, rt *runtime.Runtime) error {
+	status, err := rt.Summary()
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return printJSON(status)
+	}
+	rows := [][]string{{"Backend", fmt.Sprintf("%s (%s)", status.Backend, origin(status.BackendOrigin, status.Pinned))}}
+	if status.Problem != nil {
+		rows = append(rows, []string{"Problem", status.Problem.Message}, []string{"", status.Problem.Hint})
+	}
+	managed := "none"
+	if m := status.Managed; m.Dir != "" {
+		managed = describeManaged(m)
+	}
+	return printTable(append(rows,
+		[]string{"Approval", status.Approval},
+		[]string{"Managed", managed},
+		[]string{"Profile", status.Profile},
+		[]string{"Backends", strings.Join(status.Backends, ", ")},
+		[]string{"Sandboxes", fmt.Sprintf("%d running, with %d sessions in all", status.Sandboxes, status.Sessions)},
+	))
+}

@@ -1,0 +1,39 @@
+package backend
+
+// A Planner is a native backend whose settings bear on policy. Plan is called before
+// every command, so it must be quick and touch no network. The sandbox that it is given
+// has no ID, Dir or State yet.
+type Planner interface {
+	Plan(Sandbox) (Plan, error)
+}
+
+// A Plan says what a backend would make of its settings.
+type Plan struct {
+	// Place names the service or machine that holds the sandbox. A sandbox in another
+	// place is another sandbox, and cannot be cleaned up from here.
+	Place string
+	// Identity tells apart sandboxes in one place, as a mounted workspace does.
+	Identity string
+	// Fingerprint changes with every setting that only takes effect in Create. When it
+	// does, the sandbox is cleaned up and Create is called again, with its old state.
+	Fingerprint string
+
+	// Mounts are this machine's paths that the operator has made visible in the sandbox.
+	// With any at all, commands need approval as they do on this machine.
+	Mounts []Mount
+	// Exposed has the same effect, for a sandbox that reaches this machine in another way.
+	Exposed bool
+
+	// Forward names variables to pass on, as terminal.env_passthrough does.
+	Forward []string
+	// Env holds variables to set for every command.
+	Env map[string]string
+	// Dir is where a session starts. Empty means the sandbox's home.
+	Dir string
+}
+
+// A Mount makes a path on this machine visible in a sandbox.
+type Mount struct {
+	Host, Sandbox string
+	Writable      bool
+}

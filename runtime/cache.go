@@ -1,0 +1,5 @@
+package runtime
+
+import "context"
+
+func (r *Runtime) syncCache(context.Context, *target) {}

@@ -1,0 +1,87 @@
+package workspace
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// layout runs a shell script in a new directory, and returns that directory.
+func layout(t *testing.T, script string) string {
+	root, _ := filepath.EvalSymlinks(t.TempDir())
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = root, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + root, "GIT_CONFIG_NOSYSTEM=1"}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return root
+}
+
+func TestFind(t *testing.T) {
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("git is not installed")
+	}
+	root := layout(t, `
+		git init -q repo; mkdir -p repo/a/b plain/sub plain/.git forged; ln -s repo/a link
+		git -C repo -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m first
+		git -C repo worktree add -q ../tree
+		cp tree/.git forged/.git
+		mkdir -p own/worktrees/own own/objects
+		echo "gitdir: $PWD/own/worktrees/own" > own/worktrees/own/.git
+		echo "$PWD/own/worktrees/own/.git" > own/worktrees/own/gitdir`)
+	for dir, want := range map[string]Workspace{
+		"repo/a/b":  {Root: root + "/repo"},
+		"link":      {Root: root + "/repo"},
+		"plain/sub": {Root: root + "/plain/sub"},
+		"tree":      {Root: root + "/tree", GitCommon: root + "/repo/.git"},
+		// A confined command could have written these two.
+		"forged":            {Root: root + "/forged"},
+		"own/worktrees/own": {Root: root + "/own/worktrees/own"},
+	} {
+		if got, err := Find(filepath.Join(root, dir)); got != want {
+			t.Errorf("%s: got %+v, %v; want %+v", dir, got, err, want)
+		}
+	}
+}
+
+func TestAccess(t *testing.T) {
+	root := layout(t, `
+		mkdir -p home/project/real home/.ssh home/tools home/.hermes/skills home/.hermes/hermbox; touch home/.hermes/.env
+		ln -s ../.ssh home/project/planted; ln -s project/planted home/indirect
+		ln -s tools home/alias; ln -s .hermes home/profile`)
+	home := root + "/home"
+	for _, test := range []struct{ workspace, read, write, want string }{
+		{read: "~/tools", want: home + "/tools"},
+		{read: "~/alias", want: home + "/tools"},
+		{read: "~/project/real", want: home + "/project/real"},
+		{read: "~/.hermes/skills", want: home + "/.hermes/skills"},
+		{write: "~/tools", want: home + "/tools"},
+
+		{read: "tools", want: "must start with"},
+		{read: "~/project/planted", want: "which commands can change"},
+		{write: "~/indirect", want: "which commands can change"},
+		{read: "~", want: "holds " + home + "/.hermes"},
+		{read: "~/profile/.env", want: "is inside"},
+		{write: "~/.hermes/skills", want: "is inside"},
+		{write: "~/.hermes/hermbox", want: "is inside"},
+		{workspace: home, want: "which holds"},
+		{workspace: "/", want: "which holds"},
+		{workspace: home + "/.hermes/skills", want: "which is inside"},
+	} {
+		plan := Plan{
+			Workspace: Workspace{Root: home + "/project"}, Home: home, Guarded: []string{home + "/.hermes", root + "/managed"},
+			Read: Setting{"read", strings.Fields(test.read)}, Write: Setting{"write", strings.Fields(test.write)},
+		}
+		if test.workspace != "" {
+			plan.Workspace.Root = test.workspace
+		}
+		access, _, err := plan.Access()
+		granted := slices.Concat(access.Read, access.Write)
+		if filepath.IsAbs(test.want) && !slices.Contains(granted, test.want) || !filepath.IsAbs(test.want) && (err == nil || !strings.Contains(err.Error(), test.want)) {
+			t.Errorf("%+v: got %+v, %v", test, access, err)
+		}
+	}
+}

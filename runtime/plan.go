@@ -1,0 +1,84 @@
+package runtime
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/runtime/internal/manifest"
+)
+
+// plan asks what the target's backend makes of its settings.
+func (r *Runtime) plan(t *target, workspace string) (err error) {
+	if t.sandbox, err = r.blankSandbox(t.policy, t.backend); err != nil {
+		return err
+	}
+	t.sandbox.Workspace = workspace
+	if planner, ok := t.backend.Backend.(backend.Planner); ok {
+		t.plan, err = planner.Plan(t.sandbox)
+	} else {
+		t.plan = defaultPlan(t.backend.Manifest(), t.sandbox)
+	}
+	if len(t.plan.Mounts) > 0 || t.plan.Exposed {
+		t.flags.SkipContainerGuards = false
+	}
+	return err
+}
+
+// defaultPlan takes every address for a place, and every other setting for one that
+// takes effect at creation.
+func defaultPlan(m abi.Manifest, sandbox backend.Sandbox) (plan backend.Plan) {
+	for _, name := range slices.Sorted(maps.Keys(m.Settings)) {
+		if m.Settings[name].Type == string(config.URL) {
+			plan.Place += fmt.Sprintln(sandbox.Settings[name])
+		}
+	}
+	fingerprint, _ := json.Marshal([]any{sandbox.Settings, sandbox.Resources}) // plain data always encodes
+	plan.Fingerprint = string(fingerprint)
+	return plan
+}
+
+// blankSandbox returns what a backend is told of the policy, with no sandbox in particular.
+func (r *Runtime) blankSandbox(p *policy, entry backend.Entry) (backend.Sandbox, error) {
+	m := entry.Manifest()
+	values := p.config.Settings(m.Name)
+	sandbox := backend.Sandbox{
+		Sandbox: abi.Sandbox{
+			Persistent:  p.config.Bool("terminal.container_persistent"),
+			Settings:    map[string]any{},
+			IdleSeconds: p.config.Int("terminal.lifetime_seconds"),
+		},
+		Host: host{policy: p, manifest: m, logger: r.logger},
+	}
+	if m.Flags.IsContainer {
+		cpu, _ := values["container_cpu"].(float64)
+		sandbox.Resources = &abi.Resources{
+			CPU: cpu, MemoryMB: p.config.Int("terminal.container_memory"), DiskMB: p.config.Int("terminal.container_disk"),
+		}
+	}
+	for name := range m.Settings {
+		key := manifest.Key(m, name)
+		value := values[strings.TrimPrefix(key, "terminal.")]
+		// A secret gets into a setting through ${VAR}, and would go on into the plugin.
+		if entry.Origin != backend.Native && p.secrets.Contains(fmt.Sprint(value)) {
+			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, "%s holds a secret, which a plugin may not see", key).
+				WithHint("take it out; hermbox adds a plugin's credentials to its requests itself")
+		}
+		sandbox.Settings[name] = value
+	}
+	return sandbox, nil
+}
+
+// resourceKeys are the keys that every container backend shares.
+func resourceKeys(owner string) []config.Key {
+	return []config.Key{
+		{Name: "terminal.container_cpu", Type: config.Float, Default: 1.0, Backend: owner, Help: "a container's processors; 0 is no limit"},
+		{Name: "terminal.container_memory", Type: config.Int, Default: 5120, Backend: owner, Help: "a container's memory in MB; 0 is no limit"},
+		{Name: "terminal.container_disk", Type: config.Int, Default: 51200, Backend: owner, Help: "a container's disk in MB; 0 is no limit"},
+	}
+}
