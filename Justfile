@@ -1,0 +1,27 @@
+# List the recipes.
+default:
+    @just --list
+
+# Build ./hermbox.
+build:
+    CGO_ENABLED=0 go build -o hermbox ./cmd/hermbox
+
+# Run the tests. One whose peer is not installed skips, and says why.
+test:
+    go test ./...
+
+# Check formatting, and run vet and the linters.
+lint:
+    .ci/lint
+
+# Install every peer, lint, and test with no skips allowed. Needs root on Debian.
+ci:
+    .ci/run
+
+# Rebuild the bundled plugins whose sources have changed.
+plugins:
+    go generate ./builtin/bundled
+
+# Measure hermbox beside its baselines.
+bench:
+    go test ./tests -run '^$' -bench . -benchtime 100x
