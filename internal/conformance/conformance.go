@@ -89,7 +89,7 @@ func (p *probe) close() (err error) {
 const patience = 60 * time.Second
 
 func (p *probe) exec(command runtime.Command) runtime.Result {
-	command.Backend = p.backend
+	command.Backend, command.Approved = p.backend, true
 	if command.Timeout == 0 {
 		command.Timeout = patience
 	}

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 #
 # end_command TAG PID ends every process that can be traced to one command: those
-# in its shell's session, those with its tag in their environment, and their
-# descendants. What other commands started is spared.
+# in its shell's group or session, those with its tag in their environment, and
+# their descendants. What other commands started is spared.
 
-# Prints "pid state parent session" for every process. Slim images have no ps.
+# Prints "pid state parent group session" for every process. Slim images have no ps.
 list_processes() {
 	local file line
 	[[ -e /proc/self/stat ]] || { ps -axo pid=,state=,ppid=,pgid=; return; }
@@ -14,20 +14,20 @@ list_processes() {
 		# The name, in brackets, is the process's own choice and may hold anything.
 		# shellcheck disable=SC2086
 		set -- ${line##*) }
-		[[ $line ]] && echo "${line%% *} $1 $2 $4"
+		[[ $line ]] && echo "${line%% *} $1 $2 $3 $4"
 	done
 }
 
 # Adds to traced, an array indexed by pid, and sets alive to those that still run.
 trace() {
-	local file pid state parent session count=-1 parents=()
+	local file pid state parent group session count=-1 parents=()
 	while read -r file; do
 		file=${file#/proc/}
 		traced[${file%/*}]=1
 	done < <(grep -las "HERMBOX_CALL=$tag" /proc/[0-9]*/environ)
-	while read -r pid state parent session; do
+	while read -r pid state parent group session; do
 		[[ $state == Z* ]] || parents[pid]=$parent
-		[[ $session != "$leader" ]] || traced[pid]=1
+		[[ $group != "$leader" && $session != "$leader" ]] || traced[pid]=1
 	done < <(list_processes)
 	while ((count != ${#traced[@]})); do
 		count=${#traced[@]} alive=()

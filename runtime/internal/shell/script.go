@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	_ "embed"
 	"maps"
 	"slices"
@@ -16,16 +17,34 @@ var (
 	killScript string
 	//go:embed guard.bash
 	guardScript string
+	//go:embed runner.bash
+	runnerScript string
+	//go:embed spool.bash
+	spoolScript string
 )
 
-// launcher is all that shows in the process list. It is one line, so that bash
-// numbers the command's lines from 1.
-const launcher = `builtin eval "$(</dev/fd/3)"; builtin eval "$__hermbox_text"; ` +
-	`{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null; builtin exit "$__hermbox_status"`
+// A shell's launcher is all that shows in the process list. It is one line, so that
+// bash numbers the command's lines from 1. Its first half evaluates the script.
+const (
+	localLauncher = `builtin eval "$(</dev/fd/3)"; ` + runText
+	runText       = `builtin eval "$__hermbox_text"; ` +
+		`{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null; builtin exit "$__hermbox_status"`
+)
 
-// script returns what the launcher reads. The braces make bash parse all of it
-// first, so a script that is cut short runs nothing.
-func script(call Call) string {
+// compact drops the comments and indentation of a script that is to be sent.
+func compact(script string) string {
+	var b strings.Builder
+	for line := range strings.Lines(script) {
+		if line = strings.TrimLeft(line, "\t"); line != "\n" && !strings.HasPrefix(line, "#") {
+			b.WriteString(line)
+		}
+	}
+	return b.String()
+}
+
+// script returns what a shell's launcher reads, beginning with the prelude. The braces
+// make bash parse all of it first, so a script that is cut short runs nothing.
+func script(prelude string, call Call) string {
 	var b strings.Builder
 	line := func(parts ...string) {
 		for _, part := range parts {
@@ -33,8 +52,8 @@ func script(call Call) string {
 		}
 		b.WriteByte('\n')
 	}
-	line("{ __hermbox_dir=", quoteDir(call.Dir))
-	line(setupScript)
+	line("{ ", prelude, "__hermbox_dir=", quoteDir(cmp.Or(call.Dir, ".")))
+	line(compact(setupScript))
 	line("__hermbox_text=", shellword.Quote(call.Text))
 	if restore := call.State.restore(); restore != "" {
 		// Behind an eval of its own, so that damaged state cannot stop the command.

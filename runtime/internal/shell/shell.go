@@ -1,14 +1,13 @@
 // Package shell runs one command in a fresh bash, and carries a session's directory,
 // variables and functions from one such shell to the next.
 //
-// The script and the report travel on descriptors of their own, so output needs no
-// markers and stdin is the command's alone.
+// On this machine the host starts that bash itself. Anywhere else runner.bash does, at
+// the far end of a link: a duplex backend's streams, or a spool that makes such streams
+// out of a simple backend's requests. See docs/runner.md.
 package shell
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -26,9 +25,12 @@ const tagVariable = "HERMBOX_CALL"
 
 // A Call is one command.
 type Call struct {
-	Text    string
-	Dir     string
-	State   State
+	Text string
+	// Dir may be empty, for the directory in which the sandbox starts a process.
+	Dir   string
+	State State
+	// Env is the whole environment on this machine, and is added to the sandbox's own
+	// anywhere else.
 	Env     []string
 	Timeout time.Duration
 
@@ -70,14 +72,19 @@ type Sandbox struct {
 // Execute is a backend's Execute, for one sandbox.
 type Execute func(context.Context, backend.Command) (int, error)
 
-// A Runner runs commands through backends on this machine. The zero value is ready,
-// and is safe for concurrent use.
+// A Runner runs commands through backends. The zero value is ready, and is safe for
+// concurrent use.
 type Runner struct {
 	guard guard
+
+	mu    sync.Mutex
+	pools map[string]*pool // by [Sandbox.Key]
 }
 
-// Close ends the Runner's helper. No command may be running.
+// Close ends the Runner's helpers, here and in sandboxes. No command may be running.
+// What commands left in the background lives on.
 func (r *Runner) Close() {
+	r.Drop("")
 	r.guard.mu.Lock()
 	defer r.guard.mu.Unlock()
 	r.guard.stop()
@@ -89,46 +96,28 @@ var errTimeout = errors.New("timeout")
 // traced to it is ended; the output so far has been written all the same.
 // An [abi.SandboxGone] error means that the command did not start, and read no input.
 func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, error) {
-	if !sandbox.OnThisMachine {
-		return Outcome{}, abi.Errorf(abi.Unsupported, "this hermbox runs commands on this machine only")
-	}
-	bash, err := findTool("bash")
-	if err != nil {
-		return Outcome{}, err
-	}
-	var p pipes
-	var got report
-	var stdoutErr, stderrErr error
-	feedStdin := p.input(call.Stdin)
-	p.output(func(from io.Reader) { stdoutErr = copyOutput(call.Stdout, from) })
-	if call.Stderr == nil {
-		p.again()
-	} else {
-		p.output(func(from io.Reader) { stderrErr = copyOutput(call.Stderr, from) })
-	}
-	feedScript := p.input(strings.NewReader(script(call)))
-	p.output(func(from io.Reader) { got = readReport(from) })
-	if p.err != nil {
-		p.finish()
-		return Outcome{}, p.err
-	}
-
-	tag := rand.Text()
 	ctx, cancel := context.WithTimeoutCause(ctx, call.Timeout, errTimeout)
 	defer cancel()
-	exitCode, killed, err := r.supervise(ctx, sandbox.Execute, tag, backend.Command{
-		Argv:  []string{bash, "--norc", "-c", launcher, "bash"},
-		Env:   append(withoutStartupFiles(call.Env), tagVariable+"="+tag),
-		Files: p.shellEnds,
-	}, func() { feedScript(); feedStdin() })
-	p.finish()
+	if sandbox.OnThisMachine {
+		return r.runHere(ctx, sandbox.Execute, call)
+	}
+	return r.pool(sandbox.Key).run(ctx, sandbox, call)
+}
 
-	timedOut := errors.Is(killed, errTimeout)
+// stopped is the outcome of a command whose context ended with the given cause.
+func stopped(cause error) Outcome {
+	timedOut := errors.Is(cause, errTimeout)
+	return Outcome{TimedOut: timedOut, Interrupted: !timedOut}
+}
+
+func errSlowStart() error {
+	return abi.Errorf(abi.LimitExceeded, "the backend did not start the command within its timeout").
+		WithHint("raise the timeout, or run `hermbox doctor`")
+}
+
+// conclude gives the outcome of a shell that ended by itself.
+func conclude(call Call, got report, exitCode int, writeErr error) (Outcome, error) {
 	switch {
-	case killed != nil && err == nil:
-		return Outcome{TimedOut: timedOut, Interrupted: !timedOut}, nil
-	case err != nil:
-		return Outcome{}, err
 	case got.gone != "":
 		return Outcome{}, &DirGoneError{Dir: call.Dir, Nearest: got.gone}
 	case !got.started:
@@ -139,65 +128,14 @@ func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, 
 	if got.ended {
 		outcome.Change = call.State.change(got)
 	}
-	if err := errors.Join(stdoutErr, stderrErr); err != nil {
-		return outcome, fmt.Errorf("writing the command's output: %w", err)
-	}
-	return outcome, nil
+	return outcome, outputError(writeErr)
 }
 
-// supervise runs the shell, and ends its processes when ctx is done; killed is then
-// the cause. The shell is given its script, by begin, only once it is guarded.
-func (r *Runner) supervise(ctx context.Context, execute Execute, tag string, command backend.Command, begin func()) (exitCode int, killed, err error) {
-	// The backend's own context lasts through the orderly kill, and is the last resort.
-	backendCtx, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer abandon(nil)
-
-	var mu sync.Mutex
-	var pid int
-	command.Started = func(started int) {
-		mu.Lock()
-		defer mu.Unlock()
-		pid = started
-		deadline, _ := ctx.Deadline()
-		if err := r.guard.watch(pid, watch{tag, deadline}); err != nil {
-			abandon(fmt.Errorf("starting the timeout's guard: %w", err))
-		} else if ctx.Err() == nil {
-			begin()
-		}
+func outputError(err error) error {
+	if err == nil {
+		return nil
 	}
-	ended := make(chan error, 1)
-	stop := context.AfterFunc(ctx, func() {
-		defer abandon(nil)
-		mu.Lock()
-		defer mu.Unlock()
-		if pid == 0 {
-			ended <- nil
-		} else {
-			ended <- endCommand(tag, pid)
-		}
-	})
-
-	exitCode, err = execute(backendCtx, command)
-	defer func() { r.guard.forget(pid) }()
-	if stop() {
-		if err != nil && pid != 0 {
-			// Nobody is left to hear from the command.
-			err = errors.Join(cmp.Or(context.Cause(backendCtx), err), endCommand(tag, pid))
-			if abi.AsError(err).Kind == abi.SandboxGone {
-				err = abi.Errorf(abi.Unreachable, "%v", err) // so that it is not run again
-			}
-		}
-		return exitCode, nil, err
-	}
-	killed = context.Cause(ctx)
-	if err := <-ended; err != nil {
-		return 0, killed, fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
-	}
-	if pid == 0 && errors.Is(killed, errTimeout) {
-		return 0, killed, abi.Errorf(abi.LimitExceeded, "the backend did not start the command within its timeout").
-			WithHint("raise the timeout, or run `hermbox doctor`")
-	}
-	return 0, killed, nil
+	return fmt.Errorf("writing the command's output: %w", err)
 }
 
 // withoutStartupFiles drops the variables that make bash run or trace something
@@ -207,13 +145,4 @@ func withoutStartupFiles(env []string) []string {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"BASH_ENV", "SHELLOPTS", "BASHOPTS", tagVariable}, name)
 	})
-}
-
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-func copyOutput(to io.Writer, from io.Reader) error {
-	buffer := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(buffer)
-	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buffer[:])
-	return err
 }

@@ -1,0 +1,111 @@
+# shellcheck shell=bash disable=SC2016,SC2154
+#
+# Serves commands in a sandbox, one at a time, each in a fresh bash. The host puts
+# __hermbox_nonce, __hermbox_run and kill.bash before this text.
+#
+# For each command the host sends "NONCE TAG", upon which a shell is started. That shell
+# reads the length of its script and the script, says "ready", and waits for an empty
+# line. What follows on stdin is the command's.
+#
+# Output is sent as it is, with records in between: byte 036, the nonce, a word, a zero
+# byte. A record is one write of under 512 bytes, which no other write can split.
+#   ready PID     the shell has its script; all before this is noise
+#   report TEXT   on stderr: a piece of what setup.bash reports
+#   exit STATUS   the shell has ended, and all that it wrote has been sent
+#   end           nothing of the command's holds this stream any more
+#
+# Descriptors: 3 the watchdog, 5 and 6 the relays, 7 the report, 8 the true stderr.
+# Names that the shell could inherit have a prefix, so as to change none of the sandbox's.
+
+record() { printf '\036%s%s\0' "$__hermbox_nonce" "$1"; }
+
+# Moves a process substitution to a descriptor. Old versions of bash leak the original.
+adopt() { eval "exec $1>&${2##*/}-"; }
+
+# Each command has pipes of its own, so that a background child cannot write into a later
+# result. Once the host has hung up, what the child prints is discarded.
+relay() {
+	exec 1>&"$1" 3>&- 5>&- 8>&-
+	trap '' PIPE
+	until cat; do
+		record retry || exec cat >/dev/null
+	done
+	record end
+}
+
+# Keeps the timeout in force without the host, and without the rest of the runner. It
+# reads "PID TAG SECONDS" when a command starts, and an empty line when it ends.
+watchdog() {
+	local pid tag seconds TMOUT=
+	exec >/dev/null 8>&-
+	while read -r pid tag seconds; do
+		SECONDS=0
+		[[ $pid ]] || continue
+		read -r -t "$seconds" && continue
+		while kill -0 "$pid"; do
+			((SECONDS < seconds)) || { end_command "$tag" "$pid"; break; }
+			sleep 1
+		done
+		return
+	done
+}
+
+# Runs the shell in a process group of its own, and adds its status to its report.
+run_shell() {
+	set -m
+	HERMBOX_CALL=$__hermbox_tag "${__hermbox_shell[@]}" 0<&0 4>&1 1>&5 2>&6 5>&- 6>&- 8>&- &
+	set +m
+	wait $!
+	printf '\0%s %d\0' "$__hermbox_nonce" $?
+}
+
+# A piece of fewer than 220 bytes ends a field. Newlines would make bash split the write.
+forward_report() {
+	local piece LC_ALL=C TMOUT=
+	while IFS= read -r -d '' -n 220 piece; do
+		if [[ $piece == "$__hermbox_nonce "* ]]; then
+			record "exit ${piece#* }" >&6
+			record "exit ${piece#* }" >&5
+			return
+		fi
+		piece=${piece//=/=e}
+		record "report ${piece//$'\n'/=n}" >&6
+	done
+	return 1
+}
+
+# Input that a command left unread does not begin with the nonce, and ends the runner.
+# So does a quarter of an hour of silence, in case the host is gone without a word.
+serve() {
+	adopt 3 >(watchdog)
+	while read -r -t 900 -n 100 __hermbox_word __hermbox_tag && [[ $__hermbox_word == "$__hermbox_nonce" ]]; do
+		adopt 5 >(relay 1)
+		adopt 6 >(relay 8)
+		adopt 7 <(run_shell)
+		forward_report <&7 || return
+		exec 5>&- 6>&- 7<&-
+		echo >&3
+	done
+}
+
+set +aeux
+export -n SHELLOPTS BASHOPTS
+hash cat grep sleep || exit 127
+
+# Only -N reads more than a byte at a time, and it came with bash 4.1.
+__hermbox_read='-d "" -n'
+((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 401)) || __hermbox_read=-N
+__hermbox_shell=("$BASH" --norc -c 'builtin read -r -t 900 __hermbox_text && IFS= LC_ALL=C builtin read -r '"$__hermbox_read"' "$__hermbox_text" __hermbox_text || builtin exit; builtin eval "$__hermbox_text"; '"$__hermbox_run" bash)
+
+exec 8>&2 2>/dev/null
+
+# Bash cannot restore a signal that was ignored when it started.
+if [[ $(trap -p INT QUIT PIPE TERM) ]] && env --default-signal true; then
+	__hermbox_shell=(env --default-signal "${__hermbox_shell[@]}")
+fi
+
+# A group of its own spares the relays and the watchdog when the backend ends this process.
+set -m
+serve 0<&0 &
+set +m
+wait $!

@@ -1,0 +1,236 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/shellword"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+const (
+	// maxPiece is the input that one request carries. As base64, and with spool.bash, it
+	// stays under 64 KiB.
+	maxPiece = 42 << 10
+	// maxPieces may wait in the sandbox for the command to read them.
+	maxPieces = 8
+	// maxReply leaves room for login noise around two segments of output.
+	maxReply = 2 << 20
+	// requestTime allows for a sandbox that has to wake first.
+	requestTime = time.Minute
+)
+
+// A spool makes one run of a duplex process out of requests to a simple backend. Its
+// other half is spool.bash.
+type spool struct {
+	execute Execute
+	nonce   string
+	seconds int    // how long the sandbox keeps it without the host
+	dir     string // known from the first reply
+
+	unsent []byte // input that has been read
+	more   bool   // further input may come
+	pieces int    // sent so far
+	ended  bool   // the end of the input has been sent
+	full   bool   // the sandbox wants no piece now
+
+	cursors [2]struct{ segment, offset int }
+}
+
+// openSimple sends a short command in the first request, together with leave to proceed.
+func openSimple(ctx context.Context, execute Execute, call Call) (*exchange, error) {
+	l := newLink()
+	opening := l.program() + l.request(ctx, call)
+	committed := len(opening+proceed) <= maxPiece
+	if committed {
+		opening += proceed
+	}
+	s := &spool{
+		execute: execute, nonce: rand.Text(), seconds: secondsLeft(ctx) + int(requestTime.Seconds()),
+		unsent: []byte(opening), more: !committed || call.Stdin != nil,
+	}
+	if err := l.connect(s.run); err != nil {
+		return nil, err
+	}
+	e := newExchange(l, call)
+	e.committed, e.linger = committed, 5*linger
+	return e, nil
+}
+
+// run is an [Execute]. It returns [abi.SandboxGone] from the first request only.
+func (s *spool) run(ctx context.Context, command backend.Command) (int, error) {
+	calls := fmt.Sprintf("create %s\n%sstart %d %s\n", rand.Text(), s.upload(), s.seconds, shellword.Join(command.Argv))
+	got, err := s.poll(ctx, calls)
+	if err != nil {
+		return 0, err
+	}
+	for err == nil {
+		s.dir, s.full = got.dir, got.state == "full"
+		if err = s.deliver(got, command.Files[1:]); got.state == "over" {
+			return 0, err
+		}
+		if err == nil {
+			s.read(command.Files[0])
+			got, err = s.pollAgain(ctx, s.upload())
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience/4)
+	defer cancel()
+	_, _, _ = s.request(ctx, "remove") // failing that, it expires
+	return 0, abi.Errorf(abi.Unreachable, "%v", err)
+}
+
+// read takes what input there is, up to a piece.
+func (s *spool) read(input *os.File) {
+	if !s.more || len(s.unsent) > 0 {
+		return
+	}
+	_ = input.SetReadDeadline(time.Now().Add(10 * time.Millisecond)) // the link's pipes have deadlines
+	piece := make([]byte, maxPiece)
+	n, err := io.ReadFull(input, piece)
+	s.unsent, s.more = piece[:n], err == nil || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// upload returns the calls that pass on the next of the input.
+func (s *spool) upload() (calls string) {
+	if size := min(len(s.unsent), maxPiece); size > 0 && !s.full {
+		calls = fmt.Sprintf("store %d %s\n", s.pieces, base64.StdEncoding.EncodeToString(s.unsent[:size]))
+		s.unsent, s.pieces = s.unsent[size:], s.pieces+1
+	}
+	if len(s.unsent) == 0 && !s.more && !s.ended {
+		calls += fmt.Sprintf("end_input %d\n", s.pieces)
+		s.ended = true
+	}
+	return calls
+}
+
+func (s *spool) deliver(got reply, outputs []*os.File) error {
+	for i, stream := range got.streams {
+		if _, err := outputs[i].Write(stream.data); err != nil {
+			return err
+		}
+		cursor := &s.cursors[i]
+		if cursor.offset += len(stream.data); stream.whole {
+			cursor.segment, cursor.offset = cursor.segment+1, 0
+		}
+	}
+	return nil
+}
+
+// pollAgain rides out a brief failure, since one lost request must not cost a long command.
+func (s *spool) pollAgain(ctx context.Context, calls string) (reply, error) {
+	for pause := 100 * time.Millisecond; ; pause *= 3 {
+		got, err := s.poll(ctx, calls)
+		if err == nil || pause > time.Second {
+			return got, err
+		}
+		if kind := abi.AsError(err).Kind; kind != abi.Unreachable && kind != abi.RateLimited {
+			return got, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return got, err
+		}
+	}
+}
+
+// poll makes the calls, and asks for output.
+func (s *spool) poll(ctx context.Context, calls string) (reply, error) {
+	least, most := 30, 500 // hundredths of a second
+	switch {
+	case s.ended && s.dir == "":
+		least = 100 // so that a short command needs no second request
+	case s.ended || s.full:
+	case len(calls) > maxPiece:
+		most = 0 // more input is likely to be waiting
+	default:
+		least, most = 2, 30
+	}
+	out, errs := s.cursors[0], s.cursors[1]
+	output, exitCode, err := s.request(ctx, fmt.Sprintf("%sreply %d %d %d out %d %d err %d %d",
+		calls, least, most, s.pieces-maxPieces, out.segment, out.offset, errs.segment, errs.offset))
+	if err != nil {
+		return reply{}, err
+	}
+	return parseReply(output, s.nonce, exitCode)
+}
+
+// request keeps the calls out of bash's arguments, and bash off the stdin of the backend's
+// shell, which may be reading its own text there.
+func (s *spool) request(ctx context.Context, calls string) (output string, exitCode int, err error) {
+	text := fmt.Sprintf("__hermbox_nonce=%s __hermbox_spool=%s\n%s%s", s.nonce, shellword.Quote(s.dir), compact(spoolScript), calls)
+	var p pipes
+	var printed []byte
+	p.input(nil)
+	p.output(func(from io.Reader) { printed, _ = io.ReadAll(io.LimitReader(from, maxReply)) }) // a short reply is noticed
+	p.again()
+	if p.err == nil {
+		ctx, cancel := context.WithTimeout(ctx, requestTime)
+		defer cancel()
+		exitCode, err = s.execute(ctx, backend.Command{
+			Script: "printf %s " + shellword.Quote(text) + ` | BASH_ENV= bash --norc -c 'eval "$(cat)"'` + "\n",
+			Files:  p.shellEnds,
+		})
+		if err != nil && ctx.Err() != nil {
+			err = abi.Errorf(abi.Unreachable, "the backend did not answer in time").WithHint("run `hermbox doctor`")
+		}
+	}
+	p.finish()
+	return string(printed), exitCode, cmp.Or(p.err, err)
+}
+
+// A reply is what spool.bash answers.
+type reply struct {
+	state   string // "full", "over" or empty
+	dir     string
+	streams [2]struct {
+		data  []byte
+		whole bool // it is the end of its segment
+	}
+}
+
+// parseReply ignores what surrounds the reply, and what a backend does to white space.
+func parseReply(output, nonce string, exitCode int) (got reply, err error) {
+	_, body, begun := strings.Cut(output, "<"+nonce)
+	if !begun {
+		return got, errNoShell(exitCode, strings.TrimSpace(output))
+	}
+	body, _, whole := strings.Cut(body, nonce+">")
+	body = strings.NewReplacer(" ", "", "\r", "", "\n", "").Replace(body)
+	switch body {
+	case "tools":
+		return got, abi.Errorf(abi.Unsupported, "the sandbox lacks one of base64, dd, tail and wc").WithHint("install coreutils there")
+	case "space":
+		return got, abi.Errorf(abi.Unsupported, "the sandbox has no room for the command's input and output").
+			WithHint("make space in one of $TMPDIR, /dev/shm, /tmp and $HOME there")
+	case "lost":
+		return got, errors.New("the files that held its output are gone")
+	}
+	fields := strings.SplitN(body, ",", 7)
+	if whole = whole && len(fields) == 6; whole {
+		decode := func(field string) []byte {
+			data, err := base64.StdEncoding.DecodeString(field)
+			whole = whole && err == nil
+			return data
+		}
+		got.state, got.dir = fields[0], string(decode(fields[1]))
+		for i := range got.streams {
+			got.streams[i].whole, got.streams[i].data = fields[2+2*i] == "whole", decode(fields[3+2*i])
+		}
+	}
+	if !whole || len(got.dir) > 1024 {
+		return reply{}, abi.Errorf(abi.Unreachable, "the backend cut short or changed what the sandbox printed").
+			WithHint("the command may have run; a backend must pass on up to 1.1 MiB of text")
+	}
+	return got, nil
+}
