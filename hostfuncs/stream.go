@@ -1,7 +1,7 @@
 package hostfuncs
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"io"
 	"reflect"
@@ -10,65 +10,97 @@ import (
 	"github.com/hermbox/hermbox/abi"
 )
 
-// maxHandles bounds the handles of one call.
-const maxHandles = 64
-
 // AddReader returns a handle that reads r. Closing r must interrupt a read.
 func (c *Call) AddReader(r io.ReadCloser) abi.Handle {
-	context.AfterFunc(c.ctx, func() { r.Close() })
-	return c.add(&source{ReadCloser: r})
+	var buffer []byte // a piece is copied before the next is asked for
+	next := func() piece {
+		if buffer == nil {
+			buffer = make([]byte, abi.MaxData)
+		}
+		n, err := io.ReadAtLeast(r, buffer, 1)
+		return piece{data: buffer[:n], err: err}
+	}
+	return c.add(&stream{source: source{next: next}, reader: r, Closer: c.closer(r)})
 }
 
 // AddWriter returns a handle that writes to w. Closing w must interrupt a write.
 func (c *Call) AddWriter(w io.WriteCloser) abi.Handle {
-	context.AfterFunc(c.ctx, func() { w.Close() })
-	return c.add(sink{w})
+	return c.add(sink{Writer: w, Closer: c.closer(w)})
 }
 
-type sink struct{ io.WriteCloser }
+type sink struct {
+	io.Writer
+	io.Closer
+}
+
+// An aborter is a writer that can tell its peer that the data is incomplete.
+type aborter interface{ abort(error) }
+
+// A piece is the outcome of one read.
+type piece struct {
+	abi.ReadResult
+	data []byte
+	err  error
+}
+
+// A waitable is what wait accepts, and a readable what read does.
+type (
+	waitable interface {
+		io.Closer
+		// ready returns a channel that is closed once the handle's next use would not block.
+		ready() <-chan struct{}
+	}
+	readable interface {
+		waitable
+		take() piece
+	}
+)
 
 // A source can tell whether a read would block, by doing that read ahead of time.
 type source struct {
-	io.ReadCloser
-	ready chan struct{} // nil when no read is under way; closed when it has ended
-	data  []byte
-	err   error
+	next  func() piece
+	done  chan struct{} // nil when no read is under way; closed when it has ended
+	ahead piece
 }
 
-// readAhead returns a channel that is closed once take would not block.
-func (s *source) readAhead() <-chan struct{} {
-	if s.ready == nil {
-		ready := make(chan struct{})
-		s.ready = ready
+func (s *source) ready() <-chan struct{} {
+	if s.done == nil {
+		done := make(chan struct{})
+		s.done = done
 		go func() {
-			defer close(ready)
-			buffer := make([]byte, abi.MaxData)
-			n, err := io.ReadAtLeast(s.ReadCloser, buffer, 1)
-			s.data, s.err = buffer[:n], err
+			defer close(done)
+			s.ahead = s.next()
 		}()
 	}
-	return s.ready
+	return s.done
 }
 
-// take returns the next piece of data. An error is returned again by every later take.
-func (s *source) take() ([]byte, error) {
-	<-s.readAhead()
-	if s.err == nil {
-		s.ready = nil
+// take returns the next piece. An error is returned again by every later take.
+func (s *source) take() piece {
+	<-s.ready()
+	if s.ahead.err == nil {
+		s.done = nil
 	}
-	return s.data, s.err
+	return s.ahead
+}
+
+// A stream is a source of plain bytes, which can be spliced.
+type stream struct {
+	source
+	reader io.Reader
+	io.Closer
 }
 
 func (c *Call) read(request abi.HandleRequest, _ []byte) (abi.ReadResult, []byte, error) {
-	from, err := lookup[*source](c, request.Handle, "readable")
+	from, err := lookup[readable](c, request.Handle, "readable")
 	if err != nil {
 		return abi.ReadResult{}, nil, err
 	}
-	data, err := from.take()
-	if errors.Is(err, io.EOF) {
+	next := from.take()
+	if errors.Is(next.err, io.EOF) {
 		return abi.ReadResult{EOF: true}, nil, nil
 	}
-	return abi.ReadResult{}, data, err
+	return next.ReadResult, next.data, next.err
 }
 
 func (c *Call) write(request abi.HandleRequest, data []byte) (abi.None, []byte, error) {
@@ -88,11 +120,11 @@ func (c *Call) wait(request abi.WaitRequest) (abi.WaitResult, error) {
 		cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(channel)})
 	}
 	for _, handle := range request.Handles {
-		from, err := lookup[*source](c, handle, "readable")
+		from, err := lookup[waitable](c, handle, "readable")
 		if err != nil {
 			return abi.WaitResult{}, err
 		}
-		await(from.readAhead())
+		await(from.ready())
 	}
 	await(c.ctx.Done())
 	if request.TimeoutMS > 0 {
@@ -105,7 +137,7 @@ func (c *Call) wait(request abi.WaitRequest) (abi.WaitResult, error) {
 }
 
 func (c *Call) splice(request abi.SpliceRequest) (abi.HandleResult, error) {
-	from, err := lookup[*source](c, request.From, "readable")
+	from, err := lookup[*stream](c, request.From, "a readable stream")
 	if err != nil {
 		return abi.HandleResult{}, err
 	}
@@ -113,26 +145,36 @@ func (c *Call) splice(request abi.SpliceRequest) (abi.HandleResult, error) {
 	if err != nil {
 		return abi.HandleResult{}, err
 	}
+	if err := c.reserve(1); err != nil {
+		return abi.HandleResult{}, err
+	}
 	delete(c.handles, request.From)
 	delete(c.handles, request.To)
+	c.spliced.Add(2)
 
 	outcome, report := io.Pipe()
 	go func() {
 		err := from.copyTo(to)
+		if peer, ok := to.Writer.(aborter); ok && err != nil {
+			peer.abort(err)
+		}
 		from.Close()
-		report.CloseWithError(errors.Join(err, to.Close()))
+		err = cmp.Or(err, to.Close())
+		c.spliced.Add(-2)
+		report.CloseWithError(err)
 	}()
 	return abi.HandleResult{Handle: c.AddReader(outcome)}, nil
 }
 
-// copyTo copies the rest of the source, beginning with what was read ahead.
-func (s *source) copyTo(w io.Writer) error {
-	data, err := s.take()
+// copyTo copies the rest of the stream, beginning with what was read ahead.
+func (s *stream) copyTo(w io.Writer) error {
+	first := s.take()
+	err := first.err
 	if err == nil {
-		_, err = w.Write(data)
+		_, err = w.Write(first.data)
 	}
 	if err == nil {
-		_, err = io.Copy(w, s.ReadCloser)
+		_, err = io.Copy(w, s.reader)
 	}
 	if errors.Is(err, io.EOF) {
 		return nil

@@ -44,6 +44,27 @@ func Table() []Capability {
 			{abi.FuncSplice, plain((*Call).splice)},
 		},
 	}, {
+		Name:     "http",
+		Allows:   "send HTTP requests to its origins and routes, with credentials that the host adds",
+		declared: func(c abi.Capabilities) bool { return len(c.HTTP) > 0 },
+		Functions: []Function{
+			{abi.FuncHTTPRequest, withData((*Call).httpRequest)},
+			{abi.FuncHTTPResponse, plain((*Call).httpResponse)},
+		},
+	}, {
+		Name:     "websocket",
+		Allows:   "open WebSockets to its origins and routes, with credentials that the host adds",
+		declared: func(c abi.Capabilities) bool { return len(c.WebSocket) > 0 },
+		Functions: []Function{
+			{abi.FuncWebSocketOpen, plain((*Call).openWebSocket)},
+			{abi.FuncWebSocketSend, withData((*Call).sendMessage)},
+		},
+	}, {
+		Name:      "process",
+		Allows:    "run its program on this machine, as you, with the arguments of its templates",
+		declared:  func(c abi.Capabilities) bool { return c.Process != nil },
+		Functions: []Function{{abi.FuncProcessRun, plain((*Call).runProcess)}},
+	}, {
 		Name:     "confined",
 		Allows:   "have the host's command run on this machine, confined by the host",
 		declared: func(c abi.Capabilities) bool { return c.Confined != nil },
@@ -60,6 +81,19 @@ func (c Capability) DeclaredIn(declared abi.Capabilities) bool { return c.declar
 // Serve answers one block. A failure is a reply like any other.
 func (f Function) Serve(call *Call, block []byte) []byte { return f.serve(call, block) }
 
+// Serve answers one block for the named function, if the scope's manifest gives it. It
+// lets a plugin that is compiled natively run against the real host.
+func (c *Call) Serve(name string, block []byte) []byte {
+	for _, capability := range Table() {
+		for _, function := range capability.Functions {
+			if function.Name == name && capability.DeclaredIn(c.scope.Manifest.Capabilities) {
+				return function.Serve(c, block)
+			}
+		}
+	}
+	return encode(abi.Reply[abi.None]{Error: abi.Errorf(abi.Denied, "the plugin's capabilities do not give %.80q", name)})
+}
+
 // MaxBlock is the size of the largest block that a function accepts.
 const MaxBlock = abi.MaxData + 64<<10
 
@@ -71,9 +105,12 @@ func withData[Request, Result any](f func(*Call, Request, []byte) (Result, []byt
 		if err := json.Unmarshal(header, &request); err != nil {
 			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.Invalid, "the request is not valid: %v", err)})
 		}
+		if len(data) > abi.MaxData {
+			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.LimitExceeded, "a block may carry %d bytes of data", abi.MaxData)})
+		}
 		result, data, err := f(call, request, data)
 		if err != nil {
-			return encode(abi.Reply[Result]{Error: abi.AsError(err)})
+			return encode(abi.Reply[Result]{Error: call.scrubError(err)})
 		}
 		reply := encode(abi.Reply[Result]{Result: &result})
 		if len(data) > 0 {

@@ -5,7 +5,8 @@
 //	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared
 //
 // The package compiles natively too. Handlers reach the outside only through the
-// [Host] that they are given, so a unit test calls them with one of its own.
+// [Host] that they are given, so a unit test calls them with one from
+// [github.com/hermbox/hermbox/abi/guest/guesttest].
 package guest
 
 import (
@@ -32,6 +33,15 @@ var registered Backend
 
 // Register makes b the plugin's backend. Call it from init: main never runs.
 func Register(b Backend) { registered = b }
+
+// Setting returns one of the sandbox's settings as a T: string, int, float64, bool,
+// []string or map[string]string. One that is absent or of another type gives T's zero.
+func Setting[T any](sandbox abi.Sandbox, name string) (value T) {
+	if encoded, err := json.Marshal(sandbox.Settings[name]); err == nil {
+		_ = json.Unmarshal(encoded, &value)
+	}
+	return value
+}
 
 // serve answers one call of an export.
 func (b Backend) serve(host Host, export string, input []byte) []byte {

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,8 +18,8 @@ import (
 // A plugin imports just the host functions that its code calls, which is what the
 // host compares with the manifest.
 type Host struct {
-	// Fake, if set, answers in place of the host. It is for unit tests; blocks
-	// have the form described at [abi.FuncLog].
+	// Fake, if set, answers in place of the host. It is for unit tests, and
+	// package guesttest has one. Blocks have the form described at [abi.FuncLog].
 	Fake func(function string, block []byte) []byte
 }
 
@@ -46,6 +47,30 @@ func (h Host) Splice(to, from abi.Handle) (abi.Handle, error) {
 	return result.Handle, err
 }
 
+// Finish waits for splices to end, and returns the first error among them.
+func (h Host) Finish(splices ...abi.Handle) (err error) {
+	for _, handle := range splices {
+		outcome := h.Stream(handle)
+		_, copyErr := io.Copy(io.Discard, outcome)
+		err = cmp.Or(err, copyErr, outcome.Close())
+	}
+	return err
+}
+
+// Run runs a template that has no {command}, and returns its exit code and output. It
+// needs the process capability.
+func (h Host) Run(template string) (abi.ProcessResult, error) {
+	result, _, err := call[abi.ProcessResult](h, abi.FuncProcessRun, importProcessRun, abi.ProcessRequest{Template: template}, nil)
+	return result, err
+}
+
+// RunCommand runs the host's command through a template that ends in {command}, and
+// waits for it. It needs the process capability.
+func (h Host) RunCommand(template string, command abi.Handle) (abi.Executed, error) {
+	result, _, err := call[abi.Executed](h, abi.FuncProcessRun, importProcessRun, abi.ProcessRequest{Template: template, Command: command}, nil)
+	return result, err
+}
+
 // RunConfined runs the host's command on this machine and waits for it. It needs
 // the confined capability.
 func (h Host) RunConfined(command abi.Handle) (abi.Executed, error) {
@@ -67,6 +92,9 @@ type Stream struct {
 	handle abi.Handle
 	unread []byte
 }
+
+// Handle returns the stream's handle, for [Host.Wait] and [Host.Splice].
+func (s *Stream) Handle() abi.Handle { return s.handle }
 
 // Read implements [io.Reader]. With a buffer of [abi.MaxData] bytes nothing is
 // kept back, so [Host.Wait] stays accurate.

@@ -23,7 +23,15 @@ func export(name string) int32 {
 	return 0
 }
 
-func exchange(function hostFunction, block []byte) []byte { return kernel.Call(function, block) }
+func exchange(function hostFunction, block []byte) []byte {
+	// The kernel never joins freed blocks, so a long stream of them in varied sizes would
+	// slow it and then fill it. Nothing there is needed once the reply has been copied.
+	defer resetKernel()
+	return kernel.Call(function, block)
+}
+
+//go:wasmimport extism:host/env reset
+func resetKernel()
 
 //go:wasmimport extism:host/user log
 func importLog(uint64) uint64
@@ -42,6 +50,21 @@ func importWait(uint64) uint64
 
 //go:wasmimport extism:host/user splice
 func importSplice(uint64) uint64
+
+//go:wasmimport extism:host/user http_request
+func importHTTPRequest(uint64) uint64
+
+//go:wasmimport extism:host/user http_response
+func importHTTPResponse(uint64) uint64
+
+//go:wasmimport extism:host/user websocket_open
+func importWebSocketOpen(uint64) uint64
+
+//go:wasmimport extism:host/user websocket_send
+func importWebSocketSend(uint64) uint64
+
+//go:wasmimport extism:host/user process_run
+func importProcessRun(uint64) uint64
 
 //go:wasmimport extism:host/user confined_run
 func importConfinedRun(uint64) uint64

@@ -27,9 +27,9 @@ const (
 
 // Limits on what a plugin returns.
 const (
-	maxState  = 64 << 10
-	maxText   = 1000
-	maxChecks = 20
+	maxState = 64 << 10
+	maxText  = 1000
+	maxRows  = 20 // of checks or notices
 )
 
 // A Host is what every plugin of one runtime shares.
@@ -45,7 +45,9 @@ type Plugin struct {
 	manifest abi.Manifest
 	open     func() (wasm.Source, error)
 	host     Host
-	jails    confine.Jails
+
+	jails       confine.Jails
+	connections hostfuncs.Connections
 
 	mu     sync.Mutex
 	module *wasm.Module
@@ -91,12 +93,13 @@ func (p *Plugin) Close() error {
 		p.module = nil
 	}
 	p.jails.Close()
+	p.connections.Close()
 	return nil
 }
 
 // Create implements [backend.Backend].
 func (p *Plugin) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Created, error) {
-	created, err := callWithin[abi.Created](ctx, p, abi.ExportCreate, createDeadline, sandbox.Sandbox)
+	created, err := callWithin[abi.Created](ctx, p, abi.ExportCreate, createDeadline, sandbox)
 	switch {
 	case err != nil:
 		return abi.Created{}, err
@@ -105,12 +108,16 @@ func (p *Plugin) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 	case created.Home != "" && (created.Home[0] != '/' || plaintext.Cut(created.Home, maxText) != created.Home):
 		return abi.Created{}, p.fault(abi.ExportCreate, "its home is not an absolute path")
 	}
+	created.Notices = created.Notices[:min(len(created.Notices), maxRows)]
+	for i, notice := range created.Notices {
+		created.Notices[i] = p.manifest.Name + ": " + plaintext.Cut(notice, maxText)
+	}
 	return created, nil
 }
 
 // Cleanup implements [backend.Backend].
 func (p *Plugin) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
-	_, err := callWithin[abi.None](ctx, p, abi.ExportCleanup, cleanupDeadline, sandbox.Sandbox)
+	_, err := callWithin[abi.None](ctx, p, abi.ExportCleanup, cleanupDeadline, sandbox)
 	if p.manifest.Capabilities.Confined != nil {
 		err = errors.Join(err, p.jails.Stop(sandbox))
 	}
@@ -119,8 +126,8 @@ func (p *Plugin) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 
 // Doctor implements [backend.Backend].
 func (p *Plugin) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Check, error) {
-	diagnosis, err := callWithin[abi.Diagnosis](ctx, p, abi.ExportDoctor, doctorDeadline, sandbox.Sandbox)
-	checks := diagnosis.Checks[:min(len(diagnosis.Checks), maxChecks)]
+	diagnosis, err := callWithin[abi.Diagnosis](ctx, p, abi.ExportDoctor, doctorDeadline, sandbox)
+	checks := diagnosis.Checks[:min(len(diagnosis.Checks), maxRows)]
 	for i, check := range checks {
 		checks[i].Label, checks[i].Detail = plaintext.Cut(check.Label, maxText), plaintext.Cut(check.Detail, maxText)
 	}
@@ -129,20 +136,21 @@ func (p *Plugin) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 
 // callWithin calls an export that needs no handles. One that the plugin lacks gives
 // the zero result.
-func callWithin[Result any](ctx context.Context, p *Plugin, export string, deadline time.Duration, request any) (none Result, _ error) {
+func callWithin[Result any](ctx context.Context, p *Plugin, export string, deadline time.Duration, sandbox backend.Sandbox) (none Result, _ error) {
 	module, err := p.load(ctx)
 	if err != nil || !module.Exports(export) {
 		return none, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, deadline, abi.Errorf(abi.LimitExceeded, "it took longer than %v", deadline))
 	defer cancel()
-	host := p.newCall(ctx)
+	host := p.newCall(ctx, sandbox)
 	defer host.Close()
-	return call[Result](ctx, p, export, request, host)
+	return call[Result](ctx, p, export, sandbox.Sandbox, host)
 }
 
-func (p *Plugin) newCall(ctx context.Context) *hostfuncs.Call {
-	return hostfuncs.NewCall(ctx, func(line string) { p.host.Log(p.manifest.Name, line) })
+func (p *Plugin) newCall(ctx context.Context, sandbox backend.Sandbox) *hostfuncs.Call {
+	scope := hostfuncs.Scope{Manifest: p.manifest, Sandbox: sandbox, Connections: &p.connections}
+	return hostfuncs.NewCall(ctx, scope, func(line string) { p.host.Log(p.manifest.Name, line) })
 }
 
 func call[Result any](ctx context.Context, p *Plugin, export string, request any, host *hostfuncs.Call) (none Result, _ error) {

@@ -129,7 +129,7 @@ func TestHealthyInstanceIsReused(t *testing.T) {
 func TestContextEndsAnyCall(t *testing.T) {
 	s := unruly(t, wasm.Limits{Memory: 32 << 20, Silence: time.Hour}).unconfined()
 	for _, name := range []string{"spin", "sleep", "chatter"} {
-		_, err := callWithin[abi.Created](t.Context(), s.Plugin, abi.ExportCreate, 100*time.Millisecond, trick(name, "").Sandbox)
+		_, err := callWithin[abi.Created](t.Context(), s.Plugin, abi.ExportCreate, 100*time.Millisecond, trick(name, ""))
 		wantError(t, err, abi.LimitExceeded, "took longer than 100ms")
 	}
 	ctx, cancel := context.WithCancel(t.Context())

@@ -40,7 +40,7 @@ func run(t *testing.T, m asm.Module, capabilities abi.Capabilities, limits Limit
 }
 
 func execute(ctx context.Context, module *Module, log func(string)) (string, error) {
-	call := hostfuncs.NewCall(ctx, log)
+	call := hostfuncs.NewCall(ctx, hostfuncs.Scope{}, log)
 	defer call.Close()
 	output, err := module.Call(ctx, abi.ExportExecute, []byte("{}"), call)
 	return string(output), err

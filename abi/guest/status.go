@@ -1,0 +1,66 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hermbox/hermbox/abi"
+)
+
+// A StatusError is a response that reports a failure. It wraps an [abi.Error]:
+//
+//	401, 403   denied
+//	404, 410   sandbox_gone
+//	429        rate_limited
+//	408, 5xx   unreachable
+//	3xx        not_configured
+//	other      invalid
+//
+// The host answers sandbox_gone by running the command again in a new sandbox. Once a
+// command may have started, return an error of another kind.
+type StatusError struct {
+	Status  int
+	Headers map[string]string
+	// Body is the start of the response's body.
+	Body []byte
+}
+
+func (e *StatusError) Error() string {
+	const limit = 300
+	detail := strings.Join(strings.Fields(strings.ToValidUTF8(string(e.Body[:min(len(e.Body), limit)]), "")), " ")
+	return strings.TrimSuffix(fmt.Sprintf("the service answered %d: %s", e.Status, detail), ": ")
+}
+
+func (e *StatusError) Unwrap() error {
+	cause := &abi.Error{Kind: abi.Invalid, Message: e.Error()}
+	switch status := e.Status; {
+	case status == 401 || status == 403:
+		cause.Kind, cause.Hint = abi.Denied, "check the backend's credential, and what it is allowed to do"
+	case status == 404 || status == 410:
+		cause.Kind = abi.SandboxGone
+	case status == 429:
+		cause.Kind, cause.Hint = abi.RateLimited, "wait, and try again"
+	case status == 408 || status >= 500:
+		cause.Kind, cause.Hint = abi.Unreachable, "try again later"
+	case status/100 == 3:
+		cause.Kind, cause.Hint = abi.NotConfigured, "redirects are not followed: set the backend's URL to where it leads"
+	}
+	return cause
+}
+
+// Status returns the status of the [StatusError] that err wraps, or zero.
+func Status(err error) int {
+	if failure, ok := errors.AsType[*StatusError](err); ok {
+		return failure.Status
+	}
+	return 0
+}
+
+// IgnoreGone returns nil for an error of kind sandbox_gone, as cleanup should.
+func IgnoreGone(err error) error {
+	if err != nil && abi.AsError(err).Kind == abi.SandboxGone {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package hostfuncs
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/egress"
+	"github.com/hermbox/hermbox/internal/route"
+)
+
+// An admitted request has passed every check that comes before dialling.
+type admitted struct {
+	method    string
+	url       route.URL
+	header    http.Header
+	secret    string
+	transport http.RoundTripper
+}
+
+func (a admitted) String() string { return a.method + " " + a.url.String() }
+
+// admit is the one way from what a plugin asks for to what is sent.
+func (s Scope) admit(origins []abi.Origin, method, address string, headers map[string]string) (admitted, error) {
+	target, err := route.ParseURL(address)
+	if err != nil {
+		return admitted{}, cmp.Or(s.unsetOrigin(origins, address), error(abi.Errorf(abi.Denied, "the URL %.200q is refused: %v", address, err)))
+	}
+	request := admitted{method: method, url: target}
+	origin, err := s.match(origins, request)
+	if err != nil {
+		return admitted{}, err
+	}
+	if request.header, err = pluginHeaders(headers, origin.Credential); err != nil {
+		return admitted{}, err
+	}
+	setting, isSetting := route.Setting(origin.Origin)
+	to := egress.Destination{Scheme: target.Scheme, Host: target.Host, Named: isSetting && s.Sandbox.Host.Configured(setting)}
+	if request.transport, err = s.Connections.pool.Transport(to, target.Port, s.caFile(origin), s.Sandbox.Host.Getenv); err != nil {
+		return admitted{}, err
+	}
+	if credential := origin.Credential; credential != nil {
+		if request.secret, err = s.secret(credential.Env); err != nil {
+			return admitted{}, err
+		}
+		request.header.Set(credential.Header, credential.Prefix+request.secret)
+	}
+	return request, nil
+}
+
+// resolve returns an origin's URL, and the setting that gave it, if one did.
+func (s Scope) resolve(origin abi.Origin) (url, setting string) {
+	setting, ok := route.Setting(origin.Origin)
+	if !ok {
+		return origin.Origin, ""
+	}
+	url, _ = s.Sandbox.Settings[setting].(string)
+	return url, setting
+}
+
+// unsetOrigin blames a URL that is not fit to use on the setting that it began with.
+func (s Scope) unsetOrigin(origins []abi.Origin, address string) error {
+	for _, origin := range origins {
+		text, setting := s.resolve(origin)
+		_, err := route.ParseOrigin(text)
+		switch {
+		case setting == "" || err == nil:
+		case text == "" && strings.HasPrefix(address, "/"):
+			return abi.Errorf(abi.NotConfigured, "%s is not set", s.key(setting)).WithHint("set it with `hermbox config set`")
+		case text != "" && strings.HasPrefix(address, strings.TrimRight(text, "/")):
+			return abi.Errorf(abi.NotConfigured, "%s cannot be used: %v", s.key(setting), err).WithHint("change it with `hermbox config set`")
+		}
+	}
+	return nil
+}
+
+// match returns the first origin with a route for the request.
+func (s Scope) match(origins []abi.Origin, request admitted) (abi.Origin, error) {
+	missing := "origins"
+	for _, origin := range origins {
+		text, _ := s.resolve(origin)
+		base, err := route.ParseOrigin(text)
+		segments, within := request.url.Below(base)
+		if err != nil || !within {
+			continue
+		}
+		missing = "routes"
+		if slices.ContainsFunc(origin.Allow, func(text string) bool {
+			allowed, err := route.Parse(text)
+			return err == nil && allowed.Allows(request.method, segments)
+		}) {
+			return origin, nil
+		}
+	}
+	return abi.Origin{}, cmp.Or(s.unsetOrigin(origins, request.url.Full()), error(
+		abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
+			WithHint("`hermbox plugins audit %s` lists them", s.Manifest.Name)))
+}
+
+func (s Scope) caFile(origin abi.Origin) string {
+	setting, ok := route.Setting(origin.CA)
+	if !ok || !s.Sandbox.Host.Configured(setting) {
+		return ""
+	}
+	path, _ := s.Sandbox.Settings[setting].(string)
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return s.Sandbox.Host.Getenv("HOME") + "/" + rest
+	}
+	return path
+}
+
+func pluginHeaders(headers map[string]string, credential *abi.Credential) (http.Header, error) {
+	header := http.Header{}
+	for name, value := range headers {
+		switch {
+		case !route.IsHeaderName(name) || !httpguts.ValidHeaderFieldValue(value):
+			return nil, abi.Errorf(abi.Invalid, "the header %.80q has a malformed name or value", name)
+		case route.IsTransportHeader(name) || route.IsIdentityHeader(name) || credential != nil && route.SameHeader(name, credential.Header):
+			return nil, abi.Errorf(abi.Denied, "the header %s is the host's to set", name)
+		}
+		header.Set(name, value)
+	}
+	if header.Get("User-Agent") == "" {
+		header.Set("User-Agent", "hermbox")
+	}
+	return header, nil
+}
+
+// secret returns a credential, provided that it would be masked if it came back.
+func (s Scope) secret(name string) (string, error) {
+	value := strings.TrimSpace(s.Sandbox.Host.Getenv(name))
+	var problem string
+	switch {
+	case value == "":
+		problem = "is not set"
+	case !httpguts.ValidHeaderFieldValue(value):
+		problem = "holds a line break or another control character"
+	case s.Sandbox.Host.Redact(value) == value:
+		problem = "cannot be kept from the plugin unless it has at least 8 characters"
+	default:
+		return value, nil
+	}
+	return "", abi.Errorf(abi.NotConfigured, "%s %s", name, problem).WithHint("put %s=... in the profile's .env, or export it", name)
+}

@@ -1,0 +1,79 @@
+package hostfuncs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/argv"
+)
+
+// fill returns a template's arguments. Nothing in them comes from the running plugin.
+func (s Scope) fill(template argv.Template) ([]string, error) {
+	values := map[string][]string{}
+	for _, name := range template.Placeholders() {
+		value, err := s.placeholder(name)
+		if err != nil {
+			return nil, err
+		}
+		values[name] = words(value)
+	}
+	arguments, err := template.Fill(values)
+	if wrong, ok := errors.AsType[*argv.ValueError](err); ok && !argv.IsBuiltin(wrong.Placeholder) {
+		return nil, abi.Errorf(abi.NotConfigured, "%s %s", s.key(wrong.Placeholder), wrong.Problem).
+			WithHint("change it with `hermbox config set`")
+	}
+	return arguments, err
+}
+
+func (s Scope) placeholder(name string) (any, error) {
+	resources := cmp.Or(s.Sandbox.Resources, &abi.Resources{})
+	switch name {
+	case argv.Sandbox:
+		return s.Sandbox.ID, nil
+	case argv.CPU:
+		return limit(resources.CPU), nil
+	case argv.MemoryMB:
+		return limit(resources.MemoryMB), nil
+	case argv.DiskMB:
+		return limit(resources.DiskMB), nil
+	}
+	subdirectory, isDir := argv.Subdirectory(name)
+	if !isDir {
+		return s.Sandbox.Settings[name], nil
+	}
+	if s.Sandbox.Dir == "" {
+		return nil, abi.Errorf(abi.Invalid, "there is no {dir} without a sandbox")
+	}
+	// The sandbox's directory also holds the host's own records.
+	dir := filepath.Join(s.Sandbox.Dir, "files", subdirectory)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// limit gives no value for no limit.
+func limit[N int | float64](n N) any {
+	if n == 0 {
+		return nil
+	}
+	return n
+}
+
+func words(value any) []string {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case []string:
+		return value
+	case float64:
+		return []string{strconv.FormatFloat(value, 'f', -1, 64)}
+	case string:
+		if value == "" {
+			return nil
+		}
+	}
+	return []string{fmt.Sprint(value)}
+}
