@@ -24,21 +24,32 @@ type Case struct {
 // Cases returns the suite.
 func Cases() []Case { return slices.Concat(streamCases(), stateCases(), processCases()) }
 
+// Run runs the suite in one sandbox, and gives each case's result to report. It returns
+// an error if the backend cannot run a command at all, cannot clean up, or ctx is done.
+func Run(ctx context.Context, rt *runtime.Runtime, backend string, report func(name string, err error)) error {
+	// This session keeps the sandbox up between the cases.
+	anchor := Case{check: func(p *probe) {
+		for _, c := range Cases() {
+			err := c.Run(ctx, rt, backend)
+			p.require(ctx.Err() == nil, "the suite was stopped: %w", ctx.Err())
+			report(c.Name, err)
+		}
+	}}
+	return anchor.Run(ctx, rt, backend)
+}
+
 // Run runs the case in sessions of its own, and closes them whatever happens.
 func (c Case) Run(ctx context.Context, rt *runtime.Runtime, backend string) (err error) {
-	p := &probe{ctx: ctx, runtime: rt, backend: backend, sessions: new([]*runtime.Session)}
+	p := (&probe{ctx: ctx, runtime: rt, backend: backend, sessions: new([]*runtime.Session)}).another()
 	defer func() {
-		if cause := recover(); cause != nil {
-			failed, ok := cause.(failure)
-			if !ok {
-				panic(cause)
-			}
-			err = failed.error
+		cause, closeErr := recover(), p.close()
+		failed, ok := cause.(failure)
+		if cause != nil && !ok {
+			panic(cause)
 		}
-		err = errors.Join(err, p.close())
+		err = errors.Join(failed.error, closeErr)
 	}()
-	p = p.another()
-	p.dir = strings.TrimSpace(p.output(`cd "$(mktemp -d)" && cd -P . && pwd`))
+	p.enterScratchDir()
 	c.check(p)
 	return nil
 }
@@ -70,11 +81,24 @@ func (p *probe) another() *probe {
 	return &next
 }
 
+// enterScratchDir accepts only the name that it chose, since the directory will be removed.
+func (p *probe) enterScratchDir() {
+	name := "hermbox-conformance-" + rand.Text()
+	result := p.run(`for dir in "${TMPDIR:-/tmp}" ~ .; do mkdir -m 700 "$dir/` + name + `" && cd -P "$dir/` + name + `" && pwd && break; done`)
+	if result.Error != nil {
+		panic(failure{fmt.Errorf("the backend cannot run a command: %w", result.Error)})
+	}
+	dir := strings.TrimSuffix(result.Stdout, "\n")
+	p.require(strings.HasPrefix(dir, "/") && strings.HasSuffix(dir, "/"+name), "no scratch directory could be made in the sandbox: %s", describe(result))
+	p.dir = dir
+}
+
 func (p *probe) close() (err error) {
 	p.ctx = context.WithoutCancel(p.ctx)
 	if p.dir != "" {
-		// Cases write the pid of whatever they leave running to a file.
-		p.exec(runtime.Command{Cwd: p.dir, Text: `kill $(cat ./*.pid); cd /; rm -r -- ` + shellword.Quote(p.dir)})
+		// Cases write the pid of whatever they leave running to a file. The session is
+		// new because a case may have left its own unusable.
+		p.another().exec(runtime.Command{Cwd: p.dir, Text: `kill $(cat ./*.pid); cd /; rm -r -- ` + shellword.Quote(p.dir)})
 	}
 	for _, session := range *p.sessions {
 		if closeErr := session.Close(p.ctx); !errors.Is(closeErr, runtime.ErrNoSession) {
@@ -125,7 +149,7 @@ func (p *probe) notice(result runtime.Result, words string) {
 func describe(r runtime.Result) string {
 	text := fmt.Sprintf("got status %s, exit code %d, stdout %.200q, stderr %.200q, notices %q", r.Status, r.ExitCode, r.Stdout, r.Stderr, r.Notices)
 	if r.Error != nil {
-		text += ", error: " + r.Error.Message
+		text += fmt.Sprintf(", error (%s): %s", r.Error.Kind, r.Error.Message)
 	}
 	return text
 }

@@ -2,6 +2,9 @@ package conformance
 
 import (
 	"context"
+	"io"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/hermbox/hermbox/runtime"
@@ -53,6 +56,24 @@ func processCases() []Case {
 			result := p.exec(runtime.Command{Timeout: 2 * time.Second, Text: `trap 'touch cleaned; exit' TERM; sleep 300 & wait`})
 			p.require(result.Status == runtime.StatusTimeout, "%s", describe(result))
 			p.prints(`ls`, "cleaned\n")
+		}},
+		{"a timeout ends a command that floods its output, ignores its input or is stopped", func(p *probe) {
+			texts := []string{`while :; do printf '%999s\n'; done`, `sleep 300`, `kill -STOP $$`}
+			results := make([]runtime.Result, len(texts))
+			var calls sync.WaitGroup
+			for i, text := range texts {
+				calls.Go(func() {
+					results[i] = p.exec(runtime.Command{
+						Timeout: 3 * time.Second, Text: `echo $$ >$$.pid; ` + text,
+						Stdin: strings.NewReader(strings.Repeat("unread\n", 200_000)), Stdout: io.Discard,
+					})
+				})
+			}
+			calls.Wait()
+			for i, result := range results {
+				p.require(result.Status == runtime.StatusTimeout, "%q: %s", texts[i], describe(result))
+			}
+			p.prints(`set -- *.pid; echo $#; `+running, "3\n")
 		}},
 		{"an interrupt kills the command", func(p *probe) {
 			interrupted := *p

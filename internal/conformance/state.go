@@ -64,6 +64,15 @@ func stateCases() []Case {
 			p.prints(`builtin pwd; echo "$A $PATH"`, p.dir+"\n1 /nowhere\n")
 			p.prints(`builtin unset -f cd; PATH=/usr/bin:/bin`, "")
 		}},
+		{"large functions and values persist", func(p *probe) {
+			p.prints(`eval "big() { echo '$(seq 20000)'; }"; export LONG=$(seq 9000 | tr '\n' =)`, "")
+			p.prints(`[ "$(big)" = "$(seq 20000)" ] && [ "$LONG" = "$(seq 9000 | tr '\n' =)" ]`, "")
+		}},
+		{"the umask and limits last one command", func(p *probe) {
+			before := p.output(`umask; ulimit -n`)
+			p.prints(`umask 777; ulimit -n 250`, "")
+			p.prints(`umask; ulimit -n`, before)
+		}},
 		{"a huge export is dropped, with a notice", func(p *probe) {
 			p.notice(p.gives(`export BIG=$(head -c 200000 /dev/zero | tr '\0' x) SMALL=1`, 0, "", ""), "BIG")
 			p.prints(`env true && echo "${#BIG} $SMALL"`, "0 1\n")

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"io"
 	"math/rand/v2"
 	"strings"
 
@@ -51,6 +52,24 @@ func streamCases() []Case {
 			p.require(result.Stdout == "echo" && result.ExitCode == 0, "%s", describe(result))
 			p.prints(`cat; echo end`, "end\n")
 		}},
+		{"output comes as it is written, and input as it is given", func(p *probe) {
+			stdin, answer := io.Pipe()
+			defer answer.Close()
+			var stdout bytes.Buffer
+			result := p.exec(runtime.Command{Text: `printf '?'; read -r reply; echo "$reply"`, Stdin: stdin, Stdout: writerFunc(func(data []byte) {
+				if stdout.Write(data); stdout.String() == "?" {
+					go answer.Write([]byte("yes\n")) //nolint:errcheck // the output tells
+				}
+			}), Raw: true})
+			p.require(result.Status == runtime.StatusOK && stdout.String() == "?yes\n", "got %.80q; %s", stdout.String(), describe(result))
+		}},
+		{"output may follow the shell's end closely", func(p *probe) {
+			p.prints(`echo logged > >(tee log)`, "logged\n")
+		}},
+		{"printing the environment or the process list is only output", func(p *probe) {
+			output := p.output(`env; set; cat /proc/$$/{cmdline,environ} /proc/$PPID/{cmdline,environ} 2>/dev/null; printf '\036end\0\036'`)
+			p.require(strings.HasSuffix(output, "\x1eend\x00\x1e"), "the output ends in %q", output[max(0, len(output)-80):])
+		}},
 		{"one writer gets both streams in order", func(p *probe) {
 			var both bytes.Buffer
 			p.exec(runtime.Command{Text: `for i in {1..200}; do echo a; echo b >&2; done`, Stdout: &both, Stderr: &both})
@@ -70,4 +89,11 @@ func streamCases() []Case {
 			p.prints(`yes | head -n 1`, "y\n")
 		}},
 	}
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(data []byte) (int, error) {
+	f(data)
+	return len(data), nil
 }

@@ -36,8 +36,8 @@ type Backend struct {
 
 	// Executes counts the calls of Execute, and Running those under way.
 	Executes, Running atomic.Int64
-	// Creates counts the calls of Create.
-	Creates atomic.Int64
+	// Creates and Cleanups count the calls of those methods.
+	Creates, Cleanups atomic.Int64
 
 	transport abi.Transport
 	mu        sync.Mutex
@@ -93,7 +93,10 @@ func (b *Backend) Create(context.Context, backend.Sandbox) (abi.Created, error) 
 }
 
 // Cleanup implements [backend.Backend].
-func (b *Backend) Cleanup(context.Context, backend.Sandbox) error { return nil }
+func (b *Backend) Cleanup(context.Context, backend.Sandbox) error {
+	b.Cleanups.Add(1)
+	return nil
+}
 
 // Doctor implements [backend.Backend].
 func (b *Backend) Doctor(context.Context, backend.Sandbox) ([]abi.Check, error) { return nil, nil }

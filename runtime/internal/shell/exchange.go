@@ -122,9 +122,9 @@ func (e *exchange) finish(ctx context.Context, kill func(tag string, pid int) er
 	case <-e.stderr.done:
 	case killed = <-e.unwritable:
 	case <-ctx.Done():
-		killed = context.Cause(ctx)
 	}
-	if killed != nil {
+	// An exit that is heard of only after the timeout may be the watchdog's work.
+	if killed = cmp.Or(killed, context.Cause(ctx)); killed != nil {
 		killErr = kill(l.tag, e.stderr.pid)
 	}
 	if killErr == nil {

@@ -7,8 +7,11 @@ import (
 	"strings"
 )
 
-// maxReport bounds what is read from a shell's report, which a command can write to.
-const maxReport = 16 << 20
+// Bounds on a shell's report, which a command can write to.
+const (
+	maxReport = 16 << 20
+	maxNames  = 20_000
+)
 
 // A report is what setup.bash says about a shell.
 type report struct {
@@ -32,7 +35,9 @@ func readReport(r io.Reader) (got report) {
 	}
 	switch next() {
 	case "gone":
-		got.gone = next()
+		if dir := next(); whole && isDir(dir) {
+			got.gone = dir
+		}
 	case "start":
 		got.started = true
 		got.startDir = next()
@@ -40,24 +45,44 @@ func readReport(r io.Reader) (got report) {
 		got.dir = strings.TrimSuffix(next(), "\n")
 		got.variables = parseExports(next())
 		got.functions = Bytes(next())
-		got.ended = whole && strings.HasPrefix(got.dir, "/") && len(got.dir) <= maxVariable
+		got.ended = whole && isDir(got.dir) && max(len(got.inherited), len(got.variables)) <= maxNames
 	}
 	return got
 }
 
+func isDir(dir string) bool { return strings.HasPrefix(dir, "/") && len(dir) <= maxVariable }
+
 // parseExports reads the output of declare -px, and keeps each value as it is quoted.
 func parseExports(text string) map[string]Bytes {
 	variables := map[string]Bytes{}
-	for text != "" {
+	for text != "" && len(variables) <= maxNames {
 		var statement string
 		statement, text = cutStatement(text)
 		flags, assignment, _ := strings.Cut(strings.TrimPrefix(statement, "declare -"), " ")
 		name, value, _ := strings.Cut(assignment, "=")
-		if isArray := strings.ContainsAny(flags, "aA"); !isArray && value != "" && belongsToSession(name) {
+		if isArray := strings.ContainsAny(flags, "aA"); !isArray && isLiteral(value) && belongsToSession(name) {
 			variables[name] = Bytes(value)
 		}
 	}
 	return variables
+}
+
+// isLiteral reports whether value is one "..." or $'...' in which nothing is expanded.
+func isLiteral(value string) bool {
+	body, ok := strings.CutPrefix(value, `"`)
+	special := "\"$`"
+	if !ok {
+		body, ok = strings.CutPrefix(value, "$'")
+		special = "'"
+	}
+	for i := 0; ok && i < len(body); i++ {
+		if body[i] == '\\' {
+			i++
+		} else if strings.IndexByte(special, body[i]) >= 0 {
+			return body[i:] == special[:1]
+		}
+	}
+	return false
 }
 
 // cutStatement cuts text at the first newline that is outside "..." and $'...'.
