@@ -27,6 +27,11 @@ type Command struct {
 	// was, on a backend that runs on this machine. Cwd beats it.
 	FromLaunchDir bool
 
+	// Background starts the command as a job and returns at once; see [Runtime.Jobs]. A job
+	// has the session's state but does not change it, has no input, and has no timeout
+	// unless this call or the administrator sets one.
+	Background bool
+
 	// Stdin is the command's input. Nil means none. Exec does not wait for a Read that
 	// the command turns out not to need.
 	Stdin io.Reader
@@ -89,6 +94,8 @@ type Result struct {
 	Backend    string `json:"backend"`
 	Session    string `json:"session"`
 	DurationMS int64  `json:"duration_ms"`
+	// Job is the id of the job that was started, if one was.
+	Job string `json:"job,omitempty"`
 	// Notices tell of anything that did not go as configured or expected.
 	Notices []string `json:"notices"`
 	// Error is set for [StatusRefused] and [StatusError].

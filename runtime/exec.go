@@ -98,7 +98,12 @@ func (e *execution) run(ctx context.Context) error {
 	r.syncCache(ctx, e.target)
 	start := e.startDir(string(session.Shell.Dir))
 	e.dir = start.dir
-	outcome, err := e.runShell(ctx, start.dir, session.Shell)
+	var outcome shell.Outcome
+	if e.command.Background {
+		err = e.startJob(ctx, start.dir, session.Shell)
+	} else {
+		outcome, err = e.runShell(ctx, start.dir, session.Shell)
+	}
 	// What the command did must be kept, even if the caller has lost interest.
 	return e.saveState(context.WithoutCancel(ctx), session.Shell, start, outcome, err)
 }
@@ -109,6 +114,8 @@ func (c Command) check() error {
 		return abi.Errorf(abi.LimitExceeded, "the command is longer than %d MiB", MaxCommandSize>>20).WithHint("send data on stdin")
 	case strings.Contains(c.Text+c.Cwd, "\x00"):
 		return abi.Errorf(abi.Invalid, "the command or its directory holds a zero byte, which bash cannot read").WithHint("send binary data on stdin")
+	case c.Background && c.Stdin != nil:
+		return abi.Errorf(abi.Invalid, "a job cannot be given input").WithHint("write it to a file first")
 	case c.Timeout < 0:
 		return abi.Errorf(abi.Invalid, "the timeout is negative").WithHint("leave it out to use terminal.timeout")
 	}
@@ -120,12 +127,8 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 	r, t, result := e.runtime, e.target, &e.result
 	stdout := r.newStream(t, "stdout", e.command.Stdout, e.command.Raw)
 	stderr := r.newStream(t, "stderr", e.command.Stderr, e.command.Raw)
-	env, refused := t.environment()
-	if state.Dir == "" { // once for a session; doctor goes on saying so
-		t.notices = append(t.notices, refused...)
-	}
 	call := shell.Call{
-		Text: e.command.Text, Dir: dir, State: state, Env: env, Timeout: t.config.Duration("terminal.timeout"),
+		Text: e.command.Text, Dir: dir, State: state, Env: e.environment(state), Timeout: t.config.Duration("terminal.timeout"),
 		Stdin: e.command.Stdin, Stdout: stdout, Stderr: stderr,
 	}
 	if sameWriter(e.command.Stdout, e.command.Stderr) {
@@ -149,4 +152,12 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 		t.notices = append(t.notices, "the shell was killed or replaced, so the session keeps its earlier directory, variables and functions")
 	}
 	return outcome, cmp.Or(err, outErr, errsErr)
+}
+
+func (e *execution) environment(state shell.State) []string {
+	env, refused := e.target.environment()
+	if state.Dir == "" { // once for a session; doctor goes on saying so
+		e.target.notices = append(e.target.notices, refused...)
+	}
+	return env
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
@@ -85,7 +84,7 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	created, err := t.backend.Create(ctx, t.sandbox)
 	if err != nil {
 		// Part of it may exist. If this fails too, the record stays for a sweep to try again.
-		_ = r.stopSandbox(context.WithoutCancel(ctx), t.backend, t.sandbox, record)
+		_ = r.stopSandbox(context.WithoutCancel(ctx), t, record)
 		return err
 	}
 	record.Ready, record.Life, record.State, record.Home = true, rand.Text(), created.State, created.Home
@@ -104,18 +103,25 @@ func (r *Runtime) stopForChange(ctx context.Context, t *target, stored store.San
 			WithHint("wait for it, end it with `hermbox jobs kill`, or change the settings back")
 	}
 	defer release()
-	return r.stopSandbox(ctx, t.backend, t.sandbox, stored)
+	return r.stopSandbox(ctx, t, stored)
 }
 
 // vacate keeps new commands out of a sandbox, provided that nothing runs in it.
-func (r *Runtime) vacate(_ context.Context, _ *policy, record store.Sandbox) (release func(), free bool) {
-	return r.store.Vacate(record.ID)
+func (r *Runtime) vacate(ctx context.Context, p *policy, record store.Sandbox) (release func(), free bool) {
+	if release, free = r.store.Vacate(record.ID); free && r.jobRuns(ctx, p, record) {
+		release()
+		return nil, false
+	}
+	return release, free
 }
 
 // stopSandbox stops a sandbox, or destroys one that is not persistent, and keeps its
 // record and sessions. The caller holds its lock.
-func (r *Runtime) stopSandbox(ctx context.Context, b backend.Backend, sandbox backend.Sandbox, record store.Sandbox) error {
-	if err := b.Cleanup(ctx, sandbox); err != nil {
+func (r *Runtime) stopSandbox(ctx context.Context, t *target, record store.Sandbox) error {
+	sandbox := t.sandbox
+	r.settleJobs(ctx, t.policy, record)
+	r.shell.Drop(record.ID)
+	if err := t.backend.Cleanup(ctx, sandbox); err != nil {
 		return fmt.Errorf("cleaning up the sandbox %s: %w", record.ID, err)
 	}
 	record.Ready, record.Stopped = false, true
@@ -173,5 +179,5 @@ func (r *Runtime) retire(ctx context.Context, p *policy, record store.Sandbox, d
 		return err
 	}
 	t.sandbox.Persistent = record.Persistent && !destroy
-	return r.stopSandbox(ctx, t.backend, t.sandbox, record)
+	return r.stopSandbox(ctx, t, record)
 }

@@ -181,3 +181,22 @@ func TestCloseInterruptsCommands(t *testing.T) {
 	}
 	wantFailure(t, run(t, rt, "", "true"), runtime.StatusError, "closed")
 }
+
+func TestARunningJobKeepsItsSandbox(t *testing.T) {
+	u, b := boxUser(t, "container_persistent: false, lifetime_seconds: 1")
+	rt := u.Open(b)
+	started, _ := rt.Session("job").Exec(t.Context(), runtime.Command{Background: true, Text: `until [ -e go ]; do sleep 0.02; done; echo finished`})
+	run(t, rt, "idle", "true")
+	await(t, "the other sandbox is destroyed", func() bool { return strings.Contains(b.history(), "destroy") })
+	b.wantHistory(t, "create small, create small, destroy 2")
+
+	u.Configure("terminal: {backend: box, container_persistent: false, lifetime_seconds: 1, box_image: large}")
+	wantFailure(t, run(t, rt, "job", "true"), runtime.StatusError, "still runs in it")
+
+	u.Write(u.Project+"/go", "")
+	await(t, "the job's sandbox is destroyed", func() bool { return strings.HasSuffix(b.history(), "destroy 1") })
+	var log strings.Builder
+	if job, err := rt.JobLog(t.Context(), started.Job, &log, false); job.State != "exited" || log.String() != "finished\n" {
+		t.Errorf("got %+v, %q, %v", job, log.String(), err)
+	}
+}

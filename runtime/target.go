@@ -148,6 +148,15 @@ func (r *Runtime) confine(t *target) error {
 	return err
 }
 
+// reconfine is [Runtime.confine] for a recorded sandbox, whose workspace may be another
+// than this process's, or gone.
+func (r *Runtime) reconfine(t *target) error {
+	if found, err := workspace.Find(t.record.Workspace); err == nil && found.Root == t.record.Workspace {
+		t.workspace = found
+	}
+	return r.confine(t)
+}
+
 // guardedDirs returns the directories that hold secrets and policy.
 func (r *Runtime) guardedDirs(p *policy) []string {
 	dirs := []string{r.profile, "/etc/hermes"}

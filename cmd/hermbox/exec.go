@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -32,6 +33,7 @@ Examples:
 			&cli.Float64Flag{Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: "terminal.timeout"},
 			&cli.BoolFlag{Name: "stdin", Usage: "give the command this process's input", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "approve", Usage: "say yes if the command needs approval", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "background", Usage: "start it as a job, and print the job's id", DisableDefaultText: true},
 			jsonFlag(),
 		},
 		Action: execute,
@@ -67,6 +69,9 @@ func execute(c *cli.Context) error {
 		}
 		return exitError(result.ExitCode)
 	}
+	if result.Job != "" {
+		fmt.Println(result.Job)
+	}
 	for _, notice := range result.Notices {
 		say("%s", notice)
 	}
@@ -81,10 +86,12 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 	if err != nil {
 		return runtime.Command{}, err
 	}
-	const year = 365 * 24 * 60 * 60
-	seconds := c.Float64("timeout")
-	if valid := seconds >= 0.001 && seconds <= year; c.IsSet("timeout") && !valid {
-		return runtime.Command{}, usagef(c, "--timeout must be from 0.001 to %d seconds", year)
+	timeout, err := timeoutFlag(c)
+	if err != nil {
+		return runtime.Command{}, err
+	}
+	if c.Bool("background") && c.Bool("stdin") {
+		return runtime.Command{}, usagef(c, "a job has no input, so --background cannot go with --stdin")
 	}
 	// An unset shell variable must not select the default, which may confine less.
 	if c.IsSet("backend") && strings.TrimSpace(c.String("backend")) == "" {
@@ -93,7 +100,8 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 	command := runtime.Command{
 		Text:          text,
 		Backend:       c.String("backend"),
-		Timeout:       time.Duration(seconds * float64(time.Second)),
+		Timeout:       timeout,
+		Background:    c.Bool("background"),
 		Cwd:           c.String("cwd"),
 		FromLaunchDir: !c.IsSet("session"),
 		Approved:      c.Bool("approve"),
@@ -111,6 +119,15 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 		}
 	}
 	return command, nil
+}
+
+func timeoutFlag(c *cli.Context) (time.Duration, error) {
+	const year = 365 * 24 * 60 * 60
+	seconds := c.Float64("timeout")
+	if valid := seconds >= 0.001 && seconds <= year; c.IsSet("timeout") && !valid {
+		return 0, usagef(c, "--timeout must be from 0.001 to %d seconds", year)
+	}
+	return time.Duration(seconds * float64(time.Second)), nil
 }
 
 // commandText returns one argument as it is, and several quoted as a command's words.

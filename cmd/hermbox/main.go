@@ -39,6 +39,7 @@ func newApp() *cli.App {
 			configCommand(),
 			backendsCommand(),
 			sessionsCommand(),
+			jobsCommand(),
 			pluginsCommand(),
 			filesCommand(),
 			mediaCommand(),

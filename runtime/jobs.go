@@ -1,0 +1,150 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/store"
+)
+
+// JobInfo describes a command that was started with [Command.Background].
+type JobInfo struct {
+	ID      string    `json:"id"`
+	Backend string    `json:"backend"`
+	Session string    `json:"session"`
+	Command string    `json:"command"`
+	Started time.Time `json:"started"`
+	// State is "running" for as long as anything holds the job's output. Then it is
+	// "exited", "killed", "timeout", or "lost" if its sandbox ended first. [Runtime.Jobs]
+	// gives "unknown" when it cannot reach the sandbox.
+	State string `json:"state"`
+	// ExitCode is nil unless the job's end was seen.
+	ExitCode *int `json:"exit_code"`
+}
+
+func jobInfo(sandbox store.Sandbox, job store.Job) JobInfo {
+	info := JobInfo{ID: job.ID, Backend: sandbox.Backend, Session: job.Session, Command: job.Command, Started: job.Started.UTC(), State: job.State}
+	if job.State == shell.JobTimedOut {
+		job.ExitCode = StatusTimeout.exitCode()
+	}
+	if job.State != shell.JobRunning && job.State != shell.JobLost {
+		info.ExitCode = &job.ExitCode
+	}
+	return info
+}
+
+// Jobs lists the profile's jobs, oldest first. It asks after those that were running.
+func (r *Runtime) Jobs(ctx context.Context) ([]JobInfo, error) {
+	all := []JobInfo{}
+	err := r.eachJob(ctx, func(ctx context.Context, w *jobWatch) error {
+		err := w.poll(ctx)
+		info := jobInfo(w.sandbox, w.job)
+		if err != nil {
+			r.logger.Warn(w.policy.printable(w.job.ID + ": " + err.Error()))
+			info.State = "unknown"
+		}
+		all = append(all, info)
+		return ctx.Err()
+	})
+	slices.SortStableFunc(all, func(a, b JobInfo) int { return a.Started.Compare(b.Started) })
+	return all, err
+}
+
+// WaitJob returns when a job has ended. If ctx is done first, the job runs on, and is
+// described along with the error.
+func (r *Runtime) WaitJob(ctx context.Context, id string) (JobInfo, error) {
+	return r.withJob(ctx, id, func(ctx context.Context, w *jobWatch) error {
+		for pace := newPace(); ; {
+			if err := w.poll(ctx); err != nil || w.job.State != shell.JobRunning {
+				return err
+			}
+			if err := pace.wait(ctx); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+// KillJob ends a job as a timeout would. One that has ended is left as it is.
+func (r *Runtime) KillJob(ctx context.Context, id string) (JobInfo, error) {
+	return r.withJob(ctx, id, func(ctx context.Context, w *jobWatch) error { return w.kill(ctx) })
+}
+
+// JobLog writes a job's output, both streams together and with secrets masked. At least
+// its last 2 MiB are kept. With follow, it goes on until the job ends.
+func (r *Runtime) JobLog(ctx context.Context, id string, to io.Writer, follow bool) (JobInfo, error) {
+	return r.withJob(ctx, id, func(ctx context.Context, w *jobWatch) error {
+		if !w.job.Collected {
+			return w.copyLog(ctx, to, follow)
+		}
+		log, err := os.Open(r.store.JobLog(w.job))
+		if err == nil {
+			defer log.Close()
+			_, err = io.Copy(to, log)
+		}
+		return err
+	})
+}
+
+var errFound = errors.New("found")
+
+// withJob calls f for one job, and keeps its sandbox from being stopped meanwhile.
+func (r *Runtime) withJob(ctx context.Context, id string, f func(context.Context, *jobWatch) error) (info JobInfo, err error) {
+	searchErr := r.eachJob(ctx, func(ctx context.Context, w *jobWatch) error {
+		if w.job.ID != id {
+			return nil
+		}
+		if err = w.whileOccupied(ctx, f); err != nil && ctx.Err() == nil {
+			err = w.policy.report(err)
+		}
+		info = jobInfo(w.sandbox, w.job)
+		return errFound
+	})
+	switch {
+	case searchErr == nil:
+		return info, abi.Errorf(abi.Invalid, "there is no job %q", id).WithHint("`hermbox jobs list` shows them")
+	case !errors.Is(searchErr, errFound):
+		return info, searchErr
+	}
+	return info, err
+}
+
+func (r *Runtime) eachJob(ctx context.Context, f func(context.Context, *jobWatch) error) error {
+	ctx, end, err := r.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer end()
+	p, err := r.current()
+	if err != nil {
+		return err
+	}
+	sandboxes, err := r.store.Sandboxes()
+	for _, sandbox := range sandboxes {
+		if err := r.eachJobIn(p, sandbox, func(w *jobWatch) error { return f(ctx, w) }); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// A pace spaces out polls: closely at first, and then a second apart.
+type pace struct{ pause time.Duration }
+
+func newPace() *pace { return &pace{25 * time.Millisecond} }
+
+func (p *pace) wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(p.pause):
+		p.pause = min(p.pause*3/2, time.Second)
+		return nil
+	}
+}
