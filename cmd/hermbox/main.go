@@ -14,6 +14,7 @@ import (
 	"github.com/hermbox/hermbox/builtin/bundled"
 	"github.com/hermbox/hermbox/builtin/docker"
 	"github.com/hermbox/hermbox/builtin/local"
+	"github.com/hermbox/hermbox/builtin/modal"
 	"github.com/hermbox/hermbox/builtin/ssh"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
@@ -44,6 +45,10 @@ func newApp() *cli.App {
 			filesCommand(),
 			mediaCommand(),
 			logCommand(),
+			setupCommand(),
+			mcpCommand(),
+			serveCommand(),
+			hermesCommand(),
 			versionCommand(),
 		},
 		Flags:                     launchFlags(),
@@ -88,7 +93,7 @@ func withRuntime(action func(*cli.Context, *runtime.Runtime) error) cli.ActionFu
 }
 
 func open(c *cli.Context) (*runtime.Runtime, error) {
-	options := runtime.Options{Backends: []backend.Backend{local.New(), docker.New(), ssh.New()}, Bundled: bundled.Files()}
+	options := runtime.Options{Backends: []backend.Backend{local.New(), docker.New(), ssh.New(), modal.New()}, Bundled: bundled.Files()}
 	debug := false
 	for _, level := range c.Lineage() { // innermost first
 		if options.Profile == "" {
