@@ -25,6 +25,9 @@ type BackendInfo struct {
 	Origin      backend.Origin `json:"origin"`
 	// Selected marks the backend that terminal.backend names.
 	Selected bool `json:"selected"`
+	// Enabled is false for a plugin that has no grant, or that a pin refuses by its name,
+	// digest or capabilities. Its file and signature are checked only when it is to run.
+	Enabled bool `json:"enabled"`
 	// Flags are those in effect, which may be fewer than the manifest asks for.
 	Flags abi.Flags `json:"flags"`
 }
@@ -42,10 +45,21 @@ func (r *Runtime) Backends() ([]BackendInfo, error) {
 			Name: m.Name, DisplayName: m.DisplayName, Description: m.Description, Version: m.Version,
 			Origin:   entry.Origin,
 			Selected: strings.EqualFold(m.Name, p.config.String("terminal.backend")),
+			Enabled:  p.enabled(entry),
 			Flags:    r.flagsOf(p, entry),
 		})
 	}
 	return all, nil
+}
+
+func (p *policy) enabled(entry backend.Entry) bool {
+	switch entry.Origin {
+	case backend.Installed:
+		return p.installed[entry.Manifest().Name].record.Check(p.pins()) == nil
+	case backend.Bundled:
+		return p.pins().CheckCapabilities(entry.Manifest()) == nil
+	}
+	return true
 }
 
 // flagsOf returns the flags that a command would meet.
@@ -62,6 +76,13 @@ func (p *policy) effectiveFlags(entry backend.Entry) abi.Flags {
 	flags.StripEnvKeys = append([]string{}, flags.StripEnvKeys...)
 	// A workspace on this machine is the user's real one, confined or not.
 	flags.SkipContainerGuards = flags.SkipContainerGuards && flags.IsRemote
+	switch {
+	case !flags.SkipContainerGuards:
+	case entry.Origin == backend.Installed:
+		flags.SkipContainerGuards = p.installed[m.Name].record.SkipsGuards(p.pins())
+	case entry.Origin == backend.Bundled:
+		flags.SkipContainerGuards = !p.pins().KeepGuards()
+	}
 	return flags
 }
 
@@ -79,7 +100,12 @@ func (r *Runtime) addBundled(files fs.FS) error {
 		if err != nil {
 			return fmt.Errorf("the bundled plugin %s: %w", name, err)
 		}
-		p := plugin.New(m, func() (wasm.Source, error) { return bundledSource(files, name) }, r.pluginHost())
+		p := plugin.New(m, func() (wasm.Source, error) {
+			if err := r.policy.Load().pins().CheckCapabilities(m); err != nil {
+				return wasm.Source{}, err
+			}
+			return bundledSource(files, name)
+		}, r.pluginHost())
 		r.builtin = append(r.builtin, backend.Entry{Backend: p, Origin: backend.Bundled})
 	}
 	return nil
@@ -123,9 +149,7 @@ func (r *Runtime) pluginHost() plugin.Host {
 		CacheDir: r.statePath("compiled"),
 		Limits:   wasm.DefaultLimits(),
 		Log: func(name, line string) {
-			if p, err := r.current(); err == nil {
-				r.logger.Debug(p.printable(line), "plugin", name)
-			}
+			r.logger.Debug(r.policy.Load().printable(line), "plugin", name)
 		},
 	}
 }

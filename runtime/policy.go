@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/credential"
@@ -12,6 +13,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
+	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 // A policy is everything that decides how a command runs. It never changes: a call
@@ -20,6 +22,10 @@ type policy struct {
 	config   *config.Config
 	backends *backend.Registry
 	secrets  *secrets.Keeper
+
+	inventory *plugins.Inventory
+	installed map[string]*installed // by name; those with a fault are not among backends
+	pins      func() plugins.Pins
 }
 
 // Config returns the configuration that the next command would run under.
@@ -43,31 +49,33 @@ func (r *Runtime) Reload() error {
 func (r *Runtime) current() (*policy, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.policy.config.Stale() {
+	if p := r.policy.Load(); p.config.Stale() || p.inventory.Stale() {
 		if err := r.reload(); err != nil {
 			return nil, err
 		}
 	}
-	return r.policy, nil
+	return r.policy.Load(), nil
 }
 
 func (r *Runtime) reload() (err error) {
-	next := &policy{backends: &backend.Registry{}}
-	for _, entry := range r.builtin {
-		if err := next.backends.Register(entry.Backend, entry.Origin); err != nil {
+	previous, next := r.policy.Load(), &policy{}
+	next.pins = sync.OnceValue(func() plugins.Pins { return plugins.PinsOf(next.config) })
+	r.addInstalled(next)
+	if err := r.configure(next, previous); err != nil {
+		return err
+	}
+	if previous != nil {
+		next.keepLoaded(previous)
+		if next.backends, err = r.register(next.installed); err != nil {
 			return err
 		}
 	}
-	schema, rules := describeBackends(next.backends)
-	if r.policy == nil {
-		next.config, err = config.Load(r.source, schema)
-	} else {
-		next.config, err = r.policy.config.Reload(schema)
-	}
-	if err != nil {
-		return notConfigured(err)
-	}
 
+	_, rules := describeBackends(next.backends)
+	for _, i := range next.installed { // even one with a fault
+		rules.Strip = append(rules.Strip, i.record.Manifest.Flags.StripEnvKeys...)
+		rules.Credentials = append(rules.Credentials, manifest.Credentials(i.record.Manifest)...)
+	}
 	var variables []secrets.Variable
 	for _, v := range next.config.Env() {
 		variables = append(variables, secrets.Variable{Name: v.Name, Value: v.Value, FromFile: v.FromFile})
@@ -75,8 +83,13 @@ func (r *Runtime) reload() (err error) {
 	rules.Passthrough = next.config.Strings("terminal.env_passthrough")
 	next.secrets = secrets.New(variables, rules)
 
-	r.policy = next
-	for _, warning := range next.config.Warnings() {
+	r.policy.Store(next)
+	r.closeReplaced(previous, next)
+	warnings := next.config.Warnings()
+	if problem := next.inventory.Problem; problem != nil {
+		warnings = append(warnings, withHint(abi.AsError(problem)))
+	}
+	for _, warning := range warnings {
 		if !r.warned[warning] {
 			r.warned[warning] = true
 			r.logger.Warn(next.printable(warning))
@@ -85,12 +98,41 @@ func (r *Runtime) reload() (err error) {
 	return nil
 }
 
-// lookup finds a backend that commands may run on.
-func (p *policy) lookup(name string) (backend.Entry, error) { return p.backends.Lookup(name) }
+// configure gives a policy its backends and the configuration for them. An installed plugin
+// whose keys cannot be declared is set aside, so that it stops no other backend.
+func (r *Runtime) configure(p, previous *policy) error {
+	load := func(with map[string]*installed) (err error) {
+		if p.backends, err = r.register(with); err != nil {
+			return err
+		}
+		schema, _ := describeBackends(p.backends)
+		if previous == nil {
+			p.config, err = config.Load(r.source, schema)
+		} else {
+			p.config, err = previous.config.Reload(schema)
+		}
+		if err != nil {
+			return notConfigured(err)
+		}
+		return nil
+	}
+	if err := load(p.installed); err == nil || len(p.installed) == 0 {
+		return err
+	}
+	if err := load(nil); err != nil {
+		return err
+	}
+	for _, i := range p.installed {
+		if i.record.Fault == nil {
+			i.record.Fault = r.fitsBuiltin(p, i.record.Manifest)
+		}
+	}
+	return load(p.installed)
+}
 
 // describeBackends returns the keys and the secrets that the backends' manifests name.
 func describeBackends(backends *backend.Registry) (schema config.Schema, rules secrets.Rules) {
-	schema.Keys = slices.Concat(sweepKeys(), mediaKeys())
+	schema.Keys = slices.Concat(sweepKeys(), plugins.Keys(), mediaKeys())
 	for _, entry := range backends.All() {
 		m := entry.Manifest()
 		rules.Strip = append(rules.Strip, m.Flags.StripEnvKeys...)

@@ -5,7 +5,7 @@
 // of hermbox does just that, so policy is applied in one place.
 //
 // A Runtime is safe for concurrent use. It notices changes to the configuration files
-// before each command.
+// and to the installed plugins before each command.
 package runtime
 
 import (
@@ -17,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
@@ -67,9 +68,13 @@ type Runtime struct {
 	running  sync.WaitGroup
 	sweeping sync.Once
 
+	// policy is replaced under mu. A plugin's log reads it without, since a reload may be
+	// waiting for that plugin.
+	policy atomic.Pointer[policy]
 	mu     sync.Mutex
-	policy *policy
 	warned map[string]bool
+	// replaced plugins are closed again at the end: a command under way may have loaded one anew.
+	replaced []io.Closer
 }
 
 // Open reads the configuration and the backends' manifests. It starts nothing.
@@ -138,6 +143,14 @@ func (r *Runtime) Close() error {
 		if closer, ok := entry.Backend.(io.Closer); ok {
 			err = errors.Join(err, closer.Close())
 		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, i := range r.policy.Load().installed {
+		err = errors.Join(err, i.backend.Close())
+	}
+	for _, closer := range r.replaced {
+		err = errors.Join(err, closer.Close())
 	}
 	return err
 }

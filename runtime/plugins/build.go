@@ -1,10 +1,8 @@
-// Package plugins builds and packs backend plugins.
 package plugins
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,14 +20,37 @@ func Pack(module, manifestText []byte) ([]byte, error) {
 	if _, err := manifest.Parse(manifestText); err != nil {
 		return nil, err
 	}
-	return wasm.Pack(module, manifestText)
+	packed, err := wasm.Pack(module, manifestText)
+	if err != nil {
+		return nil, abi.Errorf(abi.Invalid, "%v", err).WithHint("give the .wasm file that the compiler made")
+	}
+	return packed, nil
 }
+
+// PackFiles is [Pack] for files.
+func PackFiles(modulePath, manifestPath string) ([]byte, error) {
+	manifestText, err := readManifest(manifestPath)
+	if err != nil {
+		return nil, err
+	}
+	module, err := readFile(modulePath, MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	return Pack(module, manifestText)
+}
+
+// readManifest leaves the exact limit to package manifest.
+func readManifest(path string) ([]byte, error) { return readFile(path, 1<<20) }
 
 // Build compiles the Go package in dir, and packs it with the manifest there. The
 // same source and Go version give the same bytes. env is the compiler's environment.
 func Build(ctx context.Context, dir string, env []string) ([]byte, error) {
-	manifestText, err := os.ReadFile(filepath.Join(dir, ManifestFile))
+	manifestText, err := readManifest(filepath.Join(dir, ManifestFile))
 	if err != nil {
+		return nil, abi.AsError(err).WithHint("name a plugin's folder, or start one with `hermbox plugins new`")
+	}
+	if _, err := manifest.Parse(manifestText); err != nil {
 		return nil, err
 	}
 	scratch, err := os.MkdirTemp("", "hermbox-build-")
@@ -46,7 +67,7 @@ func Build(ctx context.Context, dir string, env []string) ([]byte, error) {
 	if messages, err := compiler.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
 		return nil, abi.Errorf(abi.NotConfigured, "the go command is not in PATH").WithHint("install Go 1.26 or later")
 	} else if err != nil {
-		return nil, fmt.Errorf("go build: %w\n%s", err, messages)
+		return nil, abi.Errorf(abi.Invalid, "go build: %v\n%s", err, messages)
 	}
 	module, err := os.ReadFile(output)
 	if err != nil {

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/hermbox/hermbox/internal/credential"
+	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/runtime/plugins/scaffold"
+	"github.com/hermbox/hermbox/runtime/plugins/trial"
+)
+
+func pluginsNewCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "new",
+		Usage:       "start an HTTP backend in Go, with a fake service and a test",
+		ArgsUsage:   "NAME",
+		Description: "It makes the folder NAME, which builds offline.\n\nExample:\n  hermbox plugins new mybox",
+		Before:      takes("NAME"),
+		Action: withPlugins(func(c *cli.Context, manager *plugins.Manager) error {
+			name := c.Args().First()
+			m, err := scaffold.Manifest(name)
+			if err != nil {
+				return err
+			}
+			if err := manager.Fits(m); err != nil {
+				return err
+			}
+			if err := scaffold.Write(name, name); err != nil {
+				return err
+			}
+			say("made the folder %s; its README.md says how to build and test the plugin", name)
+			return nil
+		}),
+	}
+}
+
+func outputFlag(usage string) cli.Flag {
+	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: usage}
+}
+
+func pluginsBuildCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "build",
+		Usage:       "compile a plugin that is written in Go",
+		ArgsUsage:   "[DIR]",
+		Description: "The same source and Go version give the same bytes. It prints the file's path.\n\nExample:\n  hermbox plugins build mybox",
+		Flags:       []cli.Flag{outputFlag("write `FILE` instead of DIR/NAME.wasm")},
+		Action: func(c *cli.Context) error {
+			if c.NArg() > 1 {
+				return takes("DIR")(c)
+			}
+			dir := cmp.Or(c.Args().First(), ".")
+			env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+				name, _, _ := strings.Cut(entry, "=")
+				return credential.IsName(name)
+			})
+			module, err := plugins.Build(c.Context, dir, env)
+			if err != nil {
+				return err
+			}
+			return writePlugin(module, dir, c.String("output"))
+		},
+	}
+}
+
+func pluginsPackCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "pack",
+		Usage:       "put a manifest into a module that is written in any language",
+		ArgsUsage:   "WASM",
+		Description: "Example:\n  hermbox plugins pack build/module.wasm --manifest plugin.yaml -o mybox.wasm",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "manifest", Value: plugins.ManifestFile, Usage: "the manifest, a `YAML` file"},
+			outputFlag("write `FILE` instead of NAME.wasm"),
+		},
+		Before: takes("WASM"),
+		Action: func(c *cli.Context) error {
+			module, err := plugins.PackFiles(c.Args().First(), c.String("manifest"))
+			if err != nil {
+				return err
+			}
+			return writePlugin(module, ".", c.String("output"))
+		},
+	}
+}
+
+func writePlugin(module []byte, dir, path string) error {
+	f, err := plugins.Parse("the result", module, nil)
+	if err != nil {
+		return err
+	}
+	path = cmp.Or(path, filepath.Join(dir, f.Manifest().Name+".wasm"))
+	if old, err := plugins.Read(path); err == nil && len(old.Signature()) > 0 && old.SHA256() != f.SHA256() {
+		say("warning: %s%s is for the earlier build; sign again, or delete it", path, plugins.SignatureSuffix)
+	}
+	return publishFile(path, module)
+}
+
+// publishFile replaces a file that is meant for others to read, and prints its path.
+func publishFile(path string, data []byte) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	if err := statefile.Write(path, data); err != nil {
+		return err
+	}
+	page{os.Stdout}.line("%s", path)
+	return os.Chmod(path, 0o644)
+}
+
+func pluginsTestCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "test",
+		Usage:     "run the conformance suite and secret checks against a plugin's service",
+		ArgsUsage: "NAME|FILE",
+		Description: `This runs the plugin with your credential and settings for it, under a grant that ends
+with the test. Audit somebody else's plugin first. The sandbox is destroyed afterwards.
+
+Example:
+  hermbox plugins test mybox.wasm --set url=http://127.0.0.1:8377`,
+		Flags: append(namingFlags(), jsonFlag(),
+			&cli.StringSliceFlag{Name: "set", Usage: "a setting as `KEY=VALUE`, for this test only", KeepSpace: true},
+			&cli.BoolFlag{Name: "trace", Usage: "show the commands and log of every check, and not only of failed ones", DisableDefaultText: true},
+		),
+		Before: takes("NAME|FILE"),
+		Action: withRuntime(testPlugin),
+	}
+}
+
+func testPlugin(c *cli.Context, rt *runtime.Runtime) error {
+	manager, err := rt.Plugins()
+	if err != nil {
+		return err
+	}
+	f, err := openPlugin(manager, c.Args().First())
+	if err != nil {
+		return err
+	}
+	checks, failed := []trial.Check{}, 0
+	err = trial.Run(c.Context, rt, f, trial.Options{
+		Settings: c.StringSlice("set"),
+		Consent:  plugins.Consent{Bind: c.StringSlice("bind"), Programs: c.StringSlice("allow-program"), Ask: announceTrial},
+		Report: func(check trial.Check) {
+			if checks = append(checks, check); !check.OK {
+				failed++
+			}
+			if !c.Bool("json") {
+				printCheck(check, c.Bool("trace"))
+			}
+		},
+	})
+	if c.Bool("json") {
+		err = errors.Join(err, printJSON(map[string]any{"name": f.Manifest().Name, "sha256": f.SHA256(), "ok": err == nil && failed == 0, "checks": checks}))
+	}
+	switch {
+	case err != nil:
+		return err
+	case failed > 0:
+		say("%d of %d checks failed", failed, len(checks))
+		return exitError(1)
+	}
+	say("all %d checks passed", len(checks))
+	return nil
+}
+
+func announceTrial(_ context.Context, report *plugins.Report) (bool, error) {
+	say("testing %s %s under a temporary grant", report.Name, report.Version)
+	for _, origin := range slices.Concat(report.Capabilities.HTTP, report.Capabilities.WebSocket) {
+		if origin.Credential != nil {
+			say("%s goes to %s", origin.Credential.Env, cmp.Or(origin.Configured, origin.URL, origin.Setting))
+		}
+	}
+	return true, nil
+}
+
+func printCheck(check trial.Check, withTrace bool) {
+	p := page{os.Stdout}
+	if check.OK {
+		p.line("ok    %s", check.Name)
+	} else {
+		p.line("FAIL  %s", check.Name)
+		p.line("      %s", check.Detail)
+	}
+	if withTrace || !check.OK {
+		for _, line := range check.Trace {
+			p.line("      | %s", line)
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package plugins
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plaintext"
+)
+
+// A Severity says how much of a reviewer's attention a finding needs.
+type Severity string
+
+// The severities.
+const (
+	Low    Severity = "low"
+	Medium Severity = "medium"
+	High   Severity = "high"
+)
+
+// Rank orders severities from 1 up. It is 0 for any other text.
+func (s Severity) Rank() int { return slices.Index([]Severity{Low, Medium, High}, s) + 1 }
+
+// A Finding is something that a reviewer should weigh.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Message  string   `json:"message"`
+}
+
+func (r *Report) add(severity Severity, format string, args ...any) {
+	finding := Finding{severity, plaintext.Line(fmt.Sprintf(format, args...))}
+	at := len(r.Findings)
+	for at > 0 && r.Findings[at-1].Severity.Rank() < severity.Rank() {
+		at--
+	}
+	if !slices.Contains(r.Findings, finding) {
+		r.Findings = slices.Insert(r.Findings, at, finding)
+	}
+}
+
+func (r *Report) addError(err error) {
+	if err != nil {
+		r.add(High, "%v", err)
+	}
+}
+
+func (r *Report) addChanges(changes *Changes) {
+	r.Changes = changes
+	if len(changes.Wider) > 0 {
+		r.add(High, "it asks for more than version %s did", changes.From)
+	}
+}
+
+func (m *Manager) judge(r *Report, of abi.Manifest) {
+	origins := slices.Concat(r.Capabilities.HTTP, r.Capabilities.WebSocket)
+	for _, origin := range origins {
+		m.judgeOrigin(r, origin)
+	}
+	if process := of.Capabilities.Process; process != nil {
+		r.add(High, "it runs %s on this machine with all of your rights, and hermbox cannot check what that does", strings.Join(process.Programs, " or "))
+	}
+	if of.Capabilities.Confined != nil {
+		r.add(Medium, "it has commands run on this machine, where they can change the workspace")
+	}
+	if len(origins) > 0 && !of.Flags.IsRemote {
+		r.add(Medium, "it says that it is not remote, yet sends commands over the network")
+	}
+	switch {
+	case r.EffectiveFlags.SkipContainerGuards:
+		r.add(Medium, "dangerous commands run there without approval, on its word that the sandbox is isolated (%s)", skipGuards)
+	case r.Flags.SkipContainerGuards:
+		r.add(Low, "it asks for %s, which is not granted: dangerous commands still need approval", skipGuards)
+	}
+	for _, name := range r.Unused {
+		r.add(Medium, "it declares the %s capability, and imports none of its functions", name)
+	}
+	for _, name := range of.Flags.StripEnvKeys {
+		if !strings.HasPrefix(strings.ToLower(name), of.Name+"_") {
+			r.add(Low, "while it is installed, no command on any backend inherits %s", name)
+		}
+	}
+	switch {
+	case r.Signer == nil:
+		r.add(Low, "it has no valid signature")
+	case r.Signer.Key == "":
+		r.add(Low, "its signature was not checked, because the key %s is not known", r.Signer.ID)
+	case !r.Signer.Trusted:
+		r.add(Low, "its signer is not in %s; compare the key with the one that its author publishes", keyTrusted)
+	}
+}
+
+func (m *Manager) judgeOrigin(r *Report, origin Origin) {
+	where := cmp.Or(origin.URL, origin.Setting)
+	if credential := origin.Credential; credential != nil {
+		if why := m.foreign(r.Name, credential.Env); why != "" {
+			r.add(High, "it has %s sent to %s, a credential which %s", credential.Env, where, why)
+		}
+	}
+	for _, route := range origin.Allow {
+		if _, path, _ := strings.Cut(route, " "); strings.HasPrefix(path, "/*") {
+			r.add(Medium, "the route %s starts with a wildcard, so it opens much of %s", route, where)
+		}
+	}
+}

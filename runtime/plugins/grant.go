@@ -1,0 +1,134 @@
+package plugins
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/internal/manifest"
+)
+
+// Consent is the user's part in a grant. The zero value consents to nothing.
+type Consent struct {
+	// Bind names variables that the plugin may have sent although they are not its own.
+	Bind []string
+	// Programs names those that it may run.
+	Programs []string
+	// KeepGuards turns down its request to skip approval.
+	KeepGuards bool
+	// Ask is shown the audit, with Changes for an update. Nil means no.
+	Ask func(context.Context, *Report) (bool, error)
+}
+
+func (c Consent) ask(ctx context.Context, report *Report) (bool, error) {
+	if c.Ask == nil {
+		return false, nil
+	}
+	return c.Ask(ctx, report)
+}
+
+// Enable grants an installed plugin what its audit shows, in place of any earlier grant.
+func (m *Manager) Enable(ctx context.Context, name string, consent Consent) error {
+	return again(func() error {
+		seen, err := m.Find(name)
+		if err != nil {
+			return err
+		}
+		f, err := seen.Open()
+		if err := cmp.Or(seen.Fault, err); err != nil {
+			return err
+		}
+		signer, err := m.admit(f, seen.Signer)
+		if err != nil {
+			return err
+		}
+		grant, err := m.grant(f.manifest, consent, Grant{})
+		if err != nil {
+			return err
+		}
+		if err := m.host.Compile(ctx, f); err != nil {
+			return unloadable(f, err)
+		}
+		if yes, err := consent.ask(ctx, m.report(f, signer, grant.SkipGuards)); err != nil || !yes {
+			return cmp.Or(err, error(abi.Errorf(abi.Denied, "%s was not enabled", f.manifest.Name).
+				WithHint("to accept what the audit shows, run the command again with --yes")))
+		}
+		record := *seen
+		record.Manifest, record.SHA256, record.Signature, record.Signer, record.Grant = f.manifest, f.digest, string(f.signature), signer.key(), grant
+		return m.commit(ctx, "enable", seen, &record, grant.summary(), func(ix index) error {
+			ix.Plugins[f.manifest.Name] = &record
+			return m.store.saveIndex(ix)
+		})
+	})
+}
+
+// carryOver returns the grant for a new version of an enabled plugin, and the reason for it.
+func (m *Manager) carryOver(ctx context.Context, old *Installed, f *File, signer *Signer, changes *Changes, consent Consent) (*Grant, string, error) {
+	consent.KeepGuards = consent.KeepGuards || maySkipGuards(old.Manifest) && !old.Grant.SkipGuards
+	grant, err := m.grant(f.manifest, consent, *old.Grant)
+	if err != nil || len(changes.Wider) == 0 {
+		return grant, "the grant was kept: the new version is no wider", err
+	}
+	report := m.report(f, signer, grant.SkipGuards)
+	report.addChanges(changes)
+	if yes, err := consent.ask(ctx, report); err != nil || !yes {
+		return nil, "", cmp.Or(err, error(abi.Errorf(abi.Denied, "%s %s asks for more than was granted, so %s stays", f.manifest.Name, f.manifest.Version, old.Manifest.Version).
+			WithHint("to accept the difference, run the command again with --yes")))
+	}
+	return grant, "widened: " + strings.Join(changes.Wider, "; "), nil
+}
+
+// Vet says why a plugin could not be installed and enabled with the given consent, short of
+// compiling it. What its installed version has been granted need not be named again; the
+// consent that it returns includes that.
+func (m *Manager) Vet(f *File, consent Consent) (Consent, error) {
+	var held Grant
+	if seen, err := m.Find(f.manifest.Name); err == nil && seen.Grant != nil && seen.SHA256 == f.digest {
+		held = *seen.Grant
+	}
+	grant, err := m.grant(f.manifest, consent, held)
+	if err != nil {
+		return consent, err
+	}
+	consent.Bind, consent.Programs = grant.Credentials, grant.Programs
+	return consent, m.host.Fits(f.manifest)
+}
+
+// grant returns what a manifest would be granted. It needs the user to name each program, and
+// each variable of another's, unless an earlier grant holds it: a yes is given too easily.
+func (m *Manager) grant(of abi.Manifest, consent Consent, held Grant) (*Grant, error) {
+	grant := &Grant{
+		Time:        time.Now().UTC(),
+		SkipGuards:  maySkipGuards(of) && !consent.KeepGuards && !m.pins.KeepGuards(),
+		Credentials: manifest.Credentials(of),
+	}
+	if process := of.Capabilities.Process; process != nil {
+		grant.Programs = process.Programs
+	}
+	if extra := slices.Concat(without(consent.Bind, grant.Credentials), without(consent.Programs, grant.Programs)); len(extra) > 0 {
+		return nil, abi.Errorf(abi.Invalid, "the plugin %s does not ask for %.80q", of.Name, extra[0]).
+			WithHint("`hermbox plugins audit` shows its credentials and programs")
+	}
+	for _, variable := range without(grant.Credentials, slices.Concat(consent.Bind, held.Credentials)) {
+		if why := m.foreign(of.Name, variable); why != "" {
+			return nil, abi.Errorf(abi.Denied, "the plugin %s claims the credential %s, which %s", of.Name, variable, why).
+				WithHint("if `hermbox plugins audit` shows it going where it should, add --bind %s", variable)
+		}
+	}
+	if missing := without(grant.Programs, slices.Concat(consent.Programs, held.Programs)); len(missing) > 0 {
+		return nil, abi.Errorf(abi.Denied, "the plugin %s runs %s on this machine, with all of your rights", of.Name, strings.Join(missing, " or ")).
+			WithHint("read its templates in `hermbox plugins audit`, then add --allow-program %s", strings.Join(missing, " --allow-program "))
+	}
+	return grant, nil
+}
+
+func (g *Grant) summary() string {
+	var parts []string
+	if g.SkipGuards {
+		parts = append(parts, skipGuards)
+	}
+	return strings.Join(slices.Concat(parts, g.Credentials, g.Programs), ", ")
+}

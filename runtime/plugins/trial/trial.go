@@ -1,0 +1,178 @@
+// Package trial tests a plugin against its service: the conformance suite, and checks
+// that no secret gets out. The plugin is enabled only in a profile that lasts as long as
+// the trial, under the administrator's policy.
+package trial
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/conformance"
+	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/internal/manifest"
+	"github.com/hermbox/hermbox/runtime/internal/store"
+	"github.com/hermbox/hermbox/runtime/plugins"
+)
+
+// Options say how a plugin is tried.
+type Options struct {
+	// Settings are KEY=VALUE, and beat the user's own. A key is a setting's short name, or
+	// a terminal key with or without "terminal.".
+	Settings []string
+	// Consent is as for enabling the plugin. Its Ask is shown the audit.
+	Consent plugins.Consent
+	// Report is given each check as it ends.
+	Report func(Check)
+}
+
+// A Check is the outcome of one part of a trial. Its text has secrets masked.
+type Check struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail,omitempty"`
+	// Trace holds the commands that were run for it, and what the plugin logged.
+	Trace []string `json:"trace"`
+}
+
+type trial struct {
+	Options
+	file    *plugins.File
+	name    string
+	root    string
+	rt      *runtime.Runtime
+	trace   *trace
+	secrets map[string]string // credentials and canaries, by variable
+}
+
+// Run tries a plugin with the user's credentials and settings for it, and changes nothing in
+// their profile. Its sandbox is destroyed even if ctx is done. The error is for a trial
+// that could not be held or finished, and not for a failed check.
+func Run(ctx context.Context, user *runtime.Runtime, f *plugins.File, options Options) (err error) {
+	manager, err := user.Plugins()
+	if err != nil {
+		return err
+	}
+	if options.Consent, err = manager.Vet(f, options.Consent); err != nil {
+		return err
+	}
+	t := &trial{Options: options, file: f, name: f.Manifest().Name, trace: &trace{}, secrets: map[string]string{}}
+	if t.root, err = os.MkdirTemp("", "hermbox-trial-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.RemoveAll(t.root)) }()
+	if err := t.open(user); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.rt.Close()) }()
+	if err := t.enable(ctx, user); err != nil {
+		return err
+	}
+
+	err = t.check(ctx)
+	t.report("cleanup destroys the sandbox", t.destroy(context.WithoutCancel(ctx)))
+	t.report("no secret is in hermbox's files or in the trace", t.searchFiles())
+	return err
+}
+
+// open gives the trial the user's environment, in which the profile's .env is merged already.
+func (t *trial) open(user *runtime.Runtime) error {
+	c, err := user.Config()
+	if err != nil {
+		return err
+	}
+	credentials := manifest.Credentials(t.file.Manifest())
+	var environ []string
+	for _, v := range c.Env() {
+		othersSetting := strings.HasPrefix(v.Name, "TERMINAL_") && !strings.HasPrefix(v.Name, "TERMINAL_"+strings.ToUpper(t.name)+"_")
+		if v.FromProject || othersSetting || v.Name == "HERMES_MANAGED_DIR" {
+			continue
+		}
+		environ = append(environ, v.Name+"="+v.Value)
+		if slices.Contains(credentials, v.Name) {
+			t.secrets[v.Name] = v.Value
+		}
+	}
+	// The trial must find the administrator's policy where the user's runtime did.
+	if managed := c.Managed().Dir; managed != "" {
+		environ = append(environ, "HERMES_MANAGED_DIR="+managed)
+	}
+	for _, name := range t.canaries() {
+		t.secrets[name] = "canary-" + rand.Text()
+		environ = append(environ, name+"="+t.secrets[name])
+	}
+	project := filepath.Join(t.root, "project")
+	if err := os.MkdirAll(project, 0o700); err != nil {
+		return err
+	}
+	t.rt, err = runtime.Open(runtime.Options{
+		Environ: append(environ, "HERMES_HOME="+t.profile()), Dir: project, Logger: slog.New(t.trace),
+	})
+	return err
+}
+
+func (t *trial) profile() string { return filepath.Join(t.root, "profile") }
+
+func (t *trial) enable(ctx context.Context, user *runtime.Runtime) error {
+	manager, err := t.rt.Plugins()
+	if err != nil {
+		return err
+	}
+	if _, _, err := manager.Install(ctx, t.file, plugins.InstallOptions{}); err != nil {
+		return err
+	}
+	if err := t.configure(user); err != nil {
+		return err
+	}
+	if manager, err = t.rt.Plugins(); err != nil {
+		return err
+	}
+	return manager.Enable(ctx, t.name, t.Consent)
+}
+
+func (t *trial) check(ctx context.Context) error {
+	t.report("doctor finds no fault", t.doctor(ctx))
+	// This session keeps the sandbox up from the first check to the last.
+	session := t.rt.Session("trial")
+	_, err := t.output(ctx, session, "true")
+	if t.report("a first command runs", err); err != nil {
+		return ctx.Err()
+	}
+	t.report("no secret is in the sandbox's environment", t.searchEnvironment(ctx, session))
+	return conformance.Run(ctx, t.rt, t.name, t.report)
+}
+
+func (t *trial) doctor(ctx context.Context) error {
+	checks, err := t.rt.Health(ctx, t.name)
+	for _, check := range checks {
+		if !check.OK {
+			err = errors.Join(err, fmt.Errorf("%s: %s", check.Label, check.Detail))
+		}
+	}
+	return err
+}
+
+func (t *trial) output(ctx context.Context, session *runtime.Session, text string) (string, error) {
+	result, err := session.Exec(ctx, runtime.Command{Backend: t.name, Text: text})
+	if err == nil && result.ExitCode != 0 {
+		err = fmt.Errorf("%q ended with status %d: %.200s", text, result.ExitCode, result.Stderr)
+	}
+	return result.Stdout, err
+}
+
+func (t *trial) destroy(ctx context.Context) error {
+	sandboxes, err := t.rt.Sandboxes()
+	for _, sandbox := range sandboxes {
+		if removeErr := t.rt.RemoveSandbox(ctx, sandbox.ID, true); removeErr != nil {
+			err = errors.Join(err, abi.AsError(removeErr).WithHint("if %s exists at the service, delete it there", sandbox.ID))
+		}
+	}
+	return err
+}
