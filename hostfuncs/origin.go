@@ -1,7 +1,6 @@
 package hostfuncs
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ func (a admitted) String() string { return a.method + " " + a.url.String() }
 func (s Scope) admit(origins []abi.Origin, method, address string, headers map[string]string) (admitted, error) {
 	target, err := route.ParseURL(address)
 	if err != nil {
-		return admitted{}, cmp.Or(s.unsetOrigin(origins, address), error(abi.Errorf(abi.Denied, "the URL %.200q is refused: %v", address, err)))
+		return admitted{}, s.blame(origins, strings.HasPrefix(address, "/"), abi.Errorf(abi.Denied, "the URL %.200q is refused: %v", address, err))
 	}
 	request := admitted{method: method, url: target}
 	origin, err := s.match(origins, request)
@@ -62,20 +61,21 @@ func (s Scope) resolve(origin abi.Origin) (url, setting string) {
 	return url, setting
 }
 
-// unsetOrigin blames a URL that is not fit to use on the setting that it began with.
-func (s Scope) unsetOrigin(origins []abi.Origin, address string) error {
+// blame returns refusal, unless the likelier cause is a setting that gives no origin.
+// A plugin that joins a path to an empty setting asks for a relative URL.
+func (s Scope) blame(origins []abi.Origin, relative bool, refusal error) error {
 	for _, origin := range origins {
 		text, setting := s.resolve(origin)
 		_, err := route.ParseOrigin(text)
 		switch {
 		case setting == "" || err == nil:
-		case text == "" && strings.HasPrefix(address, "/"):
-			return abi.Errorf(abi.NotConfigured, "%s is not set", s.key(setting)).WithHint("set it with `hermbox config set`")
-		case text != "" && strings.HasPrefix(address, strings.TrimRight(text, "/")):
+		case text != "":
 			return abi.Errorf(abi.NotConfigured, "%s cannot be used: %v", s.key(setting), err).WithHint("change it with `hermbox config set`")
+		case relative:
+			return abi.Errorf(abi.NotConfigured, "%s is not set", s.key(setting)).WithHint("set it with `hermbox config set`")
 		}
 	}
-	return nil
+	return refusal
 }
 
 // match returns the first origin with a route for the request.
@@ -96,9 +96,8 @@ func (s Scope) match(origins []abi.Origin, request admitted) (abi.Origin, error)
 			return origin, nil
 		}
 	}
-	return abi.Origin{}, cmp.Or(s.unsetOrigin(origins, request.url.Full()), error(
-		abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
-			WithHint("`hermbox plugins audit %s` lists them", s.Manifest.Name)))
+	return abi.Origin{}, s.blame(origins, false, abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
+		WithHint("`hermbox plugins audit %s` lists them", s.Manifest.Name))
 }
 
 func (s Scope) caFile(origin abi.Origin) string {

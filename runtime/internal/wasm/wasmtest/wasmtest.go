@@ -89,12 +89,17 @@ func (m Module) Bytes() []byte {
 
 // Reply returns the body of an export that outputs text and returns 0.
 func Reply(text string) []byte {
+	return slices.Concat(Text(text), I64(len(text)), Call(outputSet), I32(0))
+}
+
+// Text returns code that stores text in a new block and leaves its offset.
+func Text(text string) []byte {
 	const localSet, localGet, i64Add = 0x21, 0x20, 0x7c
 	code := slices.Concat(Block(len(text)), []byte{localSet, 0})
 	for i := range len(text) {
 		code = slices.Concat(code, []byte{localGet, 0}, I64(i), []byte{i64Add}, I32(int(text[i])), Call(storeByte))
 	}
-	return slices.Concat(code, []byte{localGet, 0}, I64(len(text)), Call(outputSet), I32(0))
+	return append(code, localGet, 0)
 }
 
 // Block returns code that allocates a block and leaves its offset.
