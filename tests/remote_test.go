@@ -331,7 +331,7 @@ func TestRemoteCommandEndsWhenItsOutputCannotBeWritten(t *testing.T) {
 
 func TestRemoteBackgroundChildOutlivesTheRuntime(t *testing.T) {
 	onFakeRemotes(t, func(t *testing.T, r *fakeRemote) {
-		r.output(`cd; (until [ -e go ]; do sleep 0.05; done; head -c 3M /dev/zero && head -c 3M /dev/zero >&2 && touch printed) &`)
+		r.output(`cd; (until [ -e go ]; do sleep 0.05; done; head -c 3000000 /dev/zero && head -c 3000000 /dev/zero >&2 && touch printed) &`)
 		r.rt().Close()
 		r.Write(r.fake.Home+"/go", "")
 		r.awaitNothingLeft(t)
@@ -350,7 +350,7 @@ func TestRemoteTimeoutHoldsIfHermboxDies(t *testing.T) {
 			return
 		}
 		cmd := exec.Command(must(os.Executable()), "-test.run", t.Name())
-		cmd.Env = append(r.Environ, "DOOMED_ROOT="+r.Root, "TMPDIR="+r.Root)
+		cmd.Env = []string{"DOOMED_ROOT=" + r.Root, "TMPDIR=" + r.Root}
 		stdout := must(cmd.StdoutPipe())
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)

@@ -23,7 +23,7 @@ func streamCases() []Case {
 			p.prints("cat <<'END'\n$HOME `id` \\\nEND", "$HOME `id` \\\n")
 			p.prints("printf %s '\x01\x7f\xff\r'", "\x01\x7f\xff\r")
 			p.prints(`[[ a == a ]] && cat <(echo bash)`, "bash\n")
-			p.prints("echo $LINENO\necho $LINENO", "1\n2\n")
+			p.prints("echo $LINENO\necho $LINENO", p.output(`"$BASH" --norc -c $'echo $LINENO\necho $LINENO'`))
 		}},
 		{"a syntax error is the command's own failure", func(p *probe) {
 			for _, text := range []string{`echo "open`, `if true`, `}`, `echo a &&`} {

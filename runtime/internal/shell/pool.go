@@ -134,15 +134,22 @@ func (p *pool) runNow(ctx context.Context, sandbox Sandbox, call Call, kill func
 		}
 	}
 	outcome, err := e.finish(ctx, kill)
-	if e.reusable() && sandbox.Transport != abi.Simple {
+	switch {
+	case sandbox.Transport == abi.Simple:
+		p.retire(e.link)
+		// The spool may hold secrets, so the call lasts until it is removed.
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		await(ctx, e.link.done)
+	case e.reusable():
 		e.link.tag = ""
 		p.keep(e.link)
-		return outcome, err
-	}
-	p.retire(e.link)
-	if err == nil && sandbox.Transport != abi.Simple && p.wantsSpare() {
-		if l, err := dial(sandbox.Execute); err == nil {
-			p.keep(l)
+	default:
+		p.retire(e.link)
+		if err == nil && p.wantsSpare() {
+			if l, err := dial(sandbox.Execute); err == nil {
+				p.keep(l)
+			}
 		}
 	}
 	return outcome, err

@@ -99,8 +99,8 @@ __hermbox_shell=("$BASH" --norc -c 'builtin read -r -t 900 __hermbox_text && IFS
 
 exec 8>&2 2>/dev/null
 
-# Bash cannot restore a signal that was ignored when it started.
-if [[ $(trap -p INT QUIT PIPE TERM) ]] && env --default-signal true; then
+# Bash can neither trap nor restore a signal that was ignored when it started.
+if [[ $(trap : INT QUIT PIPE TERM; trap) != *:*:*:*:* ]] && env --default-signal true; then
 	__hermbox_shell=(env --default-signal "${__hermbox_shell[@]}")
 fi
 
