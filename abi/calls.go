@@ -57,7 +57,8 @@ type ExecuteRequest struct {
 	Stdout Handle   `json:"stdout,omitempty"`
 	Stderr Handle   `json:"stderr,omitempty"`
 
-	// A simple backend gives Script to a POSIX shell.
+	// A simple backend gives Script to a POSIX shell. It too gets Stdout, to which it
+	// may splice what the script prints.
 	Script string `json:"script,omitempty"`
 
 	// TimeoutSeconds is how long the call may take, for services that want to be
@@ -70,7 +71,7 @@ type Executed struct {
 	// ExitCode must be present; the host never assumes success. Death by signal N
 	// is 128+N.
 	ExitCode int `json:"exit_code"`
-	// Output is what the script of a simple backend printed.
+	// Output is what the script of a simple backend printed, after any that went to Stdout.
 	Output string `json:"output,omitempty"`
 }
 

@@ -97,4 +97,9 @@ type WaitResult struct {
 type SpliceRequest struct {
 	From Handle `json:"from"`
 	To   Handle `json:"to"`
+	// Field is for a service that wraps output in JSON. From is then one object or a
+	// series of them, and To gets only the text of this field of each. The new handle
+	// reads the objects, one a line, with the text's length in bytes in its place. The
+	// copy waits for them to be read. A value that is not text stays as it is.
+	Field string `json:"field,omitempty"`
 }

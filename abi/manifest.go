@@ -1,5 +1,7 @@
 package abi
 
+import "cmp"
+
 // A Manifest describes a backend. A plugin carries its own in [ManifestSection],
 // where the host reads it without running any code.
 type Manifest struct {
@@ -18,8 +20,15 @@ type Manifest struct {
 	Flags Flags    `json:"flags" yaml:"flags"`
 	// Settings are keyed by short name. The operator sets the setting "url" of
 	// the backend "acme" as terminal.acme_url.
-	Settings     map[string]Setting `json:"settings,omitempty" yaml:"settings"`
-	Capabilities Capabilities       `json:"capabilities" yaml:"capabilities"`
+	Settings map[string]Setting `json:"settings,omitempty" yaml:"settings"`
+	// ShortName stands for Name in those keys. It is Name up to one of its underscores.
+	ShortName    string       `json:"short_name,omitempty" yaml:"short_name"`
+	Capabilities Capabilities `json:"capabilities" yaml:"capabilities"`
+}
+
+// Key returns the name by which the operator knows a setting.
+func (m Manifest) Key(setting string) string {
+	return "terminal." + cmp.Or(m.ShortName, m.Name) + "_" + setting
 }
 
 // A Transport is the way in which a backend carries a command.
@@ -58,6 +67,9 @@ type Setting struct {
 	Type        string `json:"type" yaml:"type"`
 	Default     any    `json:"default,omitempty" yaml:"default"`
 	Description string `json:"description,omitempty" yaml:"description"`
+	// Env names a variable that gives a string or url its value while the key is not set.
+	// It starts with the backend's name, and is not a secret.
+	Env string `json:"env,omitempty" yaml:"env"`
 }
 
 // Capabilities are what a plugin asks of the host beyond the calls that every
@@ -102,8 +114,9 @@ type Process struct {
 	// Env names the variables that it inherits besides PATH, HOME and the locale.
 	Env []string `json:"env,omitempty" yaml:"env"`
 	// Templates are lists of arguments, by name. The host fills the placeholders:
-	// {sandbox}, {dir}, {dir/NAME}, {cpu}, {memory_mb}, {disk_mb}, {command}, and the
-	// name of any setting.
+	// {sandbox}, {dir}, {dir/NAME}, {cpu}, {memory_mb}, {disk_mb}, {volume},
+	// {idle_watch}, {command}, and the name of any setting. Items after "<" are the
+	// fields of a JSON document for the program's stdin.
 	Templates map[string][]string `json:"templates" yaml:"templates"`
 	// Reason tells a reviewer why the plugin needs the capability.
 	Reason string `json:"reason" yaml:"reason"`

@@ -27,7 +27,7 @@ type Connections struct{ pool egress.Pool }
 func (c *Connections) Close() { c.pool.Close() }
 
 // key returns the name by which the operator knows a setting.
-func (s Scope) key(setting string) string { return "terminal." + s.Manifest.Name + "_" + setting }
+func (s Scope) key(setting string) string { return s.Manifest.Key(setting) }
 
 // A Call is all that a plugin can reach during one call of an export. Handles live
 // here and not in the plugin, so they are released however the call ends.

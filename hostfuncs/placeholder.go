@@ -10,24 +10,27 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/argv"
+	"github.com/hermbox/hermbox/internal/idle"
 )
 
-// fill returns a template's arguments. Nothing in them comes from the running plugin.
-func (s Scope) fill(template argv.Template) ([]string, error) {
+// fill returns a template's arguments and input. Nothing in them comes from the running plugin.
+func (s Scope) fill(template argv.Template) ([]string, []byte, error) {
 	values := map[string][]string{}
 	for _, name := range template.Placeholders() {
 		value, err := s.placeholder(name)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		values[name] = words(value)
 	}
 	arguments, err := template.Fill(values)
+	input, inputErr := template.Input(values)
+	err = cmp.Or(err, inputErr)
 	if wrong, ok := errors.AsType[*argv.ValueError](err); ok && !argv.IsBuiltin(wrong.Placeholder) {
-		return nil, abi.Errorf(abi.NotConfigured, "%s %s", s.key(wrong.Placeholder), wrong.Problem).
+		return nil, nil, abi.Errorf(abi.NotConfigured, "%s %s", s.key(wrong.Placeholder), wrong.Problem).
 			WithHint("change it with `hermbox config set`")
 	}
-	return arguments, err
+	return arguments, input, err
 }
 
 func (s Scope) placeholder(name string) (any, error) {
@@ -35,6 +38,13 @@ func (s Scope) placeholder(name string) (any, error) {
 	switch name {
 	case argv.Sandbox:
 		return s.Sandbox.ID, nil
+	case argv.Volume:
+		if !s.Sandbox.Persistent {
+			return nil, nil
+		}
+		return s.Sandbox.ID, nil
+	case argv.IdleWatch:
+		return idle.Watch(s.Sandbox.IdleSeconds), nil
 	case argv.CPU:
 		return limit(resources.CPU), nil
 	case argv.MemoryMB:

@@ -1,6 +1,7 @@
 package hostfuncs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -54,7 +55,7 @@ func (c *Call) runProcess(request abi.ProcessRequest) (abi.ProcessResult, error)
 }
 
 func (c *Call) prepareProgram(declared *abi.Process, template argv.Template) (*exec.Cmd, error) {
-	arguments, err := c.scope.fill(template)
+	arguments, input, err := c.scope.fill(template)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +67,9 @@ func (c *Call) prepareProgram(declared *abi.Process, template argv.Template) (*e
 	cmd := exec.CommandContext(c.ctx, program, arguments...)
 	cmd.Env = append([]string{}, env...) // nil would mean hermbox's own
 	cmd.Dir = string(os.PathSeparator)   // a project must not supply its files
+	if input != nil {
+		cmd.Stdin = bytes.NewReader(input)
+	}
 	cmd.SysProcAttr = process.NewSession()
 	cmd.WaitDelay = daemonGrace
 	cmd.Cancel = func() error {

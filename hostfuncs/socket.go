@@ -194,8 +194,8 @@ func (c sendChannel) Write(p []byte) (n int, _ error) {
 }
 
 func (c sendChannel) Close() error {
-	if len(c.EOF) == 0 || c.socket.ctx.Err() != nil {
-		return nil
+	if connected := c.socket.ctx.Err() == nil; connected && len(c.EOF) > 0 {
+		return c.socket.send(websocket.MessageBinary, c.EOF)
 	}
-	return c.socket.send(websocket.MessageBinary, c.EOF)
+	return nil
 }

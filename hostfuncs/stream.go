@@ -154,7 +154,12 @@ func (c *Call) splice(request abi.SpliceRequest) (abi.HandleResult, error) {
 
 	outcome, report := io.Pipe()
 	go func() {
-		err := from.copyTo(to)
+		var err error
+		if request.Field == "" {
+			err = from.copyTo(to)
+		} else {
+			err = from.copyField(request.Field, to, report)
+		}
 		if peer, ok := to.Writer.(aborter); ok && err != nil {
 			peer.abort(err)
 		}

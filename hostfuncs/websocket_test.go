@@ -90,7 +90,7 @@ func TestBrokenSocketIsAnError(t *testing.T) {
 	for words, talk := range map[string]func(context.Context, *websocket.Conn){
 		"EOF":        func(context.Context, *websocket.Conn) {},
 		"[REDACTED]": func(_ context.Context, conn *websocket.Conn) { conn.Close(websocket.StatusInternalError, token) },
-		"more than 1048576 ": func(ctx context.Context, c *websocket.Conn) {
+		"more than 1048576 bytes": func(ctx context.Context, c *websocket.Conn) {
 			_ = c.Write(ctx, websocket.MessageBinary, make([]byte, maxMessage+1))
 		},
 	} {

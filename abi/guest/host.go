@@ -47,6 +47,17 @@ func (h Host) Splice(to, from abi.Handle) (abi.Handle, error) {
 	return result.Handle, err
 }
 
+// SpliceField is [Host.Splice] for a service that wraps output in JSON objects: only the
+// text of one field of each is copied. Decode the objects from the returned stream, where
+// that field holds the text's length in bytes.
+func (h Host) SpliceField(to, from abi.Handle, field string) (*Stream, error) {
+	result, _, err := call[abi.HandleResult](h, abi.FuncSplice, importSplice, abi.SpliceRequest{From: from, To: to, Field: field}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return h.Stream(result.Handle), nil
+}
+
 // Finish waits for splices to end, and returns the first error among them.
 func (h Host) Finish(splices ...abi.Handle) (err error) {
 	for _, handle := range splices {

@@ -61,12 +61,17 @@ func (r Request) WithJSON(value any) (_ Request, err error) {
 
 // Do sends a request and waits for the response to begin. It needs the http capability.
 func (h Host) Do(request Request) (*Response, error) {
+	exchange, err := h.Send(request)
+	if err != nil {
+		return nil, err
+	}
+	return exchange.Response()
+}
+
+// Send is [Host.Do] without the wait, so that several requests can share a round trip.
+func (h Host) Send(request Request) (*Exchange, error) {
 	if len(request.Body) <= abi.MaxData {
-		exchange, err := h.start(abi.HTTPRequest{Method: request.Method, URL: request.URL, Headers: request.Headers}, request.Body)
-		if err != nil {
-			return nil, err
-		}
-		return exchange.Response()
+		return h.start(abi.HTTPRequest{Method: request.Method, URL: request.URL, Headers: request.Headers}, request.Body)
 	}
 	exchange, err := h.Start(request.Method, request.URL, request.Headers, int64(len(request.Body)))
 	if err != nil {
@@ -75,7 +80,7 @@ func (h Host) Do(request Request) (*Response, error) {
 	// If the service stops listening early, its response says more than these errors.
 	_, _ = exchange.Body.Write(request.Body)
 	_ = exchange.Body.Close()
-	return exchange.Response()
+	return exchange, nil
 }
 
 // An Exchange is a request that is under way.

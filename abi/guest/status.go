@@ -64,3 +64,21 @@ func IgnoreGone(err error) error {
 	}
 	return err
 }
+
+// Hint returns err with another hint. Its text, kind and [Status] stay.
+func Hint(err error, format string, args ...any) error {
+	return hinted{abi.AsError(err).WithHint(format, args...), err}
+}
+
+type hinted struct{ flat, cause error }
+
+func (h hinted) Error() string   { return h.flat.Error() }
+func (h hinted) Unwrap() []error { return []error{h.flat, h.cause} }
+
+// Check returns a row for doctor: detail if err is nil, and else err with its hint.
+func Check(label, detail string, err error) abi.Check {
+	if flat := abi.AsError(err); flat != nil {
+		detail = strings.TrimSuffix(flat.Message+"; "+flat.Hint, "; ")
+	}
+	return abi.Check{OK: err == nil, Label: label, Detail: detail}
+}

@@ -191,15 +191,51 @@ func (h *Host) splice(in abi.SpliceRequest) (abi.HandleResult, error) {
 	outcome, report := io.Pipe()
 	go func() {
 		var err error
-		for err == nil {
-			var data []byte
-			if data, err = from.take(); err == nil {
-				_, err = to.writer.Write(data)
-			}
+		if in.Field == "" {
+			_, err = io.Copy(to.writer, &taker{resource: from})
+		} else {
+			err = copyField(in.Field, &taker{resource: from}, to.writer, report)
 		}
 		from.close()
 		to.close()
 		report.CloseWithError(err)
 	}()
 	return abi.HandleResult{Handle: h.Reader(outcome)}, nil
+}
+
+// A taker reads a resource, beginning with what was read ahead.
+type taker struct {
+	*resource
+	unread []byte
+}
+
+func (t *taker) Read(p []byte) (n int, err error) {
+	if len(t.unread) == 0 {
+		t.unread, err = t.take()
+	}
+	n = copy(p, t.unread)
+	t.unread = t.unread[n:]
+	return n, err
+}
+
+func copyField(field string, from io.Reader, to, rest io.Writer) error {
+	objects := json.NewDecoder(from)
+	objects.UseNumber()
+	for {
+		var object map[string]any
+		if err := objects.Decode(&object); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return abi.Errorf(abi.Unreachable, "%v", err)
+		}
+		if text, ok := object[field].(string); ok {
+			if _, err := io.WriteString(to, text); err != nil {
+				return err
+			}
+			object[field] = len(text)
+		}
+		if err := json.NewEncoder(rest).Encode(object); err != nil {
+			return err
+		}
+	}
 }

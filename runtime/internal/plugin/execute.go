@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"time"
 
@@ -62,13 +63,13 @@ func (p *Plugin) execute(ctx context.Context, request abi.ExecuteRequest, host *
 }
 
 func (p *Plugin) executeScript(ctx context.Context, request abi.ExecuteRequest, host *hostfuncs.Call, command backend.Command) (int, error) {
-	request.Script = command.Script
+	stdout := command.Files[1]
+	defer context.AfterFunc(ctx, func() { _ = stdout.SetWriteDeadline(time.Now()) })() // only a pipe has one, or needs it
+	request.Script, request.Stdout = command.Script, host.AddWriter(keptOpen{stdout})
 	result, err := p.execute(ctx, request, host)
 	if err != nil {
 		return 0, err
 	}
-	stdout := command.Files[1]
-	defer context.AfterFunc(ctx, func() { _ = stdout.SetWriteDeadline(time.Now()) })() // only a pipe has one, or needs it
 	if _, err := stdout.WriteString(result.Output); err != nil {
 		if ctx.Err() != nil {
 			return 0, context.Cause(ctx)
@@ -77,6 +78,11 @@ func (p *Plugin) executeScript(ctx context.Context, request abi.ExecuteRequest, 
 	}
 	return result.ExitCode, nil
 }
+
+// keptOpen outlasts a splice, since the plugin's reply may hold more output.
+type keptOpen struct{ io.Writer }
+
+func (keptOpen) Close() error { return nil }
 
 // executeOpaque reports what the host saw of the command, whatever the plugin says.
 func (p *Plugin) executeOpaque(ctx context.Context, request abi.ExecuteRequest, host *hostfuncs.Call, command *hostfuncs.Command) (int, error) {

@@ -21,7 +21,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
 )
 
-// scratch holds the unruly plugin, built from source, and its compiled code.
+// scratch holds the plugins that are built from source, and their compiled code.
 var scratch string
 
 func TestMain(m *testing.M) {
@@ -30,15 +30,25 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(scratch)
-	build := exec.Command("go", "build", "-buildmode=c-shared", "-o", filepath.Join(scratch, "unruly.wasm"), "./testdata/unruly")
-	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
-	if output, err := build.CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, output))
-	}
 	m.Run()
 }
 
-// A subject is the unruly plugin, and what it has logged.
+// built returns the source of the Go plugin in dir. The first load compiles it.
+func built(dir string) func() (wasm.Source, error) {
+	name := filepath.Base(dir)
+	read := func() ([]byte, error) {
+		file := filepath.Join(scratch, name+".wasm")
+		build := exec.Command("go", "build", "-buildmode=c-shared", "-o", file, dir)
+		build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+		if output, err := build.CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("%w: %s", err, output)
+		}
+		return os.ReadFile(file)
+	}
+	return func() (wasm.Source, error) { return wasm.Source{Digest: name, Read: read}, nil }
+}
+
+// A subject is a plugin, and what it has logged.
 type subject struct {
 	*Plugin
 	mu  sync.Mutex
@@ -46,10 +56,13 @@ type subject struct {
 }
 
 func unruly(t testing.TB, limits wasm.Limits) *subject {
-	s := &subject{}
 	manifest := abi.Manifest{Name: "unruly", Transport: abi.Duplex, Capabilities: abi.Capabilities{Confined: &abi.Confined{}}}
-	source := wasm.Source{Digest: "unruly", Read: func() ([]byte, error) { return os.ReadFile(filepath.Join(scratch, "unruly.wasm")) }}
-	s.Plugin = New(manifest, func() (wasm.Source, error) { return source, nil }, Host{
+	return newSubject(t, manifest, built("./testdata/unruly"), limits)
+}
+
+func newSubject(t testing.TB, manifest abi.Manifest, open func() (wasm.Source, error), limits wasm.Limits) *subject {
+	s := &subject{}
+	s.Plugin = New(manifest, open, Host{
 		CacheDir: filepath.Join(scratch, "compiled"), Limits: limits,
 		Log: func(_, line string) {
 			s.mu.Lock()
@@ -157,6 +170,13 @@ func TestRepliesAreChecked(t *testing.T) {
 	}
 }
 
+func TestNoticesAreMadeFitToShow(t *testing.T) {
+	created, err := unruly(t, wasm.DefaultLimits()).Create(t.Context(), trick("notices", ""))
+	if err != nil || len(created.Notices) != maxRows || created.Notices[0] != `unruly: a\x1b[2J\nb` {
+		t.Errorf("got %q, %v", created.Notices, err)
+	}
+}
+
 func TestClockAndRandomnessAreReal(t *testing.T) {
 	first, second := unruly(t, wasm.DefaultLimits()), unruly(t, wasm.DefaultLimits())
 	if a, b := first.ask(t, "random", ""), second.ask(t, "random", ""); a == b {
@@ -164,7 +184,7 @@ func TestClockAndRandomnessAreReal(t *testing.T) {
 	}
 	before := time.Now().Unix()
 	var now, slept int64
-	fmt.Sscan(first.ask(t, "time", ""), &now, &slept)
+	_, _ = fmt.Sscan(first.ask(t, "time", ""), &now, &slept)
 	if now < before || now > time.Now().Unix() || slept < 20 {
 		t.Errorf("the plugin saw time %d (want about %d) and slept %d ms of 20", now, before, slept)
 	}
@@ -310,6 +330,8 @@ func TestConfinedCommandIsTheHosts(t *testing.T) {
 	if wantError(t, err, abi.Invalid, "not a command that has yet to run"); output != "ran\n" {
 		t.Errorf("a plugin that runs it twice: got %q", output)
 	}
+	_, _, err = run("gone") // which would have the host run it again
+	wantError(t, err, abi.Unreachable, "vanished")
 	_, _, err = run("skip")
 	wantError(t, err, abi.PluginFault, "without running the command")
 	_, _, err = run("peek")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,6 +71,8 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 		return say(strings.Repeat("x", 64<<10+1))
 	case "odd home":
 		return abi.Created{Home: "/home/\x1b[2J"}, nil
+	case "notices":
+		return abi.Created{Notices: slices.Repeat([]string{"a\x1b[2J\nb"}, 1000)}, nil
 	case "typed error":
 		return abi.Created{}, fmt.Errorf("asking: %w", abi.Errorf(abi.RateLimited, "slow \x1b[2Jdown").WithHint("wait"))
 	case "odd kind":
@@ -106,6 +109,9 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 	case "twice":
 		host.RunConfined(request.Command)
 		return host.RunConfined(request.Command)
+	case "gone":
+		host.RunConfined(request.Command)
+		return abi.Executed{}, abi.Errorf(abi.SandboxGone, "vanished")
 	case "peek":
 		_, err := io.ReadAll(host.Stream(request.Command))
 		return abi.Executed{}, fmt.Errorf("argv %v, stdin %d: %w", request.Argv, request.Stdin, err)
