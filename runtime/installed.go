@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
@@ -23,28 +23,31 @@ type installed struct {
 	pins    func() plugins.Pins
 	backend *plugin.Plugin
 
-	mu       sync.Mutex
-	verified *plugins.Stamp // of the file, when it was last found to be the granted one
+	verified atomic.Pointer[plugins.Stamp] // of the file, when it was last found to be the granted one
 }
 
 // admit says why the plugin may not run. It reads the file only if that seems to have changed.
 func (i *installed) admit() error {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.verified != nil && !i.verified.Changed() {
+	if stamp := i.verified.Load(); stamp != nil && !stamp.Changed() {
 		return nil
 	}
 	stamp := plugins.StampOf(i.record.Path)
 	if _, err := i.record.Load(i.pins()); err != nil {
 		return err
 	}
-	i.verified = &stamp
+	i.verified.Store(&stamp)
 	return nil
 }
 
 // open checks the digest again on a cache miss, so that it is that of the very bytes compiled.
+// Once admitted, the plugin can come from the cache whatever has become of its file: a command
+// that an update overtakes must still be read to its end, or killed.
 func (i *installed) open() (wasm.Source, error) {
-	return wasm.Source{Digest: i.record.SHA256, Read: func() ([]byte, error) { return i.record.Load(i.pins()) }}, i.admit()
+	source := wasm.Source{Digest: i.record.SHA256, Read: func() ([]byte, error) { return i.record.Load(i.pins()) }}
+	if i.verified.Load() != nil {
+		return source, nil
+	}
+	return source, i.admit()
 }
 
 // addInstalled gives a policy the profile's plugins. One that does not fit gets a fault, and
