@@ -1,20 +1,127 @@
-// Package docker is the docker backend.
+// Package docker is the backend that runs commands in a hardened container, through
+// the API of Docker Engine or of anything that speaks it.
 package docker
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// New returns the backend.
-func New() backend.Backend { return unfinished{} }
+// New returns the docker backend. It connects to nothing until it is used.
+func New() backend.Backend { return &docker{} }
 
-type unfinished struct{ backend.Backend }
+type docker struct {
+	mu      sync.Mutex
+	engines map[endpoint]*engine
+}
 
-func (unfinished) Manifest() abi.Manifest { return abi.Manifest{Name: "docker"} }
+func (*docker) Manifest() abi.Manifest {
+	return abi.Manifest{
+		Name:        "docker",
+		Kind:        "backend",
+		ABI:         abi.Version,
+		Transport:   abi.Duplex,
+		DisplayName: "Docker",
+		Description: "A hardened container, on Docker or Podman",
+		Setup: []string{
+			"Install Docker or Podman, and check that `docker info` works for your user",
+			"Set terminal.docker_image to an image that has bash",
+		},
+		Flags: abi.Flags{
+			IsRemote: true, IsContainer: true, SkipContainerGuards: true, SessionIsolatedWhenNonpersistent: true,
+			CachePathBase: homeDir + "/.hermes",
+		},
+		Settings: map[string]abi.Setting{
+			"image":                  {Type: "string", Default: "nousresearch/hermes-sandbox:desktop", Description: "The container's image, which needs bash"},
+			"volumes":                {Type: "list", Description: "Mounts, each as SOURCE:TARGET[:OPTIONS]"},
+			"extra_args":             {Type: "list", Description: "Further flags of docker run"},
+			"env":                    {Type: "map", Description: "Variables to set for commands"},
+			"forward_env":            {Type: "list", Description: "Names of variables to pass to commands"},
+			"network":                {Type: "bool", Default: true, Description: "Whether the container has a network"},
+			"mount_cwd_to_workspace": {Type: "bool", Default: false, Description: "Whether the project is mounted at /workspace"},
+			"run_as_host_user":       {Type: "bool", Default: false, Description: "Whether commands run with your user and group ids"},
+			"snap_compat":            {Type: "bool", Default: false, Description: "Leaves out init and no-new-privileges, for Docker from a snap"},
+			"shm_size":               {Type: "string", Default: "1g", Description: "The size of /dev/shm"},
+		},
+	}
+}
 
-func (unfinished) Doctor(context.Context, backend.Sandbox) ([]abi.Check, error) {
-	return nil, abi.Errorf(abi.Unsupported, "not built")
+func (*docker) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
+	at, err := findEndpoint(sandbox.Host.Getenv)
+	if err != nil {
+		return backend.Plan{}, err
+	}
+	s, err := newSpec(sandbox)
+	if err != nil {
+		return backend.Plan{}, err
+	}
+	s.plan.Place, s.plan.Fingerprint = at.address, s.fingerprint()
+	return s.plan, nil
+}
+
+func (d *docker) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Check, error) {
+	s, err := newSpec(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	e, err := d.engine(sandbox.Host)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	version, err := e.ServerVersion(ctx)
+	if err != nil {
+		return nil, e.explain("asking for the engine's version", err)
+	}
+	image := s.Config.Image + " is present"
+	if _, err := e.ImageInspect(ctx, s.Config.Image); cerrdefs.IsNotFound(err) {
+		image = s.Config.Image + " will be pulled on first use"
+	} else if err != nil {
+		return nil, e.explain("looking for the image", err)
+	}
+	return []abi.Check{
+		{OK: true, Label: "engine", Detail: fmt.Sprintf("version %s at %s", version.Version, e.address)},
+		{OK: true, Label: "image", Detail: image},
+	}, nil
+}
+
+// engine returns the client of the engine that the policy names.
+func (d *docker) engine(host backend.Host) (*engine, error) {
+	at, err := findEndpoint(host.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if e := d.engines[at]; e != nil {
+		return e, nil
+	}
+	e, err := newEngine(at)
+	if err != nil {
+		return nil, err
+	}
+	if d.engines == nil {
+		d.engines = map[endpoint]*engine{}
+	}
+	d.engines[at] = e
+	return e, nil
+}
+
+// Close drops the connections. Containers stay as they are.
+func (d *docker) Close() (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, e := range d.engines {
+		err = errors.Join(err, e.Close())
+	}
+	return err
 }

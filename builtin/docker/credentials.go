@@ -1,0 +1,96 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/registry"
+
+	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+// findCredentials returns what `docker login` stored for a registry, if anything.
+func findCredentials(ctx context.Context, host backend.Host, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
+	if server == "docker.io" {
+		server = "https://index.docker.io/v1/"
+	}
+	config, err := readClientConfig(host.Getenv)
+	if err != nil {
+		return registry.AuthConfig{}, err
+	}
+	if helper := cmp.Or(config.CredHelpers[server], config.CredsStore); helper != "" {
+		return askHelper(ctx, host, "docker-credential-"+helper, server, mounts)
+	}
+	for _, key := range slices.Sorted(maps.Keys(config.Auths)) {
+		if hostOf(key) != hostOf(server) {
+			continue
+		}
+		pair, err := base64.StdEncoding.DecodeString(config.Auths[key].Auth)
+		if err != nil {
+			return registry.AuthConfig{}, fmt.Errorf("the stored credentials for %s are not base64", server)
+		}
+		user, password, _ := strings.Cut(string(pair), ":")
+		return registry.AuthConfig{ServerAddress: server, Username: user, Password: password, IdentityToken: config.Auths[key].IdentityToken}, nil
+	}
+	return registry.AuthConfig{}, nil
+}
+
+// hostOf accepts a host's name or a URL.
+func hostOf(server string) string {
+	host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
+	return host
+}
+
+func askHelper(ctx context.Context, host backend.Host, name, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
+	program := findProgram(host.Getenv("PATH"), name, mounts)
+	if program == "" {
+		return registry.AuthConfig{}, fmt.Errorf("the credential helper %s is not in PATH", name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, "get")
+	cmd.Env = append([]string{}, host.HelperEnv(
+		"USER", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS", "GNUPGHOME", "PASSWORD_STORE_DIR",
+		"DOCKER_CONFIG", "AWS_PROFILE", "AWS_REGION", "CLOUDSDK_CONFIG")...)
+	cmd.Dir, cmd.Stdin, cmd.WaitDelay = string(filepath.Separator), strings.NewReader(server), time.Second
+	output, err := cmd.Output()
+	if err != nil && strings.Contains(string(output), "credentials not found") {
+		return registry.AuthConfig{}, nil
+	} else if err != nil {
+		return registry.AuthConfig{}, fmt.Errorf("the credential helper %s failed: %w", name, err)
+	}
+	var answer struct{ Username, Secret string }
+	if json.Unmarshal(output, &answer) != nil { // whose error could quote the secret
+		return registry.AuthConfig{}, fmt.Errorf("the credential helper %s did not answer in JSON", name)
+	}
+	if answer.Username == "<token>" {
+		return registry.AuthConfig{ServerAddress: server, IdentityToken: answer.Secret}, nil
+	}
+	return registry.AuthConfig{ServerAddress: server, Username: answer.Username, Password: answer.Secret}, nil
+}
+
+// findProgram searches a PATH, but not where a container could have put a program.
+func findProgram(searchPath, name string, mounts []backend.Mount) string {
+	for _, dir := range filepath.SplitList(searchPath) {
+		mounted := func(m backend.Mount) bool {
+			return m.Writable && (paths.Within(filepath.Clean(dir), m.Host) || paths.Within(paths.Resolve(dir), m.Host))
+		}
+		if !filepath.IsAbs(dir) || slices.ContainsFunc(mounts, mounted) {
+			continue
+		}
+		if program, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return program
+		}
+	}
+	return ""
+}

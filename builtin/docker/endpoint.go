@@ -1,0 +1,121 @@
+package docker
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/docker/docker/client"
+
+	"github.com/hermbox/hermbox/abi"
+)
+
+// An endpoint says how to reach an engine.
+type endpoint struct {
+	address string
+	// certificates is a directory that may hold ca.pem, cert.pem and key.pem. Empty means no TLS.
+	certificates string
+	unverified   bool
+}
+
+// findEndpoint chooses an engine as the docker command does, and then tries the places
+// of rootless Docker, Docker Desktop and Podman. It dials nothing.
+func findEndpoint(getenv func(string) string) (endpoint, error) {
+	if address := strings.TrimSpace(getenv("DOCKER_HOST")); address != "" {
+		at := endpoint{address: address}
+		if getenv("DOCKER_TLS_VERIFY")+getenv("DOCKER_TLS") != "" && at.isTCP() {
+			at.certificates = cmp.Or(getenv("DOCKER_CERT_PATH"), configDir(getenv))
+		}
+		return at, nil
+	}
+	name := getenv("DOCKER_CONTEXT")
+	if name == "" {
+		config, err := readClientConfig(getenv)
+		if err != nil {
+			return endpoint{}, err
+		}
+		name = config.CurrentContext
+	}
+	if name != "" && name != "default" {
+		return contextEndpoint(configDir(getenv), name)
+	}
+	for _, socket := range usualSockets(getenv) {
+		if _, err := os.Stat(socket); err == nil && filepath.IsAbs(socket) {
+			return endpoint{address: "unix://" + socket}, nil
+		}
+	}
+	return endpoint{address: client.DefaultDockerHost}, nil
+}
+
+func (at endpoint) isTCP() bool { return strings.HasPrefix(at.address, "tcp://") }
+
+func usualSockets(getenv func(string) string) []string {
+	return []string{
+		"/var/run/docker.sock",
+		filepath.Join(getenv("XDG_RUNTIME_DIR"), "docker.sock"),
+		filepath.Join(getenv("HOME"), ".docker", "run", "docker.sock"),
+		filepath.Join(getenv("XDG_RUNTIME_DIR"), "podman", "podman.sock"),
+		"/run/podman/podman.sock",
+	}
+}
+
+func contextEndpoint(dir, name string) (endpoint, error) {
+	var meta struct {
+		Endpoints map[string]struct {
+			Host          string
+			SkipTLSVerify bool
+		}
+	}
+	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	if err := readJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil {
+		return endpoint{}, err
+	}
+	found := meta.Endpoints["docker"]
+	if found.Host == "" {
+		return endpoint{}, abi.Errorf(abi.NotConfigured, "there is no Docker context %q in %s", name, dir).
+			WithHint("choose one with `docker context use`, or set DOCKER_HOST")
+	}
+	at := endpoint{address: found.Host, unverified: found.SkipTLSVerify}
+	certificates := filepath.Join(dir, "contexts", "tls", id, "docker")
+	if _, err := os.Stat(certificates); at.isTCP() && (at.unverified || !errors.Is(err, fs.ErrNotExist)) {
+		at.certificates = certificates
+	}
+	return at, nil
+}
+
+// A clientConfig is the part of the docker command's config.json that hermbox follows.
+type clientConfig struct {
+	CurrentContext string
+	Auths          map[string]struct{ Auth, IdentityToken string }
+	CredsStore     string
+	CredHelpers    map[string]string
+}
+
+// configDir is never relative by default, which would let a project choose the engine.
+func configDir(getenv func(string) string) string {
+	return cmp.Or(getenv("DOCKER_CONFIG"), filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE"), "/"), ".docker"))
+}
+
+func readClientConfig(getenv func(string) string) (config clientConfig, _ error) {
+	err := readJSON(filepath.Join(configDir(getenv), "config.json"), &config)
+	return config, err
+}
+
+// readJSON takes a missing or blank file for an empty object.
+func readJSON(path string, into any) error {
+	text, err := os.ReadFile(path)
+	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); err == nil && len(text) > 0 {
+		err = json.Unmarshal(text, into)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return abi.Errorf(abi.NotConfigured, "reading %s: %v", path, err).WithHint("correct the file, or remove it")
+	}
+	return nil
+}

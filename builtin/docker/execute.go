@@ -1,0 +1,110 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+func (d *docker) Execute(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
+	e, err := d.engine(sandbox.Host)
+	if err != nil {
+		return 0, err
+	}
+	if sandbox.State == "" {
+		return 0, errGone()
+	}
+	defer e.watchMemory(sandbox.State, sandbox.Host)()
+	return e.run(ctx, sandbox.State, container.ExecOptions{Cmd: command.Argv}, command.Files[0], command.Files[1], command.Files[2])
+}
+
+func errGone() error { return abi.Errorf(abi.SandboxGone, "the container has been stopped or removed") }
+
+func errLost(what string) error {
+	return abi.Errorf(abi.Unreachable, "%s", what).WithHint("the command may have run in part; check before running it again")
+}
+
+// run runs a process in a container.
+func (e *engine) run(ctx context.Context, id string, options container.ExecOptions, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+	options.AttachStdin, options.AttachStdout, options.AttachStderr = true, true, true
+	process, err := e.ContainerExecCreate(ctx, id, options)
+	if cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err) || err != nil && e.fate(ctx, id) != "" {
+		return 0, errGone()
+	} else if err != nil {
+		return 0, e.explain("starting a command", err)
+	}
+	stream, err := e.ContainerExecAttach(ctx, process.ID, container.ExecAttachOptions{})
+	if err != nil {
+		// The request may have arrived, so nothing can be said of the process.
+		return 0, cmp.Or(ctx.Err(), errLost("the engine did not attach to the command: "+reason(err)))
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, stream.Close)()
+	go func() {
+		_, _ = io.Copy(stream.Conn, stdin) // a process need not read its input
+		_ = stream.CloseWrite()
+	}()
+	_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // only the engine knows whether this was the end
+	return e.exitStatus(ctx, id, process.ID)
+}
+
+// exitStatus says how a process ended, given that its streams have.
+func (e *engine) exitStatus(ctx context.Context, id, processID string) (int, error) {
+	// The engine may close the streams a moment before it notes the exit.
+	for pause := time.Millisecond; pause < time.Second; pause *= 2 {
+		process, err := e.ContainerExecInspect(ctx, processID)
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+		killed := err == nil && !process.Running && process.ExitCode == 137
+		if killed {
+			e.awaitExit(ctx, id, time.Second) // a dying container's end is noted after its processes'
+		}
+		if err != nil || killed {
+			if fate := e.fate(ctx, id); fate != "" {
+				return 0, errLost("the container " + fate)
+			}
+		}
+		if err != nil {
+			break
+		} else if !process.Running {
+			return process.ExitCode, nil
+		}
+		time.Sleep(pause)
+	}
+	return 0, errLost("the connection to the Docker engine at " + e.address + " was cut")
+}
+
+// awaitExit waits a while for a container to stop.
+func (e *engine) awaitExit(ctx context.Context, id string, limit time.Duration) (status int64, exited bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	exits, failed := e.ContainerWait(ctx, id, container.WaitConditionNotRunning)
+	select {
+	case exit := <-exits:
+		return exit.StatusCode, true
+	case <-failed:
+		return 0, false
+	}
+}
+
+// fate says what has become of a container that is known to run no longer.
+func (e *engine) fate(ctx context.Context, id string) string {
+	switch found, err := e.ContainerInspect(ctx, id); {
+	case cerrdefs.IsNotFound(err):
+		return "was removed"
+	case err != nil || found.ContainerJSONBase == nil || found.State == nil || found.State.Running:
+		return ""
+	case found.State.OOMKilled:
+		return "stopped after running out of memory; raise terminal.container_memory"
+	}
+	return "was stopped"
+}

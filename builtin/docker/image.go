@@ -1,0 +1,123 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
+	"github.com/docker/docker/client"
+	"github.com/docker/go-units"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+// platform returns the platform that the operator asked for, or nil for the engine's own.
+func (s *spec) platform() *ocispec.Platform {
+	if s.Platform == "" {
+		return nil
+	}
+	system, rest, _ := strings.Cut(s.Platform, "/")
+	architecture, variant, _ := strings.Cut(rest, "/")
+	return &ocispec.Platform{OS: system, Architecture: architecture, Variant: variant}
+}
+
+// ensureImage pulls the image unless the engine has it, and returns the user that it names.
+func (e *engine) ensureImage(ctx context.Context, host backend.Host, s *spec) (user string, _ error) {
+	present, err := e.ImageInspect(ctx, s.Config.Image)
+	if wanted := s.platform(); cerrdefs.IsNotFound(err) || err == nil && wanted != nil && wanted.Architecture != present.Architecture {
+		if err := e.pull(ctx, host, s); err != nil {
+			return "", err
+		}
+		present, err = e.ImageInspect(ctx, s.Config.Image)
+	}
+	if err != nil || present.Config == nil {
+		return "", e.explain("looking for the image", err)
+	}
+	return present.Config.User, nil
+}
+
+func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
+	name := s.Config.Image
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return abi.Errorf(abi.NotConfigured, "the engine has no image with the id %s", name).WithHint("correct terminal.docker_image")
+	}
+	server := reference.Domain(named)
+	// A public image needs no credentials, so a failure to get them matters only if the pull fails.
+	credentials, credentialsErr := findCredentials(ctx, host, server, s.plan.Mounts)
+	auth, _ := registry.EncodeAuthConfig(credentials) // plain data always encodes
+
+	host.Progress("pulling " + name)
+	stream, err := e.ImagePull(ctx, name, image.PullOptions{RegistryAuth: auth, Platform: s.Platform})
+	if err == nil {
+		defer stream.Close()
+		err = followPull(stream, func(progress string) { host.Progress("pulling " + name + ": " + progress) })
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil || client.IsErrConnectionFailed(err):
+		return e.explain("pulling "+name, err)
+	case credentialsErr != nil:
+		return abi.Errorf(abi.NotConfigured, "pulling %s: %s; %v", name, reason(err), credentialsErr).WithHint("run `docker login %s`", server)
+	}
+	return abi.Errorf(pullFailure(err), "pulling %s: %s", name, reason(err)).
+		WithHint("check terminal.docker_image; a private image needs `docker login %s`", server)
+}
+
+// pullFailure goes by the text, since the engine reports most of a registry's answers as its own fault.
+func pullFailure(err error) abi.Kind {
+	switch text := strings.ToLower(err.Error()); {
+	case strings.Contains(text, "toomanyrequests"):
+		return abi.RateLimited
+	case strings.Contains(text, "unauthorized") || strings.Contains(text, "denied") || strings.Contains(text, "credentials"):
+		return abi.Denied
+	case cerrdefs.IsNotFound(err) || strings.Contains(text, "manifest"):
+		return abi.NotConfigured
+	}
+	return abi.Unreachable
+}
+
+// followPull reads a pull's messages to their end, and sums them up every few seconds.
+func followPull(stream io.Reader, report func(string)) error {
+	const interval = 3 * time.Second
+	fetched := map[string]int64{} // bytes, by layer
+	done, next := 0, time.Now().Add(interval)
+	for messages := json.NewDecoder(stream); ; {
+		var m struct {
+			ID, Status, Error string
+			ProgressDetail    struct{ Current int64 }
+		}
+		switch err := messages.Decode(&m); {
+		case errors.Is(err, io.EOF):
+			report("done")
+			return nil
+		case err != nil:
+			return err
+		case m.Error != "":
+			return errors.New(m.Error)
+		case m.Status == "Pulling fs layer" || m.Status == "Downloading":
+			fetched[m.ID] = m.ProgressDetail.Current
+		case m.Status == "Pull complete":
+			done++
+		}
+		if time.Now().After(next) {
+			var total int64
+			for _, size := range fetched {
+				total += size
+			}
+			report(fmt.Sprintf("%s, %d of %d layers", units.HumanSize(float64(total)), done, len(fetched)))
+			next = time.Now().Add(interval)
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package docker
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/go-units"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+const (
+	homeDir      = "/root" // for every user, so that the cache has one place
+	workspaceDir = "/workspace"
+
+	defaultPidsLimit = 2048
+)
+
+// A spec is the container that the settings ask for. It is made without asking the
+// engine, and is the only source of a plan, a fingerprint and a container.
+type spec struct {
+	// Exported fields make up the fingerprint.
+	Config     container.Config
+	Host       container.HostConfig
+	Platform   string
+	AsHostUser bool
+	// LacksWorkspace says that the workspace is to be mounted, but is not known.
+	LacksWorkspace bool
+
+	plan backend.Plan
+	// userHome is the user's home on this machine.
+	userHome string
+	// targets are the paths in the container at which the operator mounts something.
+	targets []string
+	// own are those of homeDir and workspaceDir that hermbox provides.
+	own []string
+}
+
+func setting[T any](sandbox backend.Sandbox, name string) T {
+	value, _ := sandbox.Settings[name].(T)
+	return value
+}
+
+func badSetting(name string, err error) error {
+	hint := cmp.Or(abi.AsError(err).Hint, "correct it; docs/docker.md has the accepted forms")
+	return abi.Errorf(abi.NotConfigured, "terminal.%s: %v", name, err).WithHint("%s", hint)
+}
+
+func newSpec(sandbox backend.Sandbox) (*spec, error) {
+	s := hardened(setting[bool](sandbox, "snap_compat"))
+	s.userHome = sandbox.Host.Getenv("HOME")
+	s.plan = backend.Plan{Dir: workspaceDir, Env: map[string]string{}, Forward: slices.Clone(setting[[]string](sandbox, "forward_env"))}
+	maps.Copy(s.plan.Env, setting[map[string]string](sandbox, "env"))
+
+	s.Config.Image = setting[string](sandbox, "image")
+	if _, err := reference.ParseAnyReference(s.Config.Image); err != nil {
+		return nil, badSetting("docker_image", fmt.Errorf("%.200q: %w", s.Config.Image, err))
+	}
+	if err := s.limit(sandbox); err != nil {
+		return nil, err
+	}
+	for _, volume := range setting[[]string](sandbox, "volumes") {
+		if err := s.addVolume(volume); err != nil {
+			return nil, badSetting("docker_volumes", fmt.Errorf("%.200q: %w", volume, err))
+		}
+	}
+	if err := s.addFlags(setting[[]string](sandbox, "extra_args")); err != nil {
+		return nil, badSetting("docker_extra_args", err)
+	}
+	if setting[bool](sandbox, "mount_cwd_to_workspace") {
+		if err := s.addWorkspace(sandbox.Workspace); err != nil {
+			return nil, badSetting("docker_mount_cwd_to_workspace", err)
+		}
+	}
+	s.addScratchDirs()
+	s.own = slices.DeleteFunc([]string{homeDir, workspaceDir}, func(dir string) bool { return slices.Contains(s.targets, dir) })
+	err := cmp.Or(
+		s.chooseNetwork(setting[bool](sandbox, "network")),
+		s.chooseUser(setting[bool](sandbox, "run_as_host_user")),
+		s.checkVariables(),
+	)
+	s.grantCapabilities()
+	return s, err
+}
+
+// hardened returns what every container starts from.
+func hardened(snap bool) *spec {
+	s := &spec{
+		Config: container.Config{
+			// The container lasts while this reads an input that nobody writes or closes.
+			Entrypoint: []string{"bash", "--norc", "-c", "trap exit TERM; while read -r; do :; done"},
+			OpenStdin:  true,
+			// Commands' variables travel with each command, where `docker inspect` cannot show them.
+			Env:         []string{"HOME=" + homeDir},
+			WorkingDir:  "/",
+			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+			Labels:      map[string]string{},
+		},
+		Host: container.HostConfig{
+			Init:      new(!snap),
+			Tmpfs:     map[string]string{},
+			Resources: container.Resources{PidsLimit: new(int64(defaultPidsLimit))},
+		},
+	}
+	if !snap {
+		s.Host.SecurityOpt = []string{"no-new-privileges"}
+	}
+	return s
+}
+
+func (s *spec) limit(sandbox backend.Sandbox) (err error) {
+	if size := setting[string](sandbox, "shm_size"); size != "" {
+		if s.Host.ShmSize, err = units.RAMInBytes(size); err != nil {
+			return badSetting("docker_shm_size", err)
+		}
+	}
+	r := cmp.Or(sandbox.Resources, &abi.Resources{})
+	// Past these bounds a value would overflow, or round to the zero that means no limit.
+	if r.CPU != 0 && (r.CPU < 0.01 || r.CPU > 1e6) || min(r.MemoryMB, r.DiskMB) < 0 || r.MemoryMB > 1<<30 {
+		return abi.Errorf(abi.NotConfigured, "a container cannot have %v processors, %d MB of memory and %d MB of disk", r.CPU, r.MemoryMB, r.DiskMB).
+			WithHint("correct terminal.container_cpu, container_memory or container_disk; 0 is no limit")
+	}
+	s.Host.NanoCPUs = int64(r.CPU * 1e9)
+	s.Host.Memory = int64(r.MemoryMB) << 20
+	s.Host.MemorySwap = s.Host.Memory // of memory and swap together
+	if r.DiskMB > 0 {
+		s.Host.StorageOpt = map[string]string{"size": fmt.Sprintf("%dm", r.DiskMB)}
+	}
+	return nil
+}
+
+func (s *spec) chooseNetwork(wanted bool) error {
+	mode := &s.Host.NetworkMode
+	if !wanted && *mode != "" && *mode != "none" {
+		return badSetting("docker_extra_args", fmt.Errorf("--network %s contradicts terminal.docker_network, which is false", *mode))
+	} else if !wanted {
+		*mode = "none"
+	}
+	if *mode == "none" && len(s.Host.PortBindings) > 0 {
+		return badSetting("docker_extra_args", errors.New("--publish needs a network, and the container has none"))
+	}
+	// Podman's ns:PATH joins a namespace as container:NAME does.
+	s.plan.Exposed = s.plan.Exposed || *mode == "host" || strings.Contains(string(*mode), ":")
+	return nil
+}
+
+func (s *spec) chooseUser(asHostUser bool) error {
+	switch {
+	case asHostUser && s.Config.User != "":
+		return badSetting("docker_extra_args", errors.New("--user contradicts terminal.docker_run_as_host_user"))
+	case asHostUser && os.Getuid() < 0:
+		return badSetting("docker_run_as_host_user", errors.New("this system has no user ids"))
+	case asHostUser:
+		s.AsHostUser, s.Config.User = true, fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
+	}
+	return nil
+}
+
+// grantCapabilities adds what it takes to manage files and packages, less what the
+// operator has dropped: to the engine, an added capability beats a dropped one.
+func (s *spec) grantCapabilities() {
+	usual := []string{"DAC_OVERRIDE", "CHOWN", "FOWNER"}
+	if s.Config.User == "" {
+		usual = append(usual, "SETUID", "SETGID") // package managers drop to a user of their own
+	}
+	for _, name := range usual {
+		if !slices.Contains(s.Host.CapDrop, name) && !slices.Contains(s.Host.CapDrop, "ALL") {
+			s.Host.CapAdd = append(s.Host.CapAdd, name)
+		}
+	}
+	s.Host.CapDrop = []string{"ALL"}
+}
+
+func (s *spec) checkVariables() error {
+	for _, name := range slices.Sorted(maps.Keys(s.plan.Env)) {
+		if !syntax.ValidName(name) {
+			return badSetting("docker_env", fmt.Errorf("bash cannot set a variable named %.80q", name))
+		}
+	}
+	return nil
+}
+
+func (s *spec) fingerprint() string {
+	text, _ := json.Marshal(s) // plain data always encodes
+	return fmt.Sprintf("%x", sha256.Sum256(text))
+}
