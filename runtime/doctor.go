@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 )
@@ -81,7 +82,7 @@ func (r *Runtime) Doctor(ctx context.Context) ([]config.Finding, error) {
 	}
 	examined.Wait()
 
-	findings := slices.Concat(p.config.Findings(), slices.Concat(rows...), r.tryCommand(ctx))
+	findings := slices.Concat(p.config.Findings(), slices.Concat(rows...), r.TryCommand(ctx, ""))
 	for i := range findings {
 		findings[i].Detail = p.printable(findings[i].Detail)
 	}
@@ -109,17 +110,19 @@ func (r *Runtime) backendFindings(ctx context.Context, b BackendInfo) (findings 
 // Unused is the status of a backend that is not ready, and is not the selected one.
 const Unused config.Status = "unused"
 
-func (r *Runtime) tryCommand(ctx context.Context) []config.Finding {
+// TryCommand runs a real command on a backend, or on the selected one if name is empty. The
+// first finding says where it ran or why not, and any others are warnings.
+func (r *Runtime) TryCommand(ctx context.Context, name string) []config.Finding {
 	const label = "test command"
 	session := r.Session("doctor-" + rand.Text())
 	defer session.Close(context.WithoutCancel(ctx)) //nolint:errcheck // a sandbox that stays is listed, and swept
-	result, err := session.Exec(ctx, Command{Text: `echo "host $HOSTNAME, uid $UID, directory $PWD"`})
+	result, err := session.Exec(ctx, Command{Backend: name, Text: `echo "host $HOSTNAME, uid $UID, directory $PWD"`})
 
-	finding := config.Finding{Status: config.OK, Label: label, Detail: fmt.Sprintf("ran on %s: %.300s", result.Backend, strings.TrimSpace(result.Stdout))}
+	finding := config.Finding{Status: config.OK, Label: label, Detail: fmt.Sprintf("ran on %s: %s", result.Backend, plaintext.Cut(strings.TrimSpace(result.Stdout), 300))}
 	if err != nil {
 		finding.Status, finding.Detail = config.Fail, withHint(result.Error)
 	} else if result.ExitCode != 0 {
-		finding.Status, finding.Detail = config.Fail, fmt.Sprintf("ended on %s with status %d: %.300s", result.Backend, result.ExitCode, result.Stderr)
+		finding.Status, finding.Detail = config.Fail, fmt.Sprintf("ended on %s with status %d: %s", result.Backend, result.ExitCode, plaintext.Cut(result.Stderr, 300))
 	}
 	findings := []config.Finding{finding}
 	for _, notice := range result.Notices {

@@ -1,5 +1,37 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"os"
 
-func mcpCommand() *cli.Command { return &cli.Command{Name: "mcp", Hidden: true} }
+	"github.com/urfave/cli/v2"
+
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/mcpserver"
+	"github.com/hermbox/hermbox/runtime"
+)
+
+func mcpCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "mcp",
+		Usage: "serve an agent over the Model Context Protocol, on stdin and stdout",
+		Description: `The agent starts it, in the project's directory.
+
+Example:
+  claude mcp add hermbox -- hermbox mcp`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "session", Usage: "use the session `ID` when a call names none", DefaultText: "mcp:DIRECTORY"},
+		},
+		Before: takes(),
+		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
+			session := c.String("session")
+			if session == "" {
+				// Agents in two projects must not move each other's directory.
+				dir, err := os.Getwd()
+				if err != nil {
+					return err
+				}
+				session = "mcp:" + dir
+			}
+			return mcpserver.Serve(c.Context, rt, mcpserver.Options{Version: version(), Session: session, In: os.Stdin, Out: os.Stdout})
+		}),
+	}
+}

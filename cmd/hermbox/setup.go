@@ -1,5 +1,152 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
-func setupCommand() *cli.Command { return &cli.Command{Name: "setup", Hidden: true} }
+	"github.com/urfave/cli/v2"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/toolchain"
+	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/config"
+)
+
+func setupCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "setup",
+		Usage: "choose a backend, configure it, and try it",
+		Description: `On a terminal it asks. With --backend it asks nothing, for scripts; set credentials
+first with hermbox config set NAME. The backend is selected only once a command has run on it.
+
+Examples:
+  hermbox setup
+  hermbox setup --backend jail --toolchains
+  hermbox setup --backend ssh --set ssh_host=build.example.com`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "backend", Usage: "set up the backend `NAME` without asking"},
+			&cli.StringSliceFlag{Name: "set", Usage: "save a terminal setting, as `KEY=VALUE`", KeepSpace: true},
+			&cli.BoolFlag{Name: "toolchains", Usage: "let a jail read the toolchains in your home, and use your git identity", DisableDefaultText: true},
+		},
+		Before: takes(),
+		Action: withRuntime(runSetup),
+	}
+}
+
+// A setup is one run of the command.
+type setup struct {
+	ctx     context.Context
+	runtime *runtime.Runtime
+	config  *config.Config
+	backend string
+	needs   runtime.Needs
+	asking  bool
+}
+
+func runSetup(c *cli.Context, rt *runtime.Runtime) (err error) {
+	s := &setup{ctx: c.Context, runtime: rt, backend: strings.ToLower(c.String("backend")), asking: c.String("backend") == ""}
+	if s.asking && !interactive() {
+		return usagef(c, "there is no terminal to ask on; name a backend with --backend")
+	}
+	if s.config, err = rt.Config(); err != nil {
+		return err
+	}
+	if s.asking {
+		if s.backend, err = s.chooseBackend(); err != nil {
+			return err
+		}
+	}
+	if _, err := s.config.With(config.Call{Backend: s.backend}); err != nil {
+		return err
+	}
+	if s.needs, err = rt.Needs(s.backend); err != nil {
+		return err
+	}
+	if c.Bool("toolchains") && !s.needs.Confined {
+		return usagef(c, "--toolchains is for a backend that confines commands on this machine, and %s does not", s.backend)
+	}
+
+	for _, assignment := range c.StringSlice("set") {
+		key, value, ok := strings.Cut(assignment, "=")
+		if !ok {
+			return usagef(c, "--set takes KEY=VALUE")
+		}
+		if err := s.config.Set("terminal."+strings.TrimPrefix(key, "terminal."), value); err != nil {
+			return err
+		}
+	}
+	if s.asking {
+		if err := s.askForNeeds(); err != nil {
+			return err
+		}
+	}
+	if s.needs.Confined && (s.asking || c.Bool("toolchains")) {
+		if err := s.offerToolchains(c.Bool("toolchains")); err != nil {
+			return err
+		}
+	}
+	return s.tryAndSelect()
+}
+
+func (s *setup) offerToolchains(takeAll bool) error {
+	readKey, envKey := "terminal."+s.backend+"_read", "terminal."+s.backend+"_env"
+	if read, _ := s.config.Get(readKey); read.Pinned {
+		say("no toolchains are offered: %s is pinned by %s", readKey, read.Origin)
+		return nil
+	}
+	gitEnv := []string{}
+	for _, v := range s.config.Env() {
+		if slices.Contains([]string{"HOME", "XDG_CONFIG_HOME"}, v.Name) && !v.FromProject {
+			gitEnv = append(gitEnv, v.Name+"="+v.Value)
+		}
+	}
+	for _, offer := range toolchain.Find(s.ctx, s.config.UserHome(), gitEnv) {
+		what := strings.Join(append([]string{offer.Name}, offer.Read...), ", read-only in ")
+		if !takeAll {
+			if yes, err := s.confirm("Let commands use "+what+"?", true); err != nil {
+				return err
+			} else if !yes {
+				continue
+			}
+		}
+		for _, path := range offer.Read {
+			if err := s.config.Append(readKey, path); err != nil {
+				return err
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(offer.Env)) {
+			if _, chosen := s.config.Get(envKey + "." + name); chosen {
+				continue
+			}
+			if err := s.config.Set(envKey+"."+name, offer.Env[name]); err != nil {
+				return err
+			}
+		}
+		say("added %s", what)
+	}
+	return nil
+}
+
+// tryAndSelect leaves terminal.backend alone unless a command runs.
+func (s *setup) tryAndSelect() error {
+	say("running a test command on %s", s.backend)
+	findings := s.runtime.TryCommand(s.ctx, s.backend)
+	for _, finding := range findings[1:] {
+		say("warning: %s", finding.Detail)
+	}
+	if findings[0].Status != config.OK {
+		return abi.Errorf(abi.NotConfigured, "%s", findings[0].Detail).
+			WithHint("your settings are saved and terminal.backend is unchanged; mend this and run setup again")
+	}
+	say("it %s", findings[0].Detail)
+	if current, _ := s.config.Get("terminal.backend"); !current.Pinned {
+		if err := s.config.Set("terminal.backend", s.backend); err != nil {
+			return err
+		}
+	}
+	_, err := fmt.Printf("Commands now run on %s.\n", s.backend)
+	return err
+}

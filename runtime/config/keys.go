@@ -18,10 +18,12 @@ const (
 )
 
 // sections are the top-level keys that concern hermbox. The rest are Hermes's own.
-var sections = []string{"terminal", "approvals", "tool_output", "plugins", "gateway", keyAllowlist}
+var sections = []string{"terminal", "approvals", "tool_output", "plugins", "gateway", "mcp", keyAllowlist}
 
 // isShared reports whether Hermes keeps keys in a section that hermbox does not list.
-func isShared(section string) bool { return section == "plugins" || section == "gateway" }
+func isShared(section string) bool {
+	return section == "plugins" || section == "gateway" || section == "mcp"
+}
 
 // builtinKeys are applied on every backend.
 var builtinKeys = []Key{
@@ -36,6 +38,7 @@ var builtinKeys = []Key{
 	{Name: keyAskLimit, Type: Int, Default: 300, Help: "seconds to wait for an answer"},
 	{Name: keyAllowFlag, Type: Bool, Default: true, Help: "whether --approve is accepted"},
 	{Name: keyAllowlist, Type: List, Help: "patterns of commands that run without asking"},
+	{Name: "mcp.backends", Type: List, Help: "further backends that a model may choose over MCP"},
 }
 
 const sandboxImage = "nousresearch/hermes-sandbox:desktop"
