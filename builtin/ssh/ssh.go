@@ -1,20 +1,130 @@
-// Package ssh is the ssh backend.
+// Package ssh is the backend that runs commands on another machine, over SSH.
 package ssh
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
+	"path"
+	"strings"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// New returns the backend.
-func New() backend.Backend { return unfinished{} }
+// passphraseVariable holds the passphrase of an encrypted key.
+const passphraseVariable = "SSH_KEY_PASSPHRASE"
 
-type unfinished struct{ backend.Backend }
+// New returns the ssh backend. It connects to nothing until it is used.
+func New() backend.Backend { return &remote{} }
 
-func (unfinished) Manifest() abi.Manifest { return abi.Manifest{Name: "ssh"} }
+type remote struct{ pool pool }
 
-func (unfinished) Doctor(context.Context, backend.Sandbox) ([]abi.Check, error) {
-	return nil, abi.Errorf(abi.Unsupported, "not built")
+func (*remote) Manifest() abi.Manifest {
+	return abi.Manifest{
+		Name:        "ssh",
+		Kind:        "backend",
+		ABI:         abi.Version,
+		Transport:   abi.Duplex,
+		DisplayName: "SSH",
+		Description: "An account on another machine",
+		Setup: []string{
+			"Check that `ssh HOST bash --version` works with a key, and asks for no password",
+			"Set terminal.ssh_host to that host, or to its alias in ~/.ssh/config",
+		},
+		Flags: abi.Flags{IsRemote: true, CachePathBase: "~/.hermes", StripEnvKeys: []string{passphraseVariable}},
+		Settings: map[string]abi.Setting{
+			"host":   {Type: "string", Description: "The machine's name or address, or an alias in ~/.ssh/config"},
+			"user":   {Type: "string", Description: "The account there"},
+			"port":   {Type: "int", Default: 22, Description: "The server's port"},
+			"key":    {Type: "string", Description: "The path of a private key"},
+			"config": {Type: "string", Description: "A file to read in place of ~/.ssh/config"},
+		},
+	}
+}
+
+func (*remote) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
+	route, err := findRoute(sandbox)
+	if err != nil {
+		return backend.Plan{}, err
+	}
+	return backend.Plan{Place: route.String()}, nil
+}
+
+// Create makes nothing. It signs in, and asks for the account's home.
+func (r *remote) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Created, error) {
+	route, err := findRoute(sandbox)
+	if err != nil {
+		return abi.Created{}, err
+	}
+	session, err := r.pool.open(ctx, route, sandbox.Host)
+	if err != nil {
+		return abi.Created{}, err
+	}
+	created := abi.Created{Notices: route.notices()}
+	if !sandbox.Persistent {
+		created.Notices = append(created.Notices, "terminal.container_persistent is not applied: sessions share the account, and its files stay")
+	}
+	created.Home, err = findHome(ctx, session)
+	return created, err
+}
+
+// findHome fences its answer, since the account's start-up files may print anything.
+func findHome(ctx context.Context, s *session) (string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute,
+		abi.Errorf(abi.Unreachable, "%s did not run a command within a minute", s.conn.route).WithHint("check that the account's start-up files wait for nothing"))
+	defer cancel()
+	fence := rand.Text()
+	var stdout, stderr tail
+	status, err := s.run(ctx, []string{"sh", "-c", `printf %s "$0$HOME$0"`, fence}, strings.NewReader(""), &stdout, &stderr)
+	if err != nil {
+		return "", err
+	}
+	parts := strings.Split(stdout.String(), fence)
+	if status != 0 || len(parts) != 3 {
+		return "", abi.Errorf(abi.Unsupported, "%s runs no shell commands: it ended with status %d and printed %.300q", s.conn.route, status, stdout.String()+stderr.String()).
+			WithHint("use an account with an ordinary login shell and no forced command")
+	}
+	if !strings.HasPrefix(parts[1], "/") {
+		return "", nil
+	}
+	return path.Clean(parts[1]), nil
+}
+
+func (r *remote) Execute(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
+	route, err := findRoute(sandbox)
+	if err != nil {
+		return 0, err
+	}
+	session, err := r.pool.open(ctx, route, sandbox.Host)
+	if err != nil {
+		return 0, err
+	}
+	return session.run(ctx, command.Argv, command.Files[0], command.Files[1], command.Files[2])
+}
+
+// Cleanup leaves the account as it is, for it is not hermbox's.
+func (r *remote) Cleanup(context.Context, backend.Sandbox) error {
+	r.pool.closeIf(func(c *connection) bool { return c.sessions == 0 })
+	return nil
+}
+
+// Close hangs up.
+func (r *remote) Close() error {
+	r.pool.closeIf(func(*connection) bool { return true })
+	return nil
+}
+
+func (*remote) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Check, error) {
+	route, err := findRoute(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := dialer{host: sandbox.Host, leaveNoRecord: true}.dial(ctx, route)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.close()
+	return []abi.Check{{OK: true, Label: "connection", Detail: fmt.Sprintf("signed in to %s, which runs %.80s", route, conn.client.ServerVersion())}}, nil
 }

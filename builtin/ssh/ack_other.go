@@ -1,0 +1,7 @@
+//go:build !linux
+
+package ssh
+
+import "net"
+
+func acknowledgeAtOnce(conn *net.TCPConn) net.Conn { return conn }
