@@ -25,3 +25,7 @@ plugins:
 # Measure hermbox beside its baselines.
 bench:
     go test ./tests -run '^$' -bench . -benchtime 100x
+
+# Build archives for Linux and macOS, with checksums, in dist/.
+dist:
+    .ci/dist

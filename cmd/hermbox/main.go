@@ -49,6 +49,7 @@ func newApp() *cli.App {
 			mcpCommand(),
 			serveCommand(),
 			hermesCommand(),
+			completionCommand(),
 			versionCommand(),
 		},
 		Flags:                     launchFlags(),

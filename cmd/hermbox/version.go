@@ -28,8 +28,14 @@ func versionCommand() *cli.Command {
 	}
 }
 
-// version is the one that the go command took from the repository.
+// release is set by the linker, for archives.
+var release string
+
+// version is otherwise the one that the go command took from the repository.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/urfave/cli/v2"
+)
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	var visit func(path string, commands []*cli.Command)
+	visit = func(path string, commands []*cli.Command) {
+		for _, command := range commands {
+			name := path + " " + command.Name
+			if len(command.Subcommands) == 0 && (!strings.Contains(command.Description, "Example") || !strings.Contains(command.Description, name)) {
+				t.Errorf("`%s --help` has no example", name)
+			}
+			visit(name, command.Subcommands)
+		}
+	}
+	visit("hermbox", newApp().Commands)
+}
+
+func TestFlagsMayFollowArguments(t *testing.T) {
+	for given, want := range map[string]string{
+		"config get KEY --json":                 "config get --json -- KEY",
+		"--profile config config get KEY":       "--profile config config get -- KEY",
+		"exec ls --session exec --json":         "exec --session exec --json -- ls",
+		"exec --timeout=5 ls -- -l --json -- x": "exec --timeout=5 -- ls -l --json -- x",
+		"config set KEY -5":                     "config set -- KEY -5",
+		"sessions close list":                   "sessions close -- list",
+	} {
+		got := flagsFirst(newApp(), strings.Fields("hermbox "+given))
+		if !slices.Equal(got[1:], strings.Fields(want)) {
+			t.Errorf("%s: got %s, want %s", given, got[1:], want)
+		}
+	}
+}
