@@ -24,7 +24,7 @@ plugins:
 
 # Measure hermbox beside its baselines.
 bench:
-    go test ./tests -run '^$' -bench . -benchtime 100x
+    @.ci/bench
 
 # Build archives for Linux and macOS, with checksums, in dist/.
 dist:

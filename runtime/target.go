@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
@@ -32,6 +33,7 @@ type target struct {
 	record    store.Sandbox // as it is before the sandbox is created
 	sandbox   backend.Sandbox
 	notices   []string
+	recreated bool // the sandbox replaces one whose contents may be lost
 }
 
 // choose picks the backend. It looks at no file but the configuration.
@@ -83,7 +85,7 @@ func (r *Runtime) locate(t *target, session string) (err error) {
 	if err != nil {
 		return err
 	}
-	identity := []any{salt, os.Getuid(), r.profile, t.name, t.plan.Place, t.plan.Identity, t.record.Persistent}
+	identity := []string{salt, strconv.Itoa(os.Getuid()), r.profile, t.name, t.plan.Place, t.plan.Identity, strconv.FormatBool(t.record.Persistent)}
 	if t.confined {
 		identity = append(identity, t.workspace.Root)
 	}
@@ -98,9 +100,13 @@ func (r *Runtime) locate(t *target, session string) (err error) {
 	return nil
 }
 
-func digest(values ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", values))
-	return hex.EncodeToString(sum[:8])
+// digest names stored sandboxes, so neither it nor what goes into it can ever change.
+func digest(values ...string) string {
+	hash := sha256.New()
+	for _, value := range values {
+		fmt.Fprintf(hash, "%d:%s", len(value), value)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
 func (t *target) shellSandbox() shell.Sandbox {

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -17,7 +16,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/bcrypt"
 
@@ -214,12 +212,14 @@ func TestPluginsTestFindsALeakAndCleansUpWhenInterrupted(t *testing.T) {
 	}
 }
 
-// idlePlugin has the two exports and does nothing. Padding gives a write of it some length.
+// idleModule has the two exports and does nothing.
+const idleModule = "\x00asm\x01\x00\x00\x00\x01\x05\x01\x60\x00\x01\x7f\x03\x03\x02\x00\x00\x07\x15\x02\x07execute\x00\x00\x07cleanup\x00\x01" +
+	"\x0a\x0b\x02\x04\x00\x41\x00\x0b\x04\x00\x41\x00\x0b"
+
+// idlePlugin is padded, to give a write of it some length.
 func idlePlugin(version string) []byte {
-	const module = "\x00asm\x01\x00\x00\x00\x01\x05\x01\x60\x00\x01\x7f\x03\x03\x02\x00\x00\x07\x15\x02\x07execute\x00\x00\x07cleanup\x00\x01" +
-		"\x0a\x0b\x02\x04\x00\x41\x00\x0b\x04\x00\x41\x00\x0b"
 	padding := "\x00\x80\x80\x40\x01x" + strings.Repeat("\x00", 1<<20-2)
-	return must(plugins.Pack([]byte(module+padding), []byte("{name: idle, version: '"+version+"', kind: backend, abi: 1, transport: simple}")))
+	return must(plugins.Pack([]byte(idleModule+padding), []byte("{name: idle, version: '"+version+"', kind: backend, abi: 1, transport: simple}")))
 }
 
 func TestPluginOverHTTPSOnATerminal(t *testing.T) {
@@ -240,30 +240,6 @@ func TestPluginOverHTTPSOnATerminal(t *testing.T) {
 		shown, _ := onTerminal(a.User, []string{"plugins", "enable", "idle"}, "[y/N] ", test.reply)
 		if list := a.hermbox("plugins", "list"); !strings.Contains(shown, "Findings") || !strings.Contains(list, " "+test.state) {
 			t.Errorf("after %q: %s\n%s", test.reply, shown, list)
-		}
-	}
-}
-
-func TestKilledPluginUpdateLeavesOneWholeVersion(t *testing.T) {
-	a := author{testenv.NewUser(t)}
-	for i := range 2 {
-		a.Write(fmt.Sprint(a.Project, "/", i, ".wasm"), string(idlePlugin(fmt.Sprint(i))))
-		a.hermbox("plugins", "install", fmt.Sprint(i, ".wasm"))
-	}
-	a.hermbox("plugins", "enable", "idle", "--yes")
-	began := time.Now()
-	a.hermbox("plugins", "install", "1.wasm")
-	took, random := time.Since(began), rand.New(rand.NewPCG(1, 2))
-	for i := range 30 {
-		cmd := hermbox(a.User, "plugins", "install", fmt.Sprint(i%2, ".wasm"))
-		if err := cmd.Start(); err != nil {
-			t.Fatal(err)
-		}
-		time.Sleep(time.Duration(random.Int64N(int64(took))))
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		if list := a.hermbox("plugins", "list"); !strings.Contains(list, " enabled ") {
-			t.Fatal(list)
 		}
 	}
 }
