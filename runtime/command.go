@@ -94,6 +94,10 @@ type Result struct {
 	Backend    string `json:"backend"`
 	Session    string `json:"session"`
 	DurationMS int64  `json:"duration_ms"`
+	// EndedIn is where a command with a Cwd of its own ended, if the session did not follow it.
+	EndedIn string `json:"ended_in,omitempty"`
+	// Recreated is true if the command found its sandbox gone, and ran in a new one.
+	Recreated bool `json:"recreated,omitempty"`
 	// Job is the id of the job that was started, if one was.
 	Job string `json:"job,omitempty"`
 	// Notices tell of anything that did not go as configured or expected.

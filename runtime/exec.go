@@ -40,6 +40,7 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 	}
 	if t := e.target; t != nil {
 		result.Backend, result.Cwd = t.name, t.secrets.Redact(result.Cwd)
+		result.EndedIn, result.Recreated = t.secrets.Redact(result.EndedIn), t.recreated
 		for _, notice := range slices.Compact(t.notices) {
 			result.Notices = append(result.Notices, t.printable(notice))
 		}

@@ -64,6 +64,7 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 
 	switch changed := stored.Life != "" && stored.Fingerprint != record.Fingerprint; {
 	case stored.Ready && stored.Life == endedLife:
+		t.recreated = true
 		t.notices = append(t.notices, "the sandbox had vanished and was created again; what ran or was stored in it may be lost")
 	case stored.Ready && !changed:
 		t.adopt(stored) // another call was quicker
@@ -72,8 +73,10 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 		if err := r.stopForChange(ctx, t, stored); err != nil {
 			return err
 		}
+		t.recreated = true
 		t.notices = append(t.notices, "the sandbox's settings have changed, so it was created again; only its persistent files are kept")
 	case stored.Life != "" && !stored.Persistent:
+		t.recreated = true
 		t.notices = append(t.notices, "the sandbox was removed while idle and is a new one; set terminal.container_persistent to keep files")
 	}
 

@@ -44,6 +44,15 @@ func (e *execution) saveState(ctx context.Context, before shell.State, s start, 
 		dir = shell.Bytes(s.dir)
 	}
 	e.result.Cwd = string(dir)
+	if s.visit && runErr == nil && !e.command.Background {
+		ended := s.dir
+		if change != nil {
+			ended = path.Clean(change.Dir)
+		}
+		if ended != e.result.Cwd {
+			e.result.EndedIn = ended
+		}
+	}
 
 	if dir != "" && dir == before.Dir && (change == nil || change.Empty()) {
 		e.runtime.store.TouchSession(t.record.ID, e.id)

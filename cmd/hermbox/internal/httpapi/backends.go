@@ -1,0 +1,119 @@
+package httpapi
+
+import (
+	"cmp"
+	"compress/gzip"
+	"context"
+	"io"
+	"io/fs"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/bundled"
+	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/plugins"
+)
+
+func (s *Server) findBackend(name string) (runtime.BackendInfo, error) {
+	all, err := s.runtime.Backends()
+	if err != nil {
+		return runtime.BackendInfo{}, err
+	}
+	i := slices.IndexFunc(all, func(b runtime.BackendInfo) bool { return strings.EqualFold(b.Name, name) })
+	if i < 0 {
+		return runtime.BackendInfo{}, withStatus(http.StatusNotFound, abi.Errorf(abi.Invalid, "there is no backend %q", name).WithHint("GET /v1/backends lists them"))
+	}
+	return all[i], nil
+}
+
+func (s *Server) health(r *http.Request) ([]abi.Check, error) {
+	b, err := s.findBackend(r.PathValue("name"))
+	if err != nil {
+		return nil, err
+	}
+	return s.runtime.Health(r.Context(), b.Name)
+}
+
+type backendChoice struct {
+	Name string `json:"name"`
+}
+
+func (s *Server) selectBackend(_ context.Context, choice backendChoice) (none runtime.Summary, _ error) {
+	b, err := s.findBackend(choice.Name)
+	if err != nil {
+		return none, err
+	}
+	if !b.Enabled {
+		return none, abi.Errorf(abi.NotConfigured, "the plugin %s is not enabled", b.Name).WithHint("run `hermbox plugins enable %s`", b.Name)
+	}
+	cfg, err := s.runtime.Config()
+	if err == nil {
+		err = cfg.Set("terminal.backend", b.Name)
+	}
+	if err != nil {
+		return none, err
+	}
+	return s.reload()
+}
+
+func (s *Server) plugins() ([]plugins.Status, error) {
+	manager, err := s.runtime.Plugins()
+	if err != nil {
+		return nil, err
+	}
+	return append([]plugins.Status{}, manager.List()...), nil
+}
+
+func (s *Server) audit(r *http.Request) (*plugins.Report, error) {
+	manager, err := s.runtime.Plugins()
+	if err != nil {
+		return nil, err
+	}
+	if b, err := s.findBackend(r.PathValue("name")); err == nil && b.Origin == backend.Bundled {
+		file, err := findBundled(b.Name)
+		if err != nil {
+			return nil, err
+		}
+		return manager.AuditBundled(file, b.Flags), nil
+	}
+	installed, err := manager.Find(r.PathValue("name"))
+	if err != nil {
+		return nil, withStatus(http.StatusNotFound, err)
+	}
+	file, err := installed.Open()
+	if err != nil {
+		return nil, err
+	}
+	return manager.Audit(file, nil), nil
+}
+
+// findBundled looks inside the files, because a plugin's name need not be its file's.
+func findBundled(name string) (*plugins.File, error) {
+	paths, err := fs.Glob(bundled.Files(), "*.wasm.gz")
+	for _, path := range paths {
+		if file, err := openBundled(path); err != nil || file.Manifest().Name == name {
+			return file, err
+		}
+	}
+	return nil, cmp.Or(err, fs.ErrNotExist)
+}
+
+func openBundled(path string) (*plugins.File, error) {
+	file, err := bundled.Files().Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	compressed, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, err
+	}
+	module, err := io.ReadAll(compressed)
+	if err != nil {
+		return nil, err
+	}
+	return plugins.Parse("bundled", module, nil)
+}
