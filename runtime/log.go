@@ -63,6 +63,8 @@ func (e *execution) logResult(result Result) {
 	entry := journal.Entry{Kind: journal.Command, Cwd: e.dir, Status: string(result.Status), ExitCode: &result.ExitCode, DurationMS: result.DurationMS}
 	if result.Error != nil {
 		entry.Reason = result.Error.Message
+	} else if result.Job != "" {
+		entry.ExitCode, entry.Reason = nil, "in the background, as "+result.Job
 	}
 	e.log(entry)
 }

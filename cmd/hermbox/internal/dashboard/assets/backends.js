@@ -54,8 +54,8 @@ function choice(backend, pinned) {
   if (backend.enabled) {
     void healthOf(backend).then((checks) => {
       const faults = checks.filter((check) => !check.ok);
-      state.replaceWith(faults.length === 0 ? badge("ready", "good") : badge("not ready", "warn"));
-      label.append(...faults.map((fault) => Object.assign(el("small", fault.detail), { className: "warn" })));
+      state.replaceWith(faults.length === 0 ? badge("ready", "good") : badge("not ready", backend.selected ? "bad" : "quiet"));
+      label.append(...faults.map((fault) => Object.assign(el("small", fault.detail), { className: "fault warn" })));
     });
   }
   return label;

@@ -47,6 +47,9 @@ function action(verb, subject, consequence, work) {
  * @param {number | null} [exitCode]
  */
 function outcome(status, exitCode) {
+  if (status === "ok" && exitCode === undefined) {
+    return badge("started", "quiet");
+  }
   if (status === "ok" || status === "exited") {
     return badge(`exit ${exitCode}`, exitCode === 0 ? "good" : "warn");
   }
@@ -107,7 +110,7 @@ async function loadLog() {
     const row = (e) => [
       time(e.time),
       e.backend ?? "",
-      el("div", code(e.command ?? e.path ?? ""), el("div", el("small", e.reason ?? ""))),
+      el("div", code(e.command ?? e.path ?? ""), el("small", e.reason ?? "")),
       outcome(e.status ?? "", e.exit_code),
     ];
     draw(id, entries, () => [table(["Time", "Backend", heading, "Outcome"], entries.map(row), `No recent ${id}.`)]);
