@@ -33,19 +33,13 @@ type socket struct {
 	conn    *websocket.Conn
 	senders atomic.Int32
 
-	channels map[byte]receiveChannel
+	channels map[byte]*io.PipeWriter
 	queue    chan piece
 	ended    error // set before queue is closed
 }
 
-// A receiveChannel masks its bytes as one stream, so a secret may span messages.
-type receiveChannel struct {
-	pipe     *io.PipeWriter
-	redactor io.WriteCloser
-}
-
 func newSocket(c *Call, request admitted) *socket {
-	s := &socket{request: request, host: c.scope.Sandbox.Host, channels: map[byte]receiveChannel{}, queue: make(chan piece, maxQueued)}
+	s := &socket{request: request, host: c.scope.Sandbox.Host, channels: map[byte]*io.PipeWriter{}, queue: make(chan piece, maxQueued)}
 	s.ctx, s.cancel = context.WithCancel(c.ctx)
 	s.next = func() piece {
 		if next, ok := <-s.queue; ok {
@@ -58,7 +52,7 @@ func newSocket(c *Call, request admitted) *socket {
 
 func (s *socket) receiveChannel(first byte) io.ReadCloser {
 	reader, pipe := io.Pipe()
-	s.channels[first] = receiveChannel{pipe, s.host.Redactor(discardAfterClose{pipe})}
+	s.channels[first] = pipe
 	return reader
 }
 
@@ -102,7 +96,7 @@ func (s *socket) receive() error {
 	}
 	if kind == websocket.MessageBinary && len(first) == 1 {
 		if channel, ok := s.channels[first[0]]; ok {
-			_, err := io.Copy(channel.redactor, message)
+			_, err := io.Copy(discardAfterClose{channel}, message)
 			return err
 		}
 	}
@@ -138,13 +132,7 @@ func (s *socket) end(err error) {
 	s.cancel()
 	close(s.queue)
 	for _, channel := range s.channels {
-		go func() { // one that nobody reads must not hold up the others
-			// After a break, what the redactor holds back may be most of a secret.
-			if orderly {
-				channel.redactor.Close()
-			}
-			channel.pipe.CloseWithError(s.ended)
-		}()
+		channel.CloseWithError(s.ended)
 	}
 }
 

@@ -11,16 +11,19 @@ import (
 )
 
 // AddReader returns a handle that reads r. Closing r must interrupt a read.
-func (c *Call) AddReader(r io.ReadCloser) abi.Handle {
+func (c *Call) AddReader(r io.ReadCloser) abi.Handle { return c.add(c.newStream(r, r)) }
+
+func (c *Call) newStream(r io.Reader, resource io.Closer) *stream {
+	s := &stream{reader: r, Closer: c.closer(resource)}
 	var buffer []byte // a piece is copied before the next is asked for
-	next := func() piece {
+	s.next = func() piece {
 		if buffer == nil {
 			buffer = make([]byte, abi.MaxData)
 		}
-		n, err := io.ReadAtLeast(r, buffer, 1)
+		n, err := io.ReadAtLeast(s.reader, buffer, 1)
 		return piece{data: buffer[:n], err: err}
 	}
-	return c.add(&stream{source: source{next: next}, reader: r, Closer: c.closer(r)})
+	return s
 }
 
 // AddWriter returns a handle that writes to w. Closing w must interrupt a write.
@@ -28,9 +31,16 @@ func (c *Call) AddWriter(w io.WriteCloser) abi.Handle {
 	return c.add(sink{Writer: w, Closer: c.closer(w)})
 }
 
+// AddOutput is [Call.AddWriter] for a command's output, which the caller masks itself and
+// never shows to the plugin. A channel that is spliced to it arrives byte for byte.
+func (c *Call) AddOutput(w io.WriteCloser) abi.Handle {
+	return c.add(sink{Writer: w, Closer: c.closer(w), output: true})
+}
+
 type sink struct {
 	io.Writer
 	io.Closer
+	output bool
 }
 
 // An aborter is a writer that can tell its peer that the data is incomplete.
@@ -59,6 +69,7 @@ type (
 // A source can tell whether a read would block, by doing that read ahead of time.
 type source struct {
 	next  func() piece
+	begun bool
 	done  chan struct{} // nil when no read is under way; closed when it has ended
 	ahead piece
 }
@@ -66,7 +77,7 @@ type source struct {
 func (s *source) ready() <-chan struct{} {
 	if s.done == nil {
 		done := make(chan struct{})
-		s.done = done
+		s.done, s.begun = done, true
 		go func() {
 			defer close(done)
 			s.ahead = s.next()
@@ -88,6 +99,8 @@ func (s *source) take() piece {
 type stream struct {
 	source
 	reader io.Reader
+	// unmasked is what reader masks, if it may go to an output without that.
+	unmasked io.Reader
 	io.Closer
 }
 
@@ -151,6 +164,10 @@ func (c *Call) splice(request abi.SpliceRequest) (abi.HandleResult, error) {
 	delete(c.handles, request.From)
 	delete(c.handles, request.To)
 	c.spliced.Add(2)
+	// Once reading has begun the mask may be holding bytes back, and a field leaves a rest.
+	if to.output && from.unmasked != nil && !from.begun && request.Field == "" {
+		from.reader = from.unmasked
+	}
 
 	outcome, report := io.Pipe()
 	go func() {

@@ -65,7 +65,11 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 		if channel.Send {
 			opened.Channels = append(opened.Channels, c.AddWriter(sendChannel{s, channel}))
 		} else {
-			opened.Channels = append(opened.Channels, c.AddReader(s.receiveChannel(channel.Byte)))
+			// It is masked as one stream, since a secret may span messages.
+			received := s.receiveChannel(channel.Byte)
+			stream := c.newStream(c.scrubBody(checked, received), received)
+			stream.unmasked = received
+			opened.Channels = append(opened.Channels, c.add(stream))
 		}
 	}
 	s.start(conn)

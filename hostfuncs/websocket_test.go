@@ -86,6 +86,37 @@ func TestChannelsCarryAProcess(t *testing.T) {
 	}
 }
 
+func TestChannelIsUnmaskedOnlyOnItsWayToAnOutput(t *testing.T) {
+	const text = `{"data":"` + token + `","rest":"` + token + `"}`
+	r := serveSocket(t, func(ctx context.Context, conn *websocket.Conn) {
+		_ = conn.Write(ctx, websocket.MessageBinary, []byte("\x01"+text))
+		conn.Close(websocket.StatusNormalClosure, "")
+	})
+	masked := r.Redact(text)
+	for way, want := range map[string]string{"output": text, "writer": masked, "output after a wait": masked, "field": "[REDACTED]"} {
+		host, call := r.startWith(t.Context())
+		channel := must(host.Dial(abi.WebSocketRequest{URL: r.url + "/exec", Channels: []abi.Channel{{Byte: 1}}})).Channels[0]
+		got := &collector{}
+		request := abi.SpliceRequest{From: channel, To: call.AddOutput(got)}
+		switch way {
+		case "writer":
+			request.To = call.AddWriter(got)
+		case "output after a wait":
+			must(call.wait(abi.WaitRequest{Handles: []abi.Handle{channel}}))
+		case "field":
+			request.Field = "data"
+		}
+		rest := must(io.ReadAll(host.Stream(must(call.splice(request)).Handle)))
+		if got.String() != want || bytes.Contains(rest, []byte(token)) {
+			t.Errorf("%s got %q, and the plugin %q", way, got, rest)
+		}
+	}
+}
+
+type collector struct{ bytes.Buffer }
+
+func (*collector) Close() error { return nil }
+
 func TestBrokenSocketIsAnError(t *testing.T) {
 	for words, talk := range map[string]func(context.Context, *websocket.Conn){
 		"EOF":        func(context.Context, *websocket.Conn) {},

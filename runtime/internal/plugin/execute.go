@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -34,10 +35,11 @@ func (p *Plugin) Execute(ctx context.Context, sandbox backend.Sandbox, command b
 	case p.manifest.Transport == abi.Simple:
 		return p.executeScript(ctx, request, host, command)
 	}
+	defer interruptWrites(ctx, command.Files[1:3]...)()
 	request.Argv = command.Argv
 	request.Stdin = host.AddReader(command.Files[0])
-	request.Stdout = host.AddWriter(command.Files[1])
-	request.Stderr = host.AddWriter(command.Files[2])
+	request.Stdout = host.AddOutput(keptOpen{command.Files[1]})
+	request.Stderr = host.AddOutput(keptOpen{command.Files[2]})
 	result, err := p.execute(ctx, request, host)
 	return result.ExitCode, err
 }
@@ -64,7 +66,7 @@ func (p *Plugin) execute(ctx context.Context, request abi.ExecuteRequest, host *
 
 func (p *Plugin) executeScript(ctx context.Context, request abi.ExecuteRequest, host *hostfuncs.Call, command backend.Command) (int, error) {
 	stdout := command.Files[1]
-	defer context.AfterFunc(ctx, func() { _ = stdout.SetWriteDeadline(time.Now()) })() // only a pipe has one, or needs it
+	defer interruptWrites(ctx, stdout)()
 	request.Script, request.Stdout = command.Script, host.AddWriter(keptOpen{stdout})
 	result, err := p.execute(ctx, request, host)
 	if err != nil {
@@ -79,7 +81,16 @@ func (p *Plugin) executeScript(ctx context.Context, request abi.ExecuteRequest, 
 	return result.ExitCode, nil
 }
 
-// keptOpen outlasts a splice, since the plugin's reply may hold more output.
+func interruptWrites(ctx context.Context, files ...*os.File) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		for _, file := range files {
+			_ = file.SetWriteDeadline(time.Now()) // only a pipe has one, or needs it
+		}
+	})
+}
+
+// keptOpen outlasts a splice and the call. The plugin's reply may hold more output, or an
+// error that the reader must have before it sees the end.
 type keptOpen struct{ io.Writer }
 
 func (keptOpen) Close() error { return nil }

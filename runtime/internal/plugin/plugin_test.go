@@ -290,6 +290,7 @@ func TestStreamsCarryAnyBytes(t *testing.T) {
 		if code, err := s.Execute(t.Context(), trick(name, ""), pipes.command); code != wantCode || err != nil {
 			t.Errorf("%s gave %d, %v", name, code, err)
 		}
+		pipes.command.Files[1].Close() // which is the caller's to do
 		if got := <-output; !bytes.Equal(got, data) {
 			t.Errorf("%s: %d bytes came back as %d", name, len(data), len(got))
 		}
@@ -301,11 +302,16 @@ func TestLeakedHandlesAreClosed(t *testing.T) {
 	if _, err := unruly(t, wasm.DefaultLimits()).unconfined().Execute(t.Context(), trick("leak", ""), pipes.command); err != nil {
 		t.Fatal(err)
 	}
-	// These reads would never end while the splice, or the handle of stderr, stayed open.
-	for _, pipe := range []*os.File{pipes.stdout, pipes.stderr} {
-		if rest, err := io.ReadAll(pipe); err != nil || len(rest) > 0 {
-			t.Errorf("read %q, %v", rest, err)
+	// The splice of stdin ends in the background. The outputs are the caller's to close.
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(time.Millisecond) {
+		if _, err := pipes.stdin.WriteString("x"); err != nil {
+			break
+		} else if time.Now().After(deadline) {
+			t.Fatal("stdin is still open")
 		}
+	}
+	if _, err := pipes.command.Files[2].WriteString("x"); err != nil {
+		t.Errorf("stderr was closed before the caller had the result: %v", err)
 	}
 }
 
