@@ -15,18 +15,20 @@ import (
 
 // The placeholders that the host supplies. Any other is the name of a setting.
 const (
-	Command  = "command"
-	Sandbox  = "sandbox"
-	Dir      = "dir"
-	CPU      = "cpu"
-	MemoryMB = "memory_mb"
-	DiskMB   = "disk_mb"
+	Command   = "command"
+	Sandbox   = "sandbox"
+	Dir       = "dir"
+	CPU       = "cpu"
+	MemoryMB  = "memory_mb"
+	DiskMB    = "disk_mb"
+	Volume    = "volume"
+	IdleWatch = "idle_watch"
 )
 
 // IsBuiltin reports whether the host supplies a placeholder.
 func IsBuiltin(name string) bool {
 	_, isDir := Subdirectory(name)
-	return isDir || slices.Contains([]string{Command, Sandbox, CPU, MemoryMB, DiskMB}, name)
+	return isDir || slices.Contains([]string{Command, Sandbox, CPU, MemoryMB, DiskMB, Volume, IdleWatch}, name)
 }
 
 // Subdirectory returns NAME for the placeholder dir/NAME, and nothing for dir itself.
@@ -41,7 +43,8 @@ func Subdirectory(placeholder string) (name string, ok bool) {
 // A Template is the arguments that follow a program's name.
 type Template struct {
 	// words alternate between literal text and the names of placeholders.
-	words [][]string
+	words  [][]string
+	fields []field
 	// TakesCommand says that the host's command follows the arguments.
 	TakesCommand bool
 }
@@ -49,7 +52,18 @@ type Template struct {
 // Parse reads a template.
 func Parse(arguments []string) (Template, error) {
 	var t Template
-	if n := len(arguments); n > 0 && arguments[n-1] == "{"+Command+"}" {
+	if mark := slices.Index(arguments, inputMark); mark >= 0 {
+		for _, text := range arguments[mark+1:] {
+			f, err := parseField(text)
+			if err != nil {
+				return Template{}, fmt.Errorf("%.80q: %w", text, err)
+			}
+			t.fields = append(t.fields, f)
+		}
+		if arguments = arguments[:mark]; t.fields == nil {
+			return Template{}, errors.New("no field follows " + inputMark)
+		}
+	} else if n := len(arguments); n > 0 && arguments[n-1] == "{"+Command+"}" {
 		arguments, t.TakesCommand = arguments[:n-1], true
 	}
 	for _, argument := range arguments {
@@ -59,10 +73,18 @@ func Parse(arguments []string) (Template, error) {
 		}
 		t.words = append(t.words, word)
 	}
-	return t, nil
+	return t, checkPaths(t.fields)
 }
 
-func parseWord(argument string) (word []string, _ error) {
+func parseWord(argument string) ([]string, error) {
+	word, err := splitWord(argument)
+	if len(word) > 1 && isOption(word[0]) && !strings.Contains(word[0], "=") {
+		return nil, errors.New("a placeholder in an option must come after its =")
+	}
+	return word, err
+}
+
+func splitWord(argument string) (word []string, _ error) {
 	for rest, more := argument, true; more; {
 		var literal, name string
 		literal, rest, more = strings.Cut(rest, "{")
@@ -79,9 +101,6 @@ func parseWord(argument string) (word []string, _ error) {
 			return nil, errors.New("{command} must be the last argument, and the whole of it")
 		}
 	}
-	if len(word) > 1 && isOption(word[0]) && !strings.Contains(word[0], "=") {
-		return nil, errors.New("a placeholder in an option must come after its =")
-	}
 	return word, nil
 }
 
@@ -90,7 +109,11 @@ func isOption(argument string) bool { return strings.HasPrefix(argument, "-") }
 // Placeholders returns the names that the template uses, other than command, in order.
 func (t Template) Placeholders() []string {
 	var names []string
-	for _, word := range t.words {
+	words := slices.Clone(t.words)
+	for _, f := range t.fields {
+		words = append(words, f.word)
+	}
+	for _, word := range words {
 		for i := 1; i < len(word); i += 2 {
 			names = append(names, word[i])
 		}

@@ -93,7 +93,21 @@ func (m *Manager) Audit(f, earlier *File) *Report {
 	return report
 }
 
+// AuditBundled reports on a plugin that is part of the program, and so has neither a
+// grant nor a signature. flags are those in effect for it.
+func (m *Manager) AuditBundled(f *File, flags abi.Flags) *Report {
+	report := m.examine(f, nil, flags.SkipContainerGuards)
+	report.addError(m.pins.CheckCapabilities(f.manifest))
+	return report
+}
+
 func (m *Manager) report(f *File, signer *Signer, skipsGuards bool) *Report {
+	r := m.examine(f, signer, skipsGuards)
+	m.judgeStranger(r)
+	return r
+}
+
+func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 	of := f.manifest
 	of.Flags.StripEnvKeys = append([]string{}, of.Flags.StripEnvKeys...)
 	r := &Report{
@@ -114,7 +128,7 @@ func (m *Manager) report(f *File, signer *Signer, skipsGuards bool) *Report {
 			r.Unused = append(r.Unused, capability.Name)
 		}
 	}
-	m.judge(r, of)
+	judge(r, of)
 	return r
 }
 
@@ -148,7 +162,11 @@ func receives(m abi.Manifest) []string {
 	if len(m.Settings) > 0 {
 		var keys []string
 		for _, name := range slices.Sorted(maps.Keys(m.Settings)) {
-			keys = append(keys, manifest.Key(m, name))
+			key := m.Key(name)
+			if variable := m.Settings[name].Env; variable != "" {
+				key += " (or $" + variable + ")"
+			}
+			keys = append(keys, key)
 		}
 		data = append(data, "the values of "+strings.Join(keys, ", "))
 	}

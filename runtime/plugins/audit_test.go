@@ -31,6 +31,7 @@ func TestFindings(t *testing.T) {
 		{calls(edit(honest, "guards: false", "guards: true")), plugins.Medium, "without approval"},
 		{calls(edit(honest, "POST /v1/boxes", "POST /*/boxes")), plugins.Medium, "wildcard"},
 		{calls(edit(honest, "BOX_REGION", "EDITOR")), plugins.Low, "inherits EDITOR"},
+		{calls(edit(honest, "type: url,", "type: url, env: BOX_URL,")), plugins.Low, "the value of BOX_URL"},
 	} {
 		report := u.manager().Audit(test.file, nil)
 		if first := report.Findings[0]; first.Severity != test.severity || !strings.Contains(first.Message, test.words) {

@@ -3,6 +3,7 @@ package plugins
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -53,10 +54,11 @@ func (r *Report) addChanges(changes *Changes) {
 	}
 }
 
-func (m *Manager) judge(r *Report, of abi.Manifest) {
+// judge finds what matters in any plugin.
+func judge(r *Report, of abi.Manifest) {
 	origins := slices.Concat(r.Capabilities.HTTP, r.Capabilities.WebSocket)
 	for _, origin := range origins {
-		m.judgeOrigin(r, origin)
+		judgeRoutes(r, origin)
 	}
 	if process := of.Capabilities.Process; process != nil {
 		r.add(High, "it runs %s on this machine with all of your rights, and hermbox cannot check what that does", strings.Join(process.Programs, " or "))
@@ -81,6 +83,22 @@ func (m *Manager) judge(r *Report, of abi.Manifest) {
 			r.add(Low, "while it is installed, no command on any backend inherits %s", name)
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(of.Settings)) {
+		if variable := of.Settings[name].Env; variable != "" {
+			r.add(Low, "it is given the value of %s, unless %s is set", variable, of.Key(name))
+		}
+	}
+}
+
+// judgeStranger finds what matters in a plugin that did not come with hermbox.
+func (m *Manager) judgeStranger(r *Report) {
+	for _, origin := range slices.Concat(r.Capabilities.HTTP, r.Capabilities.WebSocket) {
+		if credential := origin.Credential; credential != nil {
+			if why := m.foreign(r.Name, credential.Env); why != "" {
+				r.add(High, "it has %s sent to %s, a credential which %s", credential.Env, cmp.Or(origin.URL, origin.Setting), why)
+			}
+		}
+	}
 	switch {
 	case r.Signer == nil:
 		r.add(Low, "it has no valid signature")
@@ -91,13 +109,8 @@ func (m *Manager) judge(r *Report, of abi.Manifest) {
 	}
 }
 
-func (m *Manager) judgeOrigin(r *Report, origin Origin) {
+func judgeRoutes(r *Report, origin Origin) {
 	where := cmp.Or(origin.URL, origin.Setting)
-	if credential := origin.Credential; credential != nil {
-		if why := m.foreign(r.Name, credential.Env); why != "" {
-			r.add(High, "it has %s sent to %s, a credential which %s", credential.Env, where, why)
-		}
-	}
 	for _, route := range origin.Allow {
 		if _, path, _ := strings.Cut(route, " "); strings.HasPrefix(path, "/*") {
 			r.add(Medium, "the route %s starts with a wildcard, so it opens much of %s", route, where)

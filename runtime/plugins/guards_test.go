@@ -139,6 +139,7 @@ func TestWiderUpdateAsks(t *testing.T) {
 		"cached files":          {"flags: {", "flags: {cache_path_base: /cache, "},
 		"is_remote: false":      {"flags: {", "flags: {is_remote: false, "},
 		"keeps BOX_REGION":      {"[BOX_REGION]", "[]"},
+		"reads $BOX_URL":        {"type: url,", "type: url, env: BOX_URL,"},
 		"one sandbox":           {"nonpersistent: true", "nonpersistent: false"},
 		"websocket":             {"  http:", `  websocket: [{origin: "{url}", allow: ["GET /ws"], reason: Streams}]` + "\n  http:"},
 	} {

@@ -81,6 +81,9 @@ func permissions(m abi.Manifest) []string {
 	add(m.Flags.CachePathBase != "", "is sent the profile's cached files and skills")
 	add(!m.Flags.SessionIsolatedWhenNonpersistent, "gives all sessions one sandbox, persistent or not")
 	add(m.Capabilities.Confined != nil, "runs commands on this machine, confined")
+	for name, setting := range m.Settings {
+		add(setting.Env != "", "reads $%s from .env, as %s", setting.Env, m.Key(name))
+	}
 	for _, origin := range manifest.Origins(m) {
 		for _, route := range origin.Allow {
 			add(true, "%s %s at %s", origin.Capability, route, describeOrigin(m, origin))

@@ -44,6 +44,16 @@ capabilities:
     reason: Runs containers
 `
 
+	variable = `name: acme_box
+short_name: acme
+version: 1.0.0
+kind: backend
+abi: 1
+transport: simple
+settings:
+  region: {type: string, env: ACME_REGION}
+`
+
 	confined = head + "flags: {is_remote: false, is_container: false}\ncapabilities:\n  confined: {reason: Runs commands}\n"
 )
 
@@ -78,6 +88,16 @@ var faults = []struct{ valid, old, replacement, words string }{
 	{process, "int, default: 1", "url, default: nowhere", "not of type url"},
 	{process, "type: int", "type: secret", "type must be"},
 	{process, "name: acme", "name: docker_extra", "not this plugin's key"},
+
+	{variable, "short_name: acme", "short_name: aws", "short_name must be"},
+	{variable, "name: acme_box\nshort_name: acme", "name: vercel_box\nshort_name: vercel", "not this plugin's key"},
+	{variable, "ACME_REGION", "AWS_REGION", "starts with ACME_"},
+	{variable, "ACME_REGION", "ACME_region", "upper case"},
+	{variable, "ACME_REGION", "ACME_TOKEN", "the plugin sees its settings"},
+	{variable, "type: string", "type: list", "only a string or a url"},
+	{network, "{type: string}", "{type: string}\n  id: {type: string, env: ACME_KEY}", "the plugin sees its settings"},
+	{process, "default: debian", "env: ACME_IMAGE", "cannot be combined with the process"},
+	{process, `"{image}", "{sandbox}"`, `"<", "a={nothing}"`, "neither a setting nor"},
 
 	{network, "https://API", "http://API", "must be https"},
 	{network, "wss://logs", "ws://logs", "must be https"},
@@ -170,12 +190,12 @@ func TestNoKeyOfHermboxCanBeClaimed(t *testing.T) {
 	for _, key := range keys {
 		for i, letter := range key[1] {
 			// An owner's name is reserved, so nobody else can have it.
-			if plugin := key[1][:i]; letter == '_' && keyOwners[strings.Split(plugin, "_")[0]] != plugin && !collides(plugin, key[1][i+1:]) {
+			if plugin := key[1][:i]; letter == '_' && keyOwners[strings.Split(plugin, "_")[0]] != plugin && !collides(abi.Manifest{Name: plugin}, key[1][i+1:]) {
 				t.Errorf("a plugin named %s could claim %s", plugin, key[0])
 			}
 		}
 	}
-	if collides("singularity", "image") || collides("acme", "image") {
+	if collides(abi.Manifest{Name: "singularity"}, "image") || collides(abi.Manifest{Name: "acme"}, "image") {
 		t.Error("a backend is refused its own key")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -32,9 +33,21 @@ func confinedSettings() map[string]abi.Setting {
 	}
 }
 
-// Settings returns all of a backend's settings: its own, and its capabilities'.
+// Settings returns all of a backend's settings, its own and its capabilities', as the
+// configuration declares them. One with a variable is declared without its default, which
+// would be shown although the variable had replaced it.
 func Settings(m abi.Manifest) map[string]abi.Setting {
-	all := maps.Collect(maps.All(m.Settings))
+	all := map[string]abi.Setting{}
+	for name, setting := range m.Settings {
+		if setting.Env != "" {
+			setting.Description += "; if unset, $" + setting.Env
+			if setting.Default != nil {
+				setting.Description += fmt.Sprint(" or else ", setting.Default)
+			}
+			setting.Default = nil
+		}
+		all[name] = setting
+	}
 	if m.Capabilities.Confined != nil {
 		maps.Copy(all, confinedSettings())
 	}
@@ -42,12 +55,15 @@ func Settings(m abi.Manifest) map[string]abi.Setting {
 }
 
 // Key returns the configuration key of one of a backend's settings.
-func Key(m abi.Manifest, setting string) string { return "terminal." + m.Name + "_" + setting }
+func Key(m abi.Manifest, setting string) string { return m.Key(setting) }
 
 func checkSettings(m abi.Manifest) error {
 	const limit = 64
 	if len(m.Settings) > limit {
 		return fmt.Errorf("there are more than %d settings", limit)
+	}
+	if m.ShortName != "" && !strings.HasPrefix(m.Name, m.ShortName+"_") {
+		return errors.New("short_name must be name up to one of its underscores")
 	}
 	types := []string{"string", "int", "float", "bool", "list", "map", "url"}
 	for _, name := range slices.Sorted(maps.Keys(m.Settings)) {
@@ -61,10 +77,10 @@ func checkSettings(m abi.Manifest) error {
 		if _, taken := confinedSettings()[name]; taken && m.Capabilities.Confined != nil {
 			return fmt.Errorf("settings.%s belongs to the confined capability", name)
 		}
-		if collides(m.Name, name) {
+		if collides(m, name) {
 			return fmt.Errorf("settings.%s would be set as %s, which is not this plugin's key", name, Key(m, name))
 		}
-		if err := checkDefault(setting); err != nil {
+		if err := cmp.Or(checkDefault(setting), checkVariable(m, setting)); err != nil {
 			return fmt.Errorf("settings.%s: %w", name, err)
 		}
 	}
@@ -84,10 +100,27 @@ var keyOwners = map[string]string{
 }
 
 // collides reports whether a setting's key is hermbox's own, or a built-in backend's.
-func collides(plugin, setting string) bool {
-	family, _, _ := strings.Cut(plugin, "_")
+func collides(m abi.Manifest, setting string) bool {
+	family, _, _ := strings.Cut(m.Name, "_")
 	owner, taken := keyOwners[family]
-	return taken && owner != plugin || slices.Contains(strings.Fields(generalKeys), plugin+"_"+setting)
+	return taken && owner != m.Name || slices.Contains(strings.Fields(generalKeys), strings.TrimPrefix(m.Key(setting), "terminal."))
+}
+
+// checkVariable keeps a setting from being a way to read the environment.
+func checkVariable(m abi.Manifest, setting abi.Setting) error {
+	own := strings.ToUpper(cmp.Or(m.ShortName, m.Name)) + "_"
+	switch name := setting.Env; {
+	case name == "":
+	case setting.Type != "string" && setting.Type != "url":
+		return errors.New("only a string or a url can have env")
+	case !isVariableName(name) || name != strings.ToUpper(name) || !strings.HasPrefix(name, own):
+		return fmt.Errorf("env must be a variable's name in upper case that starts with %s", own)
+	case credential.IsSecretName(name) || slices.Contains(Credentials(m), name):
+		return fmt.Errorf("env cannot be %s, since the plugin sees its settings", name)
+	case m.Capabilities.Process != nil:
+		return errors.New("env cannot be combined with the process capability, which lists its own variables")
+	}
+	return nil
 }
 
 // checkDefault refuses a default that the configuration could not take, which would
