@@ -101,10 +101,10 @@ func startEngine() (*Engine, error) {
 	if e.Client, err = client.NewClientWithOpts(client.WithHost("unix://"+e.Socket), client.WithAPIVersionNegotiation()); err != nil {
 		return nil, err
 	}
-	if e.layer, err = rootFilesystem(imagePrograms()...); err != nil {
+	if e.layer, err = RootFilesystem(ImagePrograms()...); err != nil {
 		return nil, err
 	}
-	bare, err := rootFilesystem("sh")
+	bare, err := RootFilesystem("sh")
 	if err != nil {
 		return nil, err
 	}

@@ -10,15 +10,16 @@ import (
 	"strings"
 )
 
-func imagePrograms() []string {
+// ImagePrograms are those that the conformance suite uses.
+func ImagePrograms() []string {
 	return strings.Fields(`awk base64 basename bash cat chmod chown cmp cp cut date dd df dirname du env false find grep gzip
 		head hostname id ln ls mkdir mkfifo mktemp mv nohup od pgrep printenv ps pwd readlink realpath rm rmdir sed seq setsid sh
 		sha256sum sleep sort stat tail tar tee test timeout touch tr true uname wc xargs yes`)
 }
 
-// rootFilesystem returns a tar of those of the programs that this machine has, with
-// their libraries.
-func rootFilesystem(programs ...string) ([]byte, error) {
+// RootFilesystem returns a tar of those of the programs that this machine has, with
+// their libraries, so that an image needs no registry.
+func RootFilesystem(programs ...string) ([]byte, error) {
 	var layer bytes.Buffer
 	archive := tar.NewWriter(&layer)
 	// Writing to memory fails only on a bad header, which Close reports.
@@ -27,7 +28,7 @@ func rootFilesystem(programs ...string) ([]byte, error) {
 		_ = archive.WriteHeader(&header)
 		_, _ = archive.Write(content)
 	}
-	for _, dir := range []string{"bin", "etc", "root", "tmp", "usr", "var", "var/tmp"} {
+	for _, dir := range []string{"bin", "dev", "etc", "proc", "root", "sys", "tmp", "usr", "var", "var/tmp"} {
 		mode := int64(0o755)
 		if path.Base(dir) == "tmp" {
 			mode = 0o1777
