@@ -5,6 +5,9 @@ linters:
   exclusions:
     # Unchecked Close, Remove and Print calls.
     presets: [std-error-handling]
+    rules:
+      # It does not know that the host calls a go:wasmexport.
+      - {linters: [unused], path: '^(abi/guest/link_wasip1|plugins-wasm/jail/main)\.go$'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

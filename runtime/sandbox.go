@@ -54,7 +54,7 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 		return err
 	}
 	defer unlock()
-	stored, _, err := r.store.Sandbox(t.record.ID)
+	stored, known, err := r.store.Sandbox(t.record.ID)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,11 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	created, err := t.backend.Create(ctx, t.sandbox)
 	if err != nil {
 		// Part of it may exist. If this fails too, the record stays for a sweep to try again.
-		_ = r.stopSandbox(context.WithoutCancel(ctx), t, record)
+		stopErr := r.stopSandbox(context.WithoutCancel(ctx), t, record)
+		// A backend that lacks its credential has made nothing, and could never say so.
+		if !known && isNotConfigured(err) && isNotConfigured(stopErr) {
+			_ = r.store.ForgetSandbox(record.ID) // failing that, `sessions purge --forget` can
+		}
 		return err
 	}
 	record.Ready, record.Life, record.State, record.Home = true, rand.Text(), created.State, created.Home
@@ -95,6 +99,8 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	t.notices = append(t.notices, created.Notices...)
 	return r.store.SaveSandbox(record)
 }
+
+func isNotConfigured(err error) bool { return err != nil && abi.AsError(err).Kind == abi.NotConfigured }
 
 func (r *Runtime) stopForChange(ctx context.Context, t *target, stored store.Sandbox) error {
 	if stored.Stopped {

@@ -90,6 +90,9 @@ func (s Store) LockSandbox(ctx context.Context, id string) (unlock func(), err e
 	return statefile.Lock(ctx, filepath.Join(s.Dir(id), "lock"))
 }
 
+// ForgetSandbox deletes a sandbox's record, and nothing else.
+func (s Store) ForgetSandbox(id string) error { return os.Remove(s.sandboxFile(id)) }
+
 // RemoveSandbox deletes a sandbox's directory, with its sessions and files.
 func (s Store) RemoveSandbox(id string) error { return RemoveAll(s.Dir(id)) }
 

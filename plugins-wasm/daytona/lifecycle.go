@@ -1,0 +1,185 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/abi/guest"
+)
+
+const (
+	started = "started"
+	// imageLabel records what a sandbox was made from.
+	imageLabel = "hermbox-image"
+)
+
+// A box is a sandbox as Daytona describes it.
+type box struct {
+	ID, State, ErrorReason, ToolboxProxyURL, Target string
+	Labels                                          map[string]string
+	AutoStopInterval                                float64
+	size
+}
+
+func (b box) failed() bool { return b.State == "error" || b.State == "build_failed" }
+
+func (b box) asleep() bool {
+	return b.State == "stopped" || b.State == "archived" || b.State == "paused"
+}
+
+// find takes a name or an id. A list would not do, since it lags behind.
+func (c client) find(key string) (found box, err error) {
+	err = c.api("GET", "/"+key, nil, &found)
+	return found, err
+}
+
+// settle waits out every state that passes by itself, which an unknown one is taken to do.
+// The call's deadline bounds it.
+func (c client) settle(b box) (_ box, err error) {
+	for pause := 50 * time.Millisecond; err == nil && b.State != started && !b.asleep() && !b.failed(); pause = min(2*pause, time.Second) {
+		if b.State == "destroyed" {
+			return b, abi.Errorf(abi.SandboxGone, "the sandbox has been deleted")
+		}
+		time.Sleep(pause)
+		b, err = c.find(b.ID)
+	}
+	return b, err
+}
+
+func (c client) findSettled() (box, error) {
+	b, err := c.find(c.ID)
+	if err != nil {
+		return b, err
+	}
+	return c.settle(b)
+}
+
+func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
+	c := client{host, sandbox}
+	b, err := c.findSettled()
+	if guest.IgnoreGone(err) != nil {
+		return abi.Created{}, fmt.Errorf("looking for the sandbox: %w", err)
+	}
+	if err == nil {
+		return c.attach(b)
+	}
+	b, made, err := c.order()
+	if err != nil {
+		return abi.Created{}, fmt.Errorf("creating a sandbox: %w", err)
+	}
+	created, err := c.attach(b)
+	if err != nil && made {
+		// It holds no files, and would stand in the way of one with corrected settings.
+		c.Persistent = false
+		_ = cleanup(host, c.Sandbox)
+	}
+	return created, err
+}
+
+// order asks for a new sandbox. made is false if one of that name turns out to exist, as
+// it does when the answer to an earlier attempt was lost.
+func (c client) order() (b box, made bool, err error) {
+	image := c.setting("image")
+	if image == "" || strings.ContainsAny(image, " \t\r\n") {
+		return b, false, abi.Errorf(abi.NotConfigured, "terminal.daytona_image is not an image's name").WithHint("set it to one such as debian:13")
+	}
+	request := struct {
+		Name       string            `json:"name"`
+		Target     string            `json:"target,omitempty"`
+		Labels     map[string]string `json:"labels"`
+		BuildInfo  map[string]string `json:"buildInfo"`
+		AutoStop   int               `json:"autoStopInterval"`
+		AutoDelete int               `json:"autoDeleteInterval"` // zero deletes it as it stops
+		size
+	}{
+		Name: c.ID, Target: c.setting("target"), Labels: map[string]string{imageLabel: image},
+		BuildInfo: map[string]string{"dockerfileContent": "FROM " + image + "\n"}, AutoStop: c.autoStopMinutes(), size: c.wantedSize(),
+	}
+	if c.Persistent {
+		request.AutoDelete = -1
+	}
+	err = c.api("POST", "", request, &b)
+	if refusesDisk(err) && request.Disk > usualMaxDisk {
+		request.Disk = usualMaxDisk
+		err = c.api("POST", "", request, &b)
+	}
+	if guest.Status(err) == 409 {
+		b, err = c.find(c.ID)
+		return b, false, err
+	}
+	return b, err == nil, misdirected(err)
+}
+
+// autoStopMinutes leaves hermbox the time to stop the sandbox first. Zero is never.
+func (c client) autoStopMinutes() int {
+	if c.IdleSeconds <= 0 {
+		return 0
+	}
+	return (c.IdleSeconds+59)/60 + 1
+}
+
+// attach brings a sandbox into line with the settings, and starts it.
+func (c client) attach(b box) (abi.Created, error) {
+	// The key goes only where the operator has said, whatever the service would like.
+	if theirs := strings.TrimRight(b.ToolboxProxyURL, "/"); theirs != guest.URL(c.Sandbox, "toolbox_url", "") {
+		return abi.Created{}, abi.Errorf(abi.NotConfigured, "the sandbox takes commands at %q, which is not terminal.daytona_toolbox_url", theirs).
+			WithHint("if you trust that address with DAYTONA_API_KEY, set the key to it")
+	}
+	b, err := c.settle(b)
+	if minutes := c.autoStopMinutes(); err == nil && b.AutoStopInterval != float64(minutes) {
+		err = c.api("POST", fmt.Sprintf("/%s/autostop/%d", b.ID, minutes), nil, nil)
+	}
+	if err == nil && b.asleep() {
+		b, err = c.start(b)
+	}
+	if err != nil {
+		return abi.Created{}, fmt.Errorf("starting the sandbox: %w", err)
+	}
+	if b.State != started {
+		return abi.Created{}, abi.Errorf(abi.Unsupported, "the sandbox did not start: %s", cmp.Or(b.ErrorReason, b.State)).
+			WithHint("check terminal.daytona_image; `hermbox sessions purge` deletes a broken sandbox with its files")
+	}
+	var home struct{ Dir string }
+	if err := guest.Retry(func() error { return c.host.JSON("GET", c.toolbox(b.ID, "/user-home-dir"), nil, &home) }); err != nil {
+		return abi.Created{}, fmt.Errorf("asking for the sandbox's home: %w", explain(err))
+	}
+	return abi.Created{State: b.ID, Home: home.Dir, Notices: c.differences(b)}, nil
+}
+
+func (c client) start(b box) (_ box, err error) {
+	if b, err = c.resize(b); err != nil {
+		return b, err
+	}
+	// A conflict means that it is starting already.
+	if err := c.api("POST", "/"+b.ID+"/start", nil, nil); err != nil && guest.Status(err) != 409 {
+		return b, err
+	}
+	const patience = 30 // it may go on looking stopped for a moment
+	for range patience {
+		if b, err = c.findSettled(); err != nil || !b.asleep() {
+			break
+		}
+		time.Sleep(time.Second)
+	}
+	return b, err
+}
+
+func cleanup(host guest.Host, sandbox abi.Sandbox) error {
+	c := client{host, sandbox}
+	method, path := "DELETE", "/"+c.ID
+	if c.Persistent {
+		method, path = "POST", path+"/stop"
+	}
+	err := c.api(method, path, nil, nil)
+	// Daytona refuses both while the state is changing, and a stop unless it is started.
+	if status := guest.Status(err); status == 400 || status == 409 {
+		var b box
+		if b, err = c.findSettled(); err == nil && (b.State == started || !c.Persistent) {
+			err = c.api(method, path, nil, nil)
+		}
+	}
+	return guest.IgnoreGone(err)
+}

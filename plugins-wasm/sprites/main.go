@@ -1,0 +1,103 @@
+// The sprites backend runs commands in Fly.io's Sprites. It is not bundled: it is built
+// and installed as a third party's plugin is.
+//
+// A sprite has no start or stop. It pauses when it is left alone, and any request wakes it.
+package main
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/abi/guest"
+)
+
+func init() {
+	guest.Register(guest.Backend{Create: create, Execute: execute, Cleanup: cleanup, Doctor: doctor})
+}
+
+func main() {}
+
+func sprites(sandbox abi.Sandbox, path string) string {
+	return guest.URL(sandbox, "url", "/v1/sprites"+path)
+}
+
+// api makes a request that can safely arrive twice.
+func api(host guest.Host, method, url string, in, out any) error {
+	return explain(guest.Retry(func() error { return host.JSON(method, url, in, out) }))
+}
+
+func explain(err error) error {
+	if guest.Status(err) == 401 {
+		return guest.Hint(err, "check SPRITES_TOKEN")
+	}
+	return err
+}
+
+// misdirected is for a request that names no sprite, and so cannot find one gone.
+func misdirected(err error) error {
+	if err != nil && guest.IgnoreGone(err) == nil {
+		return abi.Errorf(abi.NotConfigured, "%v", err).WithHint("check terminal.sprites_url")
+	}
+	return err
+}
+
+type sprite struct {
+	Name   string `json:"name"`
+	Config size   `json:"config,omitzero"`
+}
+
+type size struct {
+	CPUs      int `json:"cpus,omitempty"`
+	RAMMB     int `json:"ram_mb,omitempty"`
+	StorageGB int `json:"storage_gb,omitempty"`
+}
+
+func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
+	want := sprite{Name: sandbox.ID}
+	if r := sandbox.Resources; r != nil {
+		want.Config = size{CPUs: int(math.Ceil(r.CPU)), RAMMB: r.MemoryMB, StorageGB: (r.DiskMB + 1023) / 1024}
+	}
+	// Looking first spares the limit on creations.
+	var have sprite
+	find := func() error { return api(host, "GET", sprites(sandbox, "/"+sandbox.ID), nil, &have) }
+	err := find()
+	if err != nil && guest.IgnoreGone(err) == nil {
+		if err = api(host, "POST", sprites(sandbox, ""), want, &have); guest.Status(err) == 409 {
+			err = find() // as when the answer to an earlier attempt was lost
+		}
+	}
+	if err != nil {
+		return abi.Created{}, fmt.Errorf("creating a sprite: %w", misdirected(err))
+	}
+	created := abi.Created{State: "created"}
+	if created.Home, err = home(host, sandbox); err != nil {
+		return abi.Created{}, fmt.Errorf("asking for the sprite's home: %w", err)
+	}
+	for _, resource := range []struct {
+		key        string
+		want, have int
+	}{{"cpu", want.Config.CPUs, have.Config.CPUs}, {"memory", want.Config.RAMMB, have.Config.RAMMB}, {"disk", want.Config.StorageGB, have.Config.StorageGB}} {
+		if resource.want != 0 && resource.want != resource.have {
+			created.Notices = append(created.Notices, "the service does not confirm terminal.container_"+resource.key+"; 0 leaves the choice to it")
+		}
+	}
+	return created, nil
+}
+
+// cleanup leaves a persistent sprite to pause by itself.
+func cleanup(host guest.Host, sandbox abi.Sandbox) error {
+	method := "DELETE"
+	if sandbox.Persistent {
+		if sandbox.State != "" {
+			return nil
+		}
+		method = "GET" // after a failed create, the host must hear if there is no token
+	}
+	return guest.IgnoreGone(api(host, method, sprites(sandbox, "/"+sandbox.ID), nil, nil))
+}
+
+func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
+	err := misdirected(api(host, "GET", sprites(sandbox, "?max_results=1&prefix=hermbox-"), nil, &struct{}{}))
+	return abi.Diagnosis{Checks: []abi.Check{guest.Check("API", "SPRITES_TOKEN is accepted", err)}}, nil
+}

@@ -1,0 +1,46 @@
+//go:build linux
+
+package tests
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/hermbox/hermbox/internal/vendors"
+)
+
+// A plugin and its fake could share a misreading of the protocol. The vendor's client cannot.
+func TestVendorClientsAgreeWithTheFakes(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("vendorclients/node_modules"); err != nil {
+		t.Skip("run `npm install` in tests/vendorclients")
+	}
+	if exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)").Run() != nil {
+		t.Skip("the vendors' clients need Node.js 24 or later in PATH")
+	}
+	for name, start := range map[string]func(testing.TB) *vendors.Server{
+		"daytona": func(t testing.TB) *vendors.Server { return vendors.NewDaytona(t).Server },
+		"sprites": func(t testing.TB) *vendors.Server { return vendors.NewSprites(t).Server },
+		"vercel": func(t testing.TB) *vendors.Server {
+			fake := vendors.NewVercel(t)
+			fake.Fail("/cmd", vendors.Fault{Cut: 1000})
+			return fake.Server
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			fake := start(t)
+			node := exec.CommandContext(t.Context(), "node", name+".ts")
+			node.Dir, node.Env = "vendorclients", []string{
+				"HOME=" + t.TempDir(), "FAKE_URL=" + fake.URL, "FAKE_TOKEN=" + vendors.Token,
+				"FAKE_TEAM=" + vendors.VercelTeam, "FAKE_PROJECT=" + vendors.VercelProject,
+			}
+			output, err := node.CombinedOutput()
+			if requests := fake.Requests(); err != nil || len(requests) == 0 || len(fake.Names()) > 0 {
+				t.Errorf("%v, leaving %q\n%s\n%s", err, fake.Names(), output, strings.Join(requests, "\n"))
+			}
+		})
+	}
+}

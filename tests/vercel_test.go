@@ -1,0 +1,96 @@
+//go:build linux
+
+package tests
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/vendors"
+)
+
+func onVercel(t testing.TB) (*cloud, *vendors.Vercel) {
+	fake := vendors.NewVercel(t)
+	c := newCloud(t, "vercel_sandbox", "VERCEL_TOKEN", fake.Server)
+	c.creates, c.executes = "POST /v3/sandboxes", "/cmd"
+	c.export("VERCEL_TOKEN="+vendors.Token, "VERCEL_TEAM_ID="+vendors.VercelTeam, "VERCEL_PROJECT_ID="+vendors.VercelProject)
+	return c.set("vercel_api_url: " + fake.URL), fake
+}
+
+func TestVercelTakesOneRequestAndNeverRepeatsACommand(t *testing.T) {
+	t.Parallel()
+	c, _ := onVercel(t)
+	c.checkRequests()
+}
+
+func TestVercelAppliesHermesKeys(t *testing.T) {
+	t.Parallel()
+	c, fake := onVercel(t)
+	c.set("vercel_runtime: python3.13", "container_persistent: false").notices("true", "", "4 processors and 8192 MB")
+	if got := fake.Sandbox(c.Names()[0]); got.Runtime != "python3.13" || got.Resources.VCPUs != 4 || got.Timeout != 11*60_000 || *got.Persistent {
+		t.Errorf("%+v", got)
+	}
+	c.set("vercel_image: vercel/sandbox/arch", "container_disk: 1000").notices("true", "", "terminal.container_disk is not applied")
+	if got := fake.Sandbox(c.Names()[0]); got.Image != "vercel/sandbox/arch" || got.Runtime != "" {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestVercelChangedSettingsKeepTheFiles(t *testing.T) {
+	t.Parallel()
+	c, fake := onVercel(t)
+	if notices := c.set("container_memory: 2048").prints("touch file", ""); notices != "" {
+		t.Error(notices)
+	}
+	c.set("container_cpu: 2", "vercel_runtime: node24").notices("ls", "file\n", "node24 applies after")
+	if got := fake.Sandbox(c.Names()[0]); got.Session.VCPUs != 2 || got.KeepLastSnapshots.Count != 1 {
+		t.Errorf("%+v", got)
+	}
+	c.set("container_cpu: 64").notices("ls", "file\n", "has 2 processors")
+}
+
+func TestVercelExpiredSessionIsResumed(t *testing.T) {
+	t.Parallel()
+	c, fake := onVercel(t)
+	c.prints("touch file", "")
+	fake.Idle(12 * time.Minute)
+	c.notices("ls", "file\n", "vanished")
+	fake.Idle(12 * time.Minute)
+	fake.LoseSnapshots()
+	c.notices("ls", "", "its files are gone")
+}
+
+func TestVercelBrokenStreamIsReplayed(t *testing.T) {
+	t.Parallel()
+	c, _ := onVercel(t)
+	c.prints("true", "")
+	// The first line quotes the request, and the output comes in lines of at most 32 KiB.
+	c.Fail(c.executes, vendors.Fault{Cut: 60_000})
+	c.Fail("/logs", vendors.Fault{Cut: 100})
+	c.prints(countRuns+`; head -c 45000 /dev/zero | tr '\0' x`, "1\n"+strings.Repeat("x", 45000))
+	if got := c.count("/logs"); got != 2 {
+		t.Errorf("the logs were asked for %d times", got)
+	}
+
+	// A session that has ended since must not pass for one that never began the command.
+	c.Fail(c.executes, vendors.Fault{Cut: 60_000})
+	c.Fail("/logs", vendors.Fault{Status: 410})
+	c.fails(countRuns+"; head -c 45000 /dev/zero", abi.Unreachable, "may have run")
+	c.prints(countRuns, "3\n")
+}
+
+func TestVercelNeedsItsIDs(t *testing.T) {
+	t.Parallel()
+	c, _ := onVercel(t)
+	c.export("VERCEL_PROJECT_ID=").Write(c.Project+"/.env", "VERCEL_PROJECT_ID="+vendors.VercelProject) // which has no say
+	c.fails("true", abi.NotConfigured, "set for VERCEL_PROJECT_ID")
+	if requests := c.Requests(); len(requests) > 0 {
+		t.Errorf("it sent %q", requests)
+	}
+	c.Write(c.Profile+"/.env", "VERCEL_PROJECT_ID="+vendors.Token)
+	c.fails("true", abi.NotConfigured, "VERCEL_PROJECT_ID holds a secret")
+	c.Write(c.Profile+"/.env", "VERCEL_PROJECT_ID="+vendors.VercelProject)
+	c.prints("true", "")
+}
