@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/manifest"
@@ -115,6 +116,7 @@ func (t *target) shellSandbox() shell.Sandbox {
 		Key:           sandbox.ID + " " + t.record.Life,
 		Transport:     entry.Manifest().Transport,
 		OnThisMachine: t.onThisMachine(),
+		Confinement:   confine.Fingerprint(sandbox.Access),
 		Execute: func(ctx context.Context, command backend.Command) (int, error) {
 			return entry.Execute(ctx, sandbox, command)
 		},

@@ -21,7 +21,9 @@ func compare(b *testing.B, subject, baseline func()) {
 			var times [2][]time.Duration
 			for b.Loop() {
 				for i, f := range []func(){subject, baseline} {
-					time.Sleep(pace.pause)
+					if time.Sleep(pace.pause); pace.pause == 0 {
+						f() // so that each follows itself, and pays for what it left running
+					}
 					began := time.Now()
 					f()
 					times[i] = append(times[i], time.Since(began))

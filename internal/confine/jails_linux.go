@@ -135,19 +135,23 @@ func (j *Jails) hold(sandbox string, holder *client) {
 	j.held[sandbox] = holder
 }
 
-// socketName differs whenever a keeper would be confined differently, so that a
-// change of policy applies to the very next command. Rules bind to inodes: a
-// directory that was made again is another directory.
-func socketName(k kernel, access backend.Access) string {
-	const revision = 1 // of this package's rules and messages
-	hash := sha256.New()
-	fmt.Fprintf(hash, "%d %d %#v", revision, k, access)
+// Fingerprint differs whenever a process would be confined differently, so that a change
+// of policy applies to the very next command. Rules bind to inodes: a directory that was
+// made again is another directory.
+func Fingerprint(access backend.Access) string {
+	text := fmt.Appendf(nil, "%#v", access)
 	for _, path := range slices.Concat(access.Read, access.Write) {
 		var stat unix.Stat_t
 		_ = unix.Stat(path, &stat) // the launch reports a missing path
-		fmt.Fprint(hash, " ", stat.Dev, stat.Ino)
+		text = fmt.Append(text, " ", stat.Dev, stat.Ino)
 	}
-	return fmt.Sprintf("keeper-%x", hash.Sum(nil)[:12])
+	return string(text)
+}
+
+func socketName(k kernel, access backend.Access) string {
+	const revision = 1 // of this package's rules and messages
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s", revision, k, Fingerprint(access)))
+	return fmt.Sprintf("keeper-%x", sum[:12])
 }
 
 // open starts a keeper at socket, and returns its first connection.

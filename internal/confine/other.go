@@ -27,6 +27,9 @@ func (*Jails) Stop(backend.Sandbox) error { return nil }
 // Close has nothing to release.
 func (*Jails) Close() {}
 
+// Fingerprint has nothing to tell apart.
+func Fingerprint(backend.Access) string { return "" }
+
 // Diagnose says that nothing can be confined.
 func Diagnose() []abi.Check {
 	return []abi.Check{{Label: "confinement", Detail: errNotLinux.Message}}

@@ -23,35 +23,26 @@ func Parse(text []byte) (abi.Manifest, error) {
 	if len(text) > maxSize {
 		return abi.Manifest{}, abi.Errorf(abi.LimitExceeded, "the manifest is larger than %d KiB", maxSize>>10)
 	}
-	// A manifest for a later ABI has fields that are unknown here, and is not at fault.
-	var first struct {
-		ABI   int
-		Flags struct {
-			SkipContainerGuards *bool `yaml:"skip_container_guards"`
-		}
-	}
-	if err := yaml.Unmarshal(text, &first); err != nil && first.ABI <= abi.Version {
-		return abi.Manifest{}, invalid(err)
-	}
-	if first.ABI > abi.Version {
-		return abi.Manifest{}, abi.Errorf(abi.Unsupported, "the plugin needs ABI %d, and this hermbox has ABI %d", first.ABI, abi.Version).
-			WithHint("upgrade hermbox, or use an older version of the plugin")
-	}
-
 	// A misspelt flag or capability must not pass for one that was left out.
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
-	m := abi.Manifest{Flags: abi.Flags{IsRemote: true, IsContainer: true}}
-	if err := decoder.Decode(&m); errors.Is(err, io.EOF) {
+	m := abi.Manifest{Flags: abi.Flags{IsRemote: true, IsContainer: true, SkipContainerGuards: true}}
+	switch err := decoder.Decode(&m); {
+	case m.ABI > abi.Version: // its unknown fields are no fault
+		return abi.Manifest{}, abi.Errorf(abi.Unsupported, "the plugin needs ABI %d, and this hermbox has ABI %d", m.ABI, abi.Version).
+			WithHint("upgrade hermbox, or use an older version of the plugin")
+	case errors.Is(err, io.EOF):
 		return abi.Manifest{}, invalid(errors.New("it is empty"))
-	} else if err != nil {
+	case err != nil:
 		return abi.Manifest{}, invalid(err)
-	}
-	if !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF) {
+	case !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF):
 		return abi.Manifest{}, invalid(errors.New("it holds more than one document"))
 	}
-	if first.Flags.SkipContainerGuards == nil {
-		m.Flags.SkipContainerGuards = m.Flags.IsContainer
+	if m.Flags.SkipContainerGuards && !m.Flags.IsContainer {
+		// It follows is_container, unless it is written out.
+		var written struct{ Flags abi.Flags }
+		_ = yaml.Unmarshal(text, &written) // it has been read once
+		m.Flags.SkipContainerGuards = written.Flags.SkipContainerGuards
 	}
 	if m.DisplayName == "" {
 		m.DisplayName = m.Name

@@ -20,7 +20,6 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
-	"github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
 )
 
 const (
@@ -76,7 +75,7 @@ func testAcmeBox(t *testing.T, s *subject) {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	var memories wasmtest.Memories
+	var memories memoryScan
 	ctx, sandbox := memories.Watch(t.Context()), sandboxAt(server.URL, "box-1")
 
 	created, err := s.Create(ctx, sandbox)

@@ -20,7 +20,6 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
-	"github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
 )
 
 const canary = "CanaryToken-5f1c09e7b2"
@@ -197,7 +196,7 @@ func echo(w http.ResponseWriter, r *http.Request) {
 
 func TestEchoedTokenNeverEntersThePlugin(t *testing.T) {
 	r := newRogue(t, echo)
-	var memories wasmtest.Memories
+	var memories memoryScan
 	ctx := memories.Watch(t.Context())
 	for way, trick := range map[string]string{
 		"chunks": "request", "cut": "request", "header": "request", "gzip": "request", "garbage": "request",

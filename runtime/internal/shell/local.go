@@ -8,112 +8,157 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// runHere gives the script and the report descriptors of their own, so output needs no
-// markers and stdin is the command's alone.
-func (r *Runner) runHere(ctx context.Context, execute Execute, call Call) (Outcome, error) {
-	bash, err := findTool("bash")
+func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outcome, error) {
+	kind := kindOf(sandbox, call)
+	defer r.spare.prepare(kind, func() (*localShell, error) { return startShell(sandbox.Execute, call) })
+	if s := r.spare.take(kind); s != nil {
+		// It may have been killed while it waited, and then the command has not begun.
+		if outcome, err := s.run(ctx, &r.guard, call); s.report.started || s.report.gone != "" || ctx.Err() != nil {
+			return outcome, err
+		}
+	}
+	s, err := startShell(sandbox.Execute, call)
 	if err != nil {
 		return Outcome{}, err
 	}
-	var p pipes
-	var got report
-	var stdoutErr, stderrErr error
-	feedStdin := p.input(call.Stdin)
-	p.output(func(from io.Reader) { stdoutErr = copyOutput(call.Stdout, from) })
-	if call.Stderr == nil {
+	return s.run(ctx, &r.guard, call)
+}
+
+// A localShell is a bash on this machine that waits for its one script. The script and the
+// report have descriptors of their own, so output needs no markers and stdin is the command's alone.
+type localShell struct {
+	tag                   string
+	pipes                 pipes
+	feedStdin, feedScript func(io.Reader)
+	stdout, stderr        func(consume func(io.Reader))
+	listen                func(consume func(io.Reader))
+	report                report
+
+	// abandon ends the backend's context, which lasts through an orderly kill and is the last resort.
+	abandon context.CancelCauseFunc
+	// pid gives one value: 0 if the backend returned without starting a process.
+	pid chan int
+	// exitCode and err are the backend's, once ended is closed.
+	ended    chan struct{}
+	exitCode int
+	err      error
+}
+
+// startShell looks at the call's environment, and at which streams it has.
+func startShell(execute Execute, call Call) (*localShell, error) {
+	bash, err := findTool("bash")
+	if err != nil {
+		return nil, err
+	}
+	s := &localShell{tag: rand.Text(), pid: make(chan int, 2), ended: make(chan struct{})}
+	p := &s.pipes
+	if call.Stdin == nil {
+		p.empty()
+	} else {
+		s.feedStdin = p.input()
+	}
+	if s.stdout = p.output(); call.Stderr == nil {
 		p.again()
 	} else {
-		p.output(func(from io.Reader) { stderrErr = copyOutput(call.Stderr, from) })
+		s.stderr = p.output()
 	}
-	feedScript := p.input(strings.NewReader(script("", call)))
-	p.output(func(from io.Reader) { got = readReport(from) })
+	s.feedScript, s.listen = p.input(), p.output()
 	if p.err != nil {
 		p.finish()
-		return Outcome{}, p.err
+		return nil, p.err
 	}
 
-	tag := rand.Text()
-	exitCode, killed, err := r.supervise(ctx, execute, tag, backend.Command{
-		Argv:  []string{bash, "--norc", "-c", localLauncher, "bash"},
-		Env:   append(withoutStartupFiles(call.Env), tagVariable+"="+tag),
-		Files: p.shellEnds,
-	}, func() { feedScript(); feedStdin() })
-	p.finish()
+	command := backend.Command{
+		Argv:    []string{bash, "--norc", "-c", localLauncher, "bash"},
+		Env:     append(withoutStartupFiles(call.Env), tagVariable+"="+s.tag),
+		Files:   p.shellEnds,
+		Started: func(pid int) { s.pid <- pid },
+	}
+	ctx, abandon := context.WithCancelCause(context.Background())
+	s.abandon = abandon
+	go func() {
+		if s.exitCode, s.err = execute(ctx, command); s.err != nil {
+			s.err = cmp.Or(context.Cause(ctx), s.err)
+		}
+		s.pid <- 0
+		close(s.ended)
+	}()
+	return s, nil
+}
 
+// dismiss ends a shell that has been given no script.
+func (s *localShell) dismiss() {
+	s.abandon(nil)
+	<-s.ended
+	s.pipes.finish()
+}
+
+func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, error) {
+	var stdoutErr, stderrErr error
+	s.stdout(func(from io.Reader) { stdoutErr = copyOutput(call.Stdout, from) })
+	if s.stderr != nil {
+		s.stderr(func(from io.Reader) { stderrErr = copyOutput(call.Stderr, from) })
+	}
+	s.listen(func(from io.Reader) { s.report = readReport(from) })
+
+	killed, err := s.supervise(ctx, g, func() {
+		s.feedScript(strings.NewReader(script("", call)))
+		if s.feedStdin != nil {
+			s.feedStdin(call.Stdin)
+		}
+	})
+	s.dismiss()
 	switch {
 	case err != nil:
 		return Outcome{}, err
 	case killed != nil:
 		return stopped(killed), nil
 	}
-	return conclude(call, got, exitCode, errors.Join(stdoutErr, stderrErr))
+	return conclude(call, s.report, s.exitCode, errors.Join(stdoutErr, stderrErr))
 }
 
-// supervise runs the shell, and ends its processes when ctx is done; killed is then
+// supervise waits for the shell, and ends its processes when ctx is done; killed is then
 // the cause. The shell is given its script, by begin, only once it is guarded.
-func (r *Runner) supervise(ctx context.Context, execute Execute, tag string, command backend.Command, begin func()) (exitCode int, killed, err error) {
-	// The backend's own context lasts through the orderly kill, and is the last resort.
-	backendCtx, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer abandon(nil)
-
-	var mu sync.Mutex
+func (s *localShell) supervise(ctx context.Context, g *guard, begin func()) (killed, err error) {
 	var pid int
-	command.Started = func(started int) {
-		mu.Lock()
-		defer mu.Unlock()
-		pid = started
-		deadline, _ := ctx.Deadline()
-		if err := r.guard.watch(pid, watch{tag, deadline}); err != nil {
-			abandon(fmt.Errorf("starting the timeout's guard: %w", err))
-		} else if ctx.Err() == nil {
-			begin()
-		}
+	select {
+	case pid = <-s.pid:
+	case <-ctx.Done():
 	}
-	ended := make(chan error, 1)
-	stop := context.AfterFunc(ctx, func() {
-		defer abandon(nil)
-		mu.Lock()
-		defer mu.Unlock()
-		if pid == 0 {
-			ended <- nil
-		} else {
-			ended <- endCommand(tag, pid)
-		}
-	})
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errTimeout):
+		return cause, errSlowStart()
+	case cause != nil:
+		return cause, nil
+	case pid == 0:
+		return nil, s.err
+	}
 
-	exitCode, err = execute(backendCtx, command)
-	defer func() { r.guard.forget(pid) }()
-	if stop() {
-		if err != nil && pid != 0 {
-			// Nobody is left to hear from the command.
-			err = errors.Join(cmp.Or(context.Cause(backendCtx), err), endCommand(tag, pid))
-			if abi.AsError(err).Kind == abi.SandboxGone {
-				err = abi.Errorf(abi.Unreachable, "%v", err) // so that it is not run again
-			}
+	deadline, _ := ctx.Deadline()
+	defer g.forget(pid)
+	if err := g.watch(pid, watch{s.tag, deadline}); err != nil {
+		return nil, fmt.Errorf("starting the timeout's guard: %w", err)
+	}
+	begin()
+	select {
+	case <-ctx.Done():
+		if err := endCommand(s.tag, pid); err != nil {
+			return context.Cause(ctx), fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
 		}
-		return exitCode, nil, err
+		return context.Cause(ctx), nil
+	case <-s.ended:
 	}
-	killed = context.Cause(ctx)
-	if err := <-ended; err != nil {
-		return 0, killed, fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
+	if s.err == nil {
+		return nil, nil
 	}
-	if pid == 0 && errors.Is(killed, errTimeout) {
-		return 0, killed, errSlowStart()
+	// Nobody is left to hear from the command.
+	if err = errors.Join(s.err, endCommand(s.tag, pid)); abi.AsError(err).Kind == abi.SandboxGone {
+		err = abi.Errorf(abi.Unreachable, "%v", err) // so that it is not run again
 	}
-	return 0, killed, nil
-}
-
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-func copyOutput(to io.Writer, from io.Reader) error {
-	buffer := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(buffer)
-	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buffer[:])
-	return err
+	return nil, err
 }

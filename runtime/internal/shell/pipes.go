@@ -33,18 +33,17 @@ func (p *pipes) add(file *os.File, err error) bool {
 	return true
 }
 
+// empty adds a descriptor that has nothing to read.
+func (p *pipes) empty() { p.add(os.Open(os.DevNull)) }
+
 // input adds a descriptor that the shell reads, and returns a function that starts
 // feeding it. Nothing waits for the feeding, since a command need not read.
-func (p *pipes) input(from io.Reader) (feed func()) {
-	if from == nil {
-		p.add(os.Open(os.DevNull))
-		return func() {}
-	}
+func (p *pipes) input() (feed func(io.Reader)) {
 	r, w, err := os.Pipe()
 	if p.add(r, err) {
 		p.inputs = append(p.inputs, w)
 	}
-	return func() {
+	return func(from io.Reader) {
 		go func() {
 			defer w.Close()
 			_, _ = io.Copy(w, from)
@@ -52,22 +51,24 @@ func (p *pipes) input(from io.Reader) (feed func()) {
 	}
 }
 
-// output adds a descriptor that the shell writes. consume is given what is written
-// until shortly after the shell exits. If it returns early, writers get SIGPIPE.
-func (p *pipes) output(consume func(io.Reader)) {
+// output adds a descriptor that the shell writes, and returns a function that starts reading it.
+// consume is given what is written until shortly after the shell exits. If it returns early,
+// writers get SIGPIPE.
+func (p *pipes) output() (read func(consume func(io.Reader))) {
 	r, w, err := os.Pipe()
-	if !p.add(w, err) {
-		return
+	if p.add(w, err) {
+		p.outputs = append(p.outputs, r)
 	}
-	p.outputs = append(p.outputs, r)
-	p.readers.Go(func() {
-		defer r.Close()
-		reader := &untilDeadline{pipe: r}
-		consume(reader)
-		if reader.expired {
-			_ = discard(r) // without it the child gets SIGPIPE, which is all that is left to do
-		}
-	})
+	return func(consume func(io.Reader)) {
+		p.readers.Go(func() {
+			defer r.Close()
+			reader := &untilDeadline{pipe: r}
+			consume(reader)
+			if reader.expired {
+				_ = discard(r) // without it the child gets SIGPIPE, which is all that is left to do
+			}
+		})
+	}
 }
 
 // again repeats the last descriptor, as 2>&1 does.
@@ -86,6 +87,21 @@ func (p *pipes) finish() {
 		_ = file.SetReadDeadline(time.Now().Add(linger)) // fails only if it has been read to its end
 	}
 	p.readers.Wait()
+	for _, file := range p.outputs {
+		file.Close() // those that were never read
+	}
+}
+
+// bulkSize is the size of a pipe that has carried as much, and of each read.
+const bulkSize = 256 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bulkSize]byte) }}
+
+func copyOutput(to io.Writer, from io.Reader) error {
+	buffer := buffers.Get().(*[bulkSize]byte)
+	defer buffers.Put(buffer)
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buffer[:])
+	return err
 }
 
 // untilDeadline reads a pipe, and ends with what the pipe held when its deadline was
@@ -94,11 +110,15 @@ type untilDeadline struct {
 	pipe    *os.File
 	expired bool
 	left    int
+	read    int
 }
 
 func (u *untilDeadline) Read(p []byte) (int, error) {
 	if !u.expired {
 		n, err := u.pipe.Read(p)
+		if u.read += n; u.read >= bulkSize && u.read-n < bulkSize {
+			process.Widen(u.pipe, bulkSize)
+		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}

@@ -58,6 +58,7 @@ func (r *Runner) pool(key string) *pool {
 // Drop retires the runners of each sandbox whose key starts with prefix, and waits for
 // the backend to let go of them. One that is busy retires when its command ends.
 func (r *Runner) Drop(prefix string) {
+	r.spare.drop(prefix)
 	var leaving []*link
 	r.mu.Lock()
 	for key, p := range r.pools {

@@ -10,6 +10,8 @@
 
 # Out of the way of the descriptors that commands use.
 exec 3<&- 200>&4 4>&-
+# The shell may have been started ahead of its command.
+SECONDS=0
 
 if ! builtin cd -- "$__hermbox_dir" 2>/dev/null; then
 	until [[ $__hermbox_dir != */* ]] || builtin cd -- "${__hermbox_dir%/*}/" 2>/dev/null; do

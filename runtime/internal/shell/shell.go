@@ -66,7 +66,9 @@ type Sandbox struct {
 	Transport abi.Transport
 	// OnThisMachine is true for a backend whose processes can inherit descriptors.
 	OnThisMachine bool
-	Execute       Execute
+	// Confinement differs whenever a process would be confined differently.
+	Confinement string
+	Execute     Execute
 }
 
 // Execute is a backend's Execute, for one sandbox.
@@ -76,6 +78,7 @@ type Execute func(context.Context, backend.Command) (int, error)
 // concurrent use.
 type Runner struct {
 	guard guard
+	spare spare
 
 	mu    sync.Mutex
 	pools map[string]*pool // by [Sandbox.Key]
@@ -99,7 +102,7 @@ func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, 
 	ctx, cancel := context.WithTimeoutCause(ctx, call.Timeout, errTimeout)
 	defer cancel()
 	if sandbox.OnThisMachine {
-		return r.runHere(ctx, sandbox.Execute, call)
+		return r.runHere(ctx, sandbox, call)
 	}
 	return r.pool(sandbox.Key).run(ctx, sandbox, call)
 }

@@ -171,10 +171,11 @@ func (s *spool) request(ctx context.Context, calls string) (output string, exitC
 	text := fmt.Sprintf("__hermbox_nonce=%s __hermbox_spool=%s\n%s%s", s.nonce, shellword.Quote(s.dir), compact(spoolScript), calls)
 	var p pipes
 	var printed []byte
-	p.input(nil)
-	p.output(func(from io.Reader) { printed, _ = io.ReadAll(io.LimitReader(from, maxReply)) }) // a short reply is noticed
+	p.empty()
+	read := p.output()
 	p.again()
 	if p.err == nil {
+		read(func(from io.Reader) { printed, _ = io.ReadAll(io.LimitReader(from, maxReply)) }) // a short reply is noticed
 		ctx, cancel := context.WithTimeout(ctx, requestTime)
 		defer cancel()
 		exitCode, err = s.execute(ctx, backend.Command{

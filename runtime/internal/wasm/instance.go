@@ -72,7 +72,7 @@ func (in *instance) start(compiled *extism.CompiledPlugin) (err error) {
 		WithSysWalltime().WithSysNanotime().WithNanosleep(in.sleep).
 		WithRandSource(rand.Reader).
 		WithStdout(&in.printed).WithStderr(&in.printed)
-	in.plugin, err = compiled.Instance(in.ctx, extism.PluginInstanceConfig{ModuleConfig: config})
+	in.plugin, err = compiled.Instance(withMemories(in.ctx), extism.PluginInstanceConfig{ModuleConfig: config})
 	return err
 }
 

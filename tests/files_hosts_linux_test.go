@@ -1,0 +1,142 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/fakebackend"
+	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/media"
+)
+
+func TestMediaComesFromTheReplyingSessionsContainer(t *testing.T) {
+	u := newDockerUser(t, "container_persistent: false")
+	twin := u.Project + "/c.png"
+	u.Write(twin, "host")
+	for _, id := range []string{"a", "b"} {
+		wantOutput(t, attempt(u.rt, id, "mkdir -p "+u.Project+"; printf "+id+" | tee /workspace/c.png ~/c.png >"+twin), "")
+	}
+	tags := "MEDIA:/workspace/c.png\nMEDIA:/workspace/none.png\nMEDIA:/root/c.png\nMEDIA:" + twin
+	wantReceipts(t, u.rt.Session("a"), "", tags, "delivered sandbox a", "not_found sandbox", "delivered sandbox a", "delivered host host")
+	u.Write(u.Managed+"/config.yaml", "gateway: {media_source: sandbox}")
+	wantReceipts(t, u.rt.Session("b"), "", tags, "delivered sandbox b", "not_found sandbox", "delivered sandbox b", "delivered sandbox b")
+}
+
+func TestFilesUnderADockerMount(t *testing.T) {
+	u := newDockerUser(t)
+	u.Write(u.Home+"/.aws/credentials", "secret")
+	u.Write(u.Home+"/diary.txt", "private")
+	u.Write(u.Profile+"/cache/images/a.png", "cached")
+	u.set(fmt.Sprintf("docker_volumes: ['%s:/work', '%s/.aws:/cloud:ro']", u.Project, u.Home))
+	session := u.rt.Session("")
+	cached := must(session.SandboxPath(t.Context(), "", u.Profile+"/cache/images/a.png"))
+	output(t, u.rt, "", "cd /work; cp "+cached+" a.png; ln -s /cloud/credentials b.png; ln -s "+u.Home+"/diary.txt c.png")
+	wantReceipts(t, session, "", "MEDIA:/work/a.png MEDIA:/cloud/credentials MEDIA:/work/b.png MEDIA:/work/c.png",
+		"delivered host cached", "denied sandbox", "denied sandbox", "not_found sandbox")
+	if there := must(session.SandboxPath(t.Context(), "", u.Project+"/a.png")); there != "/work/a.png" || must(session.HostPath(t.Context(), "", there)) != u.Project+"/a.png" {
+		t.Errorf("the mounted file is at %q", there)
+	}
+}
+
+func TestFilesOverSSHWithANoisyLogin(t *testing.T) {
+	u := newSSHUser(t, "ssh_user: noisy")
+	const png = "\x89PNG\r\n\x1a\n\x00"
+	u.Write(u.Project+"/up/noisy.png", png)
+	noError(t, os.Chmod(u.Project+"/up", 0o775), errorOf(u.rt.Session("").PutFiles(t.Context(), "up/.", "~", plainly)))
+	defer os.Remove(u.server.Home("noisy") + "/noisy.png")
+	wantReceipts(t, u.rt.Session(""), "", "MEDIA:~/noisy.png MEDIA:"+u.server.KeyFile, "delivered sandbox "+png, "denied sandbox")
+	// sshd would refuse the key if the home had become group-writable.
+	wantOutput(t, u.afresh("ls -ld ~ | head -c 10"), "drwxr-x---")
+}
+
+// benchmarkFetch has the program deliver a file of the largest size from ~, against a baseline.
+func benchmarkFetch(b *testing.B, u *testenv.User, rt *runtime.Runtime, baseline func() *exec.Cmd) {
+	output(b, rt, "", fmt.Sprintf("cd; head -c %d /dev/urandom >large; echo >small", media.MaxFileSize))
+	defer output(b, rt, "", "cd; rm large small")
+	fetch := func(name string) *exec.Cmd {
+		cmd := hermbox(u, "media", "--json")
+		cmd.Stdin = strings.NewReader("MEDIA:~/" + name)
+		return cmd
+	}
+	compare(b, func() {
+		if receipts, err := fetch("large").Output(); !strings.Contains(string(receipts), `"status":"delivered"`) {
+			b.Fatalf("%s: %v", receipts, err)
+		}
+		os.RemoveAll(u.Profile + "/cache/documents")
+	}, func() {
+		succeed(b, baseline())
+		os.Remove(u.Project + "/large")
+	})
+	b.Run("memory", func(b *testing.B) {
+		for b.Loop() {
+			b.ReportMetric(peakMegabytes(b, fetch("large"))-peakMegabytes(b, fetch("small")), "extra-MB")
+		}
+		b.ReportMetric(0, "ns/op")
+	})
+}
+
+// peakMegabytes watches a process, since its rusage would start from this one's.
+func peakMegabytes(b *testing.B, cmd *exec.Cmd) (peak float64) {
+	noError(b, cmd.Start())
+	for ; ; time.Sleep(time.Millisecond) {
+		_, after, running := strings.Cut(fileText(fmt.Sprint("/proc/", cmd.Process.Pid, "/status")), "VmHWM:")
+		if !running {
+			noError(b, cmd.Wait())
+			return peak / 1000
+		}
+		must(fmt.Sscan(after, &peak))
+	}
+}
+
+func BenchmarkFetchFromDocker(b *testing.B) {
+	u := newDockerUser(b)
+	client, err := exec.LookPath("docker")
+	if err != nil {
+		b.Skip(err)
+	}
+	u.prints("true", "")
+	id := u.sandbox()
+	benchmarkFetch(b, u.User, u.rt, func() *exec.Cmd {
+		cmd := exec.Command(client, "--host", "unix://"+u.engine.Socket, "cp", id+":/root/large", u.Project)
+		cmd.Env = u.Environ
+		return cmd
+	})
+}
+
+func BenchmarkFetchOverSSH(b *testing.B) {
+	u := newSSHUser(b)
+	client, err := exec.LookPath("scp")
+	if err != nil {
+		b.Skip(err)
+	}
+	benchmarkFetch(b, u.User, u.rt, func() *exec.Cmd {
+		cmd := exec.Command(client, "-O", "-F", "/dev/null", "-i", u.server.KeyFile, "-P", fmt.Sprint(u.server.Port), "-oBatchMode=yes", "-oIdentityAgent=none",
+			"-oUserKnownHostsFile="+u.Home+"/.ssh/known_hosts", "-oUpdateHostKeys=no", "tester@127.0.0.1:large", u.Project)
+		cmd.Env = u.Environ
+		return cmd
+	})
+}
+
+func BenchmarkFolderOfSmallFiles(b *testing.B) {
+	r := newFakeRemote(b, abi.Duplex)
+	for i := range 200 {
+		r.Write(fmt.Sprintf("%s/in/%d/%d", r.Project, i%10, i), strings.Repeat("x", 4096))
+	}
+	session, options := r.rt().Session(""), runtime.FileOptions{Backend: fakebackend.Name}
+	b.Run("put", func(b *testing.B) {
+		for b.Loop() {
+			must(session.PutFiles(b.Context(), "in", "~", options))
+		}
+	})
+	b.Run("get", func(b *testing.B) {
+		for b.Loop() {
+			must(session.GetFiles(b.Context(), r.Project+"/in", "out/", options))
+		}
+	})
+}
