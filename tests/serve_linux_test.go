@@ -62,7 +62,8 @@ func (s *served) call(method, path string, in any) []byte {
 	}
 	request := must(http.NewRequest(method, s.URL+path, bytes.NewReader(body)))
 	request.Header.Set("Authorization", "Bearer "+s.Token)
-	response := must(s.client.Do(request))
+	response, err := s.client.Do(request)
+	noError(s.t, err)
 	defer response.Body.Close()
 	if body = must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK {
 		s.t.Fatalf("%s %s: %s %s", method, path, response.Status, body)

@@ -1,11 +1,7 @@
 package httpapi
 
 import (
-	"cmp"
-	"compress/gzip"
 	"context"
-	"io"
-	"io/fs"
 	"net/http"
 	"slices"
 	"strings"
@@ -73,7 +69,7 @@ func (s *Server) audit(r *http.Request) (*plugins.Report, error) {
 		return nil, err
 	}
 	if b, err := s.findBackend(r.PathValue("name")); err == nil && b.Origin == backend.Bundled {
-		file, err := findBundled(b.Name)
+		file, err := bundled.Find(b.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -88,32 +84,4 @@ func (s *Server) audit(r *http.Request) (*plugins.Report, error) {
 		return nil, err
 	}
 	return manager.Audit(file, nil), nil
-}
-
-// findBundled looks inside the files, because a plugin's name need not be its file's.
-func findBundled(name string) (*plugins.File, error) {
-	paths, err := fs.Glob(bundled.Files(), "*.wasm.gz")
-	for _, path := range paths {
-		if file, err := openBundled(path); err != nil || file.Manifest().Name == name {
-			return file, err
-		}
-	}
-	return nil, cmp.Or(err, fs.ErrNotExist)
-}
-
-func openBundled(path string) (*plugins.File, error) {
-	file, err := bundled.Files().Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	compressed, err := gzip.NewReader(file)
-	if err != nil {
-		return nil, err
-	}
-	module, err := io.ReadAll(compressed)
-	if err != nil {
-		return nil, err
-	}
-	return plugins.Parse("bundled", module, nil)
 }

@@ -78,7 +78,10 @@ type answer struct {
 }
 
 func (f *fixture) send(request *http.Request) answer {
-	response := must(f.client.Do(request))
+	response, err := f.client.Do(request)
+	if err != nil {
+		panic(err)
+	}
 	defer response.Body.Close()
 	return answer{response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
 }

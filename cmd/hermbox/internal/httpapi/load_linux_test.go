@@ -140,7 +140,7 @@ func TestLoadLeaksNothing(t *testing.T) {
 		// A leak in any kind of call would leave one for each visit.
 		const slack = 4
 		if after.goroutines > before.goroutines+slack || after.descriptors > before.descriptors+slack ||
-			after.processes > before.processes+slack || after.heapKiB > before.heapKiB*5/4+1024 {
+			after.processes > before.processes+slack || after.heapKiB > before.heapKiB*11/10+2048 {
 			t.Error("the load left something behind")
 		}
 	})

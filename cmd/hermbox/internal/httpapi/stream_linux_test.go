@@ -78,7 +78,7 @@ func TestClientThatLeavesEndsOnlyItsOwnCommand(t *testing.T) {
 
 // stall starts a command that prints for ever, and returns once its unread output has
 // brought it to a halt.
-func (f *fixture) stall(t *testing.T, request object) (_ stream, pid string) {
+func (f *fixture) stall(t *testing.T, request object) (pid string) {
 	request["command"] = "echo $BASHPID; exec yes"
 	s := f.stream(request)
 	t.Cleanup(func() { s.Close() })
@@ -90,13 +90,13 @@ func (f *fixture) stall(t *testing.T, request object) (_ stream, pid string) {
 		defer func() { before = string(now) }()
 		return string(now) == before
 	})
-	return s, pid
+	return pid
 }
 
 func TestClientThatStopsReadingHoldsUpNoOther(t *testing.T) {
 	onBackends(t, func(t *testing.T, backend string) {
 		f := start(t, func(s *Server) { s.patience = time.Hour })
-		_, pid := f.stall(t, object{"backend": backend})
+		pid := f.stall(t, object{"backend": backend})
 		if result := f.exec(object{"command": "echo served", "backend": backend}); result.Stdout != "served\n" {
 			t.Errorf("in the same session: %+v", result)
 		}
@@ -105,7 +105,7 @@ func TestClientThatStopsReadingHoldsUpNoOther(t *testing.T) {
 			t.Error("the command was killed before the server's patience ended")
 		}
 
-		_, pid = f.stall(t, object{"backend": backend, "timeout": 2})
+		pid = f.stall(t, object{"backend": backend, "timeout": 2})
 		await(t, "the timeout kills a command whose output is unread", func() bool { return !alive(pid) })
 	})
 }
@@ -113,7 +113,7 @@ func TestClientThatStopsReadingHoldsUpNoOther(t *testing.T) {
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	onBackends(t, func(t *testing.T, backend string) {
 		f := start(t, func(s *Server) { s.patience = time.Second })
-		_, pid := f.stall(t, object{"backend": backend})
+		pid := f.stall(t, object{"backend": backend})
 		await(t, "the command is killed", func() bool { return !alive(pid) })
 	})
 }
@@ -137,7 +137,7 @@ func TestShutdownInterruptsWhatOutlastsItsGrace(t *testing.T) {
 	f := start(t, func(s *Server) { s.grace, s.patience = time.Millisecond, time.Hour })
 	s := f.stream(object{"command": "sleep 600 & echo $!; wait"})
 	sleeper := s.pid()
-	_, unread := f.stall(t, object{})
+	unread := f.stall(t, object{})
 	if err := f.stop(); err != nil {
 		t.Fatal(err)
 	}
