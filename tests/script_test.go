@@ -26,6 +26,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("PATH", binDir+string(filepath.ListSeparator)+os.Getenv("PATH"))
 			env.Setenv("HOME", env.WorkDir+"/home")
 			env.Setenv("HERMES_MANAGED_DIR", env.WorkDir+"/managed")
+			env.Setenv("DOCKER_HOST", "unix://"+env.WorkDir+"/docker.sock") // doctor asks every backend
 			env.Cd = env.WorkDir + "/project"
 			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home/.hermes", 0o755), os.MkdirAll(env.WorkDir+"/managed", 0o755))
 		},

@@ -2,6 +2,7 @@ package bundled
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"flag"
@@ -18,15 +19,17 @@ import (
 
 var update = flag.Bool("update", false, "rebuild the plugins whose sources have changed")
 
+// folders are those of plugins-wasm that are bundled.
+var folders = []string{"daytona", "jail", "kubernetes", "singularity", "vercel"}
+
 // Each file records a hash of its sources in its gzip comment. Comparing that, and
 // not the module, keeps the test from failing with every release of Go.
 func TestFilesMatchTheirSources(t *testing.T) {
-	names, err := fs.Glob(files, "*.wasm.gz")
-	if err != nil || len(names) == 0 {
-		t.Fatalf("no plugins are embedded: %v", err)
+	if names, _ := fs.Glob(files, "*"); len(names) > len(folders) {
+		t.Errorf("the files are %q, and the plugins only %q", names, folders)
 	}
-	for _, name := range names {
-		dir := filepath.Join("..", "..", "plugins-wasm", strings.TrimSuffix(name, ".wasm.gz"))
+	for _, folder := range folders {
+		name, dir := folder+".wasm.gz", filepath.Join("..", "..", "plugins-wasm", folder)
 		want := hashSources(t, dir)
 		stored, _ := files.ReadFile(name)
 		if archive, err := gzip.NewReader(bytes.NewReader(stored)); err == nil && archive.Comment == want {
@@ -66,11 +69,18 @@ func rebuild(t *testing.T, dir, name, sources string) {
 	var packed bytes.Buffer
 	archive, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
 	archive.Comment = sources
-	if _, err := archive.Write(module); err != nil {
+	// Every run reads the manifest, which leads the module. Without a flush after it, that
+	// would take inflating 32 KiB.
+	manifest, err := os.ReadFile(filepath.Join(dir, plugins.ManifestFile))
+	lead := len(manifest) + 64
+	_, _ = archive.Write(module[:lead]) // Close reports any error
+	_ = archive.Flush()
+	_, _ = archive.Write(module[lead:])
+	if err := cmp.Or(err, archive.Close()); err != nil {
 		t.Fatal(err)
 	}
-	archive.Close()
-	if err := os.WriteFile(name, packed.Bytes(), 0o644); err != nil {
+	// Half a file would keep every runtime from opening.
+	if err := cmp.Or(os.WriteFile(name+".new", packed.Bytes(), 0o644), os.Rename(name+".new", name)); err != nil {
 		t.Fatal(err)
 	}
 }

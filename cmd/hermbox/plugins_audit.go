@@ -11,7 +11,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/builtin/bundled"
 	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
@@ -30,14 +33,29 @@ Example:
 			&cli.StringFlag{Name: "fail-on", Usage: "fail on a finding of this `SEVERITY` or above: low, medium or high"},
 		},
 		Before: takes("NAME|FILE"),
-		Action: withPlugins(auditPlugin),
+		Action: withRuntime(auditPlugin),
 	}
 }
 
-func auditPlugin(c *cli.Context, manager *plugins.Manager) error {
-	threshold := plugins.Severity(strings.ToLower(c.String("fail-on"))).Rank()
-	if c.IsSet("fail-on") && threshold == 0 {
-		return usagef(c, "--fail-on takes low, medium or high")
+// auditNamed audits a bundled plugin, an installed one or a file.
+func auditNamed(c *cli.Context, rt *runtime.Runtime) (*plugins.Report, error) {
+	manager, err := rt.Plugins()
+	backends, listErr := rt.Backends()
+	if err := cmp.Or(err, listErr); err != nil {
+		return nil, err
+	}
+	for _, b := range backends {
+		if b.Name != c.Args().First() || b.Origin != backend.Bundled {
+			continue
+		}
+		if c.IsSet("against") {
+			return nil, usagef(c, "--against is not for a bundled plugin")
+		}
+		f, err := bundled.Find(b.Name)
+		if err != nil {
+			return nil, err
+		}
+		return manager.AuditBundled(f, b.Flags), nil
 	}
 	f, err := openPlugin(manager, c.Args().First())
 	var earlier *plugins.File
@@ -45,9 +63,20 @@ func auditPlugin(c *cli.Context, manager *plugins.Manager) error {
 		earlier, err = openPlugin(manager, c.String("against"))
 	}
 	if err != nil {
+		return nil, err
+	}
+	return manager.Audit(f, earlier), nil
+}
+
+func auditPlugin(c *cli.Context, rt *runtime.Runtime) error {
+	threshold := plugins.Severity(strings.ToLower(c.String("fail-on"))).Rank()
+	if c.IsSet("fail-on") && threshold == 0 {
+		return usagef(c, "--fail-on takes low, medium or high")
+	}
+	report, err := auditNamed(c, rt)
+	if err != nil {
 		return err
 	}
-	report := manager.Audit(f, earlier)
 	if !c.Bool("json") {
 		printReport(os.Stdout, report, true)
 	} else if err := printJSON(report); err != nil {
