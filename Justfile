@@ -29,3 +29,8 @@ bench:
 # Build archives for Linux and macOS, with checksums, in dist/.
 dist:
     .ci/dist
+
+# Run each fuzzer in turn.
+fuzz time="1m":
+    git grep -o '^func Fuzz\w*' -- '*_test.go' | sed 's/:func / /' | while read -r file name; do \
+        go test "./$(dirname "$file")" -run '^$' -fuzz "^$name\$" -fuzztime {{time}} || exit; done

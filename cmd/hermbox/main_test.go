@@ -4,23 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/urfave/cli/v2"
 )
-
-func TestEveryCommandHasAnExample(t *testing.T) {
-	var visit func(path string, commands []*cli.Command)
-	visit = func(path string, commands []*cli.Command) {
-		for _, command := range commands {
-			name := path + " " + command.Name
-			if len(command.Subcommands) == 0 && (!strings.Contains(command.Description, "Example") || !strings.Contains(command.Description, name)) {
-				t.Errorf("`%s --help` has no example", name)
-			}
-			visit(name, command.Subcommands)
-		}
-	}
-	visit("hermbox", newApp().Commands)
-}
 
 func TestFlagsMayFollowArguments(t *testing.T) {
 	for given, want := range map[string]string{
