@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/plugin"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
 )

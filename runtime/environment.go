@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
 

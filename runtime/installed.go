@@ -8,9 +8,10 @@ import (
 	"sync/atomic"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/plugin"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
 	"github.com/hermbox/hermbox/runtime/plugins"
@@ -23,7 +24,7 @@ type installed struct {
 	pins    func() plugins.Pins
 	backend *plugin.Plugin
 
-	verified atomic.Pointer[plugins.Stamp] // of the file, when it was last found to be the granted one
+	verified atomic.Pointer[statefile.Stamp] // of the file, when it was last found to be the granted one
 }
 
 // admit says why the plugin may not run. It reads the file only if that seems to have changed.
@@ -31,7 +32,7 @@ func (i *installed) admit() error {
 	if stamp := i.verified.Load(); stamp != nil && !stamp.Changed() {
 		return nil
 	}
-	stamp := plugins.StampOf(i.record.Path)
+	stamp := statefile.StampOf(i.record.Path)
 	if _, err := i.record.Load(i.pins()); err != nil {
 		return err
 	}

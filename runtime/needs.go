@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
+	"github.com/hermbox/hermbox/internal/manifest"
 )
 
 // Needs are what an operator may have to provide for a backend.

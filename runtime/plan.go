@@ -10,9 +10,9 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/credential"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 )
 
 // plan asks what the target's backend makes of its settings.

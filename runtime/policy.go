@@ -8,10 +8,10 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/credential"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )

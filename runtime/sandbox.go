@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
@@ -135,7 +136,7 @@ func (r *Runtime) stopSandbox(ctx context.Context, t *target, record store.Sandb
 	}
 	record.Ready, record.Stopped = false, true
 	_, temp := privateDirs(sandbox)
-	err := store.RemoveAll(temp)
+	err := statefile.RemoveAll(temp)
 	if !sandbox.Persistent {
 		record.State = ""
 		err = r.store.RemoveFiles(record.ID)

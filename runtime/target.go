@@ -13,9 +13,9 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 	"github.com/hermbox/hermbox/runtime/internal/workspace"

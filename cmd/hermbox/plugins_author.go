@@ -12,12 +12,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/scaffold"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/trial"
 	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/plugins"
-	"github.com/hermbox/hermbox/runtime/plugins/scaffold"
-	"github.com/hermbox/hermbox/runtime/plugins/trial"
 )
 
 func pluginsNewCommand() *cli.Command {

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/remote"
 	"github.com/hermbox/hermbox/runtime/plugins"
-	"github.com/hermbox/hermbox/runtime/plugins/remote"
 )
 
 func installFlags() []cli.Flag {

@@ -8,9 +8,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/remote"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/plugins"
-	"github.com/hermbox/hermbox/runtime/plugins/remote"
 )
 
 // passwordVariable stands in for the prompt. Its name keeps it from commands.

@@ -115,3 +115,23 @@ func Load[T any](path string, format int) (T, error) {
 	}
 	return stored.Data, nil
 }
+
+// RemoveAll deletes a tree that commands have written. Some, such as Go's module
+// cache, are made read-only.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700) // the removal reports what stays in its way
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

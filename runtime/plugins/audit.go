@@ -9,8 +9,8 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/hostfuncs"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/plaintext"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
 )
 

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
 )
 

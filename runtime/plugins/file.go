@@ -1,7 +1,7 @@
 // Package plugins builds, signs, audits and installs backend plugins.
 //
 // Most programs want the [Manager] that the runtime's Plugins method returns, and a
-// [File] from [Read] or from package remote. [Scan] and [Pins] are for the runtime itself.
+// [File] from [Read]. [Scan] and [Pins] are for the runtime itself.
 //
 // Nothing here runs a plugin.
 package plugins
@@ -19,7 +19,7 @@ import (
 	"syscall"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
 )
 

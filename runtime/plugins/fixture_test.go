@@ -9,9 +9,9 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/wasmtest"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
-	"github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
+	"github.com/hermbox/hermbox/internal/manifest"
 )
 
 // Consent is the user's part in a grant. The zero value consents to nothing.

@@ -9,8 +9,9 @@ import (
 	"slices"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
 )
 
@@ -21,17 +22,17 @@ type Inventory struct {
 	// Problem says why plugins or grants may be missing.
 	Problem error
 
-	watched []Stamp
+	watched []statefile.Stamp
 }
 
 // Scan lists the plugins of the profile in a directory. It opens no plugin that is on record.
 func Scan(profile string) *Inventory {
 	s := store(profile)
-	inv := &Inventory{watched: []Stamp{StampOf(s.indexPath()), StampOf(s.folders())}}
-	if inv.watched[1].info == nil {
+	inv := &Inventory{watched: []statefile.Stamp{statefile.StampOf(s.indexPath()), statefile.StampOf(s.folders())}}
+	folders, err := os.ReadDir(s.folders())
+	if errors.Is(err, fs.ErrNotExist) {
 		return inv
 	}
-	folders, err := os.ReadDir(s.folders())
 	index, indexErr := s.readIndex()
 	if indexErr != nil {
 		indexErr = fmt.Errorf("no plugin is enabled, because %w", indexErr)
@@ -47,9 +48,9 @@ func Scan(profile string) *Inventory {
 			inv.Plugins = append(inv.Plugins, record)
 			continue
 		}
-		inv.watched = append(inv.watched, StampOf(s.folder(name)))
+		inv.watched = append(inv.watched, statefile.StampOf(s.folder(name)))
 		if copied := s.unrecorded(name); copied != nil {
-			inv.watched = append(inv.watched, StampOf(copied.Path))
+			inv.watched = append(inv.watched, statefile.StampOf(copied.Path))
 			if copied.Fault = copied.readManifest(); copied.Fault != nil {
 				copied.Fault = abi.Errorf(abi.NotConfigured, "the plugin %s is damaged: %s: %v", name, copied.Path, copied.Fault).
 					WithHint("install it again, or run `hermbox plugins remove %s`", name)
@@ -62,7 +63,7 @@ func Scan(profile string) *Inventory {
 
 // Stale reports whether a plugin has been installed, enabled, disabled or removed since.
 // Its cost does not grow with the plugins on record.
-func (inv *Inventory) Stale() bool { return slices.ContainsFunc(inv.watched, Stamp.Changed) }
+func (inv *Inventory) Stale() bool { return slices.ContainsFunc(inv.watched, statefile.Stamp.Changed) }
 
 func (inv *Inventory) find(name string) *Installed {
 	for _, installed := range inv.Plugins {

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/shellword"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 )
 
 // maySkipGuards reports whether a third party's request could be granted. The host cannot

@@ -71,7 +71,11 @@ test("only the user approves", async (t) => {
   }
 
   let reply, asked;
-  const { run } = await connect(t, { answer: (params) => ((asked = params.message), reply) });
+  const answer = (params) => {
+    asked = params.message;
+    return reply;
+  };
+  const { run } = await connect(t, { answer });
   for (const [given, status] of [
     [{ action: "decline" }, "refused"],
     [{ action: "accept" }, "refused"],

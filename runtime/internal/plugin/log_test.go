@@ -10,9 +10,9 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/testenv"
+	asm "github.com/hermbox/hermbox/internal/wasmtest"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
-	asm "github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
 )
 
 func TestLogLinesAreMaskedAndCannotDriveATerminal(t *testing.T) {

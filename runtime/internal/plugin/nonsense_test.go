@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/wasmtest"
 	"github.com/hermbox/hermbox/runtime/internal/wasm"
-	"github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
 )
 
 func TestNonsenseIsNeverSuccess(t *testing.T) {

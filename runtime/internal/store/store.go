@@ -94,37 +94,17 @@ func (s Store) LockSandbox(ctx context.Context, id string) (unlock func(), err e
 func (s Store) ForgetSandbox(id string) error { return os.Remove(s.sandboxFile(id)) }
 
 // RemoveSandbox deletes a sandbox's directory, with its sessions and files.
-func (s Store) RemoveSandbox(id string) error { return RemoveAll(s.Dir(id)) }
+func (s Store) RemoveSandbox(id string) error { return statefile.RemoveAll(s.Dir(id)) }
 
 // RemoveFiles deletes what a backend keeps in a sandbox's directory.
 func (s Store) RemoveFiles(id string) error {
 	entries, err := os.ReadDir(s.Dir(id))
 	for _, entry := range entries {
 		if !slices.Contains([]string{"sandbox.json", "sessions", "jobs", "lock", "used"}, entry.Name()) {
-			err = errors.Join(err, RemoveAll(filepath.Join(s.Dir(id), entry.Name())))
+			err = errors.Join(err, statefile.RemoveAll(filepath.Join(s.Dir(id), entry.Name())))
 		}
 	}
 	return err
-}
-
-// RemoveAll deletes a tree that commands have written. Some, such as Go's module
-// cache, are made read-only.
-func RemoveAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700) // the removal reports what stays in its way
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }
 
 // Salt returns a random value that the store keeps for good. It goes into sandboxes' IDs,

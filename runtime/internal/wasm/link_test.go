@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/abi"
-	asm "github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
+	asm "github.com/hermbox/hermbox/internal/wasmtest"
 )
 
 func TestLinksAreReadWithoutCompiling(t *testing.T) {

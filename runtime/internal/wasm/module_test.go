@@ -13,7 +13,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/hostfuncs"
-	asm "github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
+	asm "github.com/hermbox/hermbox/internal/wasmtest"
 )
 
 const drop = 0x1a

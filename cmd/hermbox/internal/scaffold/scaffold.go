@@ -12,8 +12,8 @@ import (
 
 	"github.com/hermbox/hermbox"
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
 )
 
 //go:embed all:template

@@ -11,7 +11,7 @@ import (
 	"oras.land/oras-go/v2/content"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/internal/wasm/wasmtest"
+	"github.com/hermbox/hermbox/internal/wasmtest"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )
 

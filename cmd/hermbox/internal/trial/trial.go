@@ -16,9 +16,9 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/conformance"
+	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/internal/manifest"
-	"github.com/hermbox/hermbox/runtime/internal/store"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
@@ -67,7 +67,7 @@ func Run(ctx context.Context, user *runtime.Runtime, f *plugins.File, options Op
 	if t.root, err = os.MkdirTemp("", "hermbox-trial-"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, store.RemoveAll(t.root)) }()
+	defer func() { err = errors.Join(err, statefile.RemoveAll(t.root)) }()
 	if err := t.open(user); err != nil {
 		return err
 	}
