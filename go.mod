@@ -80,3 +80,5 @@ require (
 	google.golang.org/protobuf v1.36.11 // indirect
 	oras.land/oras-go/v2 v2.7.1 // indirect
 )
+
+ignore node_modules

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
@@ -135,7 +136,11 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 	if sameWriter(e.command.Stdout, e.command.Stderr) {
 		call.Stderr = nil
 	}
+	began := time.Now()
 	outcome, err := r.runInSandbox(ctx, t, call)
+	if witness, ok := t.backend.Backend.(backend.Witness); ok && err == nil && !outcome.TimedOut && !outcome.Interrupted {
+		t.notices = append(t.notices, witness.Witnessed(ctx, t.sandbox, began, outcome.ExitCode)...)
+	}
 
 	out, outErr := stdout.finish(t)
 	errs, errsErr := stderr.finish(t)

@@ -67,6 +67,7 @@ type Runtime struct {
 	close    context.CancelFunc
 	running  sync.WaitGroup
 	sweeping sync.Once
+	held     held
 
 	// policy is replaced under mu. A plugin's log reads it without, since a reload may be
 	// waiting for that plugin.
@@ -130,15 +131,16 @@ func (o Options) source() (config.Source, error) {
 func (r *Runtime) statePath(name string) string { return filepath.Join(r.profile, "hermbox", name) }
 
 // Close interrupts the commands that are running and waits for them. Sessions,
-// sandboxes and background processes remain, for a later Runtime.
+// sandboxes and background processes remain for a later Runtime, unless they are
+// configured to end with the process.
 func (r *Runtime) Close() error {
 	r.mu.Lock()
 	r.close()
 	r.mu.Unlock()
 	r.running.Wait()
 
+	err := r.letGo()
 	r.shell.Close()
-	var err error
 	for _, entry := range r.builtin {
 		if closer, ok := entry.Backend.(io.Closer); ok {
 			err = errors.Join(err, closer.Close())

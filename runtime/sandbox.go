@@ -15,6 +15,11 @@ import (
 // useSandbox makes the target's sandbox ready, unless this process or another has, and
 // keeps it from being stopped until release is called.
 func (r *Runtime) useSandbox(ctx context.Context, t *target) (release func(), err error) {
+	if t.plan.Transient {
+		if err := r.hold(ctx, t); err != nil {
+			return nil, err
+		}
+	}
 	for {
 		if release, err = r.store.Occupy(ctx, t.record.ID); err != nil {
 			return nil, err

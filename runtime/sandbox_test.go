@@ -95,17 +95,19 @@ func TestChangedSettingsRecreateOrRefuse(t *testing.T) {
 
 func TestAVanishedSandboxIsCreatedAgainOnce(t *testing.T) {
 	u, b := boxUser(t, "")
-	rt, gone := u.Open(b), abi.Errorf(abi.SandboxGone, "no such box")
-	b.executeErrs = []error{gone}
-	result := run(t, rt, "", "echo $LIFE")
+	gone := abi.Errorf(abi.SandboxGone, "no such box")
+	// Each has a runtime of its own, or a shell started in advance would take its errors.
+	meeting := func(text string, errs ...error) runtime.Result {
+		b.executeErrs = errs
+		return run(t, u.Open(b), "", text)
+	}
+	result := meeting("echo $LIFE", gone)
 	wantOutput(t, result, "2\n")
 	wantNotice(t, result, "vanished")
 
-	b.executeErrs = []error{gone, gone}
-	wantFailure(t, run(t, rt, "", "touch ran"), runtime.StatusError, "no such box")
-	b.executeErrs = []error{abi.Errorf(abi.Unreachable, "cut off")}
-	wantFailure(t, run(t, rt, "", "touch ran"), runtime.StatusError, "cut off")
-	wantOutput(t, run(t, rt, "", "ls; echo $LIFE"), "3\n")
+	wantFailure(t, meeting("touch ran", gone, gone), runtime.StatusError, "no such box")
+	wantFailure(t, meeting("touch ran", abi.Errorf(abi.Unreachable, "cut off")), runtime.StatusError, "cut off")
+	wantOutput(t, meeting("ls; echo $LIFE"), "3\n")
 }
 
 func TestAFailedCreateLeaksNothing(t *testing.T) {

@@ -148,6 +148,11 @@ func TestDockerSparesAStrangersContainer(t *testing.T) {
 func TestDockerNamesAnOutOfMemoryKill(t *testing.T) {
 	t.Parallel()
 	u := newDockerUser(t, "container_memory: 64")
+	wantOutput(t, u.exec(`true`), "")
+	if result := u.exec(`sh -c 'kill -9 $$'`); result.ExitCode != 137 || len(result.Notices) > 0 {
+		t.Errorf("another kill gave %+v", result)
+	}
+	wantNotice(t, u.exec(`head -c 500000000 /dev/zero | tail`), "out of memory")
 	for text, named := range map[string]bool{`head -c 500000000 /dev/zero | tail`: true, `sh -c 'kill -9 $$'`: false} {
 		cmd := hermbox(u.User, "exec", "--", text)
 		said, _ := cmd.CombinedOutput()

@@ -22,6 +22,7 @@ import (
 const (
 	labelPrefix      = "hermbox."
 	sandboxLabel     = labelPrefix + "sandbox"
+	profileLabel     = labelPrefix + "profile"
 	fingerprintLabel = labelPrefix + "fingerprint"
 )
 
@@ -48,6 +49,8 @@ func (d *docker) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 	} else if created.State, created.Notices, err = e.replace(ctx, sandbox, s, found); err != nil {
 		return abi.Created{}, err
 	}
+
+	created.Notices = append(created.Notices, e.reapOrphans(ctx, sandbox)...)
 
 	// A pull can take long enough for a link to be planted in a mount's path.
 	if _, err := newSpec(sandbox); err != nil {
@@ -104,12 +107,12 @@ func (e *engine) replace(ctx context.Context, sandbox backend.Sandbox, s *spec, 
 		return "", nil, e.explain("asking what the engine can do", err)
 	}
 	s.Config.Labels[fingerprintLabel] = s.fingerprint() // of what was asked for, not of what fits
-	s.Config.Labels[sandboxLabel] = sandbox.ID
+	s.Config.Labels[sandboxLabel], s.Config.Labels[profileLabel] = sandbox.ID, profileOf(sandbox)
 	notices = s.fit(info)
 	if e.isTCP() && len(s.plan.Mounts) > 0 {
 		notices = append(notices, "the engine is reached over TCP, so mounts name paths on its machine, which may not be this one")
 	}
-	s.mountOwnDirs(sandbox, cmp.Or(s.Config.User, imageUser))
+	notices = append(notices, s.mountOwnDirs(sandbox, cmp.Or(s.Config.User, imageUser))...)
 
 	made, err := e.ContainerCreate(ctx, &s.Config, &s.Host, nil, s.platform(), sandbox.ID)
 	if err != nil && s.Host.StorageOpt != nil && lacksQuotas(err) {
@@ -164,6 +167,8 @@ func (d *docker) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 	switch {
 	case err != nil && abi.AsError(err).Kind != abi.Denied: // a stranger's container is none of ours
 		return err
+	case found != nil && sandbox.Persistent && !setting[bool](sandbox, "persist_across_processes"):
+		return e.remove(ctx, found.ID)
 	case found != nil && sandbox.Persistent:
 		return e.explain("stopping the container", unlessGone(e.ContainerStop(ctx, found.ID, container.StopOptions{Timeout: new(2)})))
 	case sandbox.Persistent:

@@ -22,7 +22,7 @@ func (d *docker) Execute(ctx context.Context, sandbox backend.Sandbox, command b
 	if sandbox.State == "" {
 		return 0, errGone()
 	}
-	defer e.watchMemory(sandbox.State, sandbox.Host)()
+	defer e.watchMemory(sandbox.State)()
 	return e.run(ctx, sandbox.State, container.ExecOptions{Cmd: command.Argv}, command.Files[0], command.Files[1], command.Files[2])
 }
 

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
@@ -10,15 +11,18 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
+// killReportDelay is how long the engine may take to tell of a kill.
+const killReportDelay = 300 * time.Millisecond
+
 // A memoryWatch listens for the kernel's kills in one container, for as long as it has users.
+// To the shell they look like any other SIGKILL.
 type memoryWatch struct {
-	users int
-	stop  context.CancelFunc
+	users    int
+	stop     context.CancelFunc
+	lastKill atomic.Pointer[time.Time]
 }
 
-// watchMemory tells the user when a process is killed for want of memory. To the shell
-// that looks like any other SIGKILL.
-func (e *engine) watchMemory(id string, host backend.Host) (release func()) {
+func (e *engine) watchMemory(id string) (release func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	watch := e.watches[id]
@@ -26,7 +30,7 @@ func (e *engine) watchMemory(id string, host backend.Host) (release func()) {
 		ctx, stop := context.WithCancel(context.Background())
 		watch = &memoryWatch{stop: stop}
 		e.watches[id] = watch
-		go e.reportKills(ctx, id, host)
+		go e.noteKills(ctx, id, watch)
 	}
 	watch.users++
 	return func() {
@@ -39,18 +43,34 @@ func (e *engine) watchMemory(id string, host backend.Host) (release func()) {
 	}
 }
 
-func (e *engine) reportKills(ctx context.Context, id string, host backend.Host) {
+func (e *engine) noteKills(ctx context.Context, id string, watch *memoryWatch) {
 	kills, ended := e.Events(ctx, events.ListOptions{Filters: filters.NewArgs(filters.Arg("container", id), filters.Arg("event", "oom"))})
-	var last time.Time
 	for {
 		select {
 		case <-kills:
-			if time.Since(last) > time.Second { // one shortage raises several events
-				last = time.Now()
-				host.Progress("the container ran out of memory, and a process in it was killed; terminal.container_memory sets the limit")
-			}
+			watch.lastKill.Store(new(time.Now()))
 		case <-ended:
 			return
 		}
 	}
+}
+
+// Witnessed tells every command that was running of a kill for want of memory.
+func (d *docker) Witnessed(ctx context.Context, sandbox backend.Sandbox, began time.Time, status int) []string {
+	e, err := d.engine(sandbox.Host)
+	if err != nil {
+		return nil
+	}
+	e.mu.Lock()
+	watch := e.watches[sandbox.State]
+	e.mu.Unlock()
+	for ended := time.Now(); watch != nil && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		if kill := watch.lastKill.Load(); kill != nil && kill.After(began) {
+			return []string{"the container ran out of memory, and a process in it was killed; terminal.container_memory sets the limit"}
+		}
+		if status != 137 || time.Since(ended) > killReportDelay {
+			break
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -164,7 +165,8 @@ func (s *spec) addScratchDirs() {
 
 // mountOwnDirs provides the home and the workspace. Only a volume can be handed over to
 // a user other than root.
-func (s *spec) mountOwnDirs(sandbox backend.Sandbox, user string) {
+func (s *spec) mountOwnDirs(sandbox backend.Sandbox, user string) (notices []string) {
+	owner := cmp.Or(s.SharedVolumes, sandbox.ID)
 	name, _, _ := strings.Cut(user, ":")
 	inMemory := !sandbox.Persistent && (name == "" || name == "root" || name == "0")
 	for _, dir := range s.own {
@@ -173,10 +175,16 @@ func (s *spec) mountOwnDirs(sandbox backend.Sandbox, user string) {
 			continue
 		}
 		s.Host.Mounts = append(s.Host.Mounts, mount.Mount{
-			Type: mount.TypeVolume, Source: sandbox.ID + "-" + dir[1:], Target: dir,
-			VolumeOptions: &mount.VolumeOptions{Labels: map[string]string{sandboxLabel: sandbox.ID}},
+			Type: mount.TypeVolume, Source: owner + "-" + dir[1:], Target: dir,
+			VolumeOptions: &mount.VolumeOptions{Labels: map[string]string{sandboxLabel: owner}},
 		})
 	}
+	if s.SharedVolumes != "" {
+		return []string{"the files in " + strings.Join(s.own, " and ") + " are shared with other profiles, in the volumes " + owner + "-*"}
+	} else if setting[string](sandbox, "shared_container_key") != "" {
+		return []string{"terminal.docker_shared_container_key is not applied: terminal.container_persistent is false"}
+	}
+	return nil
 }
 
 // checkSources refuses a missing source, which the engine would create as root.

@@ -35,6 +35,8 @@ type spec struct {
 	Host       container.HostConfig
 	Platform   string
 	AsHostUser bool
+	// SharedVolumes starts the names of the home's and the workspace's volumes, if profiles share them.
+	SharedVolumes string
 	// LacksWorkspace says that the workspace is to be mounted, but is not known.
 	LacksWorkspace bool
 
@@ -62,6 +64,11 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	s.userHome = sandbox.Host.Getenv("HOME")
 	s.plan = backend.Plan{Dir: workspaceDir, Env: map[string]string{}, Forward: slices.Clone(setting[[]string](sandbox, "forward_env"))}
 	maps.Copy(s.plan.Env, setting[map[string]string](sandbox, "env"))
+	s.plan.Transient = !setting[bool](sandbox, "persist_across_processes")
+	if key := setting[string](sandbox, "shared_container_key"); key != "" && sandbox.Persistent {
+		s.SharedVolumes = "hermbox-shared-" + ownDigest(s.userHome, key)
+		s.plan.Exposed = true // a command could destroy another profile's files
+	}
 
 	s.Config.Image = setting[string](sandbox, "image")
 	if _, err := reference.ParseAnyReference(s.Config.Image); err != nil {

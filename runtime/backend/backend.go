@@ -9,6 +9,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
 )
@@ -35,6 +36,12 @@ type Backend interface {
 
 	// Doctor says whether the backend could work, without creating anything.
 	Doctor(context.Context, Sandbox) ([]abi.Check, error)
+}
+
+// A Witness is a native backend that sees what a shell cannot, such as why a process was killed.
+type Witness interface {
+	// Witnessed returns notices for a command that began then, and has ended with that status.
+	Witnessed(ctx context.Context, sandbox Sandbox, began time.Time, status int) []string
 }
 
 // A Sandbox is an [abi.Sandbox] together with what only the host may know.

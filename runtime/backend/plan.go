@@ -17,6 +17,8 @@ type Plan struct {
 	// Fingerprint changes with every setting that only takes effect in Create. When it
 	// does, the sandbox is cleaned up and Create is called again, with its old state.
 	Fingerprint string
+	// Transient has the sandbox cleaned up as soon as no process that used it is left.
+	Transient bool
 
 	// Mounts are this machine's paths that the operator has made visible in the sandbox.
 	// With any at all, commands need approval as they do on this machine.

@@ -100,7 +100,7 @@ func (s Store) RemoveSandbox(id string) error { return statefile.RemoveAll(s.Dir
 func (s Store) RemoveFiles(id string) error {
 	entries, err := os.ReadDir(s.Dir(id))
 	for _, entry := range entries {
-		if !slices.Contains([]string{"sandbox.json", "sessions", "jobs", "lock", "used"}, entry.Name()) {
+		if !slices.Contains([]string{"sandbox.json", "sessions", "jobs", "lock", "used", "held"}, entry.Name()) {
 			err = errors.Join(err, statefile.RemoveAll(filepath.Join(s.Dir(id), entry.Name())))
 		}
 	}

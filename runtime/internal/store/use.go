@@ -39,6 +39,21 @@ func (s Store) Vacate(id string) (release func(), free bool) {
 	return release, err == nil
 }
 
+func (s Store) heldFile(id string) string { return filepath.Join(s.Dir(id), "held") }
+
+// Hold marks a sandbox as this process's, between its commands too, until release is called.
+func (s Store) Hold(ctx context.Context, id string) (release func(), err error) {
+	return statefile.Share(ctx, s.heldFile(id))
+}
+
+// Seize holds off [Store.Hold] until release is called, unless a process holds the sandbox.
+func (s Store) Seize(id string) (release func(), free bool) {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	release, err := statefile.Lock(now, s.heldFile(id))
+	return release, err == nil
+}
+
 // LastUsed returns when a command last began or ended in a sandbox.
 func (s Store) LastUsed(id string) time.Time {
 	if info, err := os.Stat(s.usedFile(id)); err == nil {
