@@ -22,7 +22,9 @@ type Case struct {
 }
 
 // Cases returns the suite.
-func Cases() []Case { return slices.Concat(streamCases(), stateCases(), processCases(), fileCases(), jobCases()) }
+func Cases() []Case {
+	return slices.Concat(streamCases(), stateCases(), processCases(), fileCases(), jobCases())
+}
 
 // Run runs the suite in one sandbox, and gives each case's result to report. It returns
 // an error if the backend cannot run a command at all, cannot clean up, or ctx is done.
