@@ -54,8 +54,7 @@ func TestJailKeepsCommandsIn(t *testing.T) {
 	if err := neighbour.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer neighbour.Wait()
-	defer neighbour.Process.Kill()
+	defer func() { _, _ = neighbour.Process.Kill(), neighbour.Wait() }()
 	proc := fmt.Sprint("/proc/", neighbour.Process.Pid)
 
 	segment := must(unix.SysvShmGet(unix.IPC_PRIVATE, 4096, unix.IPC_CREAT|0o600))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func TestMCPWithTheTypeScriptClient(t *testing.T) {
 	t.Parallel()
 	u := testenv.NewUser(t)
 	node := exec.Command("node", "--test", "--test-timeout=240000", must(filepath.Abs("mcpclient/mcp.test.js")))
-	node.Dir, node.Env = u.Project, append(u.Environ, "HERMBOX="+program(t, "../cmd/hermbox"))
+	node.Dir, node.Env = u.Project, append(slices.Clone(u.Environ), "HERMBOX="+program(t, "../cmd/hermbox"))
 	if output, err := node.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}

@@ -81,7 +81,7 @@ func listJobs(c *cli.Context, rt *runtime.Runtime) error {
 func showJobLog(c *cli.Context, rt *runtime.Runtime) error {
 	if !c.Bool("json") {
 		_, err := rt.JobLog(c.Context, c.Args().First(), os.Stdout, c.Bool("follow"))
-		if c.Context.Err() != nil {
+		if c.Err() != nil {
 			return exitError(130)
 		}
 		return err

@@ -139,7 +139,7 @@ func (s *setup) confirm(question string, usually bool) (bool, error) {
 			return false, err
 		case reply == "":
 			return usually, nil
-		case strings.HasPrefix("yes", reply), strings.HasPrefix("no", reply):
+		case reply == "y", reply == "yes", reply == "n", reply == "no":
 			return reply[0] == 'y', nil
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/manifest"
@@ -63,7 +64,7 @@ func Build(ctx context.Context, dir string, env []string) ([]byte, error) {
 	compiler := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false",
 		"-ldflags=-s -w -buildid=", "-o", output, ".")
 	compiler.Dir = dir
-	compiler.Env = append(env[:len(env):len(env)], "CGO_ENABLED=0", "GOOS=wasip1", "GOARCH=wasm")
+	compiler.Env = slices.Concat(env, []string{"CGO_ENABLED=0", "GOOS=wasip1", "GOARCH=wasm"})
 	if messages, err := compiler.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
 		return nil, abi.Errorf(abi.NotConfigured, "the go command is not in PATH").WithHint("install Go 1.26 or later")
 	} else if err != nil {

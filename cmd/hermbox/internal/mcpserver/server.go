@@ -55,10 +55,10 @@ func Serve(ctx context.Context, rt *runtime.Runtime, options Options) error {
 	mcp.AddTool(m, &mcp.Tool{Name: "deliver_media", Description: deliverHelp, Annotations: readOnly}, s.deliver)
 
 	err := m.Run(ctx, &mcp.IOTransport{Reader: options.In, Writer: options.Out})
-	if ctx.Err() != nil || errors.Is(err, io.EOF) {
-		return nil
+	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (s *server) instructions() string {

@@ -28,7 +28,7 @@ func TestDownload(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/signed.wasm", "/plain.wasm", "/flaky.wasm":
-			w.Write(module)
+			_, _ = w.Write(module)
 		case "/signed.wasm.minisig":
 			fmt.Fprint(w, "trusted comment: here")
 		case "/flaky.wasm.minisig":
@@ -39,7 +39,7 @@ func TestDownload(t *testing.T) {
 			w.Header().Set("Content-Length", fmt.Sprint(plugins.MaxSize+1))
 		case "/cut.wasm":
 			w.Header().Set("Content-Length", fmt.Sprint(len(module)+1))
-			w.Write(module)
+			_, _ = w.Write(module)
 		default:
 			http.NotFound(w, r)
 		}
@@ -97,7 +97,7 @@ func TestRegistryCannotSwapALayer(t *testing.T) {
 			w.Header().Set("Content-Type", ocispec.MediaTypeImageManifest)
 			fmt.Fprintf(w, `{"layers":[{"mediaType":%q,"digest":%q,"size":%d}]}`, layer.MediaType, layer.Digest, layer.Size)
 		case strings.Contains(r.URL.Path, "/honest/"):
-			w.Write(module)
+			_, _ = w.Write(module)
 		default:
 			fmt.Fprint(w, strings.Replace(string(module), "box", "bad", 1))
 		}
