@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/internal/process"
 	"github.com/hermbox/hermbox/internal/shellword"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -114,6 +115,7 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 	}
 	if !c.Bool("json") {
 		command.Stdout, command.Stderr = os.Stdout, os.Stderr
+		process.Widen(os.Stdout, 512<<10) // so that masking one piece overlaps with the reading of the last
 		if sameFile(os.Stdout, os.Stderr) {
 			command.Stderr = os.Stdout // as on a terminal, where their order matters
 		}
