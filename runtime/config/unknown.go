@@ -63,7 +63,11 @@ func (c *catalog) unknownKey(name string) error {
 // nothing. Other unknown keys may be a newer Hermes's, and are left to Findings.
 func (c *Config) reportUnknownKey(from origin, name string) {
 	const notApplied = "%s: unknown key %q is not applied"
-	section, near := nearestSection(name, slip), c.catalog.nearest(name, slip)
+	section := nearestSection(name, slip)
+	if section == "" && strings.Contains(name, ".") {
+		return // it is Hermes's own, as most keys are
+	}
+	near := c.catalog.nearest(name, slip)
 	if near == "" && !slices.Contains(sections, sectionOf(name)) {
 		near = section
 	}
