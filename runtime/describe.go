@@ -74,16 +74,16 @@ func (r *Runtime) describeThisMachine(t *target, d *Description) {
 		case "HOME":
 			d.Home = value
 		case "PATH":
-			d.Python = t.findProgram("python3", value)
+			d.Python = findProgram("python3", value)
 		}
 	}
 }
 
 // findProgram looks in a PATH as a command would.
-func (t *target) findProgram(name, path string) string {
+func findProgram(name, path string) string {
 	for _, dir := range filepath.SplitList(path) {
 		found, err := exec.LookPath(filepath.Join(dir, name))
-		if err == nil && filepath.IsAbs(found) && (t.reaches(found) || !withinAny(found, t.sandbox.Access.Hidden)) {
+		if err == nil && filepath.IsAbs(found) {
 			return found
 		}
 	}

@@ -1,18 +1,23 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
 
 // environment returns the variables that a command is given: on this machine all of
@@ -31,7 +36,10 @@ func (t *target) environment() (env, refused []string) {
 	if t.confined {
 		// A jail shares this machine's programs and locales, and nothing else of the user's.
 		home, temp := privateDirs(t.sandbox)
-		env = append(t.shared("PATH", "LANG"), "HOME="+home, "TMPDIR="+temp)
+		env = append(t.shared("LANG"), "HOME="+home, "TMPDIR="+temp)
+		for _, entry := range t.shared("PATH") {
+			env = append(env, "PATH="+t.usablePath(strings.TrimPrefix(entry, "PATH=")))
+		}
 		configured, _ = t.config.Settings(t.name)[t.name+"_"+manifest.ConfinedEnv].(map[string]string)
 	}
 	for _, name := range slices.Sorted(maps.Keys(configured)) {
@@ -42,6 +50,17 @@ func (t *target) environment() (env, refused []string) {
 		}
 	}
 	return lastWins(append(env, forwarded...)), refused
+}
+
+// usablePath leaves out the directories that a confined command cannot read. Bash would find
+// a program in one and fail to start it, and never go on to the system's own.
+func (t *target) usablePath(path string) string {
+	open := func(dir string) bool { return confine.InSystem(dir) && !withinAny(dir, t.sandbox.Access.Hidden) }
+	usable := slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool {
+		return filepath.IsAbs(dir) && !open(filepath.Clean(dir)) && !t.reaches(dir) && !open(paths.Resolve(dir))
+	})
+	// An empty PATH would mean the current directory.
+	return cmp.Or(strings.Join(usable, string(filepath.ListSeparator)), shell.SystemPath)
 }
 
 func nameOf(entry string) string {

@@ -184,6 +184,23 @@ func TestJailSettingsWidenItAtOnce(t *testing.T) {
 	}
 }
 
+func TestJailPathHoldsOnlyWhatItCanRun(t *testing.T) {
+	u := jailUser(t)
+	for _, name := range []string{"uname", "python3"} {
+		u.Write(u.Home+"/shims/"+name, "#!/bin/sh\necho shim\n")
+		noError(t, os.Chmod(u.Home+"/shims/"+name, 0o755))
+	}
+	u.Environ = append(u.Environ, "PATH="+u.Home+"/shims:/usr/bin:/bin")
+	rt := u.Open()
+	for config, want := range map[string]string{"": "Linux", "terminal: {jail_read: [~/shims]}": "shim"} {
+		u.Configure(config)
+		python := must(rt.Describe("jail")).Python
+		if got := output(t, rt, "jail", "uname"); got != want || strings.Contains(python, "shims") != (want == "shim") {
+			t.Errorf("with %q, uname prints %q and Python is %q", config, got, python)
+		}
+	}
+}
+
 func TestJailNetworkLeavesUnixSocketsClosed(t *testing.T) {
 	u := jailUser(t)
 	probe := program(t, "./testdata/probe")

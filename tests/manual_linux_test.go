@@ -46,7 +46,6 @@ func TestManualOnThisMachine(t *testing.T) {
 		t.Run(test.page+" "+test.holding, func(t *testing.T) {
 			t.Parallel()
 			u := testenv.NewUser(t)
-			u.Environ = append(u.Environ, "DOCKER_HOST=unix://"+u.Root+"/none")
 			u.Write(u.Home+"/.gitconfig", "[user]\nname = Tester\nemail = tester@example.invalid\n")
 			u.Write(u.Project+"/Makefile", "test:\n\t@echo tested\n")
 			u.Write(u.Project+"/src/Makefile", "all:\n\t@echo built with $(CC)\n")

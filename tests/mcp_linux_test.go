@@ -104,7 +104,6 @@ func BenchmarkMCP(b *testing.B) {
 func TestSetupOnATerminal(t *testing.T) {
 	testenv.NeedJail(t)
 	u := testenv.NewUser(t)
-	u.Environ = append(u.Environ, "DOCKER_HOST=unix://"+u.Root+"/none")
 	u.Write(u.Home+"/.cargo/bin/tool", "")
 	u.Write(u.Home+"/.nvm/tool", "")
 	u.Write(u.Home+"/.gitconfig", "[user]\nname = A Tester\nemail = tester@example.invalid\n")

@@ -32,6 +32,9 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name:  "hermbox",
 		Usage: "run an agent's shell commands on a terminal backend",
+		Description: `Examples:
+  hermbox exec --backend jail -- 'make test'
+  hermbox setup`,
 		Commands: []*cli.Command{
 			execCommand(),
 			checkCommand(),

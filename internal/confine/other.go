@@ -30,6 +30,9 @@ func (*Jails) Close() {}
 // Fingerprint has nothing to tell apart.
 func Fingerprint(backend.Access) string { return "" }
 
+// InSystem knows of no such directories.
+func InSystem(string) bool { return false }
+
 // Diagnose says that nothing can be confined.
 func Diagnose() []abi.Check {
 	return []abi.Check{{Label: "confinement", Detail: errNotLinux.Message}}

@@ -27,6 +27,12 @@ const systemPatterns = `
 // devices can be read and written.
 const devices = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom"
 
+// InSystem reports whether a clean path is in one of the system's directories, which every
+// confined command may read but for what is hidden.
+func InSystem(path string) bool {
+	return slices.ContainsFunc(strings.Fields(systemPatterns), func(dir string) bool { return paths.Within(path, dir) })
+}
+
 // systemPaths returns the system's files and directories, less the hidden ones.
 func systemPaths(hidden []string) (readable []string) {
 	for pattern := range strings.FieldsSeq(systemPatterns) {

@@ -32,6 +32,8 @@ func NewUser(t testing.TB) *User {
 	}
 	u := &User{T: t, Root: root, Home: root + "/home", Profile: root + "/home/.hermes", Managed: root + "/managed", Project: root + "/home/project"}
 	u.Environ = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "HERMES_MANAGED_DIR=" + u.Managed, "LANG=C.UTF-8"}
+	// A diagnosis asks every backend, and must not find this machine's own engine.
+	u.Environ = append(u.Environ, "DOCKER_HOST=unix://"+root+"/none")
 	for _, dir := range []string{u.Profile, u.Managed, u.Project} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			t.Fatal(err)
