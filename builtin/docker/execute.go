@@ -22,7 +22,6 @@ func (d *docker) Execute(ctx context.Context, sandbox backend.Sandbox, command b
 	if sandbox.State == "" {
 		return 0, errGone()
 	}
-	defer e.watchMemory(sandbox.State)()
 	return e.run(ctx, sandbox.State, container.ExecOptions{Cmd: command.Argv}, command.Files[0], command.Files[1], command.Files[2])
 }
 
@@ -41,6 +40,8 @@ func (e *engine) run(ctx context.Context, id string, options container.ExecOptio
 	} else if err != nil {
 		return 0, e.explain("starting a command", err)
 	}
+	// Not sooner: the client's Events races with its first call, which settles the API's version.
+	defer e.watchMemory(id)()
 	stream, err := e.ContainerExecAttach(ctx, process.ID, container.ExecAttachOptions{})
 	if err != nil {
 		// The request may have arrived, so nothing can be said of the process.
