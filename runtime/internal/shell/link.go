@@ -23,6 +23,7 @@ func runnerLauncher() []string {
 type link struct {
 	nonce string
 	tag   string // of the shell that has been asked for, if one has
+	live  bool   // its streams go straight to the runner, and not through a spool
 
 	input          *os.File
 	outputs        [2]*os.File
@@ -110,7 +111,7 @@ func (l *link) request(ctx context.Context, call Call) string {
 	prepare := l.prepare()
 	var prelude strings.Builder
 	// The watchdog is a little late, since the host can tell a timeout only by its own clock.
-	fmt.Fprintf(&prelude, "builtin echo $$ %s %d >&3\n", l.tag, secondsLeft(ctx)+2)
+	fmt.Fprintf(&prelude, "builtin echo $$ %s %d %t >&3\n", l.tag, secondsLeft(ctx)+2, l.live && call.Stdin == nil)
 	ready := `builtin printf '\036%sready %s\0' ` + l.nonce + " $$"
 	prelude.WriteString(ready + "; " + ready + " >&2; builtin read -r -t 900 __hermbox_text || builtin exit\n")
 	if call.Stdin == nil {

@@ -158,6 +158,7 @@ func (p *pool) runNow(ctx context.Context, sandbox Sandbox, call Call, kill func
 
 func dial(execute Execute) (*link, error) {
 	l := newLink()
+	l.live = true
 	if err := l.connect(execute); err != nil {
 		return nil, err
 	}

@@ -23,24 +23,33 @@ record() { printf '\036%s%s\0' "$__hermbox_nonce" "$1"; }
 adopt() { eval "exec $1>&${2##*/}-"; }
 
 # Each command has pipes of its own, so that a background child cannot write into a later
-# result. Once the host has hung up, what the child prints is discarded.
+# result. Once the host has hung up, what the child prints is discarded. A failed write tells
+# of that; but containerd lets writes block instead, so the watchdog also sends USR1.
 relay() {
 	exec 1>&"$1" 3>&- 5>&- 8>&-
 	trap '' PIPE
+	trap discard USR1
 	until cat; do
-		record retry || exec cat >/dev/null
+		record retry || discard
 	done
 	record end
 }
 
+discard() {
+	trap '' USR1
+	exec cat >/dev/null
+}
+
 # Keeps the timeout in force without the host, and without the rest of the runner. It
-# reads "PID TAG SECONDS" when a command starts, and an empty line when it ends.
+# reads "PID TAG SECONDS HELD" when a command starts, and an empty line when it ends. HELD
+# says that the host keeps the input open for as long as it reads the output.
 watchdog() {
-	local pid tag seconds TMOUT=
+	local pid tag seconds word held TMOUT=
 	exec >/dev/null 8>&-
-	while read -r pid tag seconds; do
+	while read -r pid tag seconds word; do
 		SECONDS=0
 		[[ $pid ]] || continue
+		held=$word
 		read -r -t "$seconds" && continue
 		while kill -0 "$pid"; do
 			((SECONDS < seconds)) || { end_command "$tag" "$pid"; break; }
@@ -48,6 +57,7 @@ watchdog() {
 		done
 		return
 	done
+	[[ $held != true ]] || kill -USR1 0
 }
 
 # Runs the shell in a process group of its own, and adds its status to its report.
