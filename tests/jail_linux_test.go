@@ -165,7 +165,7 @@ func TestJailSettingsWidenItAtOnce(t *testing.T) {
 	rt := u.Open()
 	for setting, text := range map[string]string{
 		"jail_read: [~/tools]":      "cat " + u.Home + "/tools/readme && ! touch " + u.Home + "/tools/new",
-		"jail_write: [~/out]":       "touch " + u.Home + "/out/new",
+		"jail_write: [~/out]":       "echo >" + u.Home + "/out/new",
 		"jail_network: true":        probe + " dial tcp " + listen(t, "tcp", "127.0.0.1:0"),
 		"jail_env: {GREETING: a b}": `[ "$GREETING" = "a b" ]`,
 		"env_passthrough: [WANTED]": `[ "$WANTED$HOST_ONLY" = yes ]`,

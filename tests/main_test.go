@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -51,7 +52,7 @@ func program(t testing.TB, pkg string) string {
 // hermbox returns a run of the built program, by the user, in the project.
 func hermbox(u *testenv.User, args ...string) *exec.Cmd {
 	cmd := exec.Command(program(u.T, "../cmd/hermbox"), args...)
-	cmd.Env, cmd.Dir = u.Environ, u.Project
+	cmd.Env, cmd.Dir = slices.Clone(u.Environ), u.Project
 	return cmd
 }
 

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,7 +56,7 @@ func (a author) hermbox(args ...string) string {
 
 func (a author) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = a.Project, a.Environ
+	cmd.Dir, cmd.Env = a.Project, slices.Clone(a.Environ)
 	return cmd
 }
 

@@ -31,9 +31,10 @@ func NewUser(t testing.TB) *User {
 		t.Fatal(err)
 	}
 	u := &User{T: t, Root: root, Home: root + "/home", Profile: root + "/home/.hermes", Managed: root + "/managed", Project: root + "/home/project"}
-	u.Environ = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "HERMES_MANAGED_DIR=" + u.Managed, "LANG=C.UTF-8"}
-	// A diagnosis asks every backend, and must not find this machine's own engine.
-	u.Environ = append(u.Environ, "DOCKER_HOST=unix://"+root+"/none")
+	u.Environ = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "HERMES_MANAGED_DIR=" + u.Managed, "LANG=C.UTF-8",
+		"DOCKER_HOST=unix://" + root + "/none", // a diagnosis asks every backend, and must not find this machine's engine
+	}
 	for _, dir := range []string{u.Profile, u.Managed, u.Project} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			t.Fatal(err)
