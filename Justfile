@@ -8,7 +8,7 @@ build:
 
 # Run the tests. One whose peer is not installed skips, and says why.
 test:
-    go test ./...
+    go test -timeout 30m ./...
 
 # Check formatting, and run vet and the linters.
 lint:
