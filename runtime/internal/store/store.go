@@ -85,9 +85,11 @@ func (s Store) SaveSandbox(record Sandbox) error {
 	return statefile.Save(s.sandboxFile(record.ID), format, record)
 }
 
+func (s Store) lockFile(id string) string { return filepath.Join(s.Dir(id), "lock") }
+
 // LockSandbox keeps other processes from creating or cleaning up a sandbox.
 func (s Store) LockSandbox(ctx context.Context, id string) (unlock func(), err error) {
-	return statefile.Lock(ctx, filepath.Join(s.Dir(id), "lock"))
+	return statefile.Lock(ctx, s.lockFile(id))
 }
 
 // ForgetSandbox deletes a sandbox's record, and nothing else.

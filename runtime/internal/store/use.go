@@ -47,11 +47,14 @@ func (s Store) Hold(ctx context.Context, id string) (release func(), err error) 
 }
 
 // Seize holds off [Store.Hold] until release is called, unless a process holds the sandbox.
-func (s Store) Seize(id string) (release func(), free bool) {
+func (s Store) Seize(id string) (release func(), free bool) { return tryLock(s.heldFile(id)) }
+
+// tryLock does not wait.
+func tryLock(path string) (unlock func(), free bool) {
 	now, cancel := context.WithCancel(context.Background())
 	cancel()
-	release, err := statefile.Lock(now, s.heldFile(id))
-	return release, err == nil
+	unlock, err := statefile.Lock(now, path)
+	return unlock, err == nil
 }
 
 // LastUsed returns when a command last began or ended in a sandbox.
@@ -64,13 +67,11 @@ func (s Store) LastUsed(id string) time.Time {
 
 // Locked reports whether a sandbox is being created or cleaned up.
 func (s Store) Locked(id string) bool {
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
-	unlock, err := s.LockSandbox(now, id)
-	if err == nil {
+	unlock, free := tryLock(s.lockFile(id))
+	if free {
 		unlock()
 	}
-	return err != nil
+	return !free
 }
 
 // ClaimSweep reports whether no process has swept within the interval, and notes that
