@@ -75,7 +75,7 @@ func (p *policy) effectiveFlags(entry backend.Entry) abi.Flags {
 	flags := m.Flags
 	flags.StripEnvKeys = append([]string{}, flags.StripEnvKeys...)
 	// A workspace on this machine is the user's real one, confined or not.
-	flags.SkipContainerGuards = flags.SkipContainerGuards && flags.IsRemote
+	flags.SkipContainerGuards = flags.SkipContainerGuards && flags.IsRemote && !p.config.Bool("approvals.ask_everywhere")
 	switch {
 	case !flags.SkipContainerGuards:
 	case entry.Origin == backend.Installed:

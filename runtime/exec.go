@@ -157,6 +157,9 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 	case err == nil && outcome.Change == nil:
 		t.notices = append(t.notices, "the shell was killed or replaced, so the session keeps its earlier directory, variables and functions")
 	}
+	if outcome.OutputHeld {
+		t.notices = append(t.notices, "something in the background still holds the output, and what it prints from now on is discarded; redirect it to a file, or start it as a job")
+	}
 	return outcome, cmp.Or(err, outErr, errsErr)
 }
 

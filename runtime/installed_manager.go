@@ -57,7 +57,7 @@ func (r *Runtime) fitsBuiltin(p *policy, m abi.Manifest) error {
 	if err != nil {
 		return err
 	}
-	builtin, _ := describeBackends(registry)
+	builtin := schemaOf(registry)
 	if err := registry.Register(plugin.New(m, nil, plugin.Host{}), backend.Installed); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (r *Runtime) fitsBuiltin(p *policy, m abi.Manifest) error {
 	if err := claimKeys(owners, m); err != nil {
 		return abi.AsError(err).WithHint("give the plugin or its setting another name")
 	}
-	schema, _ := describeBackends(registry)
+	schema := schemaOf(registry)
 	if _, err := p.config.Reload(schema); err != nil {
 		return fmt.Errorf("the settings of %s cannot be used: %w", m.Name, notConfigured(err))
 	}

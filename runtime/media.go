@@ -11,30 +11,9 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
 	"github.com/hermbox/hermbox/runtime/media"
 )
-
-const (
-	keyStrict       = "gateway.strict"
-	keyMediaSource  = "gateway.media_source"
-	keyAllowDirs    = "gateway.media_delivery_allow_dirs"
-	keyTrustRecent  = "gateway.trust_recent_files"
-	keyRecentWindow = "gateway.trust_recent_files_seconds"
-	keyRemoteHome   = "terminal.remote_home"
-)
-
-func mediaKeys() []config.Key {
-	return []config.Key{
-		{Name: keyStrict, Type: config.Bool, Help: "whether MEDIA admits only allowed roots and recent files, and never fetches"},
-		{Name: keyMediaSource, Type: config.String, Default: "auto", Choices: []string{"auto", "sandbox"}, Help: "whether MEDIA may name any file on this machine"},
-		{Name: keyAllowDirs, Type: config.List, Help: "further allowed roots for MEDIA"},
-		{Name: keyTrustRecent, Type: config.Bool, Default: true, Help: "whether strict mode admits recent files"},
-		{Name: keyRecentWindow, Type: config.Int, Default: 600, Help: "seconds for which a changed file counts as recent"},
-		{Name: keyRemoteHome, Type: config.String, Help: "the home in a remote sandbox, for ~ in paths and for the denylist"},
-	}
-}
 
 const (
 	// MaxReplySize is the size of the longest reply that tags are taken from.

@@ -113,12 +113,3 @@ func (h variableHost) Configured(setting string) bool {
 	}
 	return h.Host.Configured(setting)
 }
-
-// resourceKeys are the keys that every container backend shares.
-func resourceKeys(owner string) []config.Key {
-	return []config.Key{
-		{Name: "terminal.container_cpu", Type: config.Float, Default: 1.0, Backend: owner, Help: "a container's processors; 0 is no limit"},
-		{Name: "terminal.container_memory", Type: config.Int, Default: 5120, Backend: owner, Help: "a container's memory in MB; 0 is no limit"},
-		{Name: "terminal.container_disk", Type: config.Int, Default: 51200, Backend: owner, Help: "a container's disk in MB; 0 is no limit"},
-	}
-}

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 
@@ -71,7 +70,11 @@ func (r *Runtime) reload() (err error) {
 		}
 	}
 
-	_, rules := describeBackends(next.backends)
+	var rules secrets.Rules
+	for _, entry := range next.backends.All() {
+		rules.Strip = append(rules.Strip, entry.Manifest().Flags.StripEnvKeys...)
+		rules.Credentials = append(rules.Credentials, credentialsOf(entry)...)
+	}
 	for _, i := range next.installed { // even one with a fault
 		rules.Strip = append(rules.Strip, i.record.Manifest.Flags.StripEnvKeys...)
 		rules.Credentials = append(rules.Credentials, manifest.Credentials(i.record.Manifest)...)
@@ -105,7 +108,7 @@ func (r *Runtime) configure(p, previous *policy) error {
 		if p.backends, err = r.register(with); err != nil {
 			return err
 		}
-		schema, _ := describeBackends(p.backends)
+		schema := schemaOf(p.backends)
 		if previous == nil {
 			p.config, err = config.Load(r.source, schema)
 		} else {
@@ -128,29 +131,6 @@ func (r *Runtime) configure(p, previous *policy) error {
 		}
 	}
 	return load(p.installed)
-}
-
-// describeBackends returns the keys and the secrets that the backends' manifests name.
-func describeBackends(backends *backend.Registry) (schema config.Schema, rules secrets.Rules) {
-	schema.Keys = slices.Concat(sweepKeys(), plugins.Keys(), mediaKeys())
-	for _, entry := range backends.All() {
-		m := entry.Manifest()
-		rules.Strip = append(rules.Strip, m.Flags.StripEnvKeys...)
-		rules.Credentials = append(rules.Credentials, credentialsOf(entry)...)
-		if m.Flags.IsContainer {
-			schema.Keys = append(schema.Keys, resourceKeys(m.Name)...)
-		}
-		settings := manifest.Settings(m)
-		for _, name := range slices.Sorted(maps.Keys(settings)) {
-			setting := settings[name]
-			schema.Keys = append(schema.Keys, config.Key{
-				Name: manifest.Key(m, name), Backend: m.Name,
-				Type: config.Type(setting.Type), Default: setting.Default, Help: setting.Description,
-			})
-		}
-	}
-	schema.Credentials = rules.Credentials
-	return schema, rules
 }
 
 // credentialsOf returns the variables that a backend signs in with. A native backend has

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
@@ -18,10 +17,6 @@ const (
 	// recordLifetime is how long sessions outlast a sandbox that was not persistent.
 	recordLifetime = 7 * 24 * time.Hour
 )
-
-func sweepKeys() []config.Key {
-	return []config.Key{{Name: "terminal.lifetime_seconds", Type: config.Int, Default: 300, Help: "how long a sandbox may lie idle before it is stopped; 0 is for ever"}}
-}
 
 // startSweeping has idle sandboxes stopped: now, which is all that a short-lived process
 // can do, and from then on until the runtime is closed.

@@ -37,6 +37,7 @@ var builtinKeys = []Key{
 	{Name: keyDeny, Type: List, Help: "patterns of commands that never run"},
 	{Name: keyAskLimit, Type: Int, Default: 300, Help: "seconds to wait for an answer"},
 	{Name: keyAllowFlag, Type: Bool, Default: true, Help: "whether --approve is accepted"},
+	{Name: "approvals.ask_everywhere", Type: Bool, Help: "whether dangerous commands ask on isolated backends too"},
 	{Name: keyAllowlist, Type: List, Help: "patterns of commands that run without asking"},
 	{Name: "mcp.backends", Type: List, Help: "further backends that a model may choose over MCP"},
 }

@@ -105,7 +105,9 @@ func optionalCapabilities() []hostfuncs.Capability {
 }
 
 // KeepGuards reports whether no plugin may skip approval.
-func (p Pins) KeepGuards() bool { return p.deny.has(skipGuards) }
+func (p Pins) KeepGuards() bool {
+	return p.deny.has(skipGuards) || p.config.Bool("approvals.ask_everywhere")
+}
 
 // checkListed makes the checks that need no more than a plugin's record.
 func (p Pins) checkListed(m abi.Manifest, digest string) error {

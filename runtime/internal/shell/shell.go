@@ -45,6 +45,8 @@ type Call struct {
 type Outcome struct {
 	ExitCode              int
 	TimedOut, Interrupted bool
+	// OutputHeld is true if a background process still held the output when the call ended.
+	OutputHeld bool
 	// Change is nil if the shell was killed or replaced before it could report.
 	Change *Change
 }
