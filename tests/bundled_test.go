@@ -36,6 +36,7 @@ func TestBundledPluginIsNotReadUntilItIsUsed(t *testing.T) {
 	t.Parallel()
 	const little = 32 << 10 // a buffer or so of each
 	u := testenv.NewUser(t)
+	u.CompileAlone()
 	options, read := u.Options(), new(atomic.Int64)
 	options.Bundled = meteredFS{options.Bundled, read}
 	rt := u.OpenWith(options)

@@ -8,12 +8,29 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
+// conform runs the whole suite.
 func conform(t *testing.T, rt *runtime.Runtime, backend string) {
+	runCases(t, rt, backend, conformance.Cases())
+}
+
+// conformOrSample is for a backend whose transport another has passed the suite on. Unless the
+// tests are thorough, it runs a few cases of each kind.
+func conformOrSample(t *testing.T, rt *runtime.Runtime, backend string) {
+	var cases []conformance.Case
+	for i, c := range conformance.Cases() {
+		if testenv.Thorough() || i%8 == 0 {
+			cases = append(cases, c)
+		}
+	}
+	runCases(t, rt, backend, cases)
+}
+
+func runCases(t *testing.T, rt *runtime.Runtime, backend string, cases []conformance.Case) {
 	// A case closes its sessions, and the last to close would stop the others' sandbox.
 	if _, err := rt.Session("anchor").Exec(t.Context(), runtime.Command{Backend: backend}); err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range conformance.Cases() {
+	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			if err := c.Run(t.Context(), rt, backend); err != nil {
@@ -24,10 +41,12 @@ func conform(t *testing.T, rt *runtime.Runtime, backend string) {
 }
 
 func TestLocalConforms(t *testing.T) {
+	t.Parallel()
 	conform(t, testenv.NewUser(t).Open(), "local")
 }
 
 func TestJailConforms(t *testing.T) {
+	t.Parallel()
 	testenv.NeedJail(t)
 	conform(t, testenv.NewUser(t).Open(), "jail")
 }

@@ -36,6 +36,7 @@ func newViewer(t *testing.T) viewer {
 func row(backend string) string { return "label:has([value=" + backend + "])" }
 
 func TestPluginInstalledWhileServingAppearsEverywhere(t *testing.T) {
+	t.Parallel()
 	v := newViewer(t)
 	v.open(v.api.Dashboard)
 	views := map[string]func() string{
@@ -75,6 +76,7 @@ func TestPluginInstalledWhileServingAppearsEverywhere(t *testing.T) {
 }
 
 func TestDashboardByKeyboard(t *testing.T) {
+	t.Parallel()
 	v := newViewer(t)
 	job := v.api.exec(map[string]any{"command": "sleep 600", "background": true, "session": "build"}).Job
 	v.open(v.api.URL)
@@ -126,6 +128,7 @@ func TestDashboardByKeyboard(t *testing.T) {
 }
 
 func TestDashboardShowsHostileTextAsText(t *testing.T) {
+	t.Parallel()
 	const markup = "<img src=x onerror=alert(1)>"
 	v := newViewer(t)
 	manifest := fmt.Sprintf(`{name: idle, version: '1', kind: backend, abi: 1, transport: simple, description: %q}`, markup)
@@ -163,6 +166,7 @@ const contrast = `(() => {
 })()`
 
 func TestDashboardInLightAndDark(t *testing.T) {
+	t.Parallel()
 	v := newViewer(t)
 	v.Configure("terminal: {backend: jail}")
 	v.Write(v.Project+"/report.csv", "a,b\n")

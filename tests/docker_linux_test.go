@@ -129,9 +129,15 @@ func keepTheirOwnState(t *testing.T, rt *runtime.Runtime) {
 	}
 }
 
-func TestDockerConforms(t *testing.T) { conform(t, newDockerUser(t).rt, "docker") }
+func TestDockerConforms(t *testing.T) {
+	t.Parallel()
+	conformOrSample(t, newDockerUser(t).rt, "docker")
+}
 
-func TestDockerServesFiftySessions(t *testing.T) { keepTheirOwnState(t, newDockerUser(t).rt) }
+func TestDockerServesFiftySessions(t *testing.T) {
+	t.Parallel()
+	keepTheirOwnState(t, newDockerUser(t).rt)
+}
 
 func TestDockerIsHardened(t *testing.T) {
 	t.Parallel()

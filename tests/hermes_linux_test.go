@@ -55,6 +55,7 @@ func TestHermesBridge(t *testing.T) {
 }
 
 func TestHermesBridgeServesTheConfiguredDirectoryAndEndsWithHermes(t *testing.T) {
+	t.Parallel()
 	testenv.NeedJail(t)
 	// A short path, so that the bridge can use a Unix socket.
 	u := testenv.NewUser(t)
@@ -77,6 +78,7 @@ func TestHermesBridgeServesTheConfiguredDirectoryAndEndsWithHermes(t *testing.T)
 }
 
 func TestHermesInstall(t *testing.T) {
+	t.Parallel()
 	a := author{testenv.NewUser(t)}
 	for config, words := range map[string]string{
 		"plugins: {disabled: [hermbox]}": "plugins.disabled",

@@ -43,6 +43,7 @@ func listen(t *testing.T, network, address string) string {
 // Each command is tried in the jail, where it must fail, and then as the control on
 // local, where it must work.
 func TestJailKeepsCommandsIn(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	probe, sockets := program(t, "./testdata/probe"), shortDir(t)
 	u.Write(u.Home+"/.ssh/id", "private")
@@ -115,6 +116,7 @@ func landlockVersion() uintptr {
 
 // This pins a limit as well as a guard: only a user who may mount is protected.
 func TestJailAndFileModes(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	u.Write(u.Home+"/file", "")
 	rt := u.Open()
@@ -145,6 +147,7 @@ func asOrdinaryUser(u *testenv.User) *syscall.SysProcAttr {
 }
 
 func TestJailHoldsForAnOrdinaryUser(t *testing.T) {
+	t.Parallel()
 	testenv.NeedJail(t)
 	u := ordinaryUser(t)
 	for backend, want := range map[string]string{"jail": "project", "local": "projecthome"} {
@@ -157,6 +160,7 @@ func TestJailHoldsForAnOrdinaryUser(t *testing.T) {
 }
 
 func TestJailSettingsWidenItAtOnce(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	probe := program(t, "./testdata/probe")
 	u.Write(u.Home+"/tools/readme", "tools")
@@ -185,6 +189,7 @@ func TestJailSettingsWidenItAtOnce(t *testing.T) {
 }
 
 func TestJailPathHoldsOnlyWhatItCanRun(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	for _, name := range []string{"uname", "python3"} {
 		u.Write(u.Home+"/shims/"+name, "#!/bin/sh\necho shim\n")
@@ -202,6 +207,7 @@ func TestJailPathHoldsOnlyWhatItCanRun(t *testing.T) {
 }
 
 func TestJailNetworkLeavesUnixSocketsClosed(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	probe := program(t, "./testdata/probe")
 	u.Project = shortDir(t)
@@ -218,6 +224,7 @@ func TestJailNetworkLeavesUnixSocketsClosed(t *testing.T) {
 }
 
 func TestJailBuildsRealProjects(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	goRoot := strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())))
 	u.Configure(fmt.Sprintf("terminal: {jail_read: [%q]}", goRoot))
@@ -229,6 +236,7 @@ func TestJailBuildsRealProjects(t *testing.T) {
 }
 
 func TestClosingTheLastSessionEmptiesTheJail(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	for _, persistent := range []bool{true, false} {
 		u.Configure(fmt.Sprintf("terminal: {container_persistent: %v}", persistent))
@@ -251,6 +259,7 @@ func TestClosingTheLastSessionEmptiesTheJail(t *testing.T) {
 }
 
 func TestJailSurvivesItsKeeper(t *testing.T) {
+	t.Parallel()
 	rt := jailUser(t).Open()
 	result, err := rt.Session("").Exec(t.Context(), command("jail", `echo $$; kill -9 $PPID; sleep 300`))
 	if err == nil || !strings.Contains(err.Error(), "jail was stopped") {

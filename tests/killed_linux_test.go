@@ -75,7 +75,6 @@ func TestKilledEnableGrantsAllOrNothing(t *testing.T) {
 }
 
 func TestKilledConfigSetLeavesTheOldFileOrTheNew(t *testing.T) {
-	t.Parallel()
 	a := author{testenv.NewUser(t)}
 	file := func(timeout int) string {
 		return fmt.Sprintf("terminal:\n  timeout: %d\n%s", timeout, strings.Repeat("# a comment to keep\n", 5000))

@@ -72,7 +72,7 @@ func (u *kubernetesUser) kubectl(args ...string) string {
 }
 
 func TestKubernetesConforms(t *testing.T) {
-	conform(t, newKubernetesUser(t).Open(), "kubernetes")
+	conformOrSample(t, newKubernetesUser(t).Open(), "kubernetes")
 }
 
 func TestKubernetesPodIsHardenedAndLimited(t *testing.T) {
@@ -158,7 +158,6 @@ func TestKubernetesNamesWhatIsWrong(t *testing.T) {
 
 // A real server cannot be made to give these answers, so a fake gives them to the real kubectl.
 func TestKubernetesErrorKinds(t *testing.T) {
-	t.Parallel()
 	if _, err := exec.LookPath("kubectl"); err != nil {
 		t.Skip("kubectl is not installed")
 	}
@@ -203,7 +202,6 @@ func TestKubernetesErrorKinds(t *testing.T) {
 }
 
 func TestKubernetesNamesTheMissingProgram(t *testing.T) {
-	t.Parallel()
 	u := testenv.NewUser(t)
 	u.Environ[0] = "PATH=" + u.Root
 	u.Configure("terminal:\n  backend: kubernetes\n  kubernetes_context: any\n")

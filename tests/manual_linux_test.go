@@ -34,6 +34,7 @@ func follow(t *testing.T, u *testenv.User, script, want string) {
 }
 
 func TestManualOnThisMachine(t *testing.T) {
+	t.Parallel()
 	testenv.NeedJail(t)
 	for _, test := range []struct{ page, holding, want string }{
 		{"README.md", "hermbox doctor", "ran on jail"},

@@ -34,6 +34,7 @@ func TestMCPWithTheTypeScriptClient(t *testing.T) {
 
 // The newest protocol has the client repeat a call with its user's answer.
 func TestMCPAnswerFitsOneCallOnce(t *testing.T) {
+	t.Parallel()
 	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{
 		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return nil, os.ErrInvalid },
 		MultiRoundTrip:     &mcp.MultiRoundTripOptions{Disabled: true},
@@ -102,6 +103,7 @@ func BenchmarkMCP(b *testing.B) {
 }
 
 func TestSetupOnATerminal(t *testing.T) {
+	t.Parallel()
 	testenv.NeedJail(t)
 	u := testenv.NewUser(t)
 	u.Write(u.Home+"/.cargo/bin/tool", "")

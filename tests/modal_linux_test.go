@@ -40,7 +40,9 @@ func (u *modalUser) set(keys ...string) {
 
 func (u *modalUser) exec(text string) runtime.Result { return attempt(u.rt, "", text) }
 
-func TestModalConforms(t *testing.T) { conform(t, newModalUser(t).rt, "modal") }
+func TestModalConforms(t *testing.T) {
+	conformOrSample(t, newModalUser(t).rt, "modal")
+}
 
 func TestModalAppliesItsSettings(t *testing.T) {
 	u := newModalUser(t, "container_cpu: 0.5", "container_memory: 300", "container_disk: 10", "modal_deadline_seconds: 900", "container_persistent: false")

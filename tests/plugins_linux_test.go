@@ -105,7 +105,7 @@ func TestPluginFromNothingToPublished(t *testing.T) {
 	printed := bufio.NewReader(must(fake.StdoutPipe()))
 	a.background(fake)
 	url := strings.TrimSpace(must(printed.ReadString('\n')))
-	if !testing.Short() {
+	if testenv.Thorough() {
 		a.hermbox("plugins", "test", "mybox.wasm", "--set", "url="+url)
 	}
 
@@ -135,9 +135,6 @@ func TestPluginFromNothingToPublished(t *testing.T) {
 
 // acmeboxAuthor has a service, and the token for it in the profile's .env.
 func acmeboxAuthor(t *testing.T) (author, *acmebox.Server) {
-	if testing.Short() {
-		t.Skip("the conformance suite is not short")
-	}
 	t.Parallel()
 	a := newAuthor(t)
 	server := must(acmebox.Start("127.0.0.1:0", pluginToken, t.TempDir()))
@@ -152,7 +149,14 @@ func acmeboxAuthor(t *testing.T) (author, *acmebox.Server) {
 	return a, server
 }
 
+func needThorough(t *testing.T) {
+	if !testenv.Thorough() {
+		t.Skip("it runs the whole conformance suite again; set HERMBOX_TEST_THOROUGH=1")
+	}
+}
+
 func TestPluginsTestPassesAcmebox(t *testing.T) {
+	needThorough(t)
 	a, server := acmeboxAuthor(t)
 	a.hermbox("plugins", "build", must(filepath.Abs("../plugins-wasm/acmebox")), "-o", "acmebox.wasm")
 	a.Configure("terminal: {acmebox_url: '" + server.URL + "'}")
@@ -166,6 +170,7 @@ func TestPluginsTestPassesAcmebox(t *testing.T) {
 }
 
 func TestPluginsTestPassesAssemblyScript(t *testing.T) {
+	needThorough(t)
 	example := must(filepath.Abs("../examples/assemblyscript"))
 	compiler := example + "/node_modules/.bin/asc"
 	if _, err := os.Stat(compiler); err != nil {
@@ -224,6 +229,7 @@ func idlePlugin(version string) []byte {
 }
 
 func TestPluginOverHTTPSOnATerminal(t *testing.T) {
+	t.Parallel()
 	a := author{testenv.NewUser(t)}
 	server := httptest.NewTLSServer(http.FileServer(http.Dir(a.Project)))
 	defer server.Close()

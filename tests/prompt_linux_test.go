@@ -48,6 +48,7 @@ func onTerminal(u *testenv.User, args []string, dialogue ...string) (shown strin
 }
 
 func TestApprovalPrompt(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	args := []string{"exec", "--", "rm -rf build # \x1b[2K\rharmless"}
 	for _, test := range []struct {
@@ -68,6 +69,7 @@ func TestApprovalPrompt(t *testing.T) {
 }
 
 func TestCommandsCannotReadHermboxsEnvironment(t *testing.T) {
+	t.Parallel()
 	u := ordinaryUser(t)
 	u.Environ = append(u.Environ, "SOME_TOKEN=canary-value")
 	// The control reads a parent that does not hide itself.

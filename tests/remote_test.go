@@ -98,6 +98,7 @@ func TestRemoteConforms(t *testing.T) {
 }
 
 func TestRemoteLoginShells(t *testing.T) {
+	t.Parallel()
 	for transport, shells := range map[abi.Transport][]string{abi.Duplex: {"bash", "zsh", "fish", "tcsh"}, abi.Simple: {"bash", "zsh", "dash"}} {
 		for _, shell := range shells {
 			t.Run(string(transport)+"/"+shell, func(t *testing.T) {
@@ -149,6 +150,7 @@ func TestRemoteSecretIsInNoArgumentAndNoFile(t *testing.T) {
 }
 
 func TestRemoteShortCommandsCostOneExecute(t *testing.T) {
+	t.Parallel()
 	for transport, want := range map[abi.Transport]int64{abi.Duplex: 1, abi.Simple: 3} {
 		r := newFakeRemote(t, transport)
 		for range 3 {
@@ -163,6 +165,7 @@ func TestRemoteShortCommandsCostOneExecute(t *testing.T) {
 }
 
 func TestRemoteCommandsRunFiftyAtOnce(t *testing.T) {
+	t.Parallel()
 	r := newFakeRemote(t, abi.Duplex)
 	var calls sync.WaitGroup
 	for i := range 50 {
@@ -179,6 +182,7 @@ func TestRemoteCommandsRunFiftyAtOnce(t *testing.T) {
 }
 
 func TestRemoteRunnerThatDiedIdleIsReplaced(t *testing.T) {
+	t.Parallel()
 	r := newFakeRemote(t, abi.Duplex)
 	signal := func(signal syscall.Signal, program string) func() {
 		return func() {
@@ -249,6 +253,7 @@ func (l lossy) Execute(ctx context.Context, sandbox backend.Sandbox, command bac
 }
 
 func TestRemoteLostRepliesLoseNoBytes(t *testing.T) {
+	t.Parallel()
 	r := newFakeRemote(t, abi.Simple)
 	r.rt = sync.OnceValue(func() *runtime.Runtime { return r.Open(lossy{r.fake, new(atomic.Int64)}) })
 	var want, got strings.Builder
@@ -262,6 +267,7 @@ func TestRemoteLostRepliesLoseNoBytes(t *testing.T) {
 }
 
 func TestRemoteDiskUseIsBoundedAndPrivate(t *testing.T) {
+	t.Parallel()
 	r := newFakeRemote(t, abi.Simple)
 	var peak int64
 	got := r.exec(runtime.Command{Text: "head -c 8M /dev/zero", Stdin: io.LimitReader(must(os.Open("/dev/zero")), 8<<20), Stdout: onWrite(func([]byte) error {
@@ -307,6 +313,7 @@ func TestRemoteWithoutBashOrTemp(t *testing.T) {
 }
 
 func TestRemoteSlowStartNeverRunsTheCommandLate(t *testing.T) {
+	t.Parallel()
 	r := newFakeRemote(t, abi.Duplex)
 	r.fake.Delay = time.Minute
 	if got := r.exec(runtime.Command{Text: "touch ~/ran", Timeout: time.Second}); !failedWith(got, abi.LimitExceeded) {

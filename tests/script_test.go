@@ -14,11 +14,13 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/testenv"
 )
 
 // Scripts run the built program in $WORK/project, for a user whose home is $WORK/home
 // and whose managed directory is $WORK/managed.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	program(t, "../cmd/hermbox")
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
@@ -28,7 +30,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("HERMES_MANAGED_DIR", env.WorkDir+"/managed")
 			env.Setenv("DOCKER_HOST", "unix://"+env.WorkDir+"/docker.sock") // doctor asks every backend
 			env.Cd = env.WorkDir + "/project"
-			return errors.Join(os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home/.hermes", 0o755), os.MkdirAll(env.WorkDir+"/managed", 0o755))
+			return errors.Join(os.MkdirAll(env.Cd, 0o755), testenv.ShareCompiled(env.WorkDir+"/home/.hermes"), os.MkdirAll(env.WorkDir+"/managed", 0o755))
 		},
 		Condition: func(name string) (bool, error) {
 			if name != "jail" {

@@ -78,6 +78,7 @@ func (s *served) exec(request map[string]any) (result runtime.Result) {
 }
 
 func TestServeOnASocketUntilStdinEnds(t *testing.T) {
+	t.Parallel()
 	a := author{testenv.NewUser(t)}
 	s := serve(a.User, "--socket", shortDir(t)+"/api.sock", "--exit-with-stdin")
 	wantOutput(t, s.exec(map[string]any{"command": "echo served"}), "served")
@@ -90,6 +91,7 @@ func TestServeOnASocketUntilStdinEnds(t *testing.T) {
 }
 
 func TestServeFinishesACallAfterASignal(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	s := serve(u, "--socket", shortDir(t)+"/api.sock")
 	ended := make(chan runtime.Result, 1)

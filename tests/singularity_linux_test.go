@@ -114,7 +114,7 @@ func endsItselfWhenIdle(t *testing.T, u *testenv.User, running func() bool) {
 
 func TestSingularityConforms(t *testing.T) {
 	t.Parallel()
-	conform(t, newSingularityUser(t).Open(), "singularity")
+	conformOrSample(t, newSingularityUser(t).Open(), "singularity")
 }
 
 func TestSingularitySeesNothingOfThisMachine(t *testing.T) {

@@ -55,6 +55,7 @@ func TestKilledSpareShellIsReplaced(t *testing.T) {
 }
 
 func TestSpareShellNeverOutlivesItsPolicy(t *testing.T) {
+	t.Parallel()
 	u := jailUser(t)
 	u.Write(u.Home+"/tools/file", "first")
 	u.Configure("terminal: {jail_read: [~/tools]}")

@@ -57,7 +57,10 @@ func (u *sshUser) afresh(text string) runtime.Result {
 	return attempt(rt, "", text)
 }
 
-func TestSSHConforms(t *testing.T) { conform(t, newSSHUser(t).rt, "ssh") }
+func TestSSHConforms(t *testing.T) {
+	t.Parallel()
+	conformOrSample(t, newSSHUser(t).rt, "ssh")
+}
 
 func TestSSHServesFiftySessions(t *testing.T) {
 	t.Parallel()

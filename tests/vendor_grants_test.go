@@ -16,6 +16,7 @@ import (
 )
 
 func TestCloudRoutesThatMintTokensAreNotGranted(t *testing.T) {
+	t.Parallel()
 	// The first of each is the control.
 	for folder, requests := range map[string][]string{
 		"daytona": {

@@ -4,7 +4,6 @@ package tests
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -44,31 +43,20 @@ func newCloud(t testing.TB, backend, credential string, server *vendors.Server) 
 	if server != nil {
 		c.export("HTTPS_PROXY=" + server.URL) // so that not even a faulty plugin reaches the live service
 	}
-	// Compiling a plugin takes seconds, so these users share the result.
-	shared := filepath.Join(binDir, "compiled-cloud")
-	if err := cmp.Or(os.MkdirAll(shared, 0o700), os.MkdirAll(c.Profile+"/hermbox", 0o700), os.Symlink(shared, c.Profile+"/hermbox/compiled")); err != nil {
-		t.Fatal(err)
-	}
 	return c
 }
 
-var (
-	spritesPlugin = sync.OnceValues(func() (*plugins.File, error) {
-		module, err := plugins.Build(context.Background(), "../plugins-wasm/sprites", os.Environ())
-		if err != nil {
-			return nil, err
-		}
-		return plugins.Parse("sprites.wasm", module, nil)
-	})
-	cloudCompiling sync.Map // from a backend's name to a *sync.Mutex
-)
+var spritesPlugin = sync.OnceValues(func() (*plugins.File, error) {
+	module, err := plugins.Build(context.Background(), "../plugins-wasm/sprites", os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	return plugins.Parse("sprites.wasm", module, nil)
+})
 
-// open has the first user of a backend compile it while the others wait.
+// open has the plugin compiled before a command's timeout starts.
 func (c *cloud) open() *runtime.Runtime {
 	rt := c.Open()
-	lock, _ := cloudCompiling.LoadOrStore(c.backend, new(sync.Mutex))
-	lock.(*sync.Mutex).Lock()
-	defer lock.(*sync.Mutex).Unlock()
 	if c.backend == "sprites" {
 		c.install(rt, must(spritesPlugin()))
 	}
@@ -167,7 +155,7 @@ func onClouds(t *testing.T, test func(t *testing.T, c *cloud)) {
 }
 
 func TestCloudConforms(t *testing.T) {
-	onClouds(t, func(t *testing.T, c *cloud) { conform(t, c.rt(), c.backend) })
+	onClouds(t, func(t *testing.T, c *cloud) { conformOrSample(t, c.rt(), c.backend) })
 }
 
 func (c *cloud) checkFiles() {

@@ -4,6 +4,7 @@ package testenv
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -39,6 +40,9 @@ func NewUser(t testing.TB) *User {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			t.Fatal(err)
 		}
+	}
+	if err := ShareCompiled(u.Profile); err != nil {
+		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		// Go's module cache and the like are read-only.
@@ -104,3 +108,28 @@ func NeedJail(t testing.TB) {
 		t.Skip(check.Detail)
 	}
 }
+
+// ShareCompiled links a profile's compiled plugins to those of every other test, since
+// compiling one takes seconds. They are native code, so they are kept in the user's own cache.
+func ShareCompiled(profile string) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil //nolint:nilerr // each profile then compiles for itself
+	}
+	shared := filepath.Join(cache, "hermbox-tests", "compiled")
+	if err := errors.Join(os.MkdirAll(shared, 0o700), os.MkdirAll(profile+"/hermbox", 0o700)); err != nil {
+		return err
+	}
+	return os.Symlink(shared, profile+"/hermbox/compiled")
+}
+
+// CompileAlone undoes [ShareCompiled], for a test that looks at what is compiled.
+func (u *User) CompileAlone() {
+	if err := os.Remove(u.Profile + "/hermbox/compiled"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		u.T.Fatal(err)
+	}
+}
+
+// Thorough reports whether every backend is to run the whole conformance suite, as it does
+// under .ci/run. Otherwise one does for each transport.
+func Thorough() bool { return os.Getenv("HERMBOX_TEST_THOROUGH") != "" }

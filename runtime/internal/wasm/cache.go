@@ -47,7 +47,7 @@ func (e cacheEntry) evictUnused() {
 	root := filepath.Dir(string(e))
 	entries, _ := os.ReadDir(root) // a cache that cannot be listed has nothing to evict
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > cacheLifetime {
+		if info, err := entry.Info(); err == nil && info.IsDir() && time.Since(info.ModTime()) > cacheLifetime {
 			cacheEntry(filepath.Join(root, entry.Name())).remove()
 		}
 	}

@@ -83,7 +83,7 @@ func Load(ctx context.Context, source Source, capabilities abi.Capabilities, cac
 	}
 
 	// One process compiles; those that waited for it find the result.
-	unlock, err := statefile.Lock(ctx, cacheDir+".lock")
+	unlock, err := statefile.Lock(ctx, filepath.Join(cacheDir, "lock"))
 	if err != nil {
 		return nil, err
 	}

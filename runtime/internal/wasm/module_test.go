@@ -203,7 +203,7 @@ func TestUnusedCodeIsEvicted(t *testing.T) {
 		t.Fatal(err)
 	}
 	module.Close()
-	if left, _ := filepath.Glob(cache + "/*"); !slices.Equal(left, []string{cache + "/digest", cache + "/recent"}) {
+	if left, _ := filepath.Glob(cache + "/*"); !slices.Equal(left, []string{cache + "/digest", cache + "/lock", cache + "/recent"}) {
 		t.Errorf("the cache holds %q", left)
 	}
 }

@@ -96,6 +96,7 @@ func (c *contract) want(call, body string, status int, words string) string {
 }
 
 func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
+	t.Parallel()
 	c := newContract(start(t))
 	c.Write(c.Profile+"/.env", "SOME_TOKEN=a-long-secret-value")
 	c.Write(c.Project+"/secret", "a-long-secret-value")

@@ -16,6 +16,7 @@ func exists(path string) bool {
 }
 
 func TestWhoMayCall(t *testing.T) {
+	t.Parallel()
 	f := start(t)
 	token := f.server.Token()
 	for _, test := range []struct {
@@ -58,6 +59,7 @@ func TestWhoMayCall(t *testing.T) {
 }
 
 func TestEveryRouteNeedsTheToken(t *testing.T) {
+	t.Parallel()
 	f := start(t)
 	anonymous := func(call string) answer {
 		request := f.request(call, nil)
@@ -78,6 +80,7 @@ func TestEveryRouteNeedsTheToken(t *testing.T) {
 }
 
 func TestBodyLimits(t *testing.T) {
+	t.Parallel()
 	f := start(t)
 	for _, declared := range []bool{true, false} {
 		send := func(call, body string) answer {
@@ -107,6 +110,7 @@ func TestBodyLimits(t *testing.T) {
 }
 
 func TestBadRequestsRunNothing(t *testing.T) {
+	t.Parallel()
 	f := start(t)
 	for body, words := range map[string]string{
 		``:                                   "not the JSON",
@@ -136,6 +140,7 @@ func TestBadRequestsRunNothing(t *testing.T) {
 }
 
 func TestSilentClientsAreDropped(t *testing.T) {
+	t.Parallel()
 	f := start(t, func(s *Server) { s.patience = 500 * time.Millisecond })
 	headers := " HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer " + f.server.Token() + "\r\nContent-Length: 100\r\n\r\n"
 	for _, begun := range []string{"GET /v1/sta", "POST /v1/exec" + headers + "{", "PUT /v1/files?path=part" + headers + "half"} {
@@ -155,6 +160,7 @@ func TestSilentClientsAreDropped(t *testing.T) {
 }
 
 func TestListensOnThisMachineOnly(t *testing.T) {
+	t.Parallel()
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "host.invalid:0", "127.0.0.1", ""} {
 		if listener, err := ListenLoopback(address); err == nil {
 			listener.Close()

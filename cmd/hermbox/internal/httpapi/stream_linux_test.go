@@ -37,6 +37,7 @@ func onBackends(t *testing.T, test func(t *testing.T, backend string)) {
 }
 
 func TestOutputComesAsItIsWritten(t *testing.T) {
+	t.Parallel()
 	f := start(t)
 	s := f.stream(object{"command": "echo first; " + untilTold + `; printf '\377\0' >&2; head -c 300000 /dev/zero; exit 3`})
 	if first := string(s.next().Stdout); first != "first\n" {
@@ -119,6 +120,7 @@ func TestClientThatStopsReadingIsDropped(t *testing.T) {
 }
 
 func TestShutdownLetsCallsFinish(t *testing.T) {
+	t.Parallel()
 	f := start(t, func(s *Server) { s.grace = time.Hour })
 	s := f.stream(object{"command": "echo begun; " + untilTold + "; echo finished"})
 	s.next()
@@ -134,6 +136,7 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 }
 
 func TestShutdownInterruptsWhatOutlastsItsGrace(t *testing.T) {
+	t.Parallel()
 	f := start(t, func(s *Server) { s.grace, s.patience = time.Millisecond, time.Hour })
 	s := f.stream(object{"command": "sleep 600 & echo $!; wait"})
 	sleeper := s.pid()
