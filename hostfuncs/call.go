@@ -34,11 +34,12 @@ func (s Scope) key(setting string) string { return s.Manifest.Key(setting) }
 //
 // Like a plugin's instance, a Call serves one goroutine at a time.
 type Call struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	scope   Scope
-	logLine func(string)
-	logged  int
+	ctx      context.Context
+	cancel   context.CancelFunc
+	scope    Scope
+	scrubber scrubber
+	logLine  func(string)
+	logged   int
 
 	handles    map[abi.Handle]io.Closer
 	lastHandle abi.Handle
@@ -50,7 +51,10 @@ type Call struct {
 // that it makes and each program that it runs.
 func NewCall(ctx context.Context, scope Scope, logLine func(string)) *Call {
 	ctx, cancel := context.WithCancel(ctx)
-	return &Call{ctx: ctx, cancel: cancel, scope: scope, logLine: logLine, handles: map[abi.Handle]io.Closer{}}
+	return &Call{
+		ctx: ctx, cancel: cancel, scope: scope, scrubber: scope.scrubber(), logLine: logLine,
+		handles: map[abi.Handle]io.Closer{},
+	}
 }
 
 // Close releases every handle, and stops whatever runs in the background.

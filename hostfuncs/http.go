@@ -3,6 +3,7 @@ package hostfuncs
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -109,7 +110,7 @@ func (c *Call) deliver(request admitted, response *http.Response, release func()
 	body := struct {
 		io.Reader
 		io.Closer
-	}{c.scrubBody(request, response.Body), closeFunc(func() error {
+	}{c.scrubber.body(request, response.Body), closeFunc(func() error {
 		release()
 		response.Body.Close()
 		return nil
@@ -120,5 +121,14 @@ func (c *Call) deliver(request admitted, response *http.Response, release func()
 		body.Close()
 		return abi.HTTPResponse{}, abi.Errorf(abi.Denied, "the response to %s is in an encoding that was not asked for", request)
 	}
-	return abi.HTTPResponse{Status: response.StatusCode, Headers: c.scrubHeaders(response.Header, request.secret), Body: c.AddReader(body)}, nil
+	return abi.HTTPResponse{Status: response.StatusCode, Headers: c.scrubber.headers(response.Header), Body: c.AddReader(body)}, nil
+}
+
+// failed gives a network error its kind. The result does not wrap err, so that a
+// broken connection's io.EOF can never pass for the end of a stream.
+func (a admitted) failed(err error) error {
+	if refusal, ok := errors.AsType[*abi.Error](err); ok {
+		return refusal
+	}
+	return abi.Errorf(abi.Unreachable, "%s: %v", a, err).WithHint("check the URL, the network and HTTPS_PROXY")
 }

@@ -111,7 +111,7 @@ func TestStreamsRunBothWaysAtOnce(t *testing.T) {
 	if ready := must(host.Wait(20*time.Millisecond, exchange.Handle)); ready != 0 {
 		t.Error("the response began before the request's body")
 	}
-	must(typing.Write([]byte("1")))
+	must(typing.Write([]byte("1\n")))
 	if ready := must(host.Wait(0, up, exchange.Handle)); ready != exchange.Handle {
 		t.Errorf("handle %d was ready", ready)
 	}
@@ -120,7 +120,7 @@ func TestStreamsRunBothWaysAtOnce(t *testing.T) {
 	must(screen.Read(first))
 	must(typing.Write([]byte("2")))
 	typing.Close()
-	if got := string(first) + string(must(io.ReadAll(screen))); got != "12" || host.Finish(up, down) != nil {
+	if got := string(first) + string(must(io.ReadAll(screen))); got != "1\n2" || host.Finish(up, down) != nil {
 		t.Errorf("got %q", got)
 	}
 }

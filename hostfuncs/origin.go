@@ -17,7 +17,6 @@ type admitted struct {
 	method    string
 	url       route.URL
 	header    http.Header
-	secret    string
 	transport http.RoundTripper
 }
 
@@ -43,10 +42,11 @@ func (s Scope) admit(origins []abi.Origin, method, address string, headers map[s
 		return admitted{}, err
 	}
 	if credential := origin.Credential; credential != nil {
-		if request.secret, err = s.secret(credential.Env); err != nil {
+		secret, err := s.secret(credential.Env)
+		if err != nil {
 			return admitted{}, err
 		}
-		request.header.Set(credential.Header, credential.Prefix+request.secret)
+		request.header.Set(credential.Header, credential.Prefix+secret)
 	}
 	return request, nil
 }
@@ -136,9 +136,9 @@ func (s Scope) secret(name string) (string, error) {
 	switch {
 	case value == "":
 		problem = "is not set"
-	case !httpguts.ValidHeaderFieldValue(value):
+	case slices.ContainsFunc([]byte(value), isControl):
 		problem = "holds a line break or another control character"
-	case s.Sandbox.Host.Redact(value) == value:
+	case len(value) < minCredential:
 		problem = "cannot be kept from the plugin unless it has at least 8 characters"
 	default:
 		return value, nil

@@ -105,7 +105,9 @@ func (c *Call) runProgram(cmd *exec.Cmd) (int, error) {
 	return process.Status(cmd.ProcessState.Sys().(syscall.WaitStatus)), c.ctx.Err()
 }
 
-// capture masks the output before it bounds it, since a cut could split a secret.
+// capture masks every known secret, since the program runs as the user and may print any. The
+// plugin cannot use that to test a guess: it gives the program no input, and hears only the end.
+// The output is masked before it is bounded, since a cut could split a secret.
 func (c *Call) capture(cmd *exec.Cmd) (abi.ProcessResult, error) {
 	var stdout, stderr head
 	host := c.scope.Sandbox.Host

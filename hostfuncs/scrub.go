@@ -3,76 +3,165 @@ package hostfuncs
 import (
 	"bytes"
 	"cmp"
+	"crypto/subtle"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
 )
 
-// scrubError is applied to every error that a plugin is given: a library's may quote
-// what a server sent.
-func (c *Call) scrubError(err error) *abi.Error {
-	flat := abi.AsError(err)
-	if host := c.scope.Sandbox.Host; host != nil {
-		flat.Message, flat.Hint = host.Redact(flat.Message), host.Redact(flat.Hint)
+const (
+	mask = "[REDACTED]"
+	// minCredential is the length below which a credential could be guessed whole.
+	minCredential = 8
+)
+
+// A scrubber keeps a plugin's own credentials out of what its service sends back.
+//
+// The plugin can have any guess echoed, and watch what becomes of it. So a scrubber knows no
+// other secret, and neither what it passes on nor when depends on a partial match.
+type scrubber [][]byte
+
+func (s Scope) scrubber() (credentials scrubber) {
+	for _, name := range manifest.Credentials(s.Manifest) {
+		if value, err := s.secret(name); err == nil { // any other is never sent
+			credentials = append(credentials, []byte(value))
+		}
 	}
+	return credentials
+}
+
+// A span is where a credential is.
+type span struct{ start, end int }
+
+// find returns every occurrence of a credential, in order. It compares a keyed rolling hash,
+// because the time that bytes.Index takes shows how much of a guess is right.
+func (s scrubber) find(data []byte) (found []span) {
+	for _, credential := range s {
+		key := rand.Uint64() | 1
+		var want, hash, leaving uint64 = 0, 0, 1
+		for _, b := range credential {
+			want, leaving = want*key+uint64(b), leaving*key
+		}
+		for i, b := range data {
+			hash = hash*key + uint64(b)
+			start := i + 1 - len(credential)
+			if start > 0 {
+				hash -= leaving * uint64(data[start-1])
+			}
+			if start >= 0 && hash == want && subtle.ConstantTimeCompare(data[start:i+1], credential) == 1 {
+				found = append(found, span{start, i + 1})
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	return found
+}
+
+// scrub returns data up to limit with its credentials masked, and the rest as it is. A
+// credential that spans the limit is masked whole.
+func (s scrubber) scrub(data []byte, limit int) (masked, rest []byte) {
+	done := 0
+	for _, found := range s.find(data) {
+		if found.start >= limit {
+			break
+		}
+		if found.start >= done {
+			masked = append(append(masked, data[done:found.start]...), mask...)
+		}
+		done = max(done, found.end)
+	}
+	limit = max(limit, done)
+	return append(masked, data[done:limit]...), data[limit:]
+}
+
+func (s scrubber) text(text string) string {
+	masked, _ := s.scrub([]byte(text), len(text))
+	return string(masked)
+}
+
+// settled returns how much of a stream's data can be passed on before more has come. It looks
+// only at the kinds of byte at the end: no credential goes on past a delimiter.
+func (s scrubber) settled(data []byte) int {
+	isDelimiter, longest := endsToken, 0
+	for _, credential := range s {
+		longest = max(longest, len(credential))
+		if slices.ContainsFunc(credential, endsToken) {
+			isDelimiter = isControl
+		}
+	}
+	end := len(data)
+	for end > 0 && len(data)-end < longest-1 && !isDelimiter(data[end-1]) {
+		end--
+	}
+	return end
+}
+
+func isControl(b byte) bool { return b < ' ' || b == 0x7f }
+
+// endsToken is true of the bytes that lines, JSON and markup end with, and tokens do not hold.
+func endsToken(b byte) bool { return b <= ' ' || b >= 0x7f || strings.IndexByte(`"',;<>[]{}`, b) >= 0 }
+
+// error is applied to every error that a plugin is given: a library's may quote what a
+// server sent.
+func (s scrubber) error(err error) *abi.Error {
+	flat := abi.AsError(err)
+	flat.Message, flat.Hint = s.text(flat.Message), s.text(flat.Hint)
 	return flat
 }
 
-// scrubHeaders drops cookies, which are secrets that the host has never heard of.
-func (c *Call) scrubHeaders(header http.Header, secret string) map[string]string {
+// headers drops cookies, which are secrets that the host has never heard of.
+func (s scrubber) headers(header http.Header) map[string]string {
+	// A name has lost its letter case by now.
+	var inNames scrubber
+	for _, credential := range s {
+		inNames = append(inNames, bytes.ToLower(credential))
+	}
 	scrubbed := map[string]string{}
 	for name, values := range header {
-		// A name has lost its letter case by now, and with it the redactor would miss a secret.
-		name = strings.ToLower(name)
-		if name != "set-cookie" && (secret == "" || !strings.Contains(name, strings.ToLower(secret))) {
-			scrubbed[name] = c.scope.Sandbox.Host.Redact(strings.Join(values, ", "))
+		if name = strings.ToLower(name); name != "set-cookie" && inNames.find([]byte(name)) == nil {
+			scrubbed[name] = s.text(strings.Join(values, ", "))
 		}
 	}
 	delete(scrubbed, "content-length") // masking may change it
 	return scrubbed
 }
 
-// scrubBody returns a response's body with known secrets masked, wherever it is split.
-func (c *Call) scrubBody(request admitted, body io.Reader) io.Reader {
-	s := &scrubber{request: request, from: body}
-	s.redactor = c.scope.Sandbox.Host.Redactor(&s.masked)
-	return s
+// body returns a response's body with the credentials masked, wherever it is split.
+func (s scrubber) body(request admitted, body io.Reader) io.Reader {
+	return &scrubbedBody{scrubber: s, request: request, from: body}
 }
 
-type scrubber struct {
-	request  admitted
-	from     io.Reader
-	redactor io.WriteCloser
-	masked   bytes.Buffer
-	err      error
+type scrubbedBody struct {
+	scrubber     scrubber
+	request      admitted
+	from         io.Reader
+	masked, held []byte
+	err          error
 }
 
-func (s *scrubber) Read(p []byte) (int, error) {
-	for s.masked.Len() == 0 && s.err == nil && len(p) > 0 {
-		n, err := s.from.Read(p)
-		_, _ = s.redactor.Write(p[:n]) // a Buffer cannot fail
+func (b *scrubbedBody) Read(p []byte) (int, error) {
+	for len(b.masked) == 0 && b.err == nil && len(p) > 0 {
+		n, err := b.from.Read(p)
+		b.held = append(b.held, p[:n]...)
+		limit := b.scrubber.settled(b.held)
 		switch {
 		case errors.Is(err, io.EOF):
-			s.err = cmp.Or(s.redactor.Close(), io.EOF)
+			b.err, limit = io.EOF, len(b.held)
 		case err != nil:
-			// What the redactor holds back may be most of a secret, so it stays there.
-			s.err = s.request.failed(err)
+			b.err = b.request.failed(err) // what is held may be most of a credential, so it stays
 		}
+		b.masked, b.held = b.scrubber.scrub(b.held, limit)
 	}
-	if s.masked.Len() > 0 {
-		return s.masked.Read(p)
+	if len(b.masked) == 0 {
+		return 0, b.err
 	}
-	return 0, s.err
-}
-
-// failed gives a network error its kind. The result does not wrap err, so that a
-// broken connection's io.EOF can never pass for the end of a stream.
-func (a admitted) failed(err error) error {
-	if refusal, ok := errors.AsType[*abi.Error](err); ok {
-		return refusal
-	}
-	return abi.Errorf(abi.Unreachable, "%s: %v", a, err).WithHint("check the URL, the network and HTTPS_PROXY")
+	n := copy(p, b.masked)
+	b.masked = b.masked[n:]
+	return n, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 const (
@@ -26,12 +25,12 @@ const (
 // A socket is an open WebSocket. As a source it gives the messages of no channel.
 type socket struct {
 	source
-	ctx     context.Context
-	cancel  context.CancelFunc
-	request admitted
-	host    backend.Host
-	conn    *websocket.Conn
-	senders atomic.Int32
+	ctx      context.Context
+	cancel   context.CancelFunc
+	request  admitted
+	scrubber scrubber
+	conn     *websocket.Conn
+	senders  atomic.Int32
 
 	channels map[byte]*io.PipeWriter
 	queue    chan piece
@@ -39,7 +38,7 @@ type socket struct {
 }
 
 func newSocket(c *Call, request admitted) *socket {
-	s := &socket{request: request, host: c.scope.Sandbox.Host, channels: map[byte]*io.PipeWriter{}, queue: make(chan piece, maxQueued)}
+	s := &socket{request: request, scrubber: c.scrubber, channels: map[byte]*io.PipeWriter{}, queue: make(chan piece, maxQueued)}
 	s.ctx, s.cancel = context.WithCancel(c.ctx)
 	s.next = func() piece {
 		if next, ok := <-s.queue; ok {
@@ -107,7 +106,7 @@ func (s *socket) receive() error {
 	if len(data) > maxMessage {
 		return abi.Errorf(abi.LimitExceeded, "%s sent a message of more than %d bytes", s.request, maxMessage)
 	}
-	data = []byte(s.host.Redact(string(data)))
+	data, _ = s.scrubber.scrub(data, len(data))
 	for more := true; more; {
 		n := min(len(data), abi.MaxData)
 		more = n < len(data)

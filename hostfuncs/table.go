@@ -110,7 +110,7 @@ func withData[Request, Result any](f func(*Call, Request, []byte) (Result, []byt
 		}
 		result, data, err := f(call, request, data)
 		if err != nil {
-			return encode(abi.Reply[Result]{Error: call.scrubError(err)})
+			return encode(abi.Reply[Result]{Error: call.scrubber.error(err)})
 		}
 		reply := encode(abi.Reply[Result]{Result: &result})
 		if len(data) > 0 {
