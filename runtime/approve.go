@@ -82,34 +82,58 @@ func (t *target) verdict(v approval.Verdict) Verdict {
 	return Verdict{Decision: v.Decision.String(), Reason: t.printable(v.Reason), Rules: append([]string{}, v.Rules...), Backend: t.name}
 }
 
-// approve returns a refusal unless the command may run. Any decision but a plain yes is logged.
-func (e *execution) approve(ctx context.Context, session store.Session) error {
+// A consent is a person's yes to a command, as it was put to them.
+type consent struct {
+	target *target
+	rules  []string
+}
+
+// covers reports whether the yes still holds: for no further rule, and in the same sandbox, or
+// in a jail in place of this machine.
+func (c *consent) covers(t *target, rules []string) bool {
+	if c == nil || slices.ContainsFunc(rules, func(rule string) bool { return !slices.Contains(c.rules, rule) }) {
+		return false
+	}
+	return t.record.ID == c.target.record.ID || t.confined && c.target.onThisMachine()
+}
+
+// approve returns a refusal unless the command may run, and a consent if a person had to be
+// asked. granted is their earlier one, if any. Any decision but a plain yes is logged.
+func (e *execution) approve(ctx context.Context, session store.Session, granted *consent) (*consent, error) {
 	t := e.target
 	verdict := e.runtime.judge(t, session, e.command.Text)
-	if verdict.Decision == approval.Allow {
-		return nil
+	if verdict.Decision == approval.Allow || verdict.Decision == approval.Ask && granted.covers(t, verdict.Rules) {
+		return nil, nil
 	}
-	decision, err := "denied", error(abi.Errorf(abi.Denied, "the command is blocked: %s", verdict.Reason).WithHint("no approval can override this"))
-	if verdict.Decision == approval.Ask {
+	var (
+		decision string
+		answered *consent
+		err      error
+	)
+	switch {
+	case verdict.Decision == approval.Deny:
+		decision = "denied"
+		err = abi.Errorf(abi.Denied, "the command is blocked: %s", verdict.Reason).WithHint("no approval can override this")
+	case e.command.Approved && t.config.Bool("approvals.allow_flag"):
+		decision = "approved by the caller"
+	default:
 		decision, err = e.ask(ctx, verdict)
+		answered = &consent{t, verdict.Rules}
 	}
 	e.log(journal.Entry{Kind: journal.Decision, Decision: decision, Reason: verdict.Reason, Rules: verdict.Rules})
 	if err != nil {
-		return refusal{err}
+		return nil, refusal{err}
 	}
-	return nil
+	return answered, nil
 }
 
 // ask seeks a yes, and returns the decision in the log's words.
 func (e *execution) ask(ctx context.Context, verdict approval.Verdict) (decision string, _ error) {
 	t, text := e.target, e.command.Text
 	unapproved := abi.Errorf(abi.Denied, "the command needs approval: %s", verdict.Reason)
-	flagAllowed := t.config.Bool("approvals.allow_flag")
 	switch {
-	case e.command.Approved && flagAllowed:
-		return "approved by the caller", nil
 	case e.command.Ask != nil:
-	case !flagAllowed:
+	case !t.config.Bool("approvals.allow_flag"):
 		return "nobody to ask", unapproved.WithHint("approvals.allow_flag turns --approve off; run it where a person can be asked")
 	default:
 		return "nobody to ask", unapproved.WithHint("there is nobody to ask; a person can run it on a terminal, or with --approve")

@@ -18,6 +18,7 @@ func answering(answer runtime.Answer) runtime.Command {
 }
 
 func TestAnswersLastAsLongAsTheySay(t *testing.T) {
+	t.Parallel()
 	for answer, want := range map[runtime.Answer]string{
 		runtime.Deny:       "refused refused refused",
 		runtime.Answer(9):  "refused refused refused",
@@ -37,6 +38,7 @@ func TestAnswersLastAsLongAsTheySay(t *testing.T) {
 }
 
 func TestWithNobodyToAskTheAnswerIsNo(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	u.Write(u.Project+"/build/file", "")
 	rt := u.Open()
@@ -69,6 +71,7 @@ func TestWithNobodyToAskTheAnswerIsNo(t *testing.T) {
 }
 
 func TestAlwaysCannotChangeAPinnedAllowlist(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	u.Write(u.Managed+"/config.yaml", "command_allowlist: []")
 	rt := u.Open()
@@ -88,6 +91,7 @@ func (mountingBox) Plan(sandbox backend.Sandbox) (plan backend.Plan, _ error) {
 }
 
 func TestIsolationIsWorkedOutFromTheMounts(t *testing.T) {
+	t.Parallel()
 	u, isolated, claiming := testenv.NewUser(t), mountingBox{newBox("box")}, newBox("claiming")
 	isolated.manifest.Flags.IsRemote, isolated.manifest.Flags.SkipContainerGuards = true, true
 	claiming.manifest.Flags.SkipContainerGuards = true
@@ -106,4 +110,31 @@ func TestIsolationIsWorkedOutFromTheMounts(t *testing.T) {
 	}
 	result, _ := rt.Session("").Exec(t.Context(), runtime.Command{Text: "git push", Approved: true})
 	wantFailure(t, result, runtime.StatusRefused, "no approval can override")
+}
+
+func TestPolicyIsReadAgainAfterAnAnswer(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct {
+		managed   string
+		status    runtime.Status
+		backend   string
+		questions int
+	}{
+		{"# nothing changes", runtime.StatusOK, "local", 1},
+		{"terminal: {timeout: 99}", runtime.StatusOK, "local", 1},
+		{"approvals: {deny: ['rm *']}", runtime.StatusRefused, "local", 1},
+		{"terminal: {backend: box}", runtime.StatusOK, "box", 2}, // the yes was for another place
+	} {
+		u := testenv.NewUser(t)
+		questions := 0
+		ask := func(context.Context, runtime.Question) (runtime.Answer, error) {
+			questions++
+			u.Write(u.Managed+"/config.yaml", test.managed)
+			return runtime.Once, nil
+		}
+		got, _ := u.Open(newBox("box")).Session("").Exec(t.Context(), runtime.Command{Text: dangerous, Ask: ask})
+		if got.Status != test.status || got.Backend != test.backend || questions != test.questions {
+			t.Errorf("%s: got %+v after %d questions", test.managed, got, questions)
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
@@ -74,6 +75,10 @@ func (p *policy) effectiveFlags(entry backend.Entry) abi.Flags {
 	m := entry.Manifest()
 	flags := m.Flags
 	flags.StripEnvKeys = append([]string{}, flags.StripEnvKeys...)
+	if entry.Origin == backend.Installed {
+		strip, _ := p.installed[m.Name].withholds()
+		flags.StripEnvKeys = slices.DeleteFunc(flags.StripEnvKeys, func(name string) bool { return !slices.Contains(strip, name) })
+	}
 	// A workspace on this machine is the user's real one, confined or not.
 	flags.SkipContainerGuards = flags.SkipContainerGuards && flags.IsRemote && !p.config.Bool("approvals.ask_everywhere")
 	switch {

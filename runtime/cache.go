@@ -89,6 +89,13 @@ type sentCache struct {
 	Files map[string]string `json:"files"`
 }
 
+// withheldSuffix ends the version of a file that was left out for its secret.
+const withheldSuffix = " withheld"
+
+func (s sentCache) has(key string) bool {
+	return s.Files[key] != "" && !strings.HasSuffix(s.Files[key], withheldSuffix)
+}
+
 func versionOf(e transfer.Entry) string {
 	return fmt.Sprintf("%d %o %d", e.Size, e.Mode, e.Modified.UnixNano())
 }
@@ -124,6 +131,12 @@ func (c *courier) sendCache(ctx context.Context) error {
 			c.notices = append(c.notices, "some of the profile's cached files and skills were not sent to the sandbox: a folder of this machine is mounted in their place")
 		case e.Size > media.MaxFileSize:
 			c.notices = append(c.notices, fmt.Sprintf("%s is larger than %d MiB and was not sent to the sandbox; `hermbox files put` can send it", e.Path, media.MaxFileSize>>20))
+		case c.fileHoldsSecret(profile.Path, e):
+			// With a version of its own, it is looked at again, but gets one notice.
+			now.Files[key] += withheldSuffix
+			if sent.Files[key] != now.Files[key] {
+				c.notices = append(c.notices, e.Path+" holds a secret, and was not sent to the sandbox")
+			}
 		default:
 			for name := e.Path; name != "."; name = path.Dir(name) {
 				changed[name] = true
@@ -136,7 +149,7 @@ func (c *courier) sendCache(ctx context.Context) error {
 	var removed transfer.Tree
 	for key := range sent.Files {
 		name, _ := strconv.Unquote(key) // a damaged one is in no folder
-		if _, mounted := c.mountedFrom(path.Join(base, name)); now.Files[key] == "" && inCache(name) && !mounted {
+		if _, mounted := c.mountedFrom(path.Join(base, name)); sent.has(key) && !now.has(key) && inCache(name) && !mounted {
 			removed = append(removed, transfer.Entry{Path: name})
 		}
 	}

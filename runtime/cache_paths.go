@@ -53,14 +53,20 @@ func (s *Session) HostPath(ctx context.Context, backend, sandboxPath string) (st
 
 func (s *Session) translate(ctx context.Context, backend, name string, f func(*target) (string, bool)) (string, error) {
 	err := s.errand(ctx, backend, func(_ context.Context, t *target) error {
-		stored, _, err := s.runtime.store.Sandbox(t.record.ID)
-		t.record.Home = stored.Home
+		err := s.runtime.recallHome(t)
 		if translated, ok := f(t); ok {
 			name = translated
 		}
 		return err
 	})
 	return name, err
+}
+
+// recallHome gives a target the home that its sandbox last reported, without starting that.
+func (r *Runtime) recallHome(t *target) error {
+	stored, _, err := r.store.Sandbox(t.record.ID)
+	t.record.Home = stored.Home
+	return err
 }
 
 // below returns the path of name from dir, with slashes.

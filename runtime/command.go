@@ -84,6 +84,8 @@ type Result struct {
 	StdoutBytes int64 `json:"stdout_bytes"`
 	StderrBytes int64 `json:"stderr_bytes"`
 	Truncated   bool  `json:"truncated"`
+	// Masked is true if a secret in either was replaced with [Mask].
+	Masked bool `json:"masked,omitempty"`
 	// StdoutPath and StderrPath are files on this machine with the first 16 MiB of a
 	// stream that was truncated.
 	StdoutPath string `json:"stdout_path,omitempty"`

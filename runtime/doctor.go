@@ -7,55 +7,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 )
-
-// Health says whether a backend could work, without creating a sandbox. It asks the
-// backend even if policy would not let commands run there.
-func (r *Runtime) Health(ctx context.Context, name string) ([]abi.Check, error) {
-	ctx, end, err := r.begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer end()
-	p, err := r.current()
-	if err != nil {
-		return nil, err
-	}
-	entry, err := p.backends.Lookup(name)
-	if err != nil {
-		return nil, p.report(err)
-	}
-	checks, err := r.diagnose(ctx, p, entry)
-	if err != nil {
-		checks = append(checks, abi.Check{Label: "health", Detail: withHint(abi.AsError(err))})
-	}
-	if len(checks) == 0 {
-		checks = []abi.Check{{OK: true, Label: "health", Detail: "needs no set-up"}}
-	}
-	for i, check := range checks {
-		checks[i].Label, checks[i].Detail = p.printable(check.Label), p.printable(check.Detail)
-	}
-	return checks, nil
-}
-
-func (r *Runtime) diagnose(ctx context.Context, p *policy, entry backend.Entry) ([]abi.Check, error) {
-	if err := p.config.Usable(entry.Manifest().Name); err != nil {
-		return nil, err
-	}
-	sandbox, err := r.blankSandbox(p, entry)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute) // a first compilation counts too
-	defer cancel()
-	return entry.Doctor(ctx, sandbox)
-}
 
 func withHint(err *abi.Error) string {
 	if err.Hint == "" {
@@ -71,14 +28,11 @@ func (r *Runtime) Doctor(ctx context.Context) ([]config.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	backends, err := r.Backends()
-	if err != nil {
-		return nil, err
-	}
+	backends := p.backends.All()
 	rows := make([][]config.Finding, len(backends))
 	var examined sync.WaitGroup
 	for i, b := range backends {
-		examined.Go(func() { rows[i] = r.backendFindings(ctx, b) })
+		examined.Go(func() { rows[i] = r.backendFindings(ctx, p, b) })
 	}
 	examined.Wait()
 
@@ -89,16 +43,17 @@ func (r *Runtime) Doctor(ctx context.Context) ([]config.Finding, error) {
 	return findings, nil
 }
 
-func (r *Runtime) backendFindings(ctx context.Context, b BackendInfo) (findings []config.Finding) {
-	checks, err := r.Health(ctx, b.Name)
+func (r *Runtime) backendFindings(ctx context.Context, p *policy, entry backend.Entry) (findings []config.Finding) {
+	name := entry.Manifest().Name
+	checks, err := r.quickHealth(ctx, p, entry)
 	if err != nil {
 		checks = []abi.Check{{Label: "health", Detail: err.Error()}}
 	}
 	for _, check := range checks {
-		finding := config.Finding{Status: config.OK, Label: b.Name + ": " + check.Label, Detail: check.Detail}
+		finding := config.Finding{Status: config.OK, Label: name + ": " + check.Label, Detail: check.Detail}
 		if !check.OK {
 			finding.Status = Unused
-			if b.Selected {
+			if strings.EqualFold(name, p.config.String("terminal.backend")) {
 				finding.Status = config.Fail
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
@@ -27,10 +28,7 @@ func (t *target) environment() (env, refused []string) {
 	if t.onThisMachine() && !t.confined {
 		return t.secrets.Environ(secrets.Audience{Inherit: true})
 	}
-	// A plugin that carries a command's bytes can read them.
-	capabilities := t.backend.Manifest().Capabilities
-	exposed := t.backend.Origin != backend.Native && capabilities.Confined == nil && capabilities.Process == nil
-	forwarded, refused := t.secrets.Environ(secrets.Audience{Forward: t.plan.Forward, Exposed: exposed})
+	forwarded, refused := t.secrets.Environ(secrets.Audience{Forward: t.plan.Forward, Exposed: t.carriedByPlugin()})
 
 	configured := t.plan.Env
 	if t.confined {
@@ -43,13 +41,28 @@ func (t *target) environment() (env, refused []string) {
 		configured, _ = t.config.Settings(t.name)[t.name+"_"+manifest.ConfinedEnv].(map[string]string)
 	}
 	for _, name := range slices.Sorted(maps.Keys(configured)) {
-		if t.secrets.Contains(configured[name]) {
+		if t.secrets.HoldsWithheld(configured[name]) {
 			refused = append(refused, fmt.Sprintf("%s is not set: its configured value holds a secret; forward that with terminal.env_passthrough", name))
 		} else {
 			env = append(env, name+"="+configured[name])
 		}
 	}
 	return lastWins(append(env, forwarded...)), refused
+}
+
+// withheldFromProgram explains each variable that a plugin's program asks for and is not given.
+func (t *target) withheldFromProgram() (notices []string) {
+	process := t.backend.Manifest().Capabilities.Process
+	if process == nil {
+		return nil
+	}
+	for _, name := range process.Env {
+		if value := t.getenv(name); value != "" && t.holdsSecret(name, value) {
+			notices = append(notices, fmt.Sprintf("%s is not given to %s: it holds a secret; set it in that program's own configuration",
+				name, strings.Join(process.Programs, " or ")))
+		}
+	}
+	return notices
 }
 
 // usablePath leaves out the directories that a confined command cannot read. Bash would find
@@ -81,8 +94,14 @@ func lastWins(env []string) []string {
 func (p *policy) shared(names ...string) []string {
 	inherited, _ := p.secrets.Environ(secrets.Audience{Inherit: true})
 	return slices.DeleteFunc(inherited, func(entry string) bool {
-		return !slices.Contains(names, nameOf(entry)) || p.getenv(nameOf(entry)) == "" || p.secrets.Contains(entry)
+		name, value, _ := strings.Cut(entry, "=")
+		return !slices.Contains(names, name) || p.getenv(name) == "" || p.holdsSecret(name, value)
 	})
+}
+
+// holdsSecret counts a password in a URL even if it is too ordinary to mask.
+func (p *policy) holdsSecret(name, value string) bool {
+	return p.secrets.Contains(value) || credential.PasswordsIn(name, value) != nil
 }
 
 func (p *policy) getenv(name string) string {
@@ -92,6 +111,16 @@ func (p *policy) getenv(name string) string {
 		return ""
 	}
 	return env[i].Value
+}
+
+// Host returns the variables and the helpers' environment that a backend would be given, for
+// other work that needs them, such as signing in to a registry.
+func (r *Runtime) Host() (backend.Host, error) {
+	p, err := r.current()
+	if err != nil {
+		return nil, err
+	}
+	return host{policy: p, logger: r.logger}, nil
 }
 
 // A host is one backend's [backend.Host].

@@ -13,6 +13,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
 // Exec runs a command and waits for it, though not for what it leaves running in the
@@ -42,8 +43,11 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 	if t := e.target; t != nil {
 		result.Backend, result.Cwd = t.name, t.secrets.Redact(result.Cwd)
 		result.EndedIn, result.Recreated = t.secrets.Redact(result.EndedIn), t.recreated
-		for _, notice := range slices.Compact(t.notices) {
-			result.Notices = append(result.Notices, t.printable(notice))
+		result.Session = t.secrets.Redact(result.Session)
+		for _, notice := range t.notices {
+			if notice = t.printable(notice); !slices.Contains(result.Notices, notice) {
+				result.Notices = append(result.Notices, notice)
+			}
 		}
 		if err != nil {
 			result.Error = t.report(err)
@@ -75,21 +79,8 @@ func (e *execution) run(ctx context.Context) error {
 	if err := e.command.check(); err != nil {
 		return err
 	}
-	p, err := r.current()
+	session, err := e.admit(ctx)
 	if err != nil {
-		return err
-	}
-	if e.target, err = p.choose(config.Call{Backend: e.command.Backend, Timeout: e.command.Timeout, Cwd: e.command.Cwd}); err != nil {
-		return err
-	}
-	if err := r.locate(e.target, e.id); err != nil {
-		return err
-	}
-	session, err := e.loadState()
-	if err != nil {
-		return err
-	}
-	if err := e.approve(ctx, session); err != nil {
 		return err
 	}
 	release, err := r.useSandbox(ctx, e.target)
@@ -108,6 +99,46 @@ func (e *execution) run(ctx context.Context) error {
 	}
 	// What the command did must be kept, even if the caller has lost interest.
 	return e.saveState(context.WithoutCancel(ctx), session.Shell, start, outcome, err)
+}
+
+// admit chooses the target, and returns the session's state once the command may run there.
+func (e *execution) admit(ctx context.Context) (store.Session, error) {
+	var granted *consent
+	for {
+		p, err := e.runtime.current()
+		if err != nil {
+			return store.Session{}, err
+		}
+		session, err := e.aim(p)
+		if err != nil {
+			return session, err
+		}
+		answered, err := e.approve(ctx, session, granted)
+		if err != nil || answered == nil {
+			return session, err
+		}
+		// A person may take minutes to answer, and policy may have changed meanwhile.
+		granted = answered
+	}
+}
+
+// aim sets the target under a policy, and loads the session's state there.
+func (e *execution) aim(p *policy) (_ store.Session, err error) {
+	earlier := e.target
+	e.target, err = p.choose(config.Call{Backend: e.command.Backend, Timeout: e.command.Timeout, Cwd: e.command.Cwd})
+	if earlier != nil {
+		e.target.notices = append(earlier.notices, e.target.notices...)
+	}
+	if err != nil {
+		return store.Session{}, err
+	}
+	if err := e.runtime.locate(e.target, e.id); err != nil {
+		return store.Session{}, err
+	}
+	if err := e.target.checkNoSecret("the command", e.command.Text+"\x00"+e.command.Cwd); err != nil {
+		return store.Session{}, err
+	}
+	return e.loadState()
 }
 
 func (c Command) check() error {
@@ -147,6 +178,9 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 	result.Stdout, result.StdoutPath, result.StdoutBytes = out.Text, out.Path, stdout.count
 	result.Stderr, result.StderrPath, result.StderrBytes = errs.Text, errs.Path, stderr.count
 	result.Truncated = out.Truncated || errs.Truncated
+	if result.Masked = stdout.masked() || stderr.masked(); result.Masked {
+		t.notices = append(t.notices, MaskedNotice)
+	}
 	result.Status, result.ExitCode = StatusOK, outcome.ExitCode
 	switch {
 	case outcome.TimedOut:

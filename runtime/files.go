@@ -84,11 +84,7 @@ func (s *Session) ReadFile(ctx context.Context, name string, w io.Writer, option
 func (s *Session) WriteFile(ctx context.Context, name string, content io.Reader, options FileOptions) (info FileInfo, err error) {
 	err = s.withFiles(ctx, options, func(ctx context.Context, c *courier) (err error) {
 		defer func() { c.log("write", name, info.Size, err) }()
-		look := c.lookAllowed
-		if c.flags.SkipContainerGuards {
-			look = c.look
-		}
-		e, err := look(ctx, name)
+		e, err := c.lookForWriting(ctx, name)
 		switch {
 		case err != nil:
 			return err

@@ -85,7 +85,13 @@ func (c *courier) put(ctx context.Context, from, to string, result *Transfer) er
 	tree := transfer.Tree{source}
 	if source.Mode.IsDir() {
 		tree, err = c.host.List(source, func(e transfer.Entry) bool {
-			return result.admit(e, c.hostList().Check(filepath.Join(source.Path, e.Path)))
+			if !result.admit(e, c.hostList().Check(filepath.Join(source.Path, e.Path))) {
+				return false
+			}
+			if c.carriedByPlugin() && c.fileHoldsSecret(source.Path, e) {
+				return result.skip(e, "it holds a secret, which the plugin could read; put it by its own name if it is meant to go")
+			}
+			return true
 		})
 	} else {
 		err = source.Regular()

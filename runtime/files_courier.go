@@ -114,6 +114,9 @@ func (c *courier) absolute(ctx context.Context, name string) (string, error) {
 	if err := checkPath(name); err != nil {
 		return "", err
 	}
+	if err := c.checkNoSecret("the path", name); err != nil {
+		return "", err
+	}
 	if err := c.enter(ctx); err != nil {
 		return "", err
 	}
@@ -164,14 +167,46 @@ func (c *courier) lookAllowed(ctx context.Context, name string) (transfer.Entry,
 	return e, nil
 }
 
-// checkInSandbox also judges a mounted file by its name on this machine.
+// lookForWriting applies the denylist unless a command could write there unasked.
+func (c *courier) lookForWriting(ctx context.Context, name string) (transfer.Entry, error) {
+	if c.flags.SkipContainerGuards {
+		return c.look(ctx, name)
+	}
+	return c.lookAllowed(ctx, name)
+}
+
+// checkInSandbox also judges a mounted file by its other names.
 func (c *courier) checkInSandbox(name string) error {
 	if onHost, ok := c.mountedFrom(name); ok {
 		if err := c.hostList().Check(onHost); err != nil {
 			return err
 		}
+		if err := c.checkMountedNames(c.sandboxList, onHost); err != nil {
+			return err
+		}
 	}
 	return c.sandboxList.Check(name)
+}
+
+// checkMountedNames refuses a file of this machine that any mount makes a credential in the
+// sandbox, as one at /root does of a folder's .aws.
+func (c *courier) checkMountedNames(inSandbox *denylist.List, onHost string) error {
+	for _, name := range c.mountedAt(onHost) {
+		if inSandbox.IsCredential(name) {
+			return inSandbox.Check(name)
+		}
+	}
+	return nil
+}
+
+// mountedAt returns the paths in the sandbox at which a resolved path of this machine is mounted.
+func (t *target) mountedAt(onHost string) (names []string) {
+	for _, mount := range t.plan.Mounts {
+		if rest, ok := below(onHost, paths.Resolve(mount.Host)); ok {
+			names = append(names, path.Join(mount.Sandbox, rest))
+		}
+	}
+	return names
 }
 
 // mountedFrom returns the path on this machine that a path in the sandbox is mounted from.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hermbox/hermbox/abi"
@@ -23,6 +24,8 @@ type installed struct {
 	record  *plugins.Installed
 	pins    func() plugins.Pins
 	backend *plugin.Plugin
+	// withholds is the record's Withholds, worked out once.
+	withholds func() (strip, credentials []string)
 
 	verified atomic.Pointer[statefile.Stamp] // of the file, when it was last found to be the granted one
 }
@@ -62,6 +65,7 @@ func (r *Runtime) addInstalled(p *policy) {
 				continue
 			}
 			i := &installed{record: record, pins: p.pins}
+			i.withholds = sync.OnceValues(func() (_, _ []string) { return record.Withholds(p.pins()) })
 			i.backend = plugin.New(record.Manifest, i.open, r.pluginHost())
 			p.installed[record.Manifest.Name] = i
 			if record.Fault == nil {

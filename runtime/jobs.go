@@ -1,35 +1,43 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
-	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
 // JobInfo describes a command that was started with [Command.Background].
 type JobInfo struct {
-	ID      string    `json:"id"`
-	Backend string    `json:"backend"`
-	Session string    `json:"session"`
-	Command string    `json:"command"`
-	Started time.Time `json:"started"`
+	ID      string `json:"id"`
+	Backend string `json:"backend"`
+	Session string `json:"session"`
+	// Workspace is the project that it was started from, if that is known.
+	Workspace string    `json:"workspace,omitempty"`
+	Command   string    `json:"command"`
+	Started   time.Time `json:"started"`
 	// State is "running" for as long as anything holds the job's output. Then it is
 	// "exited", "killed", "timeout", or "lost" if its sandbox ended first. [Runtime.Jobs]
 	// gives "unknown" when it cannot reach the sandbox.
 	State string `json:"state"`
 	// ExitCode is nil unless the job's end was seen.
 	ExitCode *int `json:"exit_code"`
+	// Masked is set by [Runtime.JobLog] if a secret in the output was replaced with [Mask].
+	Masked bool `json:"masked,omitempty"`
 }
 
-func jobInfo(sandbox store.Sandbox, job store.Job) JobInfo {
-	info := JobInfo{ID: job.ID, Backend: sandbox.Backend, Session: job.Session, Command: job.Command, Started: job.Started.UTC(), State: job.State}
+func (w *jobWatch) info() JobInfo {
+	job := w.job
+	info := JobInfo{
+		ID: job.ID, Backend: w.sandbox.Backend, Session: w.policy.secrets.Redact(job.Session),
+		Workspace: cmp.Or(string(job.Workspace), w.sandbox.Workspace), Command: w.policy.forRecord(job.Command),
+		Started: job.Started.UTC(), State: job.State,
+	}
 	if job.State == shell.JobTimedOut {
 		job.ExitCode = StatusTimeout.exitCode()
 	}
@@ -44,7 +52,7 @@ func (r *Runtime) Jobs(ctx context.Context) ([]JobInfo, error) {
 	all := []JobInfo{}
 	err := r.eachJob(ctx, func(ctx context.Context, w *jobWatch) error {
 		err := w.poll(ctx)
-		info := jobInfo(w.sandbox, w.job)
+		info := w.info()
 		if err != nil {
 			r.logger.Warn(w.policy.printable(w.job.ID + ": " + err.Error()))
 			info.State = "unknown"
@@ -79,17 +87,13 @@ func (r *Runtime) KillJob(ctx context.Context, id string) (JobInfo, error) {
 // JobLog writes a job's output, both streams together and with secrets masked. At least
 // its last 2 MiB are kept. With follow, it goes on until the job ends.
 func (r *Runtime) JobLog(ctx context.Context, id string, to io.Writer, follow bool) (JobInfo, error) {
-	return r.withJob(ctx, id, func(ctx context.Context, w *jobWatch) error {
-		if !w.job.Collected {
-			return w.copyLog(ctx, to, follow)
-		}
-		log, err := os.Open(r.store.JobLog(w.job))
-		if err == nil {
-			defer log.Close()
-			_, err = io.Copy(to, log)
-		}
+	var masked bool
+	info, err := r.withJob(ctx, id, func(ctx context.Context, w *jobWatch) (err error) {
+		masked, err = w.writeLog(ctx, to, follow)
 		return err
 	})
+	info.Masked = masked
+	return info, err
 }
 
 var errFound = errors.New("found")
@@ -103,7 +107,7 @@ func (r *Runtime) withJob(ctx context.Context, id string, f func(context.Context
 		if err = w.whileOccupied(ctx, f); err != nil && ctx.Err() == nil {
 			err = w.policy.report(err)
 		}
-		info = jobInfo(w.sandbox, w.job)
+		info = w.info()
 		return errFound
 	})
 	switch {

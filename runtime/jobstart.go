@@ -39,11 +39,12 @@ func (e *execution) startJob(ctx context.Context, dir string, state shell.State)
 		return err
 	}
 
-	command := t.secrets.Redact(e.command.Text)
+	command := t.forRecord(e.command.Text)
 	job := store.Job{
 		ID: "job-" + strings.ToLower(process.Tag[:10]), Sandbox: t.record.ID, Life: t.record.Life,
 		Session: t.secrets.Redact(e.id), Command: command[:min(len(command), 1000)],
 		Started: time.Now(), Process: process, State: shell.JobRunning,
+		LaunchDir: shell.Bytes(r.source.Dir), Workspace: shell.Bytes(r.Workspace()),
 	}
 	if err := r.store.SaveJob(job); err != nil {
 		_ = (&jobWatch{r, t.policy, t.record, job}).kill(context.WithoutCancel(ctx)) // nobody could find it again

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -108,10 +109,32 @@ func (w *jobWatch) kill(ctx context.Context) (err error) {
 	return err
 }
 
+// writeLog writes the job's output, and reports whether a secret was masked in it. The secrets
+// of the job's own project count, wherever this process was launched.
+func (w *jobWatch) writeLog(ctx context.Context, to io.Writer, follow bool) (masked bool, err error) {
+	project := w.policy.config.AssignmentsIn(cmp.Or(string(w.job.LaunchDir), w.sandbox.Workspace))
+	redactor := w.policy.secrets.Masking(keeperVariables(project)).Writer(to)
+	if w.job.Collected {
+		err = copyFile(redactor, w.runtime.store.JobLog(w.job))
+	} else {
+		err = w.copyLog(ctx, redactor, follow)
+	}
+	err = errors.Join(err, redactor.Close())
+	return redactor.Masked() || w.job.Masked, err
+}
+
+func copyFile(to io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, file)
+	return err
+}
+
 // copyLog reads the log in the sandbox, piece by piece.
-func (w *jobWatch) copyLog(ctx context.Context, to io.Writer, follow bool) (err error) {
-	masked := w.policy.secrets.Writer(to)
-	defer func() { err = errors.Join(err, masked.Close()) }()
+func (w *jobWatch) copyLog(ctx context.Context, to io.Writer, follow bool) error {
 	var offset int64
 	// A job that never stops printing must not hold a reader who only wants what is there.
 	const piecesKept = 3
@@ -121,9 +144,9 @@ func (w *jobWatch) copyLog(ctx context.Context, to io.Writer, follow bool) (err 
 			return err
 		}
 		if report.Offset > offset {
-			fmt.Fprintf(masked, "[... %d bytes left out ...]\n", report.Offset-offset)
+			fmt.Fprintf(to, "[... %d bytes left out ...]\n", report.Offset-offset)
 		}
-		if _, err := masked.Write(report.Output); err != nil {
+		if _, err := to.Write(report.Output); err != nil {
 			return err
 		}
 		offset = report.Offset + int64(len(report.Output))
@@ -131,10 +154,10 @@ func (w *jobWatch) copyLog(ctx context.Context, to io.Writer, follow bool) (err 
 		case len(report.Output) > 0:
 			pace = newPace()
 		case report.State == shell.JobLost:
-			_, err = io.WriteString(masked, "[... the rest was lost with the job's sandbox ...]\n")
+			_, err = io.WriteString(to, "[... the rest was lost with the job's sandbox ...]\n")
 			return err
 		case report.Full:
-			_, err = io.WriteString(masked, "[... the rest could not be written to the sandbox's disk ...]\n")
+			_, err = io.WriteString(to, "[... the rest could not be written to the sandbox's disk ...]\n")
 			return err
 		case report.State != shell.JobRunning || !follow:
 			return nil
@@ -153,10 +176,11 @@ func (w *jobWatch) collect(ctx context.Context) error {
 		return nil
 	}
 	var log bytes.Buffer
-	if err := w.copyLog(ctx, &log, false); err != nil {
+	masked, err := w.writeLog(ctx, &log, false)
+	if err != nil {
 		return err
 	}
-	w.job.Collected = true
+	w.job.Collected, w.job.Masked = true, masked
 	s := w.runtime.store
 	if err := cmp.Or(statefile.Write(s.JobLog(w.job), log.Bytes()), s.SaveJob(w.job)); err != nil {
 		return err

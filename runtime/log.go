@@ -37,8 +37,9 @@ func (r *Runtime) Log(n int) ([]LogEntry, error) {
 		r.logger.Warn(fmt.Sprintf("%d lines of the log could not be read", unreadable))
 	}
 	entries := make([]LogEntry, len(stored))
+	p := r.latest()
 	for i, entry := range stored {
-		entries[i] = LogEntry(entry)
+		entries[i] = LogEntry(p.maskEntry(entry)) // a secret may have become known since
 	}
 	return entries, err
 }
@@ -46,12 +47,16 @@ func (r *Runtime) Log(n int) ([]LogEntry, error) {
 // record appends an entry to the log, without its secrets. A log that cannot be written
 // does not stop work, but is never passed over in silence.
 func (r *Runtime) record(p *policy, entry journal.Entry) {
-	for _, text := range []*string{&entry.Backend, &entry.Session, &entry.Command, &entry.Cwd, &entry.Reason, &entry.Path} {
-		*text = p.secrets.Redact(*text)
-	}
-	if err := r.journal.Append(entry); err != nil {
+	if err := r.journal.Append(p.maskEntry(entry)); err != nil {
 		r.logger.Warn(p.printable("the log could not be written: " + err.Error()))
 	}
+}
+
+func (p *policy) maskEntry(entry journal.Entry) journal.Entry {
+	for _, text := range []*string{&entry.Backend, &entry.Session, &entry.Command, &entry.Cwd, &entry.Reason, &entry.Path} {
+		*text = p.forRecord(*text)
+	}
+	return entry
 }
 
 func (e *execution) log(entry journal.Entry) {

@@ -38,6 +38,9 @@ func (s *Session) StreamMedia(ctx context.Context, backend string, reply io.Read
 	d := delivery{receipts: []media.Receipt{}, index: map[string]int{}}
 	err := s.withFiles(ctx, FileOptions{Backend: backend, MaxBytes: media.MaxFileSize}, func(ctx context.Context, c *courier) error {
 		d.courier = c
+		if err := s.runtime.recallHome(c.target); err != nil {
+			return err
+		}
 		parser := media.Parser{Exists: func(name string) bool { return d.exists(ctx, name) }}
 		pass := func(lines string, tags []string) error {
 			_, err := io.WriteString(text, lines)
@@ -144,27 +147,38 @@ func (d *delivery) find(ctx context.Context, name string) (transfer.Entry, media
 	return file, media.Sandbox, cmp.Or(err, file.Regular(), d.expect(file.Path, file.Size))
 }
 
-func (d *delivery) findOnHost(name string) (transfer.Entry, error) {
+func (d *delivery) findOnHost(tag string) (transfer.Entry, error) {
+	name := tag
 	if d.onThisMachine() {
-		name = expandHome(name, d.sandboxHome())
-	} else if mounted, ok := d.mountedFrom(name); ok {
+		name = expandHome(tag, d.sandboxHome())
+	} else if mounted, ok := d.mountedFrom(tag); ok {
 		name = mounted
 	}
-	file, err := d.lookOnHost(d.absoluteOnHost(name))
+	name = d.absoluteOnHost(name)
+	file, err := d.lookOnHost(name)
 	if err != nil {
 		return file, err
 	}
-	return file, cmp.Or(d.checkSource(file), file.Regular(), d.checkRecent(file), d.expect(file.Path, file.Size))
+	if len(d.plan.Mounts) > 0 {
+		inSandbox := d.listForSandbox("")
+		if err := cmp.Or(d.checkMountedNames(inSandbox, name), d.checkMountedNames(inSandbox, file.Path)); err != nil {
+			return file, err
+		}
+	}
+	if !d.admitsSource(file.Path) {
+		return file, abi.Errorf(abi.Denied, "%q is outside the sandbox, and %s is sandbox", tag, keyMediaSource).
+			WithHint("attach a file from the working directory")
+	}
+	return file, cmp.Or(file.Regular(), d.checkRecent(file), d.expect(file.Path, file.Size))
 }
 
-// checkSource applies gateway.media_source. An unconfined backend can write anywhere.
-func (c *courier) checkSource(file transfer.Entry) error {
-	if !strings.EqualFold(c.config.String(keyMediaSource), "sandbox") || c.onThisMachine() && !c.confined ||
-		c.host.IsShared(file.Path) || withinAny(file.Path, c.allowedRoots()) {
-		return nil
+// admitsSource applies gateway.media_source to a resolved path: a sandboxed agent may attach
+// what its commands were given, and what lies in an allowed root.
+func (c *courier) admitsSource(name string) bool {
+	if c.config.String(keyMediaSource) == "auto" || c.onThisMachine() && !c.confined {
+		return true
 	}
-	return abi.Errorf(abi.Denied, "%q is outside the sandbox, and %s is sandbox", file.Path, keyMediaSource).
-		WithHint("attach a file from the working directory")
+	return c.reaches(name) || c.mountedAt(name) != nil || withinAny(name, c.allowedRoots())
 }
 
 // checkRecent applies strict mode.

@@ -35,13 +35,3 @@ func (r *Runtime) Needs(name string) (Needs, error) {
 	}
 	return needs, nil
 }
-
-// Redact masks known secrets, as in a command's output. It is for text that reaches a
-// model in another way, such as a file's.
-func (r *Runtime) Redact(text string) (string, error) {
-	p, err := r.current()
-	if err != nil {
-		return "", err
-	}
-	return p.secrets.Redact(text), nil
-}

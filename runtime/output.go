@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/hermbox/hermbox/runtime/internal/capture"
+	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
 
 // A stream counts one of a command's outputs, masks secrets in it, and passes it to
@@ -13,8 +14,8 @@ import (
 type stream struct {
 	name   string
 	to     io.Writer
-	masker io.Closer       // nil for raw output
-	kept   *capture.Buffer // nil when the caller takes the output
+	masker *secrets.Redactor // nil for raw output
+	kept   *capture.Buffer   // nil when the caller takes the output
 	count  int64
 }
 
@@ -52,6 +53,8 @@ func (s *stream) finish(t *target) (kept capture.Result, err error) {
 	}
 	return kept, err
 }
+
+func (s *stream) masked() bool { return s.masker != nil && s.masker.Masked() }
 
 func sameWriter(a, b io.Writer) bool {
 	return a != nil && reflect.ValueOf(a).Comparable() && a == b

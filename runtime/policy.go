@@ -2,12 +2,9 @@ package runtime
 
 import (
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/credential"
-	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
@@ -56,6 +53,14 @@ func (r *Runtime) current() (*policy, error) {
 	return r.policy.Load(), nil
 }
 
+// latest is [Runtime.current] for showing records, which a fault in the files must not hide.
+func (r *Runtime) latest() *policy {
+	if p, err := r.current(); err == nil {
+		return p
+	}
+	return r.policy.Load()
+}
+
 func (r *Runtime) reload() (err error) {
 	previous, next := r.policy.Load(), &policy{}
 	next.pins = sync.OnceValue(func() plugins.Pins { return plugins.PinsOf(next.config) })
@@ -70,21 +75,7 @@ func (r *Runtime) reload() (err error) {
 		}
 	}
 
-	var rules secrets.Rules
-	for _, entry := range next.backends.All() {
-		rules.Strip = append(rules.Strip, entry.Manifest().Flags.StripEnvKeys...)
-		rules.Credentials = append(rules.Credentials, credentialsOf(entry)...)
-	}
-	for _, i := range next.installed { // even one with a fault
-		rules.Strip = append(rules.Strip, i.record.Manifest.Flags.StripEnvKeys...)
-		rules.Credentials = append(rules.Credentials, manifest.Credentials(i.record.Manifest)...)
-	}
-	var variables []secrets.Variable
-	for _, v := range next.config.Env() {
-		variables = append(variables, secrets.Variable{Name: v.Name, Value: v.Value, FromFile: v.FromFile})
-	}
-	rules.Passthrough = next.config.Strings("terminal.env_passthrough")
-	next.secrets = secrets.New(variables, rules)
+	next.secrets = next.newKeeper()
 
 	r.policy.Store(next)
 	r.closeReplaced(previous, next)
@@ -131,15 +122,6 @@ func (r *Runtime) configure(p, previous *policy) error {
 		}
 	}
 	return load(p.installed)
-}
-
-// credentialsOf returns the variables that a backend signs in with. A native backend has
-// no capabilities to name them in, and strips just those.
-func credentialsOf(entry backend.Entry) []string {
-	if entry.Origin == backend.Native {
-		return slices.DeleteFunc(slices.Clone(entry.Manifest().Flags.StripEnvKeys), func(name string) bool { return !credential.IsSecretName(name) })
-	}
-	return manifest.Credentials(entry.Manifest())
 }
 
 // printable makes a message fit to leave the runtime.

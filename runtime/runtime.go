@@ -9,6 +9,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -26,6 +27,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
+	"github.com/hermbox/hermbox/runtime/internal/workspace"
 )
 
 // Options say which backends a [Runtime] has, and where it was launched.
@@ -125,6 +127,13 @@ func (o Options) source() (config.Source, error) {
 		return source, abi.Errorf(abi.Invalid, "the current directory is gone: %v", err).WithHint("change to one that exists")
 	}
 	return source, nil
+}
+
+// Workspace returns the project that the runtime was launched in: the top of its git
+// checkout, or else the launch directory.
+func (r *Runtime) Workspace() string {
+	found, _ := workspace.Find(r.source.Dir) // one that is gone keeps its name
+	return cmp.Or(found.Root, r.source.Dir)
 }
 
 // statePath returns a path under the directory that holds all of hermbox's own files.

@@ -90,6 +90,7 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	if err := r.store.SaveSandbox(record); err != nil {
 		return err
 	}
+	t.notices = append(t.notices, t.withheldFromProgram()...)
 	created, err := t.backend.Create(ctx, t.sandbox)
 	if err != nil {
 		// Part of it may exist. If this fails too, the record stays for a sweep to try again.

@@ -45,6 +45,7 @@ type SessionInfo struct {
 
 // Sessions lists the profile's sessions, the most recently used first.
 func (r *Runtime) Sessions() ([]SessionInfo, error) {
+	p := r.latest()
 	sandboxes, err := r.store.Sandboxes()
 	if err != nil {
 		return nil, err
@@ -57,8 +58,8 @@ func (r *Runtime) Sessions() ([]SessionInfo, error) {
 		}
 		for _, session := range sessions {
 			all = append(all, SessionInfo{
-				ID: string(session.ID), Backend: sandbox.Backend, Sandbox: sandbox.ID, Workspace: sandbox.Workspace,
-				Cwd: string(session.Shell.Dir), LastUsed: session.Used.UTC(),
+				ID: p.secrets.Redact(string(session.ID)), Backend: sandbox.Backend, Sandbox: sandbox.ID, Workspace: sandbox.Workspace,
+				Cwd: p.secrets.Redact(string(session.Shell.Dir)), LastUsed: session.Used.UTC(),
 			})
 		}
 	}
@@ -103,7 +104,7 @@ func (s *Session) Close(ctx context.Context) error {
 		return p.report(err)
 	}
 	if !found {
-		return fmt.Errorf("%q: %w", s.id, ErrNoSession)
+		return fmt.Errorf("%q: %w", p.secrets.Redact(s.id), ErrNoSession)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func (e *execution) saveState(ctx context.Context, before shell.State, s start, 
 	case isGone:
 		dir = shell.Bytes(gone.Nearest)
 		runErr = abi.Errorf(abi.Invalid, "%v", gone).WithHint("the session is now in %q; run the command again if that will do", gone.Nearest)
-	case change != nil && t.secrets.Contains(change.Dir):
+	case change != nil && t.stateHoldsSecret(change.Dir):
 		t.notices = append(t.notices, "the new directory was not kept: its name holds a secret")
 	case change != nil && (!s.visit || change.Moved):
 		dir = shell.Bytes(path.Clean(change.Dir))
@@ -59,9 +59,10 @@ func (e *execution) saveState(ctx context.Context, before shell.State, s start, 
 		return runErr
 	}
 	err := e.runtime.store.UpdateSession(ctx, t.record.ID, e.id, func(session *store.Session) {
+		session.ID = shell.Bytes(t.secrets.Redact(e.id)) // it is only shown; the file's name is a hash of the real one
 		if change != nil {
 			var notices []string
-			session.Shell, notices = change.Apply(session.Shell, t.secrets.Contains)
+			session.Shell, notices = change.Apply(session.Shell, t.stateHoldsSecret)
 			t.notices = append(t.notices, notices...)
 		}
 		if dir != before.Dir || session.Shell.Dir == "" {

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -16,6 +17,7 @@ import (
 )
 
 func TestMediaComesFromTheReplyingSessionsContainer(t *testing.T) {
+	t.Parallel()
 	u := newDockerUser(t, "container_persistent: false")
 	twin := u.Project + "/c.png"
 	u.Write(twin, "host")
@@ -23,12 +25,32 @@ func TestMediaComesFromTheReplyingSessionsContainer(t *testing.T) {
 		wantOutput(t, attempt(u.rt, id, "mkdir -p "+u.Project+"; printf "+id+" | tee /workspace/c.png ~/c.png >"+twin), "")
 	}
 	tags := "MEDIA:/workspace/c.png\nMEDIA:/workspace/none.png\nMEDIA:/root/c.png\nMEDIA:" + twin
-	wantReceipts(t, u.rt.Session("a"), "", tags, "delivered sandbox a", "not_found sandbox", "delivered sandbox a", "delivered host host")
-	u.Write(u.Managed+"/config.yaml", "gateway: {media_source: sandbox}")
 	wantReceipts(t, u.rt.Session("b"), "", tags, "delivered sandbox b", "not_found sandbox", "delivered sandbox b", "delivered sandbox b")
+	u.Write(u.Managed+"/config.yaml", "gateway: {media_source: auto}")
+	wantReceipts(t, u.rt.Session("a"), "", tags, "delivered sandbox a", "not_found sandbox", "delivered sandbox a", "delivered host host")
+}
+
+func TestMountedFileIsJudgedByAllOfItsNames(t *testing.T) {
+	t.Parallel()
+	u := newDockerUser(t)
+	folder := u.Root + "/folder"
+	u.Write(folder+"/.aws/credentials", "secret")
+	u.Write(folder+"/chart.png", "chart")
+	noError(t, os.Symlink(".aws/credentials", folder+"/link.png"))
+	u.set(fmt.Sprintf("docker_volumes: ['%s:/root', '%[1]s:/data:ro']", folder))
+	session := u.rt.Session("")
+	for _, name := range []string{"/root/.aws/credentials", "~/.aws/credentials", "/data/.aws/credentials", "/root/link.png"} {
+		wantReceipts(t, session, "", "MEDIA:"+name, "denied sandbox")
+		wantFileError(t, errorOf(session.ReadFile(t.Context(), name, io.Discard, plainly)), "credentials or policy")
+	}
+	wantReceipts(t, session, "", "MEDIA:"+folder+"/.aws/credentials MEDIA:/root/chart.png", "not_found sandbox", "delivered host chart")
+
+	u.set(fmt.Sprintf("docker_volumes: ['%s:/data:ro']", folder))
+	wantReceipts(t, session, "", "MEDIA:/data/.aws/credentials", "delivered host secret")
 }
 
 func TestFilesUnderADockerMount(t *testing.T) {
+	t.Parallel()
 	u := newDockerUser(t)
 	u.Write(u.Home+"/.aws/credentials", "secret")
 	u.Write(u.Home+"/diary.txt", "private")
@@ -45,6 +67,7 @@ func TestFilesUnderADockerMount(t *testing.T) {
 }
 
 func TestFilesOverSSHWithANoisyLogin(t *testing.T) {
+	t.Parallel()
 	u := newSSHUser(t, "ssh_user: noisy")
 	const png = "\x89PNG\r\n\x1a\n\x00"
 	u.Write(u.Project+"/up/noisy.png", png)

@@ -27,7 +27,6 @@ import (
 )
 
 // A meteredBox is a fake remote that is sent the cache, and counts the bytes on its channel.
-// Its files are on this machine, so MEDIA is told to look only in the sandbox.
 type meteredBox struct {
 	*fakebackend.Backend
 	user     *testenv.User
@@ -37,7 +36,7 @@ type meteredBox struct {
 	homeless bool
 }
 
-const meteredConfig = "gateway: {media_source: sandbox}\nterminal:\n  backend: fake\n"
+const meteredConfig = "terminal:\n  backend: fake\n"
 
 func newMeteredBox(t testing.TB, transport abi.Transport) *meteredBox {
 	u := testenv.NewUser(t)
@@ -200,6 +199,7 @@ func TestFilesInAFolderPassTheDenylist(t *testing.T) {
 }
 
 func TestWriteFileCannotChangePolicy(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	session := u.Open().Session("")
 	noError(t, os.Symlink(u.Profile+"/config.yaml", u.Project+"/link"))
@@ -271,6 +271,7 @@ func TestFilesCutShortLeaveNothing(t *testing.T) {
 }
 
 func TestFilesOnAFullDisk(t *testing.T) {
+	t.Parallel()
 	b := newMeteredBox(t, abi.Duplex)
 	small := b.user.Root + "/small"
 	noError(t, os.Mkdir(small, 0o755))
@@ -287,6 +288,7 @@ func TestFilesOnAFullDisk(t *testing.T) {
 }
 
 func TestPlantedLinksNeverLeadTheHostOut(t *testing.T) {
+	t.Parallel()
 	testenv.NeedJail(t)
 	u := testenv.NewUser(t)
 	u.Write(u.Home+"/private/diary.txt", "private")
@@ -356,6 +358,7 @@ func TestCacheSync(t *testing.T) {
 }
 
 func TestCachePathsTranslate(t *testing.T) {
+	t.Parallel()
 	b := newMeteredBox(t, abi.Duplex)
 	cached := b.user.Profile + "/cache/images/a.png"
 	check := func(backend, onHost, inSandbox string) {
@@ -375,6 +378,7 @@ func TestCachePathsTranslate(t *testing.T) {
 }
 
 func TestFilesShowProgressOnATerminal(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	u.Write(u.Project+"/a", strings.Repeat("x", 2<<20))
 	if shown, status := onTerminal(u, []string{"files", "put", "a", "b"}); status != 0 || !strings.Contains(shown, "of 2.0 MiB (") {

@@ -40,6 +40,7 @@ func wantReceipts(t testing.TB, session *runtime.Session, backend, text string, 
 }
 
 func TestMediaNames(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	session, dir := u.Open().Session(""), u.Project
 	for _, name := range []string{"Q3 plan/final draft.pdf", "Makefile", "n.md", "x.tar.zst", "my notes", "-rf", strings.Repeat("图", 80)} {
@@ -63,6 +64,7 @@ func TestMediaNames(t *testing.T) {
 }
 
 func TestMediaStreamsAndSendsAChangedFileAgain(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	session := u.Open().Session("")
 	var copies []string
@@ -154,13 +156,14 @@ func TestMediaStrictMode(t *testing.T) {
 		"strict: true, trust_recent_files_seconds: 700":                               {"delivered host 0", "delivered host 1", "delivered host 2", no, no, no},
 		"strict: true, trust_recent_files: false, media_delivery_allow_dirs: [~/out]": {no, no, "delivered host 2", "delivered host 3", no, no},
 	} {
-		u.Configure("terminal: {backend: fake}\ngateway: {" + gateway + "}")
+		u.Configure("terminal: {backend: fake}\ngateway: {media_source: auto, " + gateway + "}")
 		noError(t, b.rt.Reload())
 		wantReceipts(t, b.session, "", tags, want...)
 	}
 }
 
 func TestMediaRefusesTheHostsSecretsUnderEveryName(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	mine := u.Profile + "/profiles/mine"
 	secrets := []string{
@@ -182,6 +185,7 @@ func TestMediaRefusesTheHostsSecretsUnderEveryName(t *testing.T) {
 }
 
 func TestMediaFromAJail(t *testing.T) {
+	t.Parallel()
 	testenv.NeedJail(t)
 	u := testenv.NewUser(t)
 	u.Configure("terminal: {container_persistent: false}")
@@ -192,12 +196,32 @@ func TestMediaFromAJail(t *testing.T) {
 		temps[id] = must(rt.Session(id).Exec(t.Context(), command("jail", "printf "+id+" | tee ~/c.png >$TMPDIR/t; printf %s $TMPDIR"))).Stdout
 	}
 	tags := "MEDIA:~/c.png MEDIA:" + temps["a"] + "/t MEDIA:" + temps["b"] + "/t MEDIA:~/../sandbox.json MEDIA:" + u.Home + "/c.png"
-	wantReceipts(t, rt.Session("a"), "jail", tags, "delivered host a", "delivered host a", "denied host", "denied host", "delivered host host")
-	u.Configure("terminal: {container_persistent: false}\ngateway: {media_source: sandbox}")
 	wantReceipts(t, rt.Session("b"), "jail", tags, "delivered host b", "denied host", "delivered host b", "denied host", "denied host")
+	u.Configure("terminal: {container_persistent: false}\ngateway: {media_source: auto}")
+	wantReceipts(t, rt.Session("a"), "jail", tags, "delivered host a", "delivered host a", "denied host", "denied host", "delivered host host")
+}
+
+func TestMediaFromAJailIsWhatItsCommandsCouldRead(t *testing.T) {
+	t.Parallel()
+	testenv.NeedJail(t)
+	u := testenv.NewUser(t)
+	u.Write(u.Home+"/data/a", "")
+	u.Configure("terminal: {jail_read: [~/data]}\ngateway: {media_delivery_allow_dirs: [~/out]}")
+	session := u.Open().Session("")
+	for _, name := range []string{"project/a", "data/a", "out/a", ".hermes/cache/images/a"} {
+		u.Write(u.Home+"/"+name, "x")
+		wantReceipts(t, session, "jail", "MEDIA:"+u.Home+"/"+name, "delivered host x")
+	}
+	for _, name := range []string{"Documents/tax.txt", ".bash_history", ".mozilla/firefox/a.default/logins.json"} {
+		u.Write(u.Home+"/"+name, "x")
+		// The answer does not tell whether the file exists.
+		wantReceipts(t, session, "jail", fmt.Sprintf("MEDIA:%s/%s\nMEDIA:%[1]s/%[2]s2", u.Home, name), "denied host", "denied host")
+		wantReceipts(t, session, "local", "MEDIA:"+u.Home+"/"+name, "delivered host x")
+	}
 }
 
 func TestMediaSwappedForALinkIsNeverFollowed(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	u.Write(u.Home+"/.ssh/id", "secret")
 	u.Write(u.Project+"/real/id", "public")
@@ -231,6 +255,7 @@ func TestMediaSwappedForALinkIsNeverFollowed(t *testing.T) {
 }
 
 func TestMediaPrunesOnlyItsOwnOldCopies(t *testing.T) {
+	t.Parallel()
 	u := testenv.NewUser(t)
 	dir := u.Profile + "/cache/documents"
 	for name, hours := range map[string]time.Duration{"remote_0123456789ab_old": 25, "remote_0123456789ab_new": 23, "remote_work.pdf": 25, ".hermbox-X": 25} {
@@ -242,6 +267,7 @@ func TestMediaPrunesOnlyItsOwnOldCopies(t *testing.T) {
 }
 
 func TestMediaLimitsOfAReply(t *testing.T) {
+	t.Parallel()
 	session := testenv.NewUser(t).Open().Session("")
 	var tags string
 	for i := range 101 {

@@ -1,10 +1,8 @@
 package docker
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +13,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/dockerconfig"
 )
 
 // An endpoint says how to reach an engine.
@@ -31,20 +30,20 @@ func findEndpoint(getenv func(string) string) (endpoint, error) {
 	if address := strings.TrimSpace(getenv("DOCKER_HOST")); address != "" {
 		at := endpoint{address: address}
 		if getenv("DOCKER_TLS_VERIFY")+getenv("DOCKER_TLS") != "" && at.isTCP() {
-			at.certificates = cmp.Or(getenv("DOCKER_CERT_PATH"), configDir(getenv))
+			at.certificates = cmp.Or(getenv("DOCKER_CERT_PATH"), dockerconfig.Dir(getenv))
 		}
 		return at, nil
 	}
 	name := getenv("DOCKER_CONTEXT")
 	if name == "" {
-		config, err := readClientConfig(getenv)
+		config, err := dockerconfig.Read(getenv)
 		if err != nil {
 			return endpoint{}, err
 		}
 		name = config.CurrentContext
 	}
 	if name != "" && name != "default" {
-		return contextEndpoint(configDir(getenv), name)
+		return contextEndpoint(dockerconfig.Dir(getenv), name)
 	}
 	for _, socket := range usualSockets(getenv) {
 		if _, err := os.Stat(socket); err == nil && filepath.IsAbs(socket) {
@@ -74,7 +73,7 @@ func contextEndpoint(dir, name string) (endpoint, error) {
 		}
 	}
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	if err := readJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil {
+	if err := dockerconfig.ReadJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil {
 		return endpoint{}, err
 	}
 	found := meta.Endpoints["docker"]
@@ -88,34 +87,4 @@ func contextEndpoint(dir, name string) (endpoint, error) {
 		at.certificates = certificates
 	}
 	return at, nil
-}
-
-// A clientConfig is the part of the docker command's config.json that hermbox follows.
-type clientConfig struct {
-	CurrentContext string
-	Auths          map[string]struct{ Auth, IdentityToken string }
-	CredsStore     string
-	CredHelpers    map[string]string
-}
-
-// configDir is never relative by default, which would let a project choose the engine.
-func configDir(getenv func(string) string) string {
-	return cmp.Or(getenv("DOCKER_CONFIG"), filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE"), "/"), ".docker"))
-}
-
-func readClientConfig(getenv func(string) string) (config clientConfig, _ error) {
-	err := readJSON(filepath.Join(configDir(getenv), "config.json"), &config)
-	return config, err
-}
-
-// readJSON takes a missing or blank file for an empty object.
-func readJSON(path string, into any) error {
-	text, err := os.ReadFile(path)
-	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); err == nil && len(text) > 0 {
-		err = json.Unmarshal(text, into)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return abi.Errorf(abi.NotConfigured, "reading %s: %v", path, err).WithHint("correct the file, or remove it")
-	}
-	return nil
 }

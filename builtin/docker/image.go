@@ -18,6 +18,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/dockerconfig"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -54,7 +55,7 @@ func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
 	}
 	server := reference.Domain(named)
 	// A public image needs no credentials, so a failure to get them matters only if the pull fails.
-	credentials, credentialsErr := findCredentials(ctx, host, server, s.plan.Mounts)
+	credentials, credentialsErr := dockerconfig.Credentials(ctx, host, server, s.plan.Mounts)
 	auth, _ := registry.EncodeAuthConfig(credentials) // plain data always encodes
 
 	host.Progress("pulling " + name)

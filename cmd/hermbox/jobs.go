@@ -80,7 +80,10 @@ func listJobs(c *cli.Context, rt *runtime.Runtime) error {
 
 func showJobLog(c *cli.Context, rt *runtime.Runtime) error {
 	if !c.Bool("json") {
-		_, err := rt.JobLog(c.Context, c.Args().First(), os.Stdout, c.Bool("follow"))
+		job, err := rt.JobLog(c.Context, c.Args().First(), os.Stdout, c.Bool("follow"))
+		if job.Masked {
+			say("%s", runtime.MaskedNotice)
+		}
 		if c.Err() != nil {
 			return exitError(130)
 		}

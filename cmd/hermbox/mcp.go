@@ -29,7 +29,7 @@ Example:
 				if err != nil {
 					return err
 				}
-				session = "mcp:" + dir
+				session = mcpserver.SessionPrefix + dir
 			}
 			return mcpserver.Serve(c.Context, rt, mcpserver.Options{Version: version(), Session: session, In: os.Stdin, Out: os.Stdout})
 		}),

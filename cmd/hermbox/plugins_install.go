@@ -12,6 +12,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/remote"
+	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
@@ -34,8 +35,12 @@ Example:
   hermbox plugins install oci://registry.example/acme/acmebox:1.0.0`,
 		Flags:  installFlags(),
 		Before: takes("SOURCE"),
-		Action: withPlugins(func(c *cli.Context, manager *plugins.Manager) error {
-			f, err := fetchPlugin(c, c.Args().First())
+		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
+			f, err := fetchPlugin(c, rt, c.Args().First())
+			if err != nil {
+				return err
+			}
+			manager, err := rt.Plugins()
 			if err != nil {
 				return err
 			}
@@ -61,11 +66,15 @@ Example:
 			}
 			return takes("NAME", "SOURCE")(c)
 		},
-		Action: withPlugins(updatePlugin),
+		Action: withRuntime(updatePlugin),
 	}
 }
 
-func updatePlugin(c *cli.Context, manager *plugins.Manager) error {
+func updatePlugin(c *cli.Context, rt *runtime.Runtime) error {
+	manager, err := rt.Plugins()
+	if err != nil {
+		return err
+	}
 	old, err := manager.Find(c.Args().First())
 	if err != nil {
 		return err
@@ -74,7 +83,7 @@ func updatePlugin(c *cli.Context, manager *plugins.Manager) error {
 	if source == "" {
 		return abi.Errorf(abi.NotConfigured, "%s was copied into place, so its source is not known", name).WithHint("give the source after the name")
 	}
-	f, err := fetchPlugin(c, source)
+	f, err := fetchPlugin(c, rt, source)
 	switch {
 	case err != nil:
 		return err
@@ -87,19 +96,23 @@ func updatePlugin(c *cli.Context, manager *plugins.Manager) error {
 	return installPlugin(c, manager, f)
 }
 
-func fetchPlugin(c *cli.Context, source string) (*plugins.File, error) {
+func fetchPlugin(c *cli.Context, rt *runtime.Runtime, source string) (*plugins.File, error) {
 	for _, flag := range []string{"sha256", "key"} {
 		// An unset variable in a script must not switch the check off.
 		if c.IsSet(flag) && c.String(flag) == "" {
 			return nil, usagef(c, "--%s is empty", flag)
 		}
 	}
+	host, err := rt.Host()
+	if err != nil {
+		return nil, err
+	}
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		return remote.Fetch(c.Context, source, nil)
+		return remote.Fetch(c.Context, host, source, nil)
 	}
 	var drawn time.Time
 	defer fmt.Fprint(os.Stderr, clearLine)
-	return remote.Fetch(c.Context, source, func(done, total int64) {
+	return remote.Fetch(c.Context, host, source, func(done, total int64) {
 		if done == total || time.Since(drawn) > 100*time.Millisecond {
 			drawn = time.Now()
 			fmt.Fprint(os.Stderr, clearLine, progressBar(done, total))

@@ -137,7 +137,11 @@ It prints the address to install from.
 Example:
   hermbox plugins push mybox.wasm oci://registry.example/acme/mybox`,
 		Before: takes("FILE", "the oci:// address"),
-		Action: func(c *cli.Context) error {
+		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
+			host, err := rt.Host()
+			if err != nil {
+				return err
+			}
 			f, err := plugins.Read(c.Args().First())
 			if err != nil {
 				return err
@@ -149,13 +153,13 @@ Example:
 			if signer == nil {
 				say("warning: it is not signed; see `hermbox plugins sign --help`")
 			}
-			address, digest, err := remote.Push(c.Context, f, c.Args().Get(1))
+			address, digest, err := remote.Push(c.Context, host, f, c.Args().Get(1))
 			if err != nil {
 				return err
 			}
 			say("pushed %s as the artifact %s; the plugin's own sha256 is %s", f.Manifest().Name, digest, f.SHA256())
 			_, err = fmt.Println(address)
 			return err
-		},
+		}),
 	}
 }

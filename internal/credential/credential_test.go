@@ -52,7 +52,7 @@ func TestEveryHermesNameIsCovered(t *testing.T) {
 	}
 }
 
-func TestURLPassword(t *testing.T) {
+func TestURLPasswords(t *testing.T) {
 	for value, want := range map[string]string{
 		"postgres://app:hunter2@db/app":                   "hunter2",
 		"redis://:hunter2@cache:6379":                     "hunter2",
@@ -68,11 +68,12 @@ func TestURLPassword(t *testing.T) {
 		"http://[::1]:80/@me":                             "",
 		"ssh://git@example.com:22/repo":                   "",
 		"https://user:@example.com":                       "",
+		"https://u:one@a.example https://u:two@b.example": "one two",
 		"git@example.com:me/repo":                         "",
 		"":                                                "",
 	} {
-		if got, ok := URLPassword(value); got != want || ok != (want != "") {
-			t.Errorf("URLPassword(%q) = %q, %v; want %q", value, got, ok, want)
+		if got := URLPasswords(value); strings.Join(got, " ") != want || (got != nil) != (want != "") {
+			t.Errorf("URLPasswords(%q) = %q; want %q", value, got, want)
 		}
 	}
 }

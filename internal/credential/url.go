@@ -1,24 +1,35 @@
 package credential
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
-// URLPassword returns the password of the first URL in value that has one,
-// as written there: user:password@host, or a password= parameter.
+// URLPasswords returns the passwords of the URLs in value, as written there:
+// user:password@host, or a password= parameter.
 //
 // It is more lenient than net/url, because connection strings list several
 // hosts and leave passwords unescaped, and are secret all the same.
-func URLPassword(value string) (string, bool) {
+func URLPasswords(value string) (passwords []string) {
+	if !strings.Contains(value, "://") {
+		return nil
+	}
 	for field := range strings.FieldsSeq(value) {
 		for _, rest := range strings.Split(field, "://")[1:] {
-			if password := userPassword(rest); password != "" {
-				return password, true
-			}
-			if password := parameterPassword(rest); password != "" {
-				return password, true
+			if password := cmp.Or(userPassword(rest), parameterPassword(rest)); password != "" {
+				passwords = append(passwords, password)
 			}
 		}
 	}
-	return "", false
+	return passwords
+}
+
+// PasswordsIn is [URLPasswords] for a variable. A proxy's address may leave out its scheme.
+func PasswordsIn(name, value string) []string {
+	if strings.HasSuffix(strings.ToUpper(name), "_PROXY") && !strings.Contains(value, "://") {
+		value = "http://" + value
+	}
+	return URLPasswords(value)
 }
 
 func userPassword(afterScheme string) string {

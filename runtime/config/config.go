@@ -47,6 +47,7 @@ type Config struct {
 
 	profile    string
 	profileEnv []dotenv.Entry
+	projectEnv []Variable // all that the project's .env assigns, in force or not
 	managed    managedScope
 	files      []textfile.File // all that were read, present or not
 

@@ -106,6 +106,9 @@ func (c *Config) readProjectEnv() map[string]string {
 	if err != nil {
 		c.warn(envName, "%v; the file is ignored", err)
 	}
+	for _, e := range entries {
+		c.projectEnv = append(c.projectEnv, Variable{Name: e.Name, Value: e.Value, FromProject: true})
+	}
 	values := valuesOf(entries)
 	var refused []string
 	for name := range values {

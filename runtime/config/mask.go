@@ -17,12 +17,17 @@ const (
 type masker struct {
 	catalog *catalog
 	secrets []string // the values of credential variables, longest first
+	// found, if set, is told each secret that is masked for its name or its place in a URL.
+	found func(secret string)
 }
 
 func (c *Config) newMasker() masker {
 	m := masker{catalog: c.catalog}
 	for name, value := range c.trusted {
-		if len(value) >= minSecretLength && m.isSecretVariable(name) && c.catalog.byVariable[name] == nil {
+		if len(value) < minSecretLength || !m.isSecretVariable(name) || c.catalog.byVariable[name] != nil {
+			continue
+		}
+		if c.variables[name].FromFile || !credential.ReadsAsWords(value) {
 			m.secrets = append(m.secrets, value)
 		}
 	}
@@ -33,7 +38,8 @@ func (c *Config) newMasker() masker {
 func (m masker) setting(s *setting, value any) any {
 	// A known key is no secret, whatever its name: ssh_key is a path.
 	isKey := s.key != nil && s.key.Name == s.name
-	return m.value(value, !isKey && slices.ContainsFunc(strings.Split(s.name, "."), m.isSecretName))
+	namesSecret := func(name string) bool { return m.holdsSecret(name, value) }
+	return m.value(value, !isKey && slices.ContainsFunc(strings.Split(s.name, "."), namesSecret))
 }
 
 func (m masker) value(value any, secret bool) any {
@@ -57,7 +63,7 @@ func (m masker) value(value any, secret bool) any {
 	case map[string]any:
 		entries := make(map[string]any, len(v))
 		for name, entry := range v {
-			entries[name] = m.value(entry, secret || m.isSecretName(name))
+			entries[name] = m.value(entry, secret || m.holdsSecret(name, entry))
 		}
 		return entries
 	case string:
@@ -71,12 +77,14 @@ func (m masker) value(value any, secret bool) any {
 
 func (m masker) text(text string, secret bool) string {
 	if secret && text != "" {
+		m.report(text)
 		return masked
 	}
 	for _, known := range m.secrets {
 		text = strings.ReplaceAll(text, known, masked)
 	}
-	if password, ok := credential.URLPassword(text); ok {
+	for _, password := range credential.URLPasswords(text) {
+		m.report(password)
 		text = strings.ReplaceAll(text, ":"+password+"@", ":"+masked+"@")
 	}
 	return m.assignments(text)
@@ -88,6 +96,8 @@ func (m masker) assignments(text string) string {
 	start := 0
 	for i, r := range text {
 		if r == '=' && i+1 < len(text) && m.isSecretName(text[start:i]) {
+			value, _, _ := strings.Cut(text[i+1:], "&")
+			m.report(value)
 			return text[:i+1] + masked
 		}
 		if strings.ContainsRune("=?&; ", r) {
@@ -106,9 +116,23 @@ func (m masker) isSecretVariable(name string) bool {
 	return credential.IsSecretName(name) || slices.Contains(m.catalog.credentials, name)
 }
 
-// isSecretName adds the names that keys, headers and flags give to secrets.
 func (m masker) isSecretName(name string) bool {
-	upper := strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-	return m.isSecretVariable(name) || credential.IsSecretName(upper) ||
-		upper == "KEY" || upper == "COOKIE" || strings.HasSuffix(upper, "AUTHORIZATION")
+	return m.isSecretVariable(name) || credential.IsSecretField(name) || strings.EqualFold(name, "key")
+}
+
+// holdsSecret is isSecretName, except that a key may be one on the keyboard.
+func (m masker) holdsSecret(name string, value any) bool {
+	text, _ := value.(string)
+	return m.isSecretName(name) && (!strings.HasSuffix(strings.ToLower(name), "key") || !isKeystroke(text))
+}
+
+func isKeystroke(text string) bool {
+	first, _, _ := strings.Cut(strings.ToLower(text), "+")
+	return slices.Contains(strings.Fields("ctrl control alt option shift cmd meta super space enter tab escape"), first)
+}
+
+func (m masker) report(secret string) {
+	if m.found != nil {
+		m.found(secret)
+	}
 }

@@ -108,3 +108,12 @@ func TestAnyKeysCanBeShown(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlySecretsAreMasked(t *testing.T) {
+	c := newMachine(t, files{userYAML: `dashboard: {basic_auth: {password_hash: x}}
+voice: {record_key: ctrl+b, api_key: k3Vq9xT2mW7z}
+model: {api_key: not-needed}`}).load()
+	equal[any](t, shown(c, "dashboard.basic_auth.password_hash").Value, "***")
+	equal[any](t, shown(c, "voice").Value, map[string]any{"record_key": "ctrl+b", "api_key": "***"})
+	equal(t, c.Secrets(), []string{"k3Vq9xT2mW7z"})
+}

@@ -11,9 +11,10 @@ import (
 )
 
 func TestFindings(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	calls := func(manifest string) *plugins.File { return file(manifest, "", abi.FuncHTTPRequest) }
-	control := u.manager().Audit(calls(honest), nil)
+	control := u.manager().Audit(calls(edit(honest, "BOX_REGION", "BOX_TOKEN")), nil)
 	if len(control.Findings) != 1 || !slices.Contains(control.Imports, "extism:host/user.http_request") {
 		t.Errorf("an honest plugin has %+v", control)
 	}
@@ -30,8 +31,9 @@ func TestFindings(t *testing.T) {
 		{file(honest, ""), plugins.Medium, "imports none of its functions"},
 		{calls(edit(honest, "guards: false", "guards: true")), plugins.Medium, "without approval"},
 		{calls(edit(honest, "POST /v1/boxes", "POST /*/boxes")), plugins.Medium, "wildcard"},
-		{calls(edit(honest, "BOX_REGION", "EDITOR")), plugins.Low, "inherits EDITOR"},
-		{calls(edit(honest, "type: url,", "type: url, env: BOX_URL,")), plugins.Low, "the value of BOX_URL"},
+		{calls(edit(honest, "BOX_REGION", "EDITOR")), plugins.Medium, "inherits EDITOR"},
+		{calls(honest), plugins.Low, "inherits BOX_REGION"},
+		{calls(edit(honest, "type: url,", "type: url, env: BOX_URL,", "BOX_REGION", "BOX_TOKEN")), plugins.Low, "the value of BOX_URL"},
 	} {
 		report := u.manager().Audit(test.file, nil)
 		if first := report.Findings[0]; first.Severity != test.severity || !strings.Contains(first.Message, test.words) {

@@ -34,6 +34,12 @@ func (m *Manager) foreign(plugin, variable string) string {
 			return "is the backend " + other + "'s"
 		}
 	}
+	return notNamedFor(plugin, variable)
+}
+
+// notNamedFor says why a variable's name does not make it the plugin's, or nothing if it does.
+func notNamedFor(plugin, variable string) string {
+	own := strings.ToUpper(plugin) + "_"
 	first, _, _ := strings.Cut(variable, "_")
 	switch {
 	case !strings.HasPrefix(variable, own):

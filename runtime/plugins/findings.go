@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/plaintext"
 )
 
@@ -78,10 +79,12 @@ func judge(r *Report, of abi.Manifest) {
 	for _, name := range r.Unused {
 		r.add(Medium, "it declares the %s capability, and imports none of its functions", name)
 	}
-	for _, name := range of.Flags.StripEnvKeys {
-		if !strings.HasPrefix(strings.ToLower(name), of.Name+"_") {
-			r.add(Low, "while it is installed, no command on any backend inherits %s", name)
+	for _, name := range without(taken(of), manifest.Credentials(of)) {
+		severity := Medium
+		if notNamedFor(of.Name, name) == "" {
+			severity = Low
 		}
+		r.add(severity, "while it is enabled, no command on any backend inherits %s, which is not named like a credential", name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(of.Settings)) {
 		if variable := of.Settings[name].Env; variable != "" {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestBadFileLeavesTheInstalledVersion(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.enable(file(honest, "one"), yes)
 	good := module(honest, "two", abi.FuncHTTPRequest)
@@ -57,6 +58,7 @@ func TestBadFileLeavesTheInstalledVersion(t *testing.T) {
 }
 
 func TestAnothersCredentialNeedsBind(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct{ name, variable, why string }{
 		{"box", "OTHER_TOKEN", "does not start with BOX_"},
 		{"github", "GITHUB_TOKEN", "other programs use"},
@@ -77,6 +79,7 @@ func TestAnothersCredentialNeedsBind(t *testing.T) {
 }
 
 func TestAnothersSettingIsRefused(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.add(file(edit(honest, "size:", "two_url:"), ""))
 	fails(t, u.install(file(edit(honest, "name: box", "name: box_two"), ""), plugins.InstallOptions{}), "terminal.box_two_url", "a setting of box")
@@ -84,6 +87,7 @@ func TestAnothersSettingIsRefused(t *testing.T) {
 }
 
 func TestProgramMustBeNamed(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.add(file(runsAProgram, ""))
 	fails(t, u.manager().Enable(t.Context(), "box", yes), "--allow-program boxctl")
@@ -96,6 +100,7 @@ func TestProgramMustBeNamed(t *testing.T) {
 }
 
 func TestGuardsAreSkippedOnlyWhenGranted(t *testing.T) {
+	t.Parallel()
 	asks := edit(honest, "skip_container_guards: false", "skip_container_guards: true")
 	for name, test := range map[string]struct {
 		manifest, pins string
@@ -129,6 +134,7 @@ func TestGuardsAreSkippedOnlyWhenGranted(t *testing.T) {
 }
 
 func TestWiderUpdateAsks(t *testing.T) {
+	t.Parallel()
 	for shown, change := range map[string][]string{
 		"GET /v1/keys":          {`"POST /v1/boxes"`, `"POST /v1/boxes", "GET /v1/keys"`},
 		"POST /v1/*":            {"POST /v1/boxes", "POST /v1/*"},
@@ -164,6 +170,7 @@ func TestWiderUpdateAsks(t *testing.T) {
 }
 
 func TestAnswerCoversOnlyWhatWasShown(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.add(file(honest, "shown"))
 	questions := 0

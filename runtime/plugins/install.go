@@ -68,6 +68,7 @@ func (m *Manager) install(ctx context.Context, f *File, options InstallOptions) 
 	keys := []string{options.Key}
 	if seen != nil {
 		record.FileName, keys = seen.FileName, append(keys, seen.Signer)
+		record.FormerCredentials = seen.FormerCredentials
 		record.ByDigest = record.ByDigest || seen.ByDigest && seen.SHA256 == f.digest
 	} else if err := m.store.checkVacant(name); err != nil {
 		if m.store.unrecorded(name) != nil {

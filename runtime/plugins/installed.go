@@ -23,6 +23,8 @@ type Installed struct {
 	Signer string `json:"signer,omitempty"`
 	// Grant is nil while the plugin is disabled.
 	Grant *Grant `json:"grant,omitempty"`
+	// FormerCredentials are those of a grant that has ended. They stay withheld from commands.
+	FormerCredentials []string `json:"former_credentials,omitempty"`
 
 	Path string `json:"-"`
 	// Fault says why the plugin can be neither configured nor run. Manifest then may

@@ -123,7 +123,7 @@ func again(operation func() error) error {
 	}
 }
 
-// Disable ends a plugin's grant. Its variables stay withheld from commands.
+// Disable ends a plugin's grant. Its credentials stay withheld from commands.
 func (m *Manager) Disable(ctx context.Context, name string) error {
 	return again(func() error {
 		seen, err := m.Find(name)
@@ -131,7 +131,8 @@ func (m *Manager) Disable(ctx context.Context, name string) error {
 			return err
 		}
 		return m.commit(ctx, "disable", seen, seen, "", func(ix index) error {
-			ix.Plugins[seen.Manifest.Name].Grant = nil
+			record := ix.Plugins[seen.Manifest.Name]
+			record.Grant, record.FormerCredentials = nil, seen.Grant.Credentials
 			return m.store.saveIndex(ix)
 		})
 	})

@@ -64,10 +64,6 @@ func without(items, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return slices.Contains(others, item) })
 }
 
-func withheld(m abi.Manifest) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Flags.StripEnvKeys, manifest.Credentials(m)))))
-}
-
 // permissions spells out what a manifest asks for. Each sentence holds everything that its
 // permission depends on, so that two cannot be recombined into a third.
 func permissions(m abi.Manifest) []string {
@@ -78,7 +74,10 @@ func permissions(m abi.Manifest) []string {
 		}
 	}
 	add(maySkipGuards(m), "runs dangerous commands without approval (%s)", skipGuards)
-	add(m.Flags.CachePathBase != "", "is sent the profile's cached files and skills")
+	add(m.Flags.CachePathBase != "", "is sent the profile's cached files and skills, which replace those in %s", m.Flags.CachePathBase)
+	for _, name := range taken(m) {
+		add(true, "keeps %s from commands on every backend", name)
+	}
 	add(!m.Flags.SessionIsolatedWhenNonpersistent, "gives all sessions one sandbox, persistent or not")
 	add(m.Capabilities.Confined != nil, "runs commands on this machine, confined")
 	for name, setting := range m.Settings {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestPinsApplyAtEveryLoad(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	author, other := u.keygen("author"), u.keygen("other")
 	f := u.sign(file(honest, "one"), "author")
@@ -48,6 +49,7 @@ func TestPinsApplyAtEveryLoad(t *testing.T) {
 }
 
 func TestRefusalNamesTheLayer(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.enable(file(honest, "one"), yes)
 	u.pin("deny_capabilities: [confined]")
@@ -60,6 +62,7 @@ func TestRefusalNamesTheLayer(t *testing.T) {
 }
 
 func TestSignatures(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	author, other := u.keygen("author"), u.keygen("other")
 	one, two := u.sign(file(honest, "one"), "author"), file(honest, "two")
@@ -83,6 +86,7 @@ func TestSignatures(t *testing.T) {
 }
 
 func TestMinisignAgrees(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("minisign"); err != nil {
 		t.Skip("minisign is not installed")
 	}

@@ -9,6 +9,7 @@ import (
 
 // The steps are those of put, which a kill may end after any of them.
 func TestRecordAndModuleChangeTogether(t *testing.T) {
+	t.Parallel()
 	s := store(t.TempDir())
 	record := func(module string) *Installed {
 		return &Installed{Manifest: abi.Manifest{Name: "box"}, FileName: "box.wasm", SHA256: digestOf([]byte(module)), Grant: &Grant{}}

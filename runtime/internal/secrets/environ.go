@@ -20,7 +20,7 @@ type Audience struct {
 //
 // The entries are never nil, which os/exec would take to mean "everything".
 func (k *Keeper) Environ(to Audience) (env, refused []string) {
-	asked := slices.Concat(k.passthrough, to.Forward)
+	asked := slices.Concat(k.rules.Passthrough, to.Forward)
 	slices.Sort(asked)
 	var admitted []string
 	for _, name := range slices.Compact(asked) {
@@ -43,7 +43,7 @@ func (k *Keeper) Environ(to Audience) (env, refused []string) {
 
 // refusal says why a name that the operator asked for is not given, if it is not.
 func (k *Keeper) refusal(name string, to Audience) string {
-	if containsFold(k.credentials, name) {
+	if containsFold(k.rules.Credentials, name) {
 		return "it is a backend's credential; give commands a token of their own"
 	}
 	i, found := slices.BinarySearchFunc(k.variables, name, func(v variable, name string) int {
@@ -60,10 +60,8 @@ func (k *Keeper) objection(v variable, to Audience) string {
 	if v.copies != "" {
 		return "it contains " + v.copies + ", a backend's credential; give commands a token of their own"
 	}
-	if to.Exposed {
-		if _, hasPassword := credential.URLPassword(v.value); v.withheld || hasPassword || k.Contains(v.value) {
-			return "it is secret and this backend's plugin could read it; set it inside the sandbox instead"
-		}
+	if to.Exposed && (v.withheld || credential.PasswordsIn(v.name, v.value) != nil || k.Contains(v.value)) {
+		return "it is secret and this backend's plugin could read it; set it inside the sandbox instead"
 	}
 	return ""
 }

@@ -14,14 +14,14 @@ func sampleKeeper(passthrough ...string) *Keeper {
 		{Name: "PATH", Value: "/usr/bin"},
 		{Name: "MY_FLAG", Value: "overridden"},
 		{Name: "MY_FLAG", Value: "on", FromFile: true},
-		{Name: "CI_TOKEN", Value: "ci-overridden"},
+		{Name: "CI_TOKEN", Value: "ci-overridden1"},
 		{Name: "CI_TOKEN", Value: "ci-canary\n", FromFile: true},
 		{Name: "CI_HEADER", Value: "Bearer ci-canary"},
 		{Name: "PIN_TOKEN", Value: "1234567"},
 		{Name: "OPENAI_BASE_URL", Value: "https://llm.example"},
 		{Name: "acme_login", Value: "acme-canary"},
 		{Name: "ACME_HEADER", Value: "Bearer acme-canary"},
-		{Name: "ACME_COOKIE", Value: "cookie-canary"},
+		{Name: "ACME_COOKIE", Value: "cookie-canary1"},
 		{Name: "FILE_DB", Value: "postgres://app:db%2Dcanary@db", FromFile: true},
 		{Name: "FILE_CACHE", Value: "redis://:short@cache", FromFile: true},
 		{Name: "SHELL_DB", Value: "postgres://app:from-the-shell@db"},
@@ -108,7 +108,7 @@ func TestLastValueWins(t *testing.T) {
 }
 
 func TestWhichValuesAreMasked(t *testing.T) {
-	masked := []string{"ci-canary", "ci-overridden", "acme-canary", "cookie-canary", "db%2Dcanary", "db-canary", "redis://:short@cache"}
+	masked := []string{"ci-canary", "ci-overridden1", "acme-canary", "cookie-canary1", "db%2Dcanary", "db-canary", "redis://:short@cache"}
 	plain := []string{"1234567", "https://llm.example", "/usr/bin", "short", "from-the-shell", "MAX_TOKENS=64", ""}
 	k := sampleKeeper("CI_TOKEN")
 	for _, text := range slices.Concat(masked, plain) {

@@ -28,21 +28,29 @@ func (k *Keeper) Redact(text string) string {
 	return out.String()
 }
 
+// FoundIn is [Keeper.Contains] for a stream.
+func (k *Keeper) FoundIn(read func(io.Writer) error) (bool, error) {
+	w := k.Writer(io.Discard)
+	err := read(w)
+	w.Close()
+	return w.Masked(), err
+}
+
 // Writer returns a writer that passes to w what [Keeper.Redact] would make of
 // the whole stream, however it is split. It holds back only trailing bytes
 // that could begin a secret. Close writes those, and does not close w.
 //
 // The writer is not safe for concurrent use. Give each stream its own.
-func (k *Keeper) Writer(w io.Writer) io.WriteCloser {
-	return &redactor{matcher: k.matcher(), out: w}
+func (k *Keeper) Writer(w io.Writer) *Redactor {
+	return &Redactor{matcher: k.matcher(), out: w}
 }
 
 // A span is a range of offsets in the stream.
 type span struct{ start, end int64 }
 
-// A redactor needs no buffer for what it holds back: those bytes are the start
-// of a secret, so the matcher's state has them.
-type redactor struct {
+// A Redactor masks one stream. It needs no buffer for what it holds back: those bytes are
+// the start of a secret, so the matcher's state has them.
+type Redactor struct {
 	*matcher
 	out     io.Writer
 	at      int32  // the matcher's state after the bytes read
@@ -50,10 +58,14 @@ type redactor struct {
 	done    int64  // bytes written or masked
 	pending []span // matches after done, in order and disjoint
 	scratch []byte
+	masked  bool
 	err     error
 }
 
-func (r *redactor) Write(p []byte) (int, error) {
+// Masked reports whether a secret has been found.
+func (r *Redactor) Masked() bool { return r.masked }
+
+func (r *Redactor) Write(p []byte) (int, error) {
 	w := window{held: r.states[r.at].prefix, fresh: p, offset: r.read}
 	for rest := p; len(rest) > 0; {
 		var n int
@@ -75,14 +87,16 @@ func (r *redactor) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (r *redactor) Close() error {
+// Close writes what is held back.
+func (r *Redactor) Close() error {
 	r.release(window{held: r.states[r.at].prefix, offset: r.read}, r.read)
 	r.at = 0
 	return r.err
 }
 
 // add records a match, merged with those that it overlaps.
-func (r *redactor) add(match span) {
+func (r *Redactor) add(match span) {
+	r.masked = true
 	for n := len(r.pending); n > 0 && r.pending[n-1].end > match.start; n-- {
 		match.start = min(match.start, r.pending[n-1].start)
 		r.pending = r.pending[:n-1]
@@ -95,7 +109,7 @@ func (r *redactor) add(match span) {
 }
 
 // release writes the stream up to limit, before which no later match can start.
-func (r *redactor) release(w window, limit int64) {
+func (r *Redactor) release(w window, limit int64) {
 	// Text between masks is gathered, so that many matches cost one write.
 	r.scratch = r.scratch[:0]
 	for len(r.pending) > 0 && r.pending[0].start <= limit {
@@ -112,7 +126,7 @@ func (r *redactor) release(w window, limit int64) {
 	}
 }
 
-func (r *redactor) write(p []byte) {
+func (r *Redactor) write(p []byte) {
 	if r.err == nil && len(p) > 0 {
 		_, r.err = r.out.Write(p)
 	}

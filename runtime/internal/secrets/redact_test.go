@@ -15,7 +15,7 @@ import (
 func keeperOf(values ...string) *Keeper {
 	var env []Variable
 	for i, value := range values {
-		env = append(env, Variable{Name: fmt.Sprintf("N%d_TOKEN", i), Value: value})
+		env = append(env, Variable{Name: fmt.Sprintf("N%d_TOKEN", i), Value: value, FromFile: true})
 	}
 	return New(env, Rules{})
 }
@@ -142,7 +142,7 @@ func benchmarkVariables() []Variable {
 	for i := range 20 {
 		prefix := []string{"sk-proj-", "ghp_", "y", "xoxb-"}[i%4]
 		value := fmt.Sprintf("%s%.20x", prefix, sha256.Sum256([]byte{byte(i)}))
-		env = append(env, Variable{Name: fmt.Sprintf("N%d_TOKEN", i), Value: value})
+		env = append(env, Variable{Name: fmt.Sprintf("N%d_TOKEN", i), Value: value, FromFile: true})
 	}
 	return env
 }

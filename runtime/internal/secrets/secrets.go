@@ -20,21 +20,27 @@ type Variable struct {
 	FromFile    bool // it came from the profile or managed .env
 }
 
-// Rules say what to withhold besides the names that package credential knows.
-// Strip and Credentials match in any case; Passthrough matches exactly.
+// Rules say what to withhold and mask besides the names that package credential knows.
+// Strip and Credentials match in any case; the other names match exactly.
 type Rules struct {
-	Strip       []string // every backend's strip_env_keys
-	Credentials []string // every backend's credentials, which nothing re-admits
+	Strip       []string // the backends' strip_env_keys
+	Credentials []string // the backends' credentials, which nothing re-admits
+	Managed     []string // the administrator's variables, to which Strip does not apply
 	Passthrough []string // terminal.env_passthrough
+
+	// Unused variables, such as those that were overridden, and Secrets are only masked.
+	Unused  []Variable
+	Secrets []string
 }
 
 // A Keeper knows which variables are secret. It is immutable and safe for
 // concurrent use.
 type Keeper struct {
-	variables   []variable // sorted by name
-	passthrough []string
-	credentials []string
-	matcher     func() *matcher // built on first use, to keep start-up cheap
+	variables []variable // sorted by name
+	rules     Rules
+	// withheld are the texts that give a withheld variable away, and masked all that are masked.
+	withheld, masked []string
+	matcher          func() *matcher // built on first use, to keep start-up cheap
 }
 
 type variable struct {
@@ -47,10 +53,10 @@ type variable struct {
 // New returns a Keeper of env. Where a name repeats, the last value is the one
 // that commands get, and the earlier ones are still masked.
 func New(env []Variable, rules Rules) *Keeper {
-	k := &Keeper{
-		passthrough: slices.Clone(rules.Passthrough),
-		credentials: slices.Clone(rules.Credentials),
-	}
+	k := &Keeper{masked: slices.Clone(rules.Secrets), rules: Rules{
+		Strip: slices.Clone(rules.Strip), Credentials: slices.Clone(rules.Credentials),
+		Managed: slices.Clone(rules.Managed), Passthrough: slices.Clone(rules.Passthrough),
+	}}
 	var credentials []Variable
 	for _, v := range env {
 		if containsFold(rules.Credentials, v.Name) && len(v.Value) >= minLength {
@@ -58,10 +64,12 @@ func New(env []Variable, rules Rules) *Keeper {
 		}
 	}
 
-	var masked []string
 	for _, v := range slices.Backward(env) {
 		withheld, values := rules.classify(v)
-		masked = append(masked, values...)
+		k.masked = append(k.masked, values...)
+		if withheld {
+			k.withheld = append(k.withheld, values...)
+		}
 		kept := variable{name: v.Name, value: v.Value, entry: v.Name + "=" + v.Value, withheld: withheld}
 		for _, c := range credentials {
 			if strings.Contains(v.Value, c.Value) {
@@ -72,32 +80,57 @@ func New(env []Variable, rules Rules) *Keeper {
 	}
 	slices.SortStableFunc(k.variables, func(a, b variable) int { return strings.Compare(a.name, b.name) })
 	k.variables = slices.CompactFunc(k.variables, func(a, b variable) bool { return a.name == b.name })
-	k.matcher = sync.OnceValue(func() *matcher { return newMatcher(masked) })
-	return k
+	return k.Masking(rules.Unused)
+}
+
+// Masking returns a Keeper that also masks the secrets among further variables.
+func (k *Keeper) Masking(more []Variable) *Keeper {
+	next := *k
+	next.masked = slices.Clone(k.masked)
+	for _, v := range more {
+		_, values := k.rules.classify(v)
+		next.masked = append(next.masked, values...)
+	}
+	next.matcher = sync.OnceValue(func() *matcher { return newMatcher(next.masked) })
+	return &next
 }
 
 // classify reports whether v is withheld from commands, and which texts give
 // its secret away.
 func (r Rules) classify(v Variable) (withheld bool, masked []string) {
-	known := credential.IsName(v.Name)
-	secret := credential.IsSecretName(v.Name) || containsFold(r.Credentials, v.Name) ||
-		!known && containsFold(r.Strip, v.Name)
+	known, isCredential := credential.IsName(v.Name), containsFold(r.Credentials, v.Name)
+	stripped := !known && containsFold(r.Strip, v.Name) && !slices.Contains(r.Managed, v.Name)
+	secret := credential.IsSecretName(v.Name) || isCredential || stripped
 	withheld = known || secret
 
-	password, hasPassword := credential.URLPassword(v.Value)
-	if hasPassword && (withheld || v.FromFile) {
-		withheld = true
-		masked = append(masked, password)
-		if decoded, err := url.PathUnescape(password); err == nil {
-			masked = append(masked, decoded)
+	// A project or a shell sets POSTGRES_PASSWORD=postgres for a toy database. What the user
+	// gave hermbox to keep is secret however it reads.
+	isOrdinary := func(text string) bool { return !v.FromFile && !isCredential && credential.ReadsAsWords(text) }
+	value := strings.TrimSpace(v.Value)
+	for _, password := range credential.PasswordsIn(v.Name, value) {
+		withheld = withheld || v.FromFile
+		switch {
+		case isOrdinary(password) || strings.HasPrefix(password, "${"):
+		case len(password) < minLength:
+			masked = append(masked, value) // too short to mask alone, it is still hidden within its URL
+		default:
+			masked = append(masked, password)
+			if decoded, err := url.PathUnescape(password); err == nil {
+				masked = append(masked, decoded)
+			}
 		}
-		// A password too short to mask alone is still hidden within its URL.
-		secret = secret || len(password) < minLength
 	}
-	if secret {
-		masked = append(masked, strings.TrimSpace(v.Value))
+	if secret && !isOrdinary(value) {
+		masked = append(masked, value)
 	}
 	return withheld, masked
+}
+
+// HoldsWithheld reports whether text gives away a variable that commands do not inherit.
+func (k *Keeper) HoldsWithheld(text string) bool {
+	return slices.ContainsFunc(k.withheld, func(secret string) bool {
+		return len(secret) >= minLength && strings.Contains(text, secret)
+	})
 }
 
 func containsFold(names []string, name string) bool {

@@ -24,12 +24,17 @@ type Job struct {
 	Command string    `json:"command"`
 	Started time.Time `json:"started"`
 	Process shell.Job `json:"process"`
+	// LaunchDir and Workspace are those of the hermbox that started it. Older records have neither.
+	LaunchDir shell.Bytes `json:"launch_dir,omitempty"`
+	Workspace shell.Bytes `json:"workspace,omitempty"`
 
 	// State and ExitCode are as last seen.
 	State    string `json:"state"`
 	ExitCode int    `json:"exit_code"`
 	// Collected is set once the log has been moved here from the sandbox.
 	Collected bool `json:"collected"`
+	// Masked is set if a secret was masked in the collected log.
+	Masked bool `json:"masked,omitempty"`
 }
 
 func (s Store) jobPath(job Job, suffix string) string {

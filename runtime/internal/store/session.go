@@ -39,7 +39,9 @@ func (s Store) Session(sandbox, id string) (Session, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	record.ID = shell.Bytes(id)
+	if record.ID == "" {
+		record.ID = shell.Bytes(id)
+	}
 	return record, err
 }
 

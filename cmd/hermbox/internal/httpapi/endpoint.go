@@ -127,7 +127,7 @@ func takes[In, Out any](f func(context.Context, In) (Out, error)) endpoint {
 }
 
 // sends makes an endpoint that answers with bytes.
-func sends(f func(io.Writer, *http.Request) error) endpoint {
+func sends(f func(http.ResponseWriter, *http.Request) error) endpoint {
 	return endpoint{out: reflect.TypeFor[octets](), serve: func(w *response, r *http.Request) error {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		return f(w, r)

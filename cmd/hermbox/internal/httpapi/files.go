@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"reflect"
 
@@ -27,7 +26,7 @@ func (s *Server) statFile(r *http.Request) (runtime.FileInfo, error) {
 	return s.session(r).StatFile(r.Context(), path, options)
 }
 
-func (s *Server) readFile(w io.Writer, r *http.Request) error {
+func (s *Server) readFile(w http.ResponseWriter, r *http.Request) error {
 	path, options, err := fileOf(r)
 	if err == nil {
 		_, err = s.session(r).ReadFile(r.Context(), path, w, options)

@@ -56,12 +56,17 @@ func (s *Server) routes() []route {
 
 func (s *Server) jobs(r *http.Request) ([]runtime.JobInfo, error) { return s.runtime.Jobs(r.Context()) }
 
-func (s *Server) jobLog(w io.Writer, r *http.Request) error {
+// maskedTrailer says, once a log has been sent, whether a secret was masked in it.
+const maskedTrailer = "Hermbox-Masked"
+
+func (s *Server) jobLog(w http.ResponseWriter, r *http.Request) error {
 	follow := r.URL.Query().Get("follow")
 	if follow != "" && follow != "true" && follow != "false" {
 		return abi.Errorf(abi.Invalid, "follow is %q", follow).WithHint("give true or false")
 	}
-	_, err := s.runtime.JobLog(r.Context(), r.PathValue("id"), w, follow == "true")
+	w.Header().Set("Trailer", maskedTrailer)
+	job, err := s.runtime.JobLog(r.Context(), r.PathValue("id"), w, follow == "true")
+	w.Header().Set(maskedTrailer, strconv.FormatBool(job.Masked))
 	return err
 }
 

@@ -36,12 +36,18 @@ func (s *server) asker(request *mcp.CallToolRequest, session *runtime.Session, c
 		}, nil
 	}
 
-	if s.questions.redeem(request.Params.RequestState, in) {
-		reply, _ := request.Params.InputResponses[questionName].(*mcp.ElicitResult)
-		return func(context.Context, runtime.Question) (runtime.Answer, error) { return answerIn(reply), nil }, nil
-	}
 	// After an error here, Exec reports it.
 	verdict, _ := session.Check(command)
+	asked := asking{in, verdict.Backend, verdict.Reason}
+	if s.questions.redeem(request.Params.RequestState, asked) {
+		reply, _ := request.Params.InputResponses[questionName].(*mcp.ElicitResult)
+		return func(_ context.Context, question runtime.Question) (runtime.Answer, error) {
+			if asked != (asking{in, question.Backend, question.Reason}) {
+				return runtime.Deny, errors.New("the policy has changed since the user answered; call again")
+			}
+			return answerIn(reply), nil
+		}, nil
+	}
 	cfg, configErr := s.runtime.Config()
 	shown, redactErr := s.runtime.Redact(command.Text)
 	if verdict.Decision != "ask" || configErr != nil || redactErr != nil {
@@ -50,7 +56,7 @@ func (s *server) asker(request *mcp.CallToolRequest, session *runtime.Session, c
 	allowlist, _ := cfg.Get("command_allowlist")
 	return nil, &mcp.CallToolResult{
 		InputRequests: mcp.InputRequestMap{questionName: form(runtime.Question{Command: shown, Verdict: verdict, CanRemember: !allowlist.Pinned})},
-		RequestState:  s.questions.issue(in, cfg.Duration("approvals.timeout")),
+		RequestState:  s.questions.issue(asked, cfg.Duration("approvals.timeout")),
 	}
 }
 
@@ -81,17 +87,23 @@ func answerIn(reply *mcp.ElicitResult) runtime.Answer {
 	return map[string]runtime.Answer{"once": runtime.Once, "session": runtime.ForSession, "always": runtime.Always}[choice]
 }
 
+// An asking is a call, and what its user was told of it.
+type asking struct {
+	call            terminalInput
+	backend, reason string
+}
+
 // questions are those that wait for an answer. Each answer fits one call, once.
 type questions struct{ open sync.Map }
 
-func (q *questions) issue(call terminalInput, lifetime time.Duration) string {
+func (q *questions) issue(call asking, lifetime time.Duration) string {
 	token := rand.Text()
 	q.open.Store(token, call)
 	time.AfterFunc(lifetime, func() { q.open.Delete(token) })
 	return token
 }
 
-func (q *questions) redeem(token string, call terminalInput) bool {
+func (q *questions) redeem(token string, call asking) bool {
 	asked, ok := q.open.LoadAndDelete(token)
 	return ok && asked == call
 }

@@ -27,7 +27,7 @@ import (
 
 const (
 	readFileHelp = "Read a text file or an image where commands run. Long text comes in parts: call again from next_offset. " +
-		"If masked is true, secrets in it were replaced, so do not write it back."
+		"If masked is true, secrets in it were replaced; write_file puts them back in lines that you leave unchanged."
 	writeFileHelp = "Create or replace a file where commands run, with the folders above it."
 	deliverHelp   = "Give files to the user. Put MEDIA:/absolute/path in the text for each. " +
 		"Every tag gets a receipt; say that a file was sent only if its status is delivered."
@@ -90,6 +90,9 @@ func (s *server) readFile(ctx context.Context, _ *mcp.CallToolRequest, in readIn
 	if out.Text = text[start:end]; end < len(text) {
 		out.NextOffset = end
 	}
+	if out.Masked {
+		s.masked.remember(out.Text)
+	}
 	return nil, out, cmp.Or(err, limitErr)
 }
 
@@ -107,18 +110,37 @@ type writeOutput struct {
 
 func (s *server) writeFile(ctx context.Context, _ *mcp.CallToolRequest, in writeInput) (*mcp.CallToolResult, *writeOutput, error) {
 	session, err := s.sessionOf(in.Place)
-	content := []byte(in.Content)
-	if err == nil && in.Base64 {
-		content, err = base64.StdEncoding.DecodeString(in.Content)
-	}
-	if err == nil {
-		err = s.checkWrite(ctx, session, in)
-	}
 	if err != nil {
 		return nil, nil, explain(err)
 	}
-	info, err := session.WriteFile(ctx, in.Path, bytes.NewReader(content), s.fileOptions(in.Place))
+	if err := s.checkWrite(ctx, session, in); err != nil {
+		return nil, nil, explain(err)
+	}
+	content, err := s.contentToWrite(ctx, session, in)
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	info, err := session.WriteFile(ctx, in.Path, strings.NewReader(content), s.fileOptions(in.Place))
 	return nil, &writeOutput{Path: info.Path, Bytes: info.Size}, explain(err)
+}
+
+// contentToWrite decodes the content, and sees that no mask in it takes a secret's place.
+func (s *server) contentToWrite(ctx context.Context, session *runtime.Session, in writeInput) (string, error) {
+	content := in.Content
+	if in.Base64 {
+		decoded, err := base64.StdEncoding.DecodeString(content)
+		if err != nil {
+			return "", err
+		}
+		content = string(decoded)
+	}
+	options := s.fileOptions(in.Place)
+	options.MaxBytes = maxInline
+	restored, err := session.RestoreSecrets(ctx, in.Path, content, options)
+	if err != nil || restored != content {
+		return restored, err
+	}
+	return content, s.masked.check(content)
 }
 
 // checkWrite keeps this tool from being a way round approval: it writes only where a

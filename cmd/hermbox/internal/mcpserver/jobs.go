@@ -36,13 +36,17 @@ func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, erro
 	if !slices.Contains([]string{"list", "logs", "wait", "kill"}, in.Action) {
 		return nil, abi.Errorf(abi.Invalid, "action must be list, logs, wait or kill")
 	}
-	// A job on another backend would show a model what it may not reach.
+	// A job on another backend, or of another project, would show a model what it may not reach.
 	allowed, err := s.allowedBackends()
 	jobs, jobsErr := s.runtime.Jobs(ctx)
 	if err := cmp.Or(err, jobsErr, checkTimeout(in.Timeout)); err != nil {
 		return nil, err
 	}
-	jobs = slices.DeleteFunc(jobs, func(job runtime.JobInfo) bool { return !slices.Contains(allowed, job.Backend) })
+	workspace := s.runtime.Workspace()
+	jobs = slices.DeleteFunc(jobs, func(job runtime.JobInfo) bool {
+		ours := job.Workspace == workspace || job.Workspace == "" && job.Session == s.session
+		return !ours || !slices.Contains(allowed, job.Backend)
+	})
 	if in.Action == "list" {
 		return &jobsOutput{Jobs: jobs}, nil
 	}
@@ -69,6 +73,9 @@ func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, erro
 	output := log.String()
 	if over := len(output) - limit; over > 0 {
 		output = fmt.Sprintf("[... %d bytes left out ...]\n%s", over, output[over:])
+	}
+	if job.Masked {
+		s.masked.remember(output)
 	}
 	return &jobsOutput{Jobs: []runtime.JobInfo{job}, Output: output}, err
 }

@@ -22,6 +22,9 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
+// SessionPrefix and a directory name the session of the agent that works there.
+const SessionPrefix = "mcp:"
+
 // Options describe one connection.
 type Options struct {
 	Version string
@@ -39,6 +42,7 @@ type server struct {
 	// begun holds the backends on which the default session has run a command.
 	begun     sync.Map
 	questions questions
+	masked    maskedLines
 }
 
 // Serve answers one client until it hangs up or ctx is done.
@@ -52,7 +56,7 @@ func Serve(ctx context.Context, rt *runtime.Runtime, options Options) error {
 	mcp.AddTool(m, &mcp.Tool{Name: "jobs", Description: jobsHelp}, s.jobs)
 	mcp.AddTool(m, &mcp.Tool{Name: "read_file", Description: readFileHelp, Annotations: readOnly}, s.readFile)
 	mcp.AddTool(m, &mcp.Tool{Name: "write_file", Description: writeFileHelp}, s.writeFile)
-	mcp.AddTool(m, &mcp.Tool{Name: "deliver_media", Description: deliverHelp, Annotations: readOnly}, s.deliver)
+	mcp.AddTool(m, &mcp.Tool{Name: "deliver_media", Description: deliverHelp}, s.deliver)
 
 	err := m.Run(ctx, &mcp.IOTransport{Reader: options.In, Writer: options.Out})
 	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
@@ -111,6 +115,10 @@ type Place struct {
 
 func (s *server) sessionOf(place Place) (*runtime.Session, error) {
 	session := s.runtime.Session(cmp.Or(place.Session, s.session))
+	if strings.HasPrefix(place.Session, SessionPrefix) && place.Session != s.session {
+		return session, abi.Errorf(abi.Denied, "the session %.80q is another agent's", place.Session).
+			WithHint("leave session out, or choose a name that does not start with %s", SessionPrefix)
+	}
 	if place.Backend == "" {
 		return session, nil
 	}

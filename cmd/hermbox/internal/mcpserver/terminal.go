@@ -29,7 +29,7 @@ type terminalInput struct {
 func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in terminalInput) (*mcp.CallToolResult, *runtime.Result, error) {
 	session, err := s.sessionOf(in.Place)
 	if err == nil {
-		err = checkTimeout(in.Timeout)
+		err = cmp.Or(checkTimeout(in.Timeout), s.masked.check(in.Command), s.masked.check(in.Stdin))
 	}
 	if err != nil {
 		result := runtime.Failure(err)
@@ -51,6 +51,9 @@ func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in 
 	command.FromLaunchDir = s.startsAfresh(in)
 
 	result, _ := session.Exec(ctx, command) // the result holds the error
+	if result.Masked {
+		s.masked.remember(result.Stdout + "\n" + result.Stderr)
+	}
 	if result.Status == runtime.StatusOK && command.FromLaunchDir && !in.Background {
 		s.begun.Store(in.Backend, true)
 	}

@@ -16,10 +16,11 @@ import (
 	"oras.land/oras-go/v2/errdef"
 	registry "oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
-	"oras.land/oras-go/v2/registry/remote/credentials"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/dockerconfig"
+	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
@@ -31,25 +32,31 @@ const (
 )
 
 // open signs in as `docker login` left things, with its credential helpers.
-func open(source string) (*registry.Repository, error) {
+func open(host backend.Host, source string) (*registry.Repository, error) {
 	scheme, reference, _ := strings.Cut(source, "://")
 	repository, err := registry.NewRepository(reference)
 	if err != nil || !strings.EqualFold(scheme, "oci") {
 		return nil, abi.Errorf(abi.Invalid, "the address is not of the form oci://REGISTRY/REPOSITORY[:TAG|@DIGEST]").
 			WithHint("write the repository in lower case, and sign in with `docker login`")
 	}
-	store, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
-	if err != nil {
-		return nil, abi.Errorf(abi.NotConfigured, "Docker's credentials cannot be read: %v", err).WithHint("correct the file, or set DOCKER_CONFIG to another folder")
+	name := (&url.URL{Host: repository.Reference.Registry}).Hostname()
+	repository.PlainHTTP = isLoopback(name)
+	repository.Client = &auth.Client{
+		Client: newClient(name), Cache: auth.NewCache(),
+		Credential: func(ctx context.Context, server string) (auth.Credential, error) {
+			// A public plugin needs no credentials, so a failure to get them ends nothing.
+			stored, err := dockerconfig.Credentials(ctx, host, server, nil)
+			if err != nil {
+				host.Progress("going on without signing in: " + err.Error())
+			}
+			return auth.Credential{Username: stored.Username, Password: stored.Password, RefreshToken: stored.IdentityToken}, nil
+		},
 	}
-	host := (&url.URL{Host: repository.Reference.Registry}).Hostname()
-	repository.PlainHTTP = isLoopback(host)
-	repository.Client = &auth.Client{Client: newClient(host), Cache: auth.NewCache(), Credential: credentials.Credential(store)}
 	return repository, nil
 }
 
-func pull(ctx context.Context, source string, progress Progress) (*plugins.File, error) {
-	repository, err := open(source)
+func pull(ctx context.Context, host backend.Host, source string, progress Progress) (*plugins.File, error) {
+	repository, err := open(host, source)
 	if err != nil {
 		return nil, err
 	}
@@ -103,10 +110,10 @@ func fetchLayer(ctx context.Context, repository *registry.Repository, source str
 
 // Push publishes a plugin, with its signature, at an oci:// address. Without a tag there, the
 // tag is the plugin's version. It returns the address with its tag, and the artifact's digest.
-func Push(ctx context.Context, f *plugins.File, target string) (address, digest string, _ error) {
+func Push(ctx context.Context, host backend.Host, f *plugins.File, target string) (address, digest string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	repository, err := open(target)
+	repository, err := open(host, target)
 	if err != nil {
 		return "", "", err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
@@ -24,14 +25,14 @@ type Progress func(done, total int64)
 
 // Fetch reads a plugin and its signature from an https:// or oci:// address, or else
 // from a file or folder. progress may be nil.
-func Fetch(ctx context.Context, source string, progress Progress) (*plugins.File, error) {
+func Fetch(ctx context.Context, host backend.Host, source string, progress Progress) (*plugins.File, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	switch scheme, _, isURL := strings.Cut(source, "://"); {
 	case !isURL:
 		return plugins.Read(source)
 	case strings.EqualFold(scheme, "oci"):
-		return pull(ctx, source, progress)
+		return pull(ctx, host, source, progress)
 	}
 	return download(ctx, source, progress)
 }

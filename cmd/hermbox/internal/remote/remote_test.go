@@ -47,13 +47,13 @@ func TestDownload(t *testing.T) {
 	defer server.Close()
 	for name, signed := range map[string]bool{"signed": true, "plain": false, "moved": false} {
 		var done int64
-		f, err := Fetch(t.Context(), server.URL+"/"+name+".wasm", func(n, _ int64) { done = n })
+		f, err := Fetch(t.Context(), nil, server.URL+"/"+name+".wasm", func(n, _ int64) { done = n })
 		if err != nil || len(f.Signature()) > 0 != signed || done != int64(len(module)) {
 			t.Errorf("%s: got %v after %d bytes", name, err, done)
 		}
 	}
 	for name, words := range map[string]string{"absent": "404", "flaky": "503", "huge": "larger than", "cut": "unexpected EOF"} {
-		_, err := Fetch(t.Context(), server.URL+"/"+name+".wasm?token=hidden", nil)
+		_, err := Fetch(t.Context(), nil, server.URL+"/"+name+".wasm?token=hidden", nil)
 		if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -104,10 +104,10 @@ func TestRegistryCannotSwapALayer(t *testing.T) {
 	}))
 	defer server.Close()
 	address := strings.Replace(server.URL, "http", "oci", 1)
-	if _, err := Fetch(t.Context(), address+"/honest:1", nil); err != nil {
+	if _, err := Fetch(t.Context(), nil, address+"/honest:1", nil); err != nil {
 		t.Errorf("the control gave %v", err)
 	}
-	if _, err := Fetch(t.Context(), address+"/swapped:1", nil); err == nil || !strings.Contains(abi.AsError(err).Message, "mismatched digest") {
+	if _, err := Fetch(t.Context(), nil, address+"/swapped:1", nil); err == nil || !strings.Contains(abi.AsError(err).Message, "mismatched digest") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,7 +1,6 @@
-package docker
+package dockerconfig
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -19,16 +18,21 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// findCredentials returns what `docker login` stored for a registry, if anything.
-func findCredentials(ctx context.Context, host backend.Host, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
-	if server == "docker.io" {
+// Credentials returns what `docker login` stored for a registry, if anything. A credential
+// helper gets none of hermbox's secrets, and is never one that a sandbox could have put in mounts.
+func Credentials(ctx context.Context, host backend.Host, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
+	if server == "docker.io" || server == "registry-1.docker.io" {
 		server = "https://index.docker.io/v1/"
 	}
-	config, err := readClientConfig(host.Getenv)
+	config, err := Read(host.Getenv)
 	if err != nil {
 		return registry.AuthConfig{}, err
 	}
-	if helper := cmp.Or(config.CredHelpers[server], config.CredsStore); helper != "" {
+	helper, chosen := config.CredHelpers[server] // an empty one selects the file
+	if !chosen {
+		helper = config.CredsStore
+	}
+	if helper != "" {
 		return askHelper(ctx, host, "docker-credential-"+helper, server, mounts)
 	}
 	for _, key := range slices.Sorted(maps.Keys(config.Auths)) {
@@ -61,7 +65,8 @@ func askHelper(ctx context.Context, host backend.Host, name, server string, moun
 	cmd := exec.CommandContext(ctx, program, "get")
 	cmd.Env = append([]string{}, host.HelperEnv(
 		"USER", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS", "GNUPGHOME", "PASSWORD_STORE_DIR",
-		"DOCKER_CONFIG", "AWS_PROFILE", "AWS_REGION", "CLOUDSDK_CONFIG")...)
+		"DOCKER_CONFIG", "AWS_PROFILE", "AWS_REGION", "AWS_CONFIG_FILE", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR",
+		"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE")...)
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = string(filepath.Separator), strings.NewReader(server), time.Second
 	output, err := cmd.Output()
 	if err != nil && strings.Contains(string(output), "credentials not found") {
