@@ -56,7 +56,7 @@ const (
 func mediaKeys() []config.Key {
 	return []config.Key{
 		{Name: keyStrict, Type: config.Bool, Help: "whether MEDIA admits only allowed roots and recent files, and never fetches"},
-		{Name: keyMediaSource, Type: config.String, Default: "auto", Choices: []string{"auto", "sandbox"}, Help: "whether MEDIA may name any file on this machine"},
+		{Name: keyMediaSource, Type: config.String, Default: "sandbox", Choices: []string{"auto", "sandbox"}, Help: "whether MEDIA may name any file on this machine"},
 		{Name: keyAllowDirs, Type: config.List, Help: "further allowed roots for MEDIA"},
 		{Name: keyTrustRecent, Type: config.Bool, Default: true, Help: "whether strict mode admits recent files"},
 		{Name: keyRecentWindow, Type: config.Int, Default: 600, Help: "seconds for which a changed file counts as recent"},
