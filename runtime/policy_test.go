@@ -38,8 +38,8 @@ func TestTheBackendShownIsTheBackendThatRuns(t *testing.T) {
 		options.Environ = append(slices.Clone(u.Environ), strings.Fields(layer("environment", "TERMINAL_ENV=NAME", false))...)
 		options.Overlay = strings.Fields(layer("overlay", "backend=NAME", false))
 		u.Configure(layer("profile", "terminal: {backend: NAME}", false))
-		u.Write(u.Managed+"/.env", layer("managed .env", "TERMINAL_ENV=NAME\n", true))
-		u.Write(u.Managed+"/config.yaml", layer("managed", "terminal: {backend: NAME}", true))
+		u.Write(u.Managed+"/.env", "# policy\n"+layer("managed .env", "TERMINAL_ENV=NAME\n", true))
+		u.Write(u.Managed+"/config.yaml", "# policy\n"+layer("managed", "terminal: {backend: NAME}", true))
 
 		rt, err := runtime.Open(options)
 		if err != nil {
@@ -84,6 +84,13 @@ func TestResidentRuntimeFollowsThePolicyFiles(t *testing.T) {
 
 	u.Write(u.Managed+"/config.yaml", "terminal: {backend: box")
 	wantOutput(t, run(t, rt, "", where), "box\n")
+	for _, process := range []*runtime.Runtime{rt, rt, u.Open(newBox("box"))} {
+		result := run(t, process, "", where)
+		wantOutput(t, result, "box\n")
+		wantNotice(t, result, "last good copy")
+	}
+	refused, _ := rt.Session("").Exec(t.Context(), runtime.Command{Backend: "local"})
+	wantNotice(t, refused, "last good copy")
 	u.Configure("terminal: {timeout: 60}") // a further reload must not warn again
 	wantOutput(t, run(t, rt, "", where), "box\n")
 	if strings.Count(warnings.String(), "level=WARN") != 1 || !strings.Contains(warnings.String(), u.Managed+"/config.yaml") {

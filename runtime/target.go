@@ -41,11 +41,11 @@ type target struct {
 func (p *policy) choose(call config.Call) (*target, error) {
 	chosen, err := p.config.With(call)
 	if err != nil {
-		return &target{policy: p, name: call.Backend}, notConfigured(err)
+		return &target{policy: p, name: call.Backend, notices: p.config.Notices()}, notConfigured(err)
 	}
 	withCall := *p
 	withCall.config = chosen
-	t := &target{policy: &withCall, name: strings.ToLower(chosen.String("terminal.backend"))}
+	t := &target{policy: &withCall, name: strings.ToLower(chosen.String(keyBackend)), notices: chosen.Notices()}
 	for _, warning := range chosen.Warnings() {
 		if !slices.Contains(p.config.Warnings(), warning) {
 			t.notices = append(t.notices, warning)

@@ -12,12 +12,16 @@ func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "examine the configuration and the backends, and run a test command",
-		Description: `The exit status is 1 if anything fails. Warnings do not count, and neither does a
-backend that is not ready while it is not the selected one.
+		Description: `The exit status is 1 if anything fails. Warnings count only with --strict. A backend
+that is not ready counts only while it is the selected one.
 
-Example:
-  hermbox doctor --json`,
-		Flags:  []cli.Flag{jsonFlag()},
+Examples:
+  hermbox doctor --json
+  hermbox doctor --strict`,
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "strict", Usage: "exit with status 1 on a warning too", DisableDefaultText: true},
+			jsonFlag(),
+		},
 		Before: takes(),
 		Action: doctor,
 	}
@@ -33,7 +37,10 @@ func doctor(c *cli.Context) error {
 	if err != nil {
 		findings = append(findings, config.Finding{Status: config.Fail, Label: "configuration", Detail: err.Error()})
 	}
-	failed := slices.ContainsFunc(findings, func(f config.Finding) bool { return f.Status == config.Fail })
+	findings = withoutRepeats(findings)
+	failed := slices.ContainsFunc(findings, func(f config.Finding) bool {
+		return f.Status == config.Fail || f.Status == config.Warn && c.Bool("strict")
+	})
 
 	if c.Bool("json") {
 		err = printJSON(map[string]any{"ok": !failed, "findings": findings})
@@ -48,4 +55,15 @@ func doctor(c *cli.Context) error {
 		return exitError(1)
 	}
 	return err
+}
+
+// withoutRepeats drops a warning that says what an earlier finding did, as a notice of
+// the test command may.
+func withoutRepeats(findings []config.Finding) []config.Finding {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(findings, func(f config.Finding) bool {
+		repeated := seen[f.Detail]
+		seen[f.Detail] = true
+		return repeated && f.Status == config.Warn
+	})
 }

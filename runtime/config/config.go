@@ -28,6 +28,9 @@ const (
 	envName    = ".env"
 )
 
+// otherConfigNames are what people and editors call config.yaml by mistake.
+var otherConfigNames = []string{"config.yml", "config.yaml.txt", "Config.yaml"}
+
 // Source is how hermbox was launched.
 type Source struct {
 	Environ []string // the launching environment, as NAME=value
@@ -46,6 +49,7 @@ type Config struct {
 	calls   []Call
 
 	profile    string
+	configName string // of the profile's file
 	profileEnv []dotenv.Entry
 	managed    managedScope
 	files      []textfile.File // all that were read, present or not
@@ -54,22 +58,26 @@ type Config struct {
 	trusted   map[string]string // variables without the project's, for ${NAME}
 	settings  map[string]*setting
 	names     []string // of settings, sorted
+	unknown   []unknownLeaf
 
 	warnings []string
+	notices  []string  // those of warnings that every result repeats
 	noted    []Finding // what loading found, for Findings
 }
 
 // Load reads and merges every layer. It fails on a profile file that cannot be
 // read or parsed, a bad overlay or a contradictory schema. Wrong values and
 // faults in managed files are left to [Config.Usable] and [Config.Warnings].
+//
+// When the managed policy has changed, Load stores a copy of it in the root
+// profile. That copy stays in force while a managed file is malformed.
 func Load(source Source, schema Schema) (*Config, error) {
 	source.Environ, source.Overlay = slices.Clone(source.Environ), slices.Clone(source.Overlay)
 	return load(source, schema, &Config{})
 }
 
-// Reload reads the files again. A managed file that has become malformed keeps
-// its last good contents. So does a profile .env that has become unreadable
-// while the backend is pinned; without that pin it is an error, as in [Load].
+// Reload reads the files again. A profile .env that has become unreadable keeps
+// its contents while the backend is pinned; without that pin it is an error, as in [Load].
 func (c *Config) Reload(schema Schema) (*Config, error) {
 	next, err := load(c.source, schema, c)
 	for i := 0; err == nil && i < len(c.calls); i++ {
@@ -85,11 +93,14 @@ func (c *Config) Stale() bool {
 }
 
 // Usable returns why commands must not run on backend, or nil if they may: an
-// enforced policy cannot be read ([ErrPinned]), or a value in force is wrong, in a general
-// key or one of that backend's.
+// enforced policy cannot be read or has a near miss ([ErrPinned]), or a value in force is
+// wrong, in a general key or one of that backend's.
 func (c *Config) Usable(backend string) error {
-	if c.managed.enforce && c.managed.fault != nil {
+	if c.managed.fault != nil {
 		return fmt.Errorf("the enforced policy cannot be read: %w; it is %w, who must correct it", c.managed.fault, ErrPinned)
+	}
+	if c.managed.enforce && len(c.managed.nearMisses) > 0 {
+		return fmt.Errorf("the enforced policy is %w, who must correct it: %s", ErrPinned, c.managed.nearMisses[0])
 	}
 	var wrong []error
 	for _, key := range c.catalog.applied {
@@ -102,6 +113,10 @@ func (c *Config) Usable(backend string) error {
 
 // Warnings returns what the user should see on every run, once per process.
 func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
+
+// Notices returns those of the warnings that the result of every command should repeat,
+// because the managed policy is not in force as it is written.
+func (c *Config) Notices() []string { return slices.Clone(c.notices) }
 
 func load(source Source, schema Schema, previous *Config) (_ *Config, err error) {
 	c := &Config{source: source}
@@ -121,8 +136,9 @@ func load(source Source, schema Schema, previous *Config) (_ *Config, err error)
 	}
 	c.mergeEnvironment(envFile.Exists)
 
-	configFile := c.read(c.profile, configName)
-	tree, err := parseConfig(configFile, c.trusted)
+	configFile := c.readConfig(c.profile)
+	c.configName = filepath.Base(configFile.Path)
+	tree, err := c.parseProfileConfig(configFile)
 	if err != nil {
 		return nil, fmt.Errorf("%w; correct the file", err)
 	}
@@ -132,6 +148,7 @@ func load(source Source, schema Schema, previous *Config) (_ *Config, err error)
 	if err := c.mergeLayers(tree); err != nil {
 		return nil, err
 	}
+	c.saveLastGood()
 
 	if envFile.Err != nil {
 		if backend := c.settings[keyBackend]; !backend.pinned() || backend.problem() != nil {
@@ -149,6 +166,20 @@ func (c *Config) read(dir, name string) textfile.File {
 	return file
 }
 
+// readConfig reads a directory's config.yaml or, if it has none, a file with nearly that name.
+func (c *Config) readConfig(dir string) textfile.File {
+	file := c.read(dir, configName)
+	if file.Exists {
+		return file
+	}
+	for _, name := range otherConfigNames {
+		if other := c.read(dir, name); other.Exists {
+			return other
+		}
+	}
+	return file
+}
+
 // inFile prefixes err with the file it is about, and the line if it has one.
 func inFile(path string, err error) error {
 	if at, ok := errors.AsType[*textfile.LineError](err); ok {
@@ -157,17 +188,29 @@ func inFile(path string, err error) error {
 	return fmt.Errorf("%s: %w", path, err)
 }
 
-func parseConfig(file textfile.File, variables map[string]string) (*yamlfile.Node, error) {
+func (c *Config) parseProfileConfig(file textfile.File) (*yamlfile.Node, error) {
 	text, err := file.Text()
 	if err != nil {
 		return nil, inFile(file.Path, err)
+	}
+	if c.configName != configName {
+		c.warn("profile", "%s is used, but Hermes reads only %s; rename it", file.Path, configName)
+	}
+	return c.parseConfig(file.Path, text, c.trusted)
+}
+
+func (c *Config) parseConfig(path, text string, variables map[string]string) (*yamlfile.Node, error) {
+	text, line := yamlfile.PlainBlanks(text)
+	if line > 0 {
+		c.note(Warn, "pasted text", "%s:%d: a no-break space or an invisible character, which Hermes may misread; "+
+			"type the line again", path, line)
 	}
 	root, err := yamlfile.Parse(text, variables)
 	if err == nil {
 		err = checkShape(root)
 	}
 	if err != nil {
-		return nil, inFile(file.Path, err)
+		return nil, inFile(path, err)
 	}
 	return root, nil
 }

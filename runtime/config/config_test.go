@@ -97,6 +97,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"no last newline": strings.TrimSpace,
 		"Latin-1":         strings.NewReplacer("é", "\xe9").Replace,
 		"capital values":  strings.NewReplacer("jail\n", "JAIL\n", "true", "TRUE").Replace,
+		"no-break spaces": strings.NewReplacer(" ", "\u00a0").Replace,
+		"other blanks":    strings.NewReplacer("  ", "\u200b\u2003\u3000", ": ", ":\u202f").Replace,
 		"UTF-16LE":        inUTF16(binary.LittleEndian),
 		"UTF-16BE":        inUTF16(binary.BigEndian),
 	}
@@ -117,22 +119,22 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestSlipsAreNamedOnEveryRun(t *testing.T) {
 	for _, tt := range []struct{ file, text, hint string }{
-		{managedYAML, "termnal: {backend: docker}", "did you mean terminal.backend?"},
-		{managedYAML, "termnal: {docker_env: {NAME: x}}", "did you mean terminal?"},
 		{managedYAML, "terminal: {sandboxed: true}", "is not applied"},
-		{managedYAML, "plugins: {alow: []}", "did you mean plugins.allow?"},
-		{userYAML, "Terminal: {BACKEND: docker}", "did you mean terminal.backend?"},
-		{userYAML, "terminal:\nbackend: docker", "did you mean terminal.backend?"},
+		{managedYAML, "terminal: {font_famly: serif}", "did you mean terminal.font_family?"},
+		{userYAML, "termnal: {sandboxed: true}", "did you mean terminal?"},
+		{userYAML, "Terminal: {TIMEOUT: 5}", "did you mean terminal.timeout?"},
+		{userYAML, "terminal:\njail_read: [/a]", "did you mean terminal.jail_read?"},
+		{userYAML, "terminal: {backnd: local}", "did you mean terminal.backend?"},
+		{userYAML, "terminal: {backend: local, env_type: jail}", "env_type is not used"},
 		{userYAML, "approvals: {command_allowlist: [ls]}", "did you mean command_allowlist?"},
 		{userYAML, "terminal: {cwd: ~}", `write "~"`},
 		{userYAML, "terminal.cwd: /a\nterminal: {cwd: /b}", "also set on line 1"},
-		{userEnv, "terminal_env=docker", "did you mean TERMINAL_ENV?"},
-		{userEnv, "TERMINAL_BACKEND=docker", "did you mean TERMINAL_ENV?"},
-		{userEnv, "TERMINAL_EVN=docker", "did you mean TERMINAL_ENV?"},
-		{managedEnv, "TERMINAL_TIMOUT=1", "did you mean TERMINAL_TIMEOUT?"},
+		{userEnv, "TERMINAL_TIMOUT=1", "did you mean TERMINAL_TIMEOUT?"},
+		{userEnv, "A=1 TERMINAL_TIMEOUT=1", "a line of its own"},
 	} {
 		m := newMachine(t, files{tt.file: tt.text}, "TERMINAL_EMULATOR=xterm")
 		c := m.load()
+		m.must(c.Usable("local"))
 		equal(t, len(c.Warnings()), 1)
 		wantOne(t, c.Warnings(), m.path(tt.file)+":", tt.hint)
 		wantOne(t, findings(c, Warn), m.path(tt.file)+":", tt.hint)

@@ -64,6 +64,16 @@ func (k *knownKey) parseVariable(text string) *yamlfile.Node {
 	return list
 }
 
+// unquote reads a list or map that a file holds as text, as Hermes's `config set` stores
+// them. It returns any other node as it is.
+func (k *knownKey) unquote(n *yamlfile.Node) *yamlfile.Node {
+	text := strings.TrimSpace(n.Text)
+	if n.Kind != yamlfile.Scalar || text == "" || k.Type != List && k.Type != Map {
+		return n
+	}
+	return k.parseVariable(text)
+}
+
 // isUnset reports whether n leaves the choice to weaker layers.
 func (k *knownKey) isUnset(n *yamlfile.Node) bool {
 	if n.Kind != yamlfile.Scalar {
@@ -82,7 +92,7 @@ func (k *knownKey) convert(n *yamlfile.Node) (any, error) {
 	text := strings.TrimSpace(n.Text)
 	switch k.Type {
 	case List:
-		return toList(n)
+		return k.toList(n)
 	case Map:
 		return toMap(n)
 	case Int:
@@ -163,7 +173,7 @@ func (k *knownKey) toString(n *yamlfile.Node) (any, error) {
 	return n.Text, nil
 }
 
-func toList(n *yamlfile.Node) (any, error) {
+func (k *knownKey) toList(n *yamlfile.Node) (any, error) {
 	if n.Kind != yamlfile.List {
 		return nil, errors.New(`must be a list, such as ["a", "b"]`)
 	}
@@ -173,6 +183,14 @@ func toList(n *yamlfile.Node) (any, error) {
 			return nil, fmt.Errorf("must be a list of strings; put item %d in quotes or remove it", i+1)
 		}
 		items[i] = item.Text
+		if k.Name != keyDeny {
+			continue
+		}
+		// A rule that was pasted from a web page would never match a command.
+		items[i] = yamlfile.PlainSpaces(item.Text)
+		if startsWithAny(items[i], "“”‘’„«") {
+			return nil, fmt.Errorf("has curly quotes around item %d; use straight ones", i+1)
+		}
 	}
 	return items, nil
 }

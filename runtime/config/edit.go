@@ -40,7 +40,7 @@ func (c *Config) Set(key, text string) error {
 	if err != nil {
 		return err
 	}
-	return c.editConfig(func(file string) (string, error) { return yamlfile.Set(file, path, value) })
+	return c.editConfig(known, func(file string) (string, error) { return yamlfile.Set(file, path, value) })
 }
 
 // Unset removes a key or a section from the profile's config.yaml, if it is
@@ -50,10 +50,10 @@ func (c *Config) Unset(key string) error {
 		return err
 	}
 	path, known := c.catalog.split(key)
-	if len(c.under(key)) == 0 && (known == nil || known.Type != Map) {
+	if len(c.under(key)) == 0 && key != keyOldBackend && (known == nil || known.Type != Map) {
 		return c.catalog.unknownKey(key)
 	}
-	return c.editConfig(func(file string) (string, error) { return yamlfile.Unset(file, path) })
+	return c.editConfig(known, func(file string) (string, error) { return yamlfile.Unset(file, path) })
 }
 
 // Append adds an item to a List key in the profile's config.yaml, unless it is
@@ -75,7 +75,7 @@ func (c *Config) Append(key, item string) error {
 	}
 	// A new list replaces the default, so it starts with the default's items.
 	initial, _ := known.Default.([]string)
-	return c.editConfig(func(file string) (string, error) { return yamlfile.Append(file, path, initial, item) })
+	return c.editConfig(known, func(file string) (string, error) { return yamlfile.Append(file, path, initial, item) })
 }
 
 // SetCredential writes a secret to the profile's .env, which it makes private.
@@ -164,8 +164,24 @@ func (c *Config) untypedValue(key, text string) (any, error) {
 	return text, nil
 }
 
-func (c *Config) editConfig(edit func(string) (string, error)) error {
-	return c.editFile(configName, fs.ModePerm, edit)
+// editConfig edits the file as loading reads it: with plain blanks, and with the key,
+// which may be nil, written out if it is a quoted list or map.
+func (c *Config) editConfig(key *knownKey, edit func(string) (string, error)) error {
+	return c.editFile(c.configName, fs.ModePerm, func(file string) (string, error) {
+		file, _ = yamlfile.PlainBlanks(file)
+		if key == nil || key.Type != List && key.Type != Map {
+			return edit(file)
+		}
+		path := strings.Split(key.Name, ".")
+		if text, isQuoted := yamlfile.StringAt(file, path); isQuoted {
+			if value, err := key.convert(key.parseVariable(strings.TrimSpace(text))); err == nil {
+				if file, err = yamlfile.Set(file, path, value); err != nil {
+					return "", err
+				}
+			}
+		}
+		return edit(file)
+	})
 }
 
 func (c *Config) editFile(name string, allowed fs.FileMode, edit func(string) (string, error)) error {

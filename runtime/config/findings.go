@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -67,6 +68,7 @@ func (d *diagnosis) checkProfile() {
 	if name := strings.TrimSpace(sticky); name != "" && name != defaultProfile && d.source.Profile == "" {
 		d.report(Warn, "profile", "Hermes's active profile is %q, which hermbox uses only with --profile", name)
 	}
+	d.checkUnreadConfig(d.profile, d.configName)
 	path := filepath.Join(d.profile, envName)
 	for name := range valuesOf(d.profileEnv) {
 		if d.catalog.isCredential(name) && textfile.ReadableByAll(path) {
@@ -76,24 +78,42 @@ func (d *diagnosis) checkProfile() {
 	}
 }
 
+// checkUnreadConfig names a file that looks like the configuration, beside the one that is.
+func (d *diagnosis) checkUnreadConfig(dir, name string) {
+	used, err := os.Stat(filepath.Join(dir, name))
+	if err != nil {
+		return
+	}
+	for _, other := range otherConfigNames {
+		path := filepath.Join(dir, other)
+		if info, err := os.Stat(path); err == nil && !os.SameFile(info, used) {
+			d.report(Warn, "not applied", "%s is not read; move its settings to %s and remove it", path, name)
+		}
+	}
+}
+
 func (d *diagnosis) checkManaged() {
-	const label = "managed scope"
 	m := d.Managed()
 	if m.Dir == "" {
-		d.report(OK, label, "none")
+		d.report(OK, managedLabel, "none")
 		return
 	}
 	strictness := "not enforced"
 	if m.Enforce {
 		strictness = "enforced"
 	}
-	d.report(OK, label, "%s: %s, %s, %s", m.Dir, count(len(m.Keys), "pinned key"), count(len(m.Variables), "pinned variable"), strictness)
-	if len(m.Files) == 0 && d.managed.fault == nil {
-		d.report(Warn, label, "%s holds no policy; it belongs in %s or %s", m.Dir, configName, envName)
+	d.report(OK, managedLabel, "%s: %s, %s, %s", m.Dir, count(len(m.Keys), "pinned key"), count(len(m.Variables), "pinned variable"), strictness)
+	if !m.Enforce {
+		d.report(Warn, managedLabel, "the policy is not enforced, so HERMES_MANAGED_DIR can replace it and a broken file "+
+			"refuses no command; create %s", d.managed.path(enforceName))
 	}
+	if len(m.Files) == 0 && len(d.notices) == 0 {
+		d.report(Warn, managedLabel, "%s holds no policy; it belongs in %s or %s", m.Dir, configName, envName)
+	}
+	d.checkUnreadConfig(m.Dir, configName)
 	for _, path := range append([]string{m.Dir}, m.Files...) {
 		if textfile.WritableByUsers(path) {
-			d.report(Warn, label, "%s is writable by ordinary users; let only root own and write it", path)
+			d.report(Warn, managedLabel, "%s is writable by ordinary users; let only root own and write it", path)
 		}
 	}
 }
@@ -120,63 +140,37 @@ func (d *diagnosis) checkValues() {
 			continue
 		}
 		for _, o := range s.overruled() {
-			d.report(Warn, "overruled", "%s", s.describeLoss(o))
+			d.report(Warn, "overruled", "%s; remove the one that loses", s.describeLoss(o))
 		}
 		if s.winner().variable == "" && strings.Contains(fmt.Sprint(s.value()), "${") {
-			d.report(Warn, "unset variable", "%s: %s holds a ${...} that names no variable, so it is taken literally", s.winner().origin, name)
+			d.report(Warn, "unset variable", "%s: %s holds a ${...} that names no variable, so it is taken literally; set the variable",
+				s.winner().origin, name)
 		}
 	}
 }
 
 func (d *diagnosis) checkUnapplied() {
-	var set, pinned []string
+	var set, pinned, forHermes []string
 	for _, name := range d.names {
 		s := d.settings[name]
 		switch {
 		case s.applied() || s.winner().layer == layerDefault:
+		case s.pinned() && s.key == nil && (meantSection(sectionOf(name)) == "" || slices.Contains(hermesKeys, name)):
+			forHermes = append(forHermes, name)
 		case s.pinned():
 			pinned = append(pinned, name)
 		case s.key != nil || isShared(sectionOf(name)):
 			set = append(set, name)
 		}
 	}
+	const remedy = "remove those that Hermes does not need"
+	if len(forHermes) > 0 {
+		d.report(OK, "not applied", "pinned for Hermes alone: %s", strings.Join(forHermes, ", "))
+	}
 	if len(pinned) > 0 {
-		d.report(Warn, "not applied", "pinned, but not applied by hermbox: %s", strings.Join(pinned, ", "))
+		d.report(Warn, "not applied", "pinned, but not applied by hermbox: %s; %s", strings.Join(pinned, ", "), remedy)
 	}
 	if len(set) > 0 {
-		d.report(Warn, "not applied", "set, but not applied by hermbox: %s", strings.Join(set, ", "))
+		d.report(Warn, "not applied", "set, but not applied by hermbox: %s; %s", strings.Join(set, ", "), remedy)
 	}
-}
-
-func (d *diagnosis) checkPins() {
-	if d.settings[keyBackend].pinned() {
-		d.checkPin(keyBackend, d.catalog.widening(d.String(keyBackend)))
-	}
-	if d.settings[keyMode].pinned() && d.String(keyMode) != "off" {
-		d.checkPin(keyMode, []string{keyAllowlist, keyAllowFlag})
-	}
-}
-
-func (d *diagnosis) checkPin(name string, undoers []string) {
-	free := slices.DeleteFunc(undoers, func(key string) bool { return d.settings[key].pinned() })
-	if len(free) > 0 {
-		d.report(Warn, "weak pin", "%s is pinned to %s, but users can undo that through %s; pin each of them too",
-			name, d.String(name), strings.Join(free, ", "))
-	}
-}
-
-// widening returns the keys that open a backend's sandbox to the host.
-func (c *catalog) widening(backend string) []string {
-	var names []string
-	if backend == "docker" {
-		names = []string{"terminal.docker_volumes", "terminal.docker_extra_args", "terminal.docker_mount_cwd_to_workspace"}
-	}
-	for _, key := range c.applied {
-		ending := key.Name[strings.LastIndexByte(key.Name, '_')+1:]
-		// A map cannot be pinned whole, so it would be a warning with no remedy.
-		if slices.Contains(key.owners, backend) && key.Type != Map && slices.Contains([]string{"read", "write", "network", "env"}, ending) {
-			names = append(names, key.Name)
-		}
-	}
-	return names
 }

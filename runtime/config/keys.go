@@ -1,6 +1,9 @@
 package config
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 const (
 	keyBackend   = "terminal.backend"
@@ -12,6 +15,9 @@ const (
 	keyAskLimit  = "approvals.timeout"
 	keyAllowFlag = "approvals.allow_flag"
 	keyAllowlist = "command_allowlist"
+
+	keyAskEverywhere = "approvals.ask_everywhere"
+	keyOldBackend    = "terminal.env_type" // Hermes still reads it where there is no terminal.backend
 
 	keyDenyCapabilities = "plugins.deny_capabilities"
 	keyMediaDirs        = "gateway.media_delivery_allow_dirs"
@@ -25,20 +31,48 @@ func isShared(section string) bool {
 	return section == "plugins" || section == "gateway" || section == "mcp"
 }
 
+// namedSections are Hermes's sections whose keys are names that the user chooses.
+var namedSections = []string{
+	"mcp_servers", "providers", "custom_providers", "quick_commands", "personalities", "platforms",
+	"model_overrides", "model_aliases", "auxiliary", "tools", "toolsets", "skills", "hooks", "plugins",
+}
+
+// hermesKeys lie in hermbox's sections, but concern only Hermes.
+var hermesKeys = []string{
+	"terminal.sudo_password", "tool_output.max_lines", "tool_output.max_line_length",
+	"approvals.single_query_mode", "approvals.unattended_mode", "approvals.smart_policy", "approvals.approvers",
+	"approvals.denial_breaker_threshold", "approvals.mcp_reload_confirm", "approvals.destructive_slash_confirm",
+}
+
+// askingPins each mean that dangerous commands wait for a person.
+var askingPins = []Pin{PinnedTo(keyMode, "manual"), PinnedTo(keyAskEverywhere, true), PinnedTo(keyAllowFlag, false)}
+
 // builtinKeys are applied on every backend.
 var builtinKeys = []Key{
-	{Name: keyBackend, Type: String, Default: "local", Help: "where commands run"},
+	{
+		Name: keyBackend, Type: String, Default: "local", Help: "where commands run",
+		Weakens: []Pin{PinnedTo("gateway.media_source", "sandbox")}, // on local, every file is the sandbox's
+	},
 	{Name: keyCwd, Type: String, Help: "the directory of a session's first command"},
 	{Name: keyTimeout, Type: Int, Default: 180, Help: "seconds before a command is killed"},
 	{Name: "terminal.container_persistent", Type: Bool, Default: true, Help: "whether a sandbox outlives its sessions"},
-	{Name: "terminal.env_passthrough", Type: List, Help: "names of variables to pass to commands"},
+	{
+		Name: "terminal.env_passthrough", Type: List, Help: "names of variables to pass to commands",
+		Weakens: []Pin{SandboxPin()},
+	},
 	{Name: keyMaxBytes, Type: Int, Default: 50_000, Help: "output kept in a structured result"},
-	{Name: keyMode, Type: String, Default: "manual", Choices: []string{"manual", "off"}, Help: "whether dangerous commands ask first"},
+	{
+		Name: keyMode, Type: String, Default: "manual", Choices: []string{"manual", "off"},
+		Help: "whether dangerous commands ask first", Weakens: append([]Pin{{Key: keyAllowlist}}, askingPins...),
+	},
 	{Name: keyDeny, Type: List, Help: "patterns of commands that never run"},
 	{Name: keyAskLimit, Type: Int, Default: 300, Help: "seconds to wait for an answer"},
-	{Name: keyAllowFlag, Type: Bool, Default: true, Help: "whether --approve is accepted"},
-	{Name: "approvals.ask_everywhere", Type: Bool, Help: "whether dangerous commands ask on isolated backends too"},
-	{Name: keyAllowlist, Type: List, Help: "patterns of commands that run without asking"},
+	{Name: keyAllowFlag, Type: Bool, Default: true, Help: "whether --approve is accepted", Weakens: askingPins},
+	{
+		Name: keyAskEverywhere, Type: Bool, Help: "whether dangerous commands ask on isolated backends too",
+		Weakens: askingPins,
+	},
+	{Name: keyAllowlist, Type: List, Help: "patterns of commands that run without asking", Weakens: askingPins},
 	{Name: "mcp.backends", Type: List, Help: "further backends that a model may choose over MCP"},
 }
 
@@ -104,6 +138,14 @@ var dormantKeys = []Key{
 
 // isDenyList reports whether a managed value adds to the user's instead of replacing it.
 func isDenyList(name string) bool { return name == keyDeny || name == keyDenyCapabilities }
+
+// isProtection reports whether losing a key's value leaves commands less confined.
+func isProtection(name string) bool {
+	return isDenyList(name) || slices.Contains([]string{
+		keyBackend, keyAllowFlag, keyAskEverywhere, "terminal.docker_network",
+		"plugins.allow", "plugins.trusted_keys", "gateway.strict", "gateway.trust_recent_files",
+	}, name)
+}
 
 // irregularVariable returns the variable of a key that is not TERMINAL_ and its name.
 func irregularVariable(name string) string {

@@ -3,11 +3,13 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/hermbox/hermbox/runtime/config/internal/dotenv"
@@ -18,6 +20,7 @@ import (
 const (
 	systemManagedDir = "/etc/hermes"
 	enforceName      = "enforce"
+	managedLabel     = "managed scope"
 )
 
 // Managed describes the administrator's policy.
@@ -59,7 +62,11 @@ type managedScope struct {
 	location
 	config *yamlfile.Node // nil without a good file
 	env    []dotenv.Entry
-	fault  error // of the files as they are now
+	text   policyText // that config and env were read from
+	good   lastGood
+
+	fault      error // why an enforced policy cannot be read
+	nearMisses []mistake
 }
 
 func locateManaged(source Source) location {
@@ -91,50 +98,145 @@ func (c *Config) readManaged(last managedScope) {
 	switch asked := c.source.pathIn("HERMES_MANAGED_DIR"); {
 	case asked == "" || asked == m.dir:
 	case m.dir == "":
-		c.warn("managed scope", "HERMES_MANAGED_DIR names %s, which is not a directory, so no managed policy applies", asked)
+		c.warn(managedLabel, "HERMES_MANAGED_DIR names %s, which is not a directory, so no managed policy applies", asked)
 	default:
-		c.warn("managed scope", "HERMES_MANAGED_DIR is ignored, because the policy in %s is enforced", m.dir)
+		c.warn(managedLabel, "HERMES_MANAGED_DIR is ignored, because the policy in %s is enforced", m.dir)
 	}
+	// With no directory there is still a copy to remove.
+	dir := cmp.Or(m.dir, c.source.pathIn("HERMES_MANAGED_DIR"), c.source.systemDir, systemManagedDir)
+	m.good = readLastGood(c.source, dir, last.good)
 	if m.dir == "" {
 		return
 	}
-	if last.dir != m.dir {
-		last = managedScope{}
+	if err := c.readManagedEnv(); err != nil {
+		c.reportManagedFault(err, m.useEnv(m.good.text.Env))
 	}
+	if err := c.readManagedConfig(); err != nil {
+		c.reportManagedFault(err, m.useConfig(m.good.text.Config))
+	}
+}
 
-	var err error
-	if m.env, err = parseManagedEnv(c.read(m.dir, envName)); err != nil {
-		m.env = last.env
-		c.reportManagedFault(err, last.env != nil)
+func (c *Config) readManagedEnv() error {
+	m := &c.managed
+	file := c.read(m.dir, envName)
+	text, err := managedText(file, m.good.text.Env)
+	if err != nil {
+		return err
 	}
-	if file := c.read(m.dir, configName); file.Exists {
-		if m.config, err = parseConfig(file, valuesOf(m.env)); err != nil {
-			m.config = last.config
-			c.reportManagedFault(err, last.config != nil)
-		}
+	if m.env, err = parseManagedEnv(text); err != nil {
+		return inFile(file.Path, err)
 	}
+	m.text.Env = text
+	return nil
+}
+
+func (c *Config) readManagedConfig() error {
+	m := &c.managed
+	file := c.readConfig(m.dir)
+	if !file.Exists {
+		return nil
+	}
+	if file.Path != m.path(configName) {
+		return fmt.Errorf("%s: it must be named %s", file.Path, configName)
+	}
+	text, err := managedText(file, m.good.text.Config)
+	if err != nil {
+		return err
+	}
+	if m.config, err = c.parseConfig(file.Path, text, valuesOf(m.env)); err != nil {
+		return err
+	}
+	m.text.Config = text
+	return nil
+}
+
+var errEmptied = errors.New("it has become empty, as if half-written (to lift the policy, remove the file)")
+
+// managedText takes a file that has become empty for one whose rewriting has begun or failed.
+func managedText(file textfile.File, lastGood string) (string, error) {
+	text, err := file.Text()
+	switch {
+	case err != nil:
+		return "", inFile(file.Path, err)
+	case strings.TrimSpace(text) != "":
+		return text, nil
+	case file.Exists && lastGood != "":
+		return "", inFile(file.Path, errEmptied)
+	}
+	return "", nil
+}
+
+// useEnv puts a copy of the .env in force, and reports whether there was one.
+func (m *managedScope) useEnv(text string) bool {
+	env, err := parseManagedEnv(text)
+	if text == "" || err != nil {
+		return false
+	}
+	m.env, m.text.Env = env, text
+	return true
+}
+
+// useConfig is useEnv for config.yaml.
+func (m *managedScope) useConfig(text string) bool {
+	plain, _ := yamlfile.PlainBlanks(text)
+	config, err := yamlfile.Parse(plain, valuesOf(m.env))
+	if text == "" || err != nil {
+		return false
+	}
+	m.config, m.text.Config = config, text
+	return true
 }
 
 // parseManagedEnv expands variables from the file alone, so that the user's
 // environment cannot steer the policy.
-func parseManagedEnv(file textfile.File) ([]dotenv.Entry, error) {
-	entries, err := parseEnv(file, nil)
+func parseManagedEnv(text string) ([]dotenv.Entry, error) {
+	entries := dotenv.Parse(text)
+	if err := dotenv.Expand(entries, nil); err != nil {
+		return nil, err
+	}
 	for _, e := range entries {
 		if e.Fault != "" {
-			return nil, inFile(file.Path, &textfile.LineError{Line: e.Line, Cause: e.Fault})
+			return nil, &textfile.LineError{Line: e.Line, Cause: e.Fault}
 		}
 	}
-	return entries, err
+	return entries, nil
 }
 
 func (c *Config) reportManagedFault(err error, haveLastGood bool) {
-	c.managed.fault = cmp.Or(c.managed.fault, err)
+	// An empty file may be meant, so it must not stop a fleet whose policy is at hand.
+	refuses := c.managed.enforce && !errors.Is(err, errEmptied)
+	if refuses && c.managed.fault == nil {
+		c.managed.fault = err
+	}
 	outcome := "the file is ignored and its policy is NOT in force"
 	switch {
-	case c.managed.enforce:
+	case refuses:
 		outcome = "commands are refused"
 	case haveLastGood:
 		outcome = "its last good copy stays in force"
 	}
-	c.warnings = append(c.warnings, c.note(Fail, "managed scope", "managed file %v; %s until your administrator corrects it", err, outcome))
+	c.notify("managed file %v; %s until your administrator corrects it", err, outcome)
+}
+
+func (c *Config) reportNearMisses(keptPins bool) {
+	outcome := "The line pins nothing"
+	switch {
+	case c.managed.enforce:
+		outcome = "Commands are refused"
+	case keptPins:
+		outcome = "The last good policy's pins stay in force"
+	}
+	for _, m := range c.managed.nearMisses {
+		text := m.String()
+		if !strings.HasSuffix(text, "?") {
+			text += "."
+		}
+		c.notify("%s %s until your administrator corrects it", text, outcome)
+	}
+}
+
+// notify records a failure of the managed policy, which is shown on every run and in every result.
+func (c *Config) notify(format string, args ...any) {
+	detail := c.note(Fail, managedLabel, format, args...)
+	c.warnings, c.notices = append(c.warnings, detail), append(c.notices, detail)
 }

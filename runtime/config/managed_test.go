@@ -83,9 +83,16 @@ func TestMalformedManagedFile(t *testing.T) {
 			message := m.path(tt.file) + tt.message
 
 			fresh := m.load()
+			equal(t, fresh.String(keyBackend), "docker")
+			m.must(fresh.Usable("docker"))
+			wantOne(t, fresh.Notices(), message, "last good copy")
+			wantOne(t, findings(fresh, Fail), message)
+
+			m.must(os.RemoveAll(m.path(copies)))
+			fresh = m.load()
 			equal(t, fresh.String(keyBackend), "local")
 			m.must(fresh.Usable("local"))
-			wantOne(t, fresh.Warnings(), message, "NOT in force")
+			wantOne(t, fresh.Notices(), message, "NOT in force")
 			wantOne(t, findings(fresh, Fail), message)
 
 			resident = m.reload(m.reload(resident))
@@ -135,16 +142,12 @@ func TestUnsearchableManagedDirectoryCountsAsEnforced(t *testing.T) {
 	wantError(t, m.load().Usable("local"), "enforced policy cannot be read")
 }
 
-func TestWeakPins(t *testing.T) {
-	for _, tt := range []struct{ weak, free, remedy string }{
-		{pinDocker, "terminal.docker_volumes, terminal.docker_extra_args", "  docker_volumes: []\n  docker_extra_args: []\n  docker_mount_cwd_to_workspace: false"},
-		{"terminal:\n  backend: jail\n  jail_read: []\n", "through terminal.jail_network;", "  jail_network: false"},
-		{"approvals:\n  mode: manual\n", "command_allowlist, approvals.allow_flag", "  allow_flag: false\ncommand_allowlist: []"},
-	} {
-		wantOne(t, findings(newMachine(t, files{managedYAML: tt.weak}).load(), Warn), "can undo", tt.free)
-		wantNone(t, findings(newMachine(t, files{managedYAML: tt.weak + tt.remedy}).load(), Warn), "can undo")
-		wantNone(t, findings(newMachine(t, files{userYAML: tt.weak}).load(), Warn), "can undo")
-	}
+func TestAPolicyWithoutEnforceIsAWarning(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, files{managedYAML: pinDocker})
+	wantOne(t, findings(m.load(), Warn), "not enforced", "create "+m.path(enforce))
+	m.write(enforce, "")
+	wantNone(t, findings(m.load(), Warn), "not enforced")
 }
 
 func TestOtherFindings(t *testing.T) {

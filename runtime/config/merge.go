@@ -18,27 +18,40 @@ func (c *Config) mergeLayers(profileConfig *yamlfile.Node) error {
 	for _, key := range c.catalog.all {
 		c.addTyped(key, offer{origin: origin{source: fromDefault}, value: key.Default})
 	}
-	profileEnv := origin{layer: layerProfileEnv, source: filepath.Join(c.profile, envName)}
-	launch := origin{layer: layerLaunch, source: fromEnvironment}
-	launchEnv := c.source.entries()
+	variables := c.variableLayers()
+	launch, profileEnv, managedEnv := variables[0], variables[1], variables[2]
 
-	c.addVariables(profileEnv, c.profileEnv, terminalPrefix)
-	c.addVariables(launch, launchEnv, terminalPrefix)
+	c.addVariables(profileEnv, terminalPrefix)
+	c.addVariables(launch, terminalPrefix)
 	for _, pair := range c.source.Overlay {
 		if err := c.addOverlay(pair); err != nil {
 			return fmt.Errorf("--overlay: %w", err)
 		}
 	}
-	c.addTree(origin{layer: layerProfileConfig, source: filepath.Join(c.profile, configName)}, nil, profileConfig)
+	c.addFile(origin{layer: layerProfileConfig, source: filepath.Join(c.profile, c.configName)}, profileConfig)
 	// Hermes lets the media variables beat the user's config.yaml.
-	c.addVariables(launch, launchEnv, mediaPrefix)
-	c.addVariables(profileEnv, c.profileEnv, mediaPrefix)
+	c.addVariables(launch, mediaPrefix)
+	c.addVariables(profileEnv, mediaPrefix)
 
-	managedEnv := origin{layer: layerManagedEnv, source: c.managed.path(envName)}
-	c.addVariables(managedEnv, c.managed.env, terminalPrefix)
-	c.addVariables(managedEnv, c.managed.env, mediaPrefix)
+	c.addVariables(managedEnv, terminalPrefix)
+	c.addVariables(managedEnv, mediaPrefix)
 	if c.managed.config != nil {
-		c.addTree(origin{layer: layerManagedConfig, source: c.managed.path(configName)}, nil, c.managed.config)
+		c.addFile(origin{layer: layerManagedConfig, source: c.managed.path(configName)}, c.managed.config)
+	}
+	for _, key := range c.catalog.applied {
+		if key.Fallback != "" {
+			c.addFallback(key)
+		}
+	}
+
+	for _, layer := range variables {
+		c.checkVariables(layer.origin, layer.entries)
+	}
+	for _, leaf := range c.unknown {
+		c.checkUnknownLeaf(leaf)
+	}
+	if len(c.managed.nearMisses) > 0 {
+		c.reportNearMisses(c.keepLostPins())
 	}
 
 	c.names = slices.Sorted(maps.Keys(c.settings))
@@ -54,12 +67,27 @@ const (
 	mediaPrefix    = "HERMES_MEDIA_"
 )
 
+type variableLayer struct {
+	origin
+	entries []dotenv.Entry
+}
+
+// variableLayers returns where variables come from, in the order in which they override each other.
+func (c *Config) variableLayers() [3]variableLayer {
+	return [3]variableLayer{
+		{origin{layer: layerLaunch, source: fromEnvironment}, c.source.entries()},
+		{origin{layer: layerProfileEnv, source: filepath.Join(c.profile, envName)}, c.profileEnv},
+		{origin{layer: layerManagedEnv, source: c.managed.path(envName)}, c.managed.env},
+	}
+}
+
 // addVariables adds the last assignment of each variable with the prefix.
-func (c *Config) addVariables(from origin, entries []dotenv.Entry, prefix string) {
+func (c *Config) addVariables(layer variableLayer, prefix string) {
+	from := layer.origin
 	var relevant []dotenv.Entry
 	last := map[string]int{}
-	for _, e := range entries {
-		if len(e.Name) > len(prefix) && strings.EqualFold(e.Name[:len(prefix)], prefix) {
+	for _, e := range layer.entries {
+		if strings.HasPrefix(e.Name, prefix) {
 			last[e.Name] = len(relevant)
 			relevant = append(relevant, e)
 		}
@@ -67,9 +95,7 @@ func (c *Config) addVariables(from origin, entries []dotenv.Entry, prefix string
 	for i, e := range relevant {
 		from.line, from.variable = e.Line, e.Name
 		switch key := c.catalog.byVariable[e.Name]; {
-		case last[e.Name] != i:
-		case key == nil:
-			c.reportUnknownVariable(from)
+		case last[e.Name] != i || key == nil:
 		case e.Fault != "":
 			// Skipping the line would let a mistyped backend run on the host.
 			c.addTyped(key, offer{origin: from, wrong: fmt.Errorf("cannot be read: %s", e.Fault)})
@@ -105,12 +131,31 @@ func (c *Config) addOverlay(pair string) error {
 	return nil
 }
 
+// addFile adds a config.yaml. As in Hermes, the backend's old key counts where its new one is not set.
+func (c *Config) addFile(from origin, root *yamlfile.Node) {
+	c.addTree(from, nil, root)
+	isOld := func(leaf unknownLeaf) bool { return leaf.name == keyOldBackend }
+	i := slices.IndexFunc(c.unknown, isOld)
+	if i < 0 {
+		return
+	}
+	old, backend := c.unknown[i], c.settings[keyBackend]
+	c.unknown = slices.DeleteFunc(c.unknown, isOld)
+	if backend.winner().source != from.source {
+		delete(c.settings, keyOldBackend)
+		c.addKnown(old.origin, backend.key, old.value)
+	} else if name, _ := backend.key.convert(old.value); name != backend.value() && name != "local" {
+		c.warn("repeated key", "%s: %s is not used, because line %d sets %s; remove one of them",
+			old.origin, keyOldBackend, backend.winner().line, keyBackend)
+	}
+}
+
 func (c *Config) addTree(from origin, path []string, n *yamlfile.Node) {
 	name := strings.Join(path, ".")
 	from.line = n.Line
 	switch parts, key := c.catalog.split(name); {
 	case key != nil && key.Name == name:
-		c.addKnown(from, key, n)
+		c.addKnown(from, key, key.unquote(n))
 	case key != nil && key.Type == Map: // an entry, spelt with dots
 		c.addKnown(from, key, mapOf(parts[len(parts)-1], *n))
 	case n.Kind == yamlfile.Map:
@@ -119,7 +164,7 @@ func (c *Config) addTree(from origin, path []string, n *yamlfile.Node) {
 		}
 	case n.Kind != yamlfile.Null:
 		c.add(path, nil, offer{origin: from, value: n.Value()})
-		c.reportUnknownKey(from, name)
+		c.unknown = append(c.unknown, unknownLeaf{from, name, n})
 	}
 }
 
@@ -133,7 +178,7 @@ func (c *Config) addKnown(from origin, key *knownKey, n *yamlfile.Node) {
 		if key.Name == keyCwd && n.Text == "~" {
 			c.warn("wrong value", `%s: a bare ~ is YAML's null; write "~" for the home directory`, from)
 		} else if from.managed() {
-			c.note(Warn, "managed scope", "%s: %s is empty, so it pins nothing", from, key.Name)
+			c.note(Warn, managedLabel, "%s: %s is empty, so it pins nothing; give it a value or remove it", from, key.Name)
 		}
 		return
 	}

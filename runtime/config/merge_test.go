@@ -66,7 +66,7 @@ func TestLayersAgainstOracle(t *testing.T) {
 			want[key.leaf] = result
 		}
 		m.write(userEnv, strings.Join(lines[profileEnv], "\n"))
-		m.write(managedEnv, strings.Join(lines[adminEnv], "\n"))
+		m.write(managedEnv, "# policy\n"+strings.Join(lines[adminEnv], "\n"))
 		m.write(userYAML, "terminal:\n"+strings.Join(lines[profileYAML], "\n"))
 		m.write(managedYAML, "terminal:\n"+strings.Join(lines[adminYAML], "\n"))
 		m.Environ, m.Overlay = slices.Concat(home, lines[launch]), lines[overlay]

@@ -51,6 +51,19 @@ func (s Source) root() string {
 	return filepath.Join(s.home(), ".hermes")
 }
 
+// sharedRoot returns the directory that all of a user's profiles have in common. Hermes
+// selects a named profile by pointing HERMES_HOME at it.
+func (s Source) sharedRoot() string {
+	root := s.root()
+	if profiles := filepath.Dir(root); filepath.Base(profiles) == "profiles" {
+		above := filepath.Dir(profiles)
+		if _, err := os.Stat(filepath.Join(above, configName)); err == nil || filepath.Base(above) == ".hermes" {
+			return above
+		}
+	}
+	return root
+}
+
 func (s Source) home() string { return cmp.Or(s.getenv("HOME"), s.getenv("USERPROFILE")) }
 
 // pathIn returns the path in a variable, resolved against the home and launch

@@ -34,6 +34,14 @@ type Key struct {
 	Choices []string // if any, the values that a String may have, in any letter case
 	Help    string
 	Backend string // the owner, or "" for a general key; backends share a key by declaring it alike
+
+	// Weakens lists the pins that a user can undo by setting this key.
+	Weakens []Pin
+	// Fallback names a variable that gives a String or URL its value while the key has none.
+	Fallback string
+	// ThirdParty marks an installed plugin's key, whose Fallback counts only in a .env,
+	// and only if it is no name of Hermes's.
+	ThirdParty bool
 }
 
 // Schema is what the registered backends add to the built-in keys.

@@ -63,6 +63,8 @@ type offer struct {
 	origin
 	value any   // as written, if wrong is set
 	wrong error // why it is not of the key's type
+
+	isDefault bool // it was written empty, which stands for the default
 }
 
 // A setting is one leaf: a known key, an entry of a Map key, or a leaf that
@@ -77,6 +79,10 @@ type setting struct {
 func (s *setting) winner() offer { return s.offers[len(s.offers)-1] }
 func (s *setting) pinned() bool  { return s.winner().managed() }
 func (s *setting) applied() bool { return s.key != nil && s.key.applied }
+
+func (s *setting) isSetIn(source string) bool {
+	return slices.ContainsFunc(s.offers, func(o offer) bool { return o.source == source && o.wrong == nil })
+}
 
 // firstInForce returns the index from which the offers make up the value: the
 // winner's, except that a managed deny list leaves the user's own in force.

@@ -59,42 +59,34 @@ func (c *catalog) unknownKey(name string) error {
 	return fmt.Errorf("unknown key %q; run `hermbox config` to list the keys", name)
 }
 
-// reportUnknownKey warns on every run of a likely typo or a pin that does
-// nothing. Other unknown keys may be a newer Hermes's, and are left to Findings.
-func (c *Config) reportUnknownKey(from origin, name string) {
-	const notApplied = "%s: unknown key %q is not applied"
-	section := nearestSection(name, slip)
-	if section == "" && strings.Contains(name, ".") {
-		return // it is Hermes's own, as most keys are
-	}
-	near := c.catalog.nearest(name, slip)
-	if near == "" && !slices.Contains(sections, sectionOf(name)) {
-		near = section
-	}
-	switch {
-	case near != "":
-		c.warn("misspelt key", notApplied+"; did you mean %s?", from, name, near)
-	case section == "" || isShared(section):
-	case from.managed():
-		c.warn("unknown key", notApplied, from, name)
-	default:
-		c.note(Warn, "unknown key", notApplied, from, name)
-	}
-}
+func lastPart(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
 
-func (c *Config) reportUnknownVariable(from origin) {
-	upper := strings.ToUpper(from.variable)
-	near := c.catalog.byVariable[upper]
-	if leaf, ok := strings.CutPrefix(upper, terminalPrefix); ok && near == nil {
-		near = c.catalog.byName[c.catalog.nearest("terminal."+leaf, slip)]
-		if distance(leaf, "ENV", slip) <= slip {
-			near = c.catalog.byName[keyBackend]
-		}
+const removeUnlessNeeded = "remove it unless Hermes needs it"
+
+// checkUnknownLeaf reports a likely mistake, and a pin that does nothing. Other unknown
+// keys may be a newer Hermes's, and are left to Findings.
+func (c *Config) checkUnknownLeaf(leaf unknownLeaf) {
+	if slices.Contains(hermesKeys, leaf.name) {
+		return
 	}
+	written := sectionOf(leaf.name)
+	section := meantSection(strings.ToLower(written))
+	m := mistake{origin: leaf.origin, key: c.meantBy(leaf), value: leaf.value}
 	switch {
-	case near != nil && near.variable != "":
-		c.warn("misspelt variable", "%s: this variable is not applied; did you mean %s?", from, near.variable)
-	case from.source != fromEnvironment: // terminal emulators set such names too
-		c.note(Warn, "unknown variable", "%s: hermbox does not apply this variable", from)
+	case m.key != nil && lastPart(leaf.name) == lastPart(m.key.Name) && (section == written || section == ""):
+		m.cause = fmt.Sprintf("%q is in the wrong place; check its indentation: did you mean %s?", leaf.name, m.key.Name)
+	case m.key != nil:
+		m.cause = fmt.Sprintf("unknown key %q is not applied; did you mean %s?", leaf.name, m.key.Name)
+	case section == "" || section == written && isShared(section):
+		return // it is Hermes's own, as most keys are
+	case section != written:
+		m.cause = fmt.Sprintf("unknown key %q is not applied; did you mean %s?", leaf.name, section)
+	case leaf.managed():
+		c.warn("unknown key", "%s: unknown key %q is not applied; %s", leaf.origin, leaf.name, removeUnlessNeeded)
+		return
+	default:
+		c.note(Warn, "unknown key", "%s: unknown key %q is not applied; %s", leaf.origin, leaf.name, removeUnlessNeeded)
+		return
 	}
+	c.reportMistake(m)
 }

@@ -15,6 +15,9 @@ type Entry struct {
 	Value string
 	Line  int
 	Fault string // why the line is bad; it never quotes the line
+	// Unquoted is text that may hide another assignment: a value written without
+	// quotes, or what follows the name in a bad line.
+	Unquoted string
 
 	start, valueStart, valueEnd, end int // offsets in the text
 }
@@ -30,6 +33,9 @@ func Parse(text string) []Entry {
 		s.take(func(r rune) bool { return r != '\n' })
 		s.accept("\n")
 		e.end = s.pos
+		if e.Fault != "" {
+			_, e.Unquoted, _ = strings.Cut(text[e.start:e.end], e.Name)
+		}
 		if assigns || e.Fault != "" {
 			entries = append(entries, e)
 		}
@@ -101,6 +107,7 @@ func (s *scanner) assignment(e *Entry) bool {
 		e.Value, e.Fault = s.quoted('"', `\'"abfnrtv`, "\\'\"\a\b\f\n\r\t\v")
 	default:
 		e.Value = s.unquoted()
+		e.Unquoted = e.Value
 	}
 	e.valueEnd = s.pos
 	if e.Fault == "" && !s.atLineEnd() {

@@ -22,6 +22,13 @@ func leavesOf(text string) (leaves, error) {
 	return l, nil
 }
 
+// StringAt returns the value at path, if text parses and that value is a string.
+func StringAt(text string, path []string) (value string, ok bool) {
+	all, _ := leavesOf(text)
+	value, ok = all[strings.Join(path, ".")+"."].(string)
+	return value, ok
+}
+
 func (l leaves) add(name string, n *Node) {
 	switch n.Kind {
 	case Map:
