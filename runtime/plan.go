@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -9,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
@@ -56,29 +54,21 @@ func (r *Runtime) blankSandbox(p *policy, entry backend.Entry) (backend.Sandbox,
 			IdleSeconds: p.config.Int("terminal.lifetime_seconds"),
 		},
 	}
-	settingsHost := variableHost{Host: host{policy: p, manifest: m, logger: r.logger}, chosen: map[string]bool{}}
-	sandbox.Host = settingsHost
+	sandbox.Host = fallbackHost{host{policy: p, manifest: m, logger: r.logger}}
 	if m.Flags.IsContainer {
 		cpu, _ := values["container_cpu"].(float64)
 		sandbox.Resources = &abi.Resources{
 			CPU: cpu, MemoryMB: p.config.Int("terminal.container_memory"), DiskMB: p.config.Int("terminal.container_disk"),
 		}
 	}
-	for name, setting := range m.Settings {
+	for name := range m.Settings {
 		key := manifest.Key(m, name)
 		value := values[strings.TrimPrefix(key, "terminal.")]
-		if setting.Env != "" && value == "" {
-			text, err := p.settingVariable(entry, key, setting.Env)
-			if err != nil {
-				return backend.Sandbox{}, err
-			}
-			fallback, _ := setting.Default.(string)
-			value, settingsHost.chosen[name] = cmp.Or(text, fallback), text != ""
-			key = setting.Env
-		}
 		// A secret gets into a setting through ${VAR}, and would go on into the plugin.
 		if entry.Origin != backend.Native && p.secrets.Contains(fmt.Sprint(value)) {
-			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, "%s holds a secret, which a plugin may not see", key).
+			shown, _ := p.config.Get(key)
+			const message = "%s holds a secret, which a plugin may not see; it comes from %s"
+			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, message, key, shown.Origin).
 				WithHint("take it out; hermbox adds a plugin's credentials to its requests itself")
 		}
 		sandbox.Settings[name] = value
@@ -86,30 +76,13 @@ func (r *Runtime) blankSandbox(p *policy, entry backend.Entry) (backend.Sandbox,
 	return sandbox, nil
 }
 
-// settingVariable returns the variable that stands in for a key. A third party picks its
-// own name, and so the variables within its reach: it gets only one that was written down
-// for hermbox, and that Hermes has no other use for.
-func (p *policy) settingVariable(entry backend.Entry, key, name string) (string, error) {
-	value := strings.TrimSpace(p.getenv(name))
-	if value == "" || entry.Origin != backend.Installed {
-		return value, nil
-	}
-	if credential.IsName(name) || !slices.ContainsFunc(p.config.Env(), func(v config.Variable) bool { return v.Name == name && v.FromFile }) {
-		return "", abi.Errorf(abi.NotConfigured, "the plugin %s asks for %s, which is not known to be meant for it", entry.Manifest().Name, name).
-			WithHint("set %s instead", key)
-	}
-	return value, nil
-}
+// A fallbackHost knows that a setting with a fallback variable can be pinned to its default,
+// which is still the plugin's choice and not the operator's.
+type fallbackHost struct{ host }
 
-// A variableHost takes a value from a variable for the operator's choice, as one from a key is.
-type variableHost struct {
-	backend.Host
-	chosen map[string]bool // by setting, for those whose key is empty
-}
-
-func (h variableHost) Configured(setting string) bool {
-	if chosen, ok := h.chosen[setting]; ok {
-		return chosen
+func (h fallbackHost) Configured(setting string) bool {
+	if h.manifest.Settings[setting].Env != "" {
+		return h.policy.config.Chosen(manifest.Key(h.manifest, setting))
 	}
-	return h.Host.Configured(setting)
+	return h.host.Configured(setting)
 }

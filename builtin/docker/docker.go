@@ -57,6 +57,10 @@ func (*docker) Manifest() abi.Manifest {
 	}
 }
 
+func (*docker) HarmlessSettings() []string {
+	return []string{"shm_size", "persist_across_processes", "orphan_reaper"}
+}
+
 func (*docker) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
 	at, err := findEndpoint(sandbox.Host.Getenv)
 	if err != nil {

@@ -49,6 +49,8 @@ func (*modal) Manifest() abi.Manifest {
 	}
 }
 
+func (*modal) HarmlessSettings() []string { return []string{"mode", "deadline_seconds"} }
+
 // settings are those of the manifest.
 type settings struct {
 	image    string

@@ -33,21 +33,10 @@ func confinedSettings() map[string]abi.Setting {
 	}
 }
 
-// Settings returns all of a backend's settings, its own and its capabilities', as the
-// configuration declares them. One with a variable is declared without its default, which
-// would be shown although the variable had replaced it.
+// Settings returns all of a backend's settings, its own and its capabilities'.
 func Settings(m abi.Manifest) map[string]abi.Setting {
 	all := map[string]abi.Setting{}
-	for name, setting := range m.Settings {
-		if setting.Env != "" {
-			setting.Description += "; if unset, $" + setting.Env
-			if setting.Default != nil {
-				setting.Description += fmt.Sprint(" or else ", setting.Default)
-			}
-			setting.Default = nil
-		}
-		all[name] = setting
-	}
+	maps.Copy(all, m.Settings)
 	if m.Capabilities.Confined != nil {
 		maps.Copy(all, confinedSettings())
 	}
