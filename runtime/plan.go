@@ -61,14 +61,15 @@ func (r *Runtime) blankSandbox(p *policy, entry backend.Entry) (backend.Sandbox,
 			CPU: cpu, MemoryMB: p.config.Int("terminal.container_memory"), DiskMB: p.config.Int("terminal.container_disk"),
 		}
 	}
-	for name := range m.Settings {
+	for name, setting := range m.Settings {
 		key := manifest.Key(m, name)
 		value := values[strings.TrimPrefix(key, "terminal.")]
 		// A secret gets into a setting through ${VAR}, and would go on into the plugin.
 		if entry.Origin != backend.Native && p.secrets.Contains(fmt.Sprint(value)) {
-			shown, _ := p.config.Get(key)
-			const message = "%s holds a secret, which a plugin may not see; it comes from %s"
-			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, message, key, shown.Origin).
+			if setting.Env != "" && value == strings.TrimSpace(p.getenv(setting.Env)) {
+				key = setting.Env
+			}
+			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, "%s holds a secret, which a plugin may not see", key).
 				WithHint("take it out; hermbox adds a plugin's credentials to its requests itself")
 		}
 		sandbox.Settings[name] = value
