@@ -102,7 +102,8 @@ func (d *diagnosis) checkManaged() {
 	if m.Enforce {
 		strictness = "enforced"
 	}
-	d.report(OK, managedLabel, "%s: %s, %s, %s", m.Dir, count(len(m.Keys), "pinned key"), count(len(m.Variables), "pinned variable"), strictness)
+	d.report(OK, managedLabel, "%s: %s, %s, %s",
+		m.Dir, count(len(m.Keys), "pinned key"), count(len(m.Variables), "pinned variable"), strictness)
 	if !m.Enforce {
 		d.report(Warn, managedLabel, "the policy is not enforced, so HERMES_MANAGED_DIR can replace it and a broken file "+
 			"refuses no command; create %s", d.managed.path(enforceName))
@@ -143,8 +144,8 @@ func (d *diagnosis) checkValues() {
 			d.report(Warn, "overruled", "%s; remove the one that loses", s.describeLoss(o))
 		}
 		if s.winner().variable == "" && strings.Contains(fmt.Sprint(s.value()), "${") {
-			d.report(Warn, "unset variable", "%s: %s holds a ${...} that names no variable, so it is taken literally; set the variable",
-				s.winner().origin, name)
+			d.report(Warn, "unset variable", "%s: %s holds a ${...} that names no variable, so it is taken literally; "+
+				"set the variable", s.winner().origin, name)
 		}
 	}
 }
