@@ -33,21 +33,10 @@ func confinedSettings() map[string]abi.Setting {
 	}
 }
 
-// Settings returns all of a backend's settings, its own and its capabilities', as the
-// configuration declares them. One with a variable is declared without its default, which
-// would be shown although the variable had replaced it.
+// Settings returns all of a backend's settings, its own and its capabilities'.
 func Settings(m abi.Manifest) map[string]abi.Setting {
 	all := map[string]abi.Setting{}
-	for name, setting := range m.Settings {
-		if setting.Env != "" {
-			setting.Description += "; if unset, $" + setting.Env
-			if setting.Default != nil {
-				setting.Description += fmt.Sprint(" or else ", setting.Default)
-			}
-			setting.Default = nil
-		}
-		all[name] = setting
-	}
+	maps.Copy(all, m.Settings)
 	if m.Capabilities.Confined != nil {
 		maps.Copy(all, confinedSettings())
 	}
@@ -91,7 +80,7 @@ func checkSettings(m abi.Manifest) error {
 const generalKeys = `env_passthrough lifetime_seconds degraded_mode temp_dir sandbox_dir remote_home
 	persistent_shell credential_files shell_init_files auto_source_bashrc home_mode
 	daemon_term_grace_seconds oneshot_completion_wait_seconds sync_back_max_bytes font_family
-	client_env_passthrough process_wait_auto_notify`
+	client_env_passthrough process_wait_auto_notify env_type sudo_password`
 
 // keyOwners maps the first word of a family of keys to the backend that may declare them.
 var keyOwners = map[string]string{
