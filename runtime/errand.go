@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/config"
@@ -30,7 +31,9 @@ func (s *Session) errand(ctx context.Context, backend string, f func(context.Con
 		err = f(ctx, t)
 	}
 	for _, notice := range t.notices {
-		r.logger.Info(t.printable(notice))
+		if !slices.Contains(p.config.Warnings(), notice) { // those were logged on loading
+			r.logger.Info(t.printable(notice))
+		}
 	}
 	if err != nil {
 		return t.report(err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,12 +56,16 @@ func execute(c *cli.Context) error {
 		return err
 	}
 	var result runtime.Result
+	var warned []string // shown by the runtime's logger
 	if rt, err := open(c); err != nil {
 		result = runtime.Failure(err)
 		result.Backend, result.Session = command.Backend, cmp.Or(c.String("session"), runtime.DefaultSession)
 	} else {
 		defer rt.Close()
 		result, _ = rt.Session(c.String("session")).Exec(c.Context, command) // the result holds the error
+		if cfg, err := rt.Config(); err == nil {
+			warned = cfg.Warnings()
+		}
 	}
 
 	if c.Bool("json") {
@@ -74,7 +79,9 @@ func execute(c *cli.Context) error {
 		fmt.Println(result.Job)
 	}
 	for _, notice := range result.Notices {
-		say("%s", notice)
+		if !slices.Contains(warned, notice) {
+			say("%s", notice)
+		}
 	}
 	if result.Error != nil {
 		showError(result.Error)

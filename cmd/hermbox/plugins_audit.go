@@ -172,6 +172,9 @@ func printOrigins(p page, protocol string, origins []plugins.Origin) {
 		if origin.Setting != "" {
 			p.line("  setting     %s, now %s", origin.Setting, cmp.Or(origin.Configured, "not set"))
 		}
+		if origin.ConfiguredIn != "" {
+			p.line("  set in      %s", origin.ConfiguredIn)
+		}
 		if c := origin.Credential; c != nil {
 			p.line("  credential  %s, added by hermbox as \"%s: %s…\"", c.Env, c.Header, c.Prefix)
 		}

@@ -53,10 +53,11 @@ type Capabilities struct {
 type Origin struct {
 	abi.Origin
 	// URL is where requests go by default. Setting is the key that can replace it, and
-	// Configured the value that the profile gives that key.
-	URL        string `json:"url"`
-	Setting    string `json:"setting,omitempty"`
-	Configured string `json:"configured,omitempty"`
+	// Configured the value that the profile gives that key, written at ConfiguredIn.
+	URL          string `json:"url"`
+	Setting      string `json:"setting,omitempty"`
+	Configured   string `json:"configured,omitempty"`
+	ConfiguredIn string `json:"configured_in,omitempty"`
 }
 
 // Process is what a plugin may run.
@@ -140,6 +141,7 @@ func (m *Manager) capabilities(of abi.Manifest) Capabilities {
 			origin.Setting = manifest.Key(of, declared.Setting)
 			if value, ok := m.host.Config.Get(origin.Setting); ok && value.Origin != "default" {
 				origin.Configured = plaintext.Cut(fmt.Sprint(value.Value), 500)
+				origin.ConfiguredIn = value.Origin
 			}
 		}
 		if declared.Capability == "http" {
