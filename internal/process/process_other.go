@@ -22,3 +22,9 @@ func Status(status syscall.WaitStatus) int { return status.ExitStatus() }
 
 // Buffered returns zero.
 func Buffered(*os.File) int { return 0 }
+
+// HasWriter returns false.
+func HasWriter(*os.File) bool { return false }
+
+// Inode returns zero.
+func Inode(*os.File) uint64 { return 0 }

@@ -5,6 +5,7 @@
 package process
 
 import (
+	"errors"
 	"os"
 	"syscall"
 
@@ -35,4 +36,31 @@ func Buffered(pipe *os.File) (n int) {
 		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), bytesWaiting) }) // a closed pipe holds none
 	}
 	return n
+}
+
+// HasWriter reports whether any process can still write to a pipe. A closed pipe has no writer.
+func HasWriter(pipe *os.File) (has bool) {
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return false
+	}
+	_ = raw.Control(func(fd uintptr) {
+		polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		for {
+			if _, err := unix.Poll(polled, 0); !errors.Is(err, unix.EINTR) {
+				break
+			}
+		}
+		has = polled[0].Revents&unix.POLLHUP == 0
+	})
+	return has
+}
+
+// Inode returns the number by which /proc names a pipe, or zero if the file is closed.
+func Inode(file *os.File) uint64 {
+	info, err := file.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Sys().(*syscall.Stat_t).Ino
 }

@@ -24,14 +24,13 @@ type exchange struct {
 	call Call
 	// committed is true once the shell has been told to proceed, or will be unasked.
 	committed bool
-	linger    time.Duration
 
 	stdout, stderr *follower
 	unwritable     chan error
 }
 
 func newExchange(l *link, call Call) *exchange {
-	e := &exchange{link: l, call: call, linger: linger, unwritable: make(chan error, 2)}
+	e := &exchange{link: l, call: call, unwritable: make(chan error, 2)}
 	failed := func(err error) { e.unwritable <- err }
 	e.stdout = follow(l.stdout, call.Stdout, failed)
 	e.stderr = follow(l.stderr, cmp.Or(call.Stderr, io.Discard), failed)
@@ -116,20 +115,16 @@ func (e *exchange) finish(ctx context.Context, kill func(tag string, pid int) er
 		}()
 	}
 
-	var killed, killErr error
-	select {
-	case <-e.stderr.exited:
-	case <-e.stderr.done:
-	case killed = <-e.unwritable:
-	case <-ctx.Done():
-	}
-	// An exit that is heard of only after the timeout may be the watchdog's work.
-	if killed = cmp.Or(killed, context.Cause(ctx)); killed != nil {
+	var killErr error
+	killed := e.awaitEnd(ctx)
+	if killed != nil {
 		killErr = kill(l.tag, e.stderr.pid)
 	}
 	if killErr == nil {
 		e.drain(ctx)
 	}
+	held := !e.stdout.ended() || !e.stderr.ended()
+	cut := held && !closed(e.stdout.held) && !closed(e.stderr.held) && closed(l.done) && l.err != nil
 	if !e.reusable() {
 		e.hangUp()
 	}
@@ -141,9 +136,9 @@ func (e *exchange) finish(ctx context.Context, kill func(tag string, pid int) er
 	case killed != nil && writeErr != nil:
 		return Outcome{}, outputError(writeErr)
 	case killed != nil:
-		return stopped(killed), nil
-	case closed(e.stdout.exited) && closed(e.stderr.exited):
-		return conclude(e.call, readReport(bytes.NewReader(e.stderr.report)), e.stderr.exitCode, writeErr)
+		return stopped(killed, held), nil
+	case closed(e.stdout.exited) && closed(e.stderr.exited) && !cut:
+		return conclude(e.call, readReport(bytes.NewReader(e.stderr.report)), e.stderr.exitCode, held, writeErr)
 	case errors.Is(e.stdout.err, errBadRecord) || errors.Is(e.stderr.err, errBadRecord):
 		return Outcome{}, errLost(errBadRecord)
 	case closed(l.done) && l.err != nil:
@@ -152,21 +147,41 @@ func (e *exchange) finish(ctx context.Context, kill func(tag string, pid int) er
 	return Outcome{}, errLost("its runner ended")
 }
 
-// drain waits for all that the shell wrote, and a little for what its children write.
+// awaitEnd waits for the shell and its filters. It returns why they must be killed, if they must.
+func (e *exchange) awaitEnd(ctx context.Context) error {
+	for _, f := range []*follower{e.stderr, e.stdout} {
+		select {
+		case <-f.held:
+		case <-f.done:
+			if f.err != nil {
+				return context.Cause(ctx)
+			}
+		case err := <-e.unwritable:
+			return err
+		case <-ctx.Done():
+		}
+	}
+	// An end that is heard of only after the timeout may be the watchdog's work.
+	return context.Cause(ctx)
+}
+
+// drain waits for all that the shell and its filters wrote, and a little for what its children write.
 func (e *exchange) drain(ctx context.Context) {
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	for _, f := range []*follower{e.stderr, e.stdout} {
-		select {
-		case <-f.exited:
-		case <-ctx.Done():
-		case <-f.done:
-			if errors.Is(f.err, errBadRecord) {
-				return
+		for _, event := range []chan struct{}{f.exited, f.held} {
+			select {
+			case <-event:
+			case <-ctx.Done():
+			case <-f.done:
+				if errors.Is(f.err, errBadRecord) {
+					return
+				}
 			}
 		}
 	}
-	ctx, stop := context.WithTimeout(ctx, e.linger)
+	ctx, stop := context.WithTimeout(ctx, linger)
 	defer stop()
 	await(ctx, e.stdout.done)
 	await(ctx, e.stderr.done)
@@ -181,7 +196,7 @@ func await(ctx context.Context, event <-chan struct{}) {
 
 // reusable is true if the command has left nothing on the link, and nothing that could.
 func (e *exchange) reusable() bool {
-	whole := func(f *follower) bool { return closed(f.done) && f.err == nil && closed(f.exited) }
+	whole := func(f *follower) bool { return f.ended() && closed(f.exited) }
 	return e.call.Stdin == nil && whole(e.stdout) && whole(e.stderr)
 }
 

@@ -54,6 +54,22 @@ func endCommand(tag string, pid int) error {
 	return cmd.Run()
 }
 
+// awaitFilters returns when the filters that a shell left behind have ended, or ctx is done.
+func awaitFilters(ctx context.Context, pid int, inodes, jobs string) {
+	text := filtersScript + `session=$1 input=${2%% *} outputs=${2#* }; await_filters "$3"`
+	cmd, err := helper(ctx, "hermbox-wait", text, fmt.Sprint(pid), inodes, fmt.Sprint(secondsLeft(ctx)))
+	if err != nil {
+		return
+	}
+	// The jobs quote the command, so they stay out of the process list.
+	cmd.Env = append(cmd.Env, "jobs="+jobs[:min(len(jobs), 100<<10)])
+	cmd.Cancel = func() error {
+		process.KillGroup(cmd.Process.Pid)
+		return nil
+	}
+	_ = cmd.Run() // if it fails, the output is reported as held
+}
+
 // discard reads a pipe to its end in another process, so that a background child
 // can go on printing after hermbox has exited.
 func discard(pipe *os.File) error {
@@ -80,10 +96,11 @@ type guard struct {
 type watch struct {
 	tag      string
 	deadline time.Time
+	inodes   string // see [localShell.inodes]
 }
 
 func (w watch) line(pid int) string {
-	return fmt.Sprintf("%d %s %.0f\n", pid, w.tag, math.Ceil(time.Until(w.deadline).Seconds()))
+	return fmt.Sprintf("%d %s %.0f %s\n", pid, w.tag, math.Ceil(time.Until(w.deadline).Seconds()), w.inodes)
 }
 
 // watch has the command ended at its deadline, should hermbox not be there to do it.
@@ -126,7 +143,7 @@ func (g *guard) tell(line string) error {
 
 func (g *guard) restart() error {
 	g.stop()
-	cmd, err := helper(context.Background(), "hermbox-guard", killScript+guardScript)
+	cmd, err := helper(context.Background(), "hermbox-guard", killScript+filtersScript+guardScript)
 	if err != nil {
 		return err
 	}

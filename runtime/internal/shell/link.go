@@ -91,7 +91,8 @@ func closeAll(files []*os.File) {
 
 // program returns what the launcher reads.
 func (l *link) program() string {
-	return fmt.Sprintf("__hermbox_nonce=%s __hermbox_run=%s\n%s\x00", l.nonce, shellword.Quote(runText), compact(killScript+runnerScript))
+	text := compact(killScript + filtersScript + runnerScript)
+	return fmt.Sprintf("__hermbox_nonce=%s __hermbox_run=%s\n%s\x00", l.nonce, shellword.Quote(runText), text)
 }
 
 // prepare returns what makes the runner start a shell, unless that has been sent.
@@ -112,6 +113,7 @@ func (l *link) request(ctx context.Context, call Call) string {
 	var prelude strings.Builder
 	// The watchdog is a little late, since the host can tell a timeout only by its own clock.
 	fmt.Fprintf(&prelude, "builtin echo $$ %s %d %t >&3\n", l.tag, secondsLeft(ctx)+2, l.live && call.Stdin == nil)
+	fmt.Fprintf(&prelude, "builtin printf '%s:%d\\0' >&4\n", l.nonce, secondsLeft(ctx))
 	ready := `builtin printf '\036%sready %s\0' ` + l.nonce + " $$"
 	prelude.WriteString(ready + "; " + ready + " >&2; builtin read -r -t 900 __hermbox_text || builtin exit\n")
 	if call.Stdin == nil {

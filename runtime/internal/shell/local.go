@@ -7,9 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/process"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -34,9 +37,11 @@ func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outco
 type localShell struct {
 	tag                   string
 	pipes                 pipes
+	streams               []*outputPipe // stdout, and stderr if it is apart
 	feedStdin, feedScript func(io.Reader)
 	stdout, stderr        func(consume func(io.Reader))
 	listen                func(consume func(io.Reader))
+	reported              chan struct{} // closed when report has been read
 	report                report
 
 	// abandon ends the backend's context, which lasts through an orderly kill and is the last resort.
@@ -67,6 +72,7 @@ func startShell(execute Execute, call Call) (*localShell, error) {
 	} else {
 		s.stderr = p.output()
 	}
+	s.streams = slices.Clone(p.outputs)
 	s.feedScript, s.listen = p.input(), p.output()
 	if p.err != nil {
 		p.finish()
@@ -104,7 +110,11 @@ func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, err
 	if s.stderr != nil {
 		s.stderr(func(from io.Reader) { stderrErr = copyOutput(call.Stderr, from) })
 	}
-	s.listen(func(from io.Reader) { s.report = readReport(from) })
+	s.reported = make(chan struct{})
+	s.listen(func(from io.Reader) {
+		defer close(s.reported)
+		s.report = readReport(from)
+	})
 
 	killed, err := s.supervise(ctx, g, func() {
 		s.feedScript(strings.NewReader(script("", call)))
@@ -113,17 +123,18 @@ func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, err
 		}
 	})
 	s.dismiss()
+	held := slices.ContainsFunc(s.streams, func(o *outputPipe) bool { return o.held })
 	switch {
 	case err != nil:
 		return Outcome{}, err
 	case killed != nil:
-		return stopped(killed), nil
+		return stopped(killed, held), nil
 	}
-	return conclude(call, s.report, s.exitCode, errors.Join(stdoutErr, stderrErr))
+	return conclude(call, s.report, s.exitCode, held, errors.Join(stdoutErr, stderrErr))
 }
 
-// supervise waits for the shell, and ends its processes when ctx is done; killed is then
-// the cause. The shell is given its script, by begin, only once it is guarded.
+// supervise waits for the shell and its filters, and ends its processes when ctx is done; killed
+// is then the cause. The shell is given its script, by begin, only once it is guarded.
 func (s *localShell) supervise(ctx context.Context, g *guard, begin func()) (killed, err error) {
 	var pid int
 	select {
@@ -141,17 +152,16 @@ func (s *localShell) supervise(ctx context.Context, g *guard, begin func()) (kil
 
 	deadline, _ := ctx.Deadline()
 	defer g.forget(pid)
-	if err := g.watch(pid, watch{s.tag, deadline}); err != nil {
+	inodes := s.inodes()
+	if err := g.watch(pid, watch{s.tag, deadline, inodes}); err != nil {
 		return nil, fmt.Errorf("starting the timeout's guard: %w", err)
 	}
 	begin()
-	select {
-	case <-ctx.Done():
+	if !s.awaitEnd(ctx, pid, inodes) {
 		if err := endCommand(s.tag, pid); err != nil {
 			return context.Cause(ctx), fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
 		}
 		return context.Cause(ctx), nil
-	case <-s.ended:
 	}
 	if s.err == nil {
 		return nil, nil
@@ -161,4 +171,31 @@ func (s *localShell) supervise(ctx context.Context, g *guard, begin func()) (kil
 		err = abi.Errorf(abi.Unreachable, "%v", err) // so that it is not run again
 	}
 	return nil, err
+}
+
+// inodes names the shell's stdin and then its output pipes, for filters.bash.
+func (s *localShell) inodes() string {
+	text := fmt.Sprint(process.Inode(s.pipes.shellEnds[0]))
+	for _, stream := range s.streams {
+		text += fmt.Sprint(" ", process.Inode(stream.file))
+	}
+	return text
+}
+
+// awaitEnd reports whether the shell and its filters ended before ctx did.
+func (s *localShell) awaitEnd(ctx context.Context, pid int, inodes string) bool {
+	select {
+	case <-s.ended:
+	case <-ctx.Done():
+		return false
+	}
+	s.pipes.closeShellEnds()
+	if s.err != nil || !slices.ContainsFunc(s.streams, (*outputPipe).staysHeld) {
+		return true
+	}
+	// A shell that was killed leaves its report unfinished, and its children hold that pipe too.
+	_ = s.pipes.outputs[len(s.streams)].file.SetReadDeadline(time.Now()) // fails only if it has been read
+	<-s.reported
+	awaitFilters(ctx, pid, inodes, s.report.jobs)
+	return ctx.Err() == nil
 }

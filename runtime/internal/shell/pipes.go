@@ -10,16 +10,33 @@ import (
 	"github.com/hermbox/hermbox/internal/process"
 )
 
-// linger is how long output is awaited after the shell has exited. It is for the
-// likes of `cmd > >(tee log)`; only a command that leaves a child behind waits it out.
+// linger is how long output is awaited after the shell and its filters have ended. Only a
+// command that leaves a child behind waits it out.
 const linger = 100 * time.Millisecond
+
+// An outputPipe is the end of a pipe that hermbox reads.
+type outputPipe struct {
+	file *os.File
+	done chan struct{} // closed when the reading is over
+	held bool          // once done: the pipe still had a writer
+}
+
+// staysHeld reports whether the pipe has a writer, and still has one a moment later.
+func (o *outputPipe) staysHeld() bool {
+	select {
+	case <-o.done:
+		return false
+	case <-time.After(linger / 4):
+		return process.HasWriter(o.file)
+	}
+}
 
 // pipes are one command's descriptors. No two commands share any, so a background
 // child cannot write into a later result.
 type pipes struct {
 	shellEnds []*os.File // the shell's descriptors, in order
 	inputs    []*os.File
-	outputs   []*os.File
+	outputs   []*outputPipe
 	readers   sync.WaitGroup
 	err       error // the first failure to make a pipe
 }
@@ -56,15 +73,17 @@ func (p *pipes) input() (feed func(io.Reader)) {
 // writers get SIGPIPE.
 func (p *pipes) output() (read func(consume func(io.Reader))) {
 	r, w, err := os.Pipe()
+	o := &outputPipe{file: r, done: make(chan struct{})}
 	if p.add(w, err) {
-		p.outputs = append(p.outputs, r)
+		p.outputs = append(p.outputs, o)
 	}
 	return func(consume func(io.Reader)) {
 		p.readers.Go(func() {
+			defer close(o.done)
 			defer r.Close()
 			reader := &untilDeadline{pipe: r}
 			consume(reader)
-			if reader.expired {
+			if o.held = reader.held; o.held {
 				_ = discard(r) // without it the child gets SIGPIPE, which is all that is left to do
 			}
 		})
@@ -78,17 +97,21 @@ func (p *pipes) again() {
 	}
 }
 
+// closeShellEnds is called when the shell has exited, so that only its children hold its pipes.
+func (p *pipes) closeShellEnds() {
+	closeAll(p.shellEnds)
+	closeAll(p.inputs)
+}
+
 // finish is called when the shell has exited. It waits for the consumers.
 func (p *pipes) finish() {
-	for _, file := range append(p.shellEnds, p.inputs...) {
-		file.Close()
-	}
-	for _, file := range p.outputs {
-		_ = file.SetReadDeadline(time.Now().Add(linger)) // fails only if it has been read to its end
+	p.closeShellEnds()
+	for _, o := range p.outputs {
+		_ = o.file.SetReadDeadline(time.Now().Add(linger)) // fails only if it has been read to its end
 	}
 	p.readers.Wait()
-	for _, file := range p.outputs {
-		file.Close() // those that were never read
+	for _, o := range p.outputs {
+		o.file.Close() // those that were never read
 	}
 }
 
@@ -109,6 +132,7 @@ func copyOutput(to io.Writer, from io.Reader) error {
 type untilDeadline struct {
 	pipe    *os.File
 	expired bool
+	held    bool // it had a writer when it expired
 	left    int
 	read    int
 }
@@ -122,6 +146,8 @@ func (u *untilDeadline) Read(p []byte) (int, error) {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
+		// In this order, so that no byte comes unnoticed after the count.
+		u.held = process.HasWriter(u.pipe)
 		u.expired, u.left = true, process.Buffered(u.pipe)
 	}
 	if u.left == 0 {

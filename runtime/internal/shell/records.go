@@ -77,6 +77,9 @@ type follower struct {
 	exitCode int
 	report   []byte
 
+	// held is closed if the runner has stopped waiting for the stream's end.
+	held chan struct{}
+
 	done     chan struct{}
 	noise    []byte // the last of what came before the shell was ready
 	err      error  // nil if the stream reached its end record, and can serve again
@@ -85,7 +88,9 @@ type follower struct {
 
 // follow copies the command's output, and calls failed if that cannot be written.
 func follow(from *splitter, to io.Writer, failed func(error)) *follower {
-	f := &follower{ready: make(chan struct{}), exited: make(chan struct{}), done: make(chan struct{})}
+	f := &follower{
+		ready: make(chan struct{}), exited: make(chan struct{}), held: make(chan struct{}), done: make(chan struct{}),
+	}
 	go func() {
 		defer close(f.done)
 		for f.err == nil {
@@ -113,6 +118,11 @@ func (f *follower) note(record string) error {
 	word, text, _ := strings.Cut(record, " ")
 	number, err := strconv.Atoi(text)
 	switch {
+	case word == "held":
+		// Before the shell is ready, it is a late word about the previous command.
+		if closed(f.ready) && !closed(f.held) {
+			close(f.held)
+		}
 	case word == "retry" || closed(f.exited):
 	case word == "ready" && err == nil && number > 1 && !closed(f.ready):
 		f.pid = number
@@ -131,6 +141,9 @@ func (f *follower) note(record string) error {
 	}
 	return nil
 }
+
+// ended is true if the stream reached its end record.
+func (f *follower) ended() bool { return closed(f.done) && f.err == nil }
 
 func closed(c <-chan struct{}) bool {
 	select {

@@ -22,6 +22,7 @@ type report struct {
 	startDir, dir        string
 	inherited, variables map[string]Bytes
 	functions            Bytes
+	jobs                 string // as `jobs -l` prints them
 }
 
 // readReport reads fields until the report is whole, or r ends.
@@ -46,6 +47,7 @@ func readReport(r io.Reader) (got report) {
 		got.variables = parseExports(next())
 		got.functions = Bytes(next())
 		got.ended = whole && isDir(got.dir) && max(len(got.inherited), len(got.variables)) <= maxNames
+		got.jobs = next()
 	}
 	return got
 }

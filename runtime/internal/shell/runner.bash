@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC2016,SC2154
+# shellcheck shell=bash disable=SC2016,SC2034,SC2154
 #
 # Serves commands in a sandbox, one at a time, each in a fresh bash. The host puts
-# __hermbox_nonce, __hermbox_run and kill.bash before this text.
+# __hermbox_nonce, __hermbox_run, kill.bash and filters.bash before this text.
 #
 # For each command the host sends "NONCE TAG", upon which a shell is started. That shell
 # reads the length of its script and the script, says "ready", and waits for an empty
@@ -13,8 +13,10 @@
 #   report TEXT   on stderr: a piece of what setup.bash reports
 #   exit STATUS   the shell has ended, and all that it wrote has been sent
 #   end           nothing of the command's holds this stream any more
+#   held          something does, and is not waited for
 #
-# Descriptors: 3 the watchdog, 5 and 6 the relays, 7 the report, 8 the true stderr.
+# Descriptors: 3 the watchdog, 5 and 6 the relays, 7 the report, 8 the true stderr,
+# 9 a pipe that is at its end whenever no relay runs.
 # Names that the shell could inherit have a prefix, so as to change none of the sandbox's.
 
 record() { printf '\036%s%s\0' "$__hermbox_nonce" "$1"; }
@@ -51,6 +53,8 @@ watchdog() {
 		[[ $pid ]] || continue
 		held=$word
 		read -r -t "$seconds" && continue
+		# The shell may have ended, with its filters still at work.
+		(($? <= 128)) || { end_command "$tag" "$pid"; return; }
 		while kill -0 "$pid"; do
 			((SECONDS < seconds)) || { end_command "$tag" "$pid"; break; }
 			sleep 1
@@ -63,25 +67,72 @@ watchdog() {
 # Runs the shell in a process group of its own, and adds its status to its report.
 run_shell() {
 	set -m
-	HERMBOX_CALL=$__hermbox_tag "${__hermbox_shell[@]}" 0<&0 4>&1 1>&5 2>&6 5>&- 6>&- 8>&- &
+	HERMBOX_CALL=$__hermbox_tag "${__hermbox_shell[@]}" 0<&0 4>&1 1>&5 2>&6 5>&- 6>&- 8>&- 9<&- &
 	set +m
+	exec 5>&- 6>&-
 	wait $!
 	printf '\0%s %d\0' "$__hermbox_nonce" $?
 }
 
 # A piece of fewer than 220 bytes ends a field. Newlines would make bash split the write.
+# It keeps for await_output the timeout, which comes first, and the jobs, which come last.
 forward_report() {
 	local piece LC_ALL=C TMOUT=
+	__hermbox_jobs='' __hermbox_deadline=0
 	while IFS= read -r -d '' -n 220 piece; do
 		if [[ $piece == "$__hermbox_nonce "* ]]; then
 			record "exit ${piece#* }" >&6
 			record "exit ${piece#* }" >&5
 			return
+		elif [[ $piece == "$__hermbox_nonce:"* ]]; then
+			__hermbox_deadline=$((SECONDS + ${piece#*:}))
+			continue
 		fi
+		[[ ! $__hermbox_jobs && $piece != \[[0-9]* ]] || __hermbox_jobs+=$piece
 		piece=${piece//=/=e}
 		record "report ${piece//$'\n'/=n}" >&6
 	done
 	return 1
+}
+
+relays_run() { kill -0 "${__hermbox_relays[0]}" || kill -0 "${__hermbox_relays[1]}"; }
+
+inode() {
+	local listing
+	listing=$(ls -Lid "$1") && echo $((${listing%%/*}))
+}
+
+# Returns when the relays have ended, or fails when a background process keeps one going.
+# A relay that is merely slow has no writer, so load does not change the answer.
+await_output() {
+	local stat session input outputs jobs=$__hermbox_jobs verdict relay tries=5
+	if [[ $__hermbox_watched ]]; then
+		read -r -t 0.05 <&9
+		(($? > 128)) || return 0
+	fi
+	if read_stat self; then
+		session=${stat[3]} input=$(inode /proc/self/fd/0)
+		for relay in "${__hermbox_relays[@]}"; do outputs+=" $(inode "/proc/$relay/fd/0")"; done
+		await_filters $((__hermbox_deadline - SECONDS))
+		[[ $verdict == free ]] || return 1
+		tries=100
+	fi
+	# Another user's process cannot be seen, but it keeps an empty pipe from ending.
+	while ((tries--)); do
+		relays_run || return 0
+		for relay in "${__hermbox_relays[@]}"; do
+			{ read -r -t 0 || return 1; } <"/proc/$relay/fd/0"
+		done
+		sleep 0.1
+	done
+	! relays_run
+}
+
+# report_held RELAY goes through the relay if it can, so as to follow what the filters wrote.
+# The pid may be another's by now, and the subshell takes the SIGPIPE if the relay is ending.
+report_held() {
+	[[ /proc/$1/fd/4 -ef /proc/self/fd/9 ]] && (record held >"/proc/$1/fd/0") && return
+	record held
 }
 
 # Input that a command left unread does not begin with the nonce, and ends the runner.
@@ -89,11 +140,21 @@ forward_report() {
 serve() {
 	adopt 3 >(watchdog)
 	while read -r -t 900 -n 100 __hermbox_word __hermbox_tag && [[ $__hermbox_word == "$__hermbox_nonce" ]]; do
+		# The relays inherit 4, the other end of 9. Before bash 4, read waits whole seconds only.
+		__hermbox_watched=
+		((BASH_VERSINFO[0] > 3)) && exec 4>/proc/self/fd/9 && __hermbox_watched=true
 		adopt 5 >(relay 1)
+		__hermbox_relays=($!)
 		adopt 6 >(relay 8)
+		__hermbox_relays+=($!)
+		exec 4>&-
 		adopt 7 <(run_shell)
 		forward_report <&7 || return
 		exec 5>&- 6>&- 7<&-
+		if ! await_output; then
+			report_held "${__hermbox_relays[0]}"
+			report_held "${__hermbox_relays[1]}" >&8
+		fi
 		echo >&3
 	done
 }
@@ -116,6 +177,6 @@ fi
 
 # A group of its own spares the relays and the watchdog when the backend ends this process.
 set -m
-serve 0<&0 &
+{ : | serve 9<&0 0<&4 4<&- & } 4<&0
 set +m
 wait $!

@@ -15,6 +15,8 @@ var (
 	setupScript string
 	//go:embed kill.bash
 	killScript string
+	//go:embed filters.bash
+	filtersScript string
 	//go:embed guard.bash
 	guardScript string
 	//go:embed runner.bash

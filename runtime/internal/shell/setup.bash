@@ -6,7 +6,7 @@
 # The report goes to descriptor 4 as fields that each end in a zero byte:
 #   "gone", the nearest directory that exists; or
 #   "start", the directory, the exported variables as inherited, and at the end
-#   the directory, the exported variables, the functions.
+#   the directory, the exported variables, the functions, the running jobs.
 
 # Out of the way of the descriptors that commands use.
 exec 3<&- 200>&4 4>&-
@@ -32,6 +32,7 @@ __hermbox_save='builtin set +xv
 	builtin pwd; builtin printf "\0"
 	builtin declare -px; builtin printf "\0"
 	builtin declare -f; builtin printf "\0"
+	builtin jobs -lr; builtin printf "\0"
 } >&200 || builtin true'
 builtin trap '{ builtin eval "$__hermbox_save"; } 2>/dev/null' EXIT
 

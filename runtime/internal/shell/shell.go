@@ -110,9 +110,9 @@ func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, 
 }
 
 // stopped is the outcome of a command whose context ended with the given cause.
-func stopped(cause error) Outcome {
+func stopped(cause error, held bool) Outcome {
 	timedOut := errors.Is(cause, errTimeout)
-	return Outcome{TimedOut: timedOut, Interrupted: !timedOut}
+	return Outcome{TimedOut: timedOut, Interrupted: !timedOut, OutputHeld: held}
 }
 
 func errSlowStart() error {
@@ -121,7 +121,7 @@ func errSlowStart() error {
 }
 
 // conclude gives the outcome of a shell that ended by itself.
-func conclude(call Call, got report, exitCode int, writeErr error) (Outcome, error) {
+func conclude(call Call, got report, exitCode int, held bool, writeErr error) (Outcome, error) {
 	switch {
 	case got.gone != "":
 		return Outcome{}, &DirGoneError{Dir: call.Dir, Nearest: got.gone}
@@ -129,7 +129,7 @@ func conclude(call Call, got report, exitCode int, writeErr error) (Outcome, err
 		return Outcome{}, abi.Errorf(abi.Internal, "bash ended with status %d before it reached the command", exitCode).
 			WithHint("look at its stderr, and run `hermbox doctor`")
 	}
-	outcome := Outcome{ExitCode: exitCode}
+	outcome := Outcome{ExitCode: exitCode, OutputHeld: held}
 	if got.ended {
 		outcome.Change = call.State.change(got)
 	}

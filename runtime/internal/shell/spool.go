@@ -62,7 +62,7 @@ func openSimple(ctx context.Context, execute Execute, call Call) (*exchange, err
 		return nil, err
 	}
 	e := newExchange(l, call)
-	e.committed, e.linger = committed, 5*linger
+	e.committed = committed
 	return e, nil
 }
 
