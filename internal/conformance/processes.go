@@ -14,7 +14,7 @@ import (
 const running = `for f in *.pid; do read -r pid <"$f"; kill -0 "$pid" 2>/dev/null && ! grep -qs '^State:.Z' "/proc/$pid/status" && echo "$f"; done; true`
 
 func processCases() []Case {
-	return []Case{
+	return append(filterCases(), []Case{
 		{"a background child neither holds up the call nor dies", func(p *probe) {
 			p.prints(`sleep 300 & echo $! >a.pid; echo up`, "up\n")
 			p.gives(`nohup sleep 300 & echo $! >b.pid; disown; exit 7`, 7, "", "")
@@ -88,5 +88,5 @@ func processCases() []Case {
 			p.require(result.Status == runtime.StatusInterrupted && result.ExitCode == 130 && result.Stdout == "part\n", "%s", describe(result))
 			p.prints(running, "")
 		}},
-	}
+	}...)
 }
