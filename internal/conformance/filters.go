@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,7 +21,7 @@ const (
 func filterCases() []Case {
 	return []Case{
 		{"output through a process substitution arrives whole", func(p *probe) {
-			p.allGive(0, numbers(200), "", false,
+			p.allGive(0, numbers(), "", false,
 				`exec > >(while read l; do echo "$(date +%T) $l"; done | cut -d' ' -f2); seq 200`,
 				`exec > >(while read l; do read n <<<"$l"; sleep 0.003; echo "$n"; done); seq 200`,
 				`printf '%s\n' {1..200} > >(`+slow+`)`,
@@ -32,16 +31,16 @@ func filterCases() []Case {
 		}},
 		{"a process substitution may be nested, on stderr or in a script", func(p *probe) {
 			p.prints(`echo 'exec > >(`+slow+`); seq 200' >build.sh`, "")
-			p.allGive(0, numbers(200), "", false,
+			p.allGive(0, numbers(), "", false,
 				`seq 200 > >(tee >(`+slow+`) >/dev/null 2>&1)`,
 				`exec > >(`+slow+`); exec > >(sort -n); seq 200 -1 1`,
 				`bash build.sh`,
 				`timeout 60 bash build.sh`,
 			)
-			p.allGive(0, "", numbers(200), false, `{ seq 200 >&2; } 2> >({ `+slow+`; } >&2)`)
+			p.allGive(0, "", numbers(), false, `{ seq 200 >&2; } 2> >({ `+slow+`; } >&2)`)
 		}},
 		{"a process substitution is awaited however the shell ends", func(p *probe) {
-			p.allGive(3, numbers(200), "", false,
+			p.allGive(3, numbers(), "", false,
 				`exec > >(`+slow+`); seq 200; exit 3`,
 				`set -e; exec > >(`+slow+`); seq 200; (exit 3); echo more`,
 				`exec > >(`+slow+`); seq 200; exec sh -c 'exit 3'`,
@@ -72,7 +71,7 @@ func filterCases() []Case {
 			id := p.startJob(`exec > >(`+slow+`); seq 200; exit 3`, 0)
 			p.jobEnds(id, "exited", 3)
 			log := p.jobLog(id, false)
-			p.require(log == numbers(200), "the log is %.200q", log)
+			p.require(log == numbers(), "the log is %.200q", log)
 		}},
 		{"a server that holds the output is left running, with a notice", func(p *probe) {
 			p.leaveServers("",
@@ -91,7 +90,7 @@ func filterCases() []Case {
 			)
 		}},
 		{"a server behind a process substitution lets the shell's own output through", func(p *probe) {
-			p.leaveServers(numbers(200),
+			p.leaveServers(numbers(),
 				`exec > >(tee log); seq 200; `+server+` &`,
 				`exec > >(`+slow+`); seq 200; `+server+` &`,
 				server+` & seq 200 > >(`+slow+`)`,
@@ -110,17 +109,17 @@ func filterCases() []Case {
 	}
 }
 
-// numbers returns what seq prints.
-func numbers(last int) string {
+// numbers returns what `seq 200` prints.
+func numbers() string {
 	var b strings.Builder
-	for n := range last {
+	for n := range 200 {
 		fmt.Fprintln(&b, n+1)
 	}
 	return b.String()
 }
 
 func isHeld(result runtime.Result) bool {
-	return slices.ContainsFunc(result.Notices, func(n string) bool { return strings.Contains(n, "still holds the output") })
+	return strings.Contains(strings.Join(result.Notices, "\n"), "still holds the output")
 }
 
 // allGive runs the commands at once, since each spends its time asleep.
