@@ -14,6 +14,7 @@ import (
 // killAtRandom runs hermbox once to the end, to learn how long that takes, and then kills
 // each further run at a random moment of it. check looks at what every run leaves.
 func (a author) killAtRandom(args func(round int) []string, check func(round int)) {
+	program(a.T, "../cmd/hermbox") // building it is no part of a run
 	began := time.Now()
 	a.hermbox(args(0)...)
 	took, random := time.Since(began), rand.New(rand.NewPCG(1, 2))
@@ -75,6 +76,7 @@ func TestKilledEnableGrantsAllOrNothing(t *testing.T) {
 }
 
 func TestKilledConfigSetLeavesTheOldFileOrTheNew(t *testing.T) {
+	t.Parallel()
 	a := author{testenv.NewUser(t)}
 	file := func(timeout int) string {
 		return fmt.Sprintf("terminal:\n  timeout: %d\n%s", timeout, strings.Repeat("# a comment to keep\n", 5000))

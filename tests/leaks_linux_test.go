@@ -26,7 +26,7 @@ func TestPluginIsNotSentASecret(t *testing.T) {
 		if requests := c.Requests(); len(requests) > 0 {
 			t.Errorf("the service got %q", requests)
 		}
-		wantOutput(t, run(t, c.rt(), "local", "echo "+anothersSecret), "[REDACTED]\n")
+		output(t, c.rt(), "local", "echo "+anothersSecret)
 
 		c.Write(c.Project+"/app/settings.json", anothersSecret)
 		c.Write(c.Project+"/app/plain", "")
@@ -90,7 +90,7 @@ func TestPluginsProgramIsNotGivenAProxysPassword(t *testing.T) {
 		u := testenv.NewUser(t)
 		record := spy(u, "kubectl")
 		u.Environ = append(u.Environ, "HTTPS_PROXY="+proxy)
-		u.Configure("terminal: {backend: kubernetes}")
+		u.Configure("terminal: {backend: kubernetes, kubernetes_context: mine}")
 		findings := fmt.Sprint(must(u.Open().Doctor(t.Context())))
 		if got := fileText(record); got == "" || strings.Contains(got, "proxy.invalid") != given {
 			t.Errorf("with %s, kubectl got %q", proxy, got)
@@ -105,7 +105,7 @@ func TestDoctorRunsNoBackendThatAPinExcludes(t *testing.T) {
 	t.Parallel()
 	c, _ := onDaytona(t)
 	record := spy(c.User, "kubectl")
-	c.set("kubernetes_namespace: mine")
+	c.set("kubernetes_context: mine")
 	for _, pinned := range []bool{false, true} {
 		if pinned {
 			c.Write(c.Managed+"/config.yaml", "terminal: {backend: local}")

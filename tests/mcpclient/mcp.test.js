@@ -15,7 +15,7 @@ async function connect(t, { config = "", answer } = {}) {
   writeFileSync(`${HOME}/.hermes/config.yaml`, config);
   const client = new Client({ name: "test", version: "1" }, { capabilities: answer ? { elicitation: {} } : {} });
   if (answer) client.setRequestHandler(ElicitRequestSchema, ({ params }) => answer(params));
-  const env = { HOME, PATH, HERMES_MANAGED_DIR, SOME_TOKEN: "canary-value" };
+  const env = { HOME, PATH, HERMES_MANAGED_DIR, SOME_TOKEN: "canary-va1ue" };
   await client.connect(new StdioClientTransport({ command: HERMBOX, args: ["mcp"], env }));
   t.after(() => client.close());
   await client.listTools(); // from here on the client checks results against their schemas
@@ -117,8 +117,8 @@ test("jobs", async (t) => {
 
 test("files are masked when read, and written only where a command could", async (t) => {
   const { call } = await connect(t, { config: "tool_output: {max_bytes: 12}" });
-  await call("write_file", { path: "new/notes", content: "token=canary-value!" });
-  assert.equal(readFileSync("new/notes", "utf8"), "token=canary-value!");
+  await call("write_file", { path: "new/notes", content: "token=canary-va1ue!" });
+  assert.equal(readFileSync("new/notes", "utf8"), "token=canary-va1ue!");
   const first = (await call("read_file", { path: "new/notes" })).structuredContent;
   const second = (await call("read_file", { path: "new/notes", offset: first.next_offset })).structuredContent;
   assert.deepEqual([first.text + second.text, first.masked, second.next_offset], ["token=[REDACTED]!", true, undefined]);

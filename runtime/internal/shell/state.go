@@ -108,7 +108,7 @@ func (c *Change) Apply(s State, holdsSecret func(string) bool) (_ State, notices
 			reason = fmt.Sprintf("larger than %d KiB", maxVariable>>10)
 		case total+size > maxVariables:
 			reason = fmt.Sprintf("the session's variables pass %d KiB", maxVariables>>10)
-		case holdsSecret(unquoted(value)):
+		case holdsSecret(name+"="+string(value)) || holdsSecret(unquoted(value)):
 			reason = "the value holds a secret"
 		default:
 			s.Variables[name] = value

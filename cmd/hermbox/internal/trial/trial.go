@@ -88,6 +88,10 @@ func (t *trial) open(user *runtime.Runtime) error {
 	if err != nil {
 		return err
 	}
+	// The trial's profile has no last good copy of the policy to go by.
+	if notices := c.Notices(); len(notices) > 0 {
+		return abi.Errorf(abi.Denied, "no plugin can be tried while the managed policy is broken: %s", notices[0])
+	}
 	credentials := manifest.Credentials(t.file.Manifest())
 	var environ []string
 	for _, v := range c.Env() {
