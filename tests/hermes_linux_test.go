@@ -44,6 +44,12 @@ func TestHermesBridge(t *testing.T) {
 	t.Parallel()
 	a := newAuthor(t)
 	contract := a.python("-m", "unittest", "test_bridge")
+	if !testenv.Thorough() {
+		// The jail runs every case, and the plugin those that differ there.
+		for _, pattern := range []string{"*.Registration.*", "*.Jail.*", "test_guards", "test_new_sandbox", "test_result_is_exact"} {
+			contract.Args = append(contract.Args, "-k", pattern)
+		}
+	}
 	a.installAcmebox()
 	a.Write(a.Root+"/idle.wasm", string(idlePlugin("1")))
 	a.hermbox("plugins", "install", a.Root+"/idle.wasm")
