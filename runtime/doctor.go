@@ -66,12 +66,13 @@ func (r *Runtime) backendFindings(ctx context.Context, p *policy, entry backend.
 const Unused config.Status = "unused"
 
 // TryCommand runs a real command on a backend, or on the selected one if name is empty. The
-// first finding says where it ran or why not, and any others are warnings.
+// first finding says where it ran or why not, and any others are warnings. It changes
+// no sandbox: unless one runs with today's settings, it makes its own and removes it.
 func (r *Runtime) TryCommand(ctx context.Context, name string) []config.Finding {
 	const label = "test command"
 	session := r.Session("doctor-" + rand.Text())
-	defer session.Close(context.WithoutCancel(ctx)) //nolint:errcheck // a sandbox that stays is listed, and swept
-	result, err := session.Exec(ctx, Command{Backend: name, Text: `echo "host $HOSTNAME, uid $UID, directory $PWD"`})
+	command := Command{Backend: name, Text: `echo "host $HOSTNAME, uid $UID, directory $PWD"`}
+	result, err := session.exec(ctx, command, true)
 
 	finding := config.Finding{Status: config.OK, Label: label, Detail: fmt.Sprintf("ran on %s: %s", result.Backend, plaintext.Cut(strings.TrimSpace(result.Stdout), 300))}
 	if err != nil {

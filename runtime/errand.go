@@ -28,6 +28,9 @@ func (s *Session) errand(ctx context.Context, backend string, f func(context.Con
 		err = r.locate(t, s.id)
 	}
 	if err == nil {
+		err = r.followAddress(ctx, t)
+	}
+	if err == nil {
 		err = f(ctx, t)
 	}
 	for _, notice := range t.notices {
@@ -45,11 +48,15 @@ func (s *Session) errand(ctx context.Context, backend string, f func(context.Con
 // again, once.
 func (r *Runtime) runInSandbox(ctx context.Context, t *target, call shell.Call) (shell.Outcome, error) {
 	outcome, err := r.shell.Run(ctx, t.shellSandbox(), call)
-	if err == nil || abi.AsError(err).Kind != abi.SandboxGone {
+	if err == nil || abi.AsError(err).Kind != abi.SandboxGone || t.sandbox.Trial {
 		return outcome, err
 	}
 	if err := r.createSandbox(ctx, t, t.record.Life); err != nil {
 		return outcome, err
+	}
+	if t.needsCache {
+		t.needsCache = false // sending it comes through here too
+		r.syncCache(ctx, t)
 	}
 	return r.shell.Run(ctx, t.shellSandbox(), call)
 }

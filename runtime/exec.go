@@ -22,8 +22,12 @@ import (
 // The result is always filled in. The error is its Error: nil for a command that ran,
 // even one that failed or was killed.
 func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
+	return s.exec(ctx, command, false)
+}
+
+func (s *Session) exec(ctx context.Context, command Command, trial bool) (Result, error) {
 	began := time.Now()
-	e := execution{Session: s, command: command, result: Result{Session: s.id, Backend: command.Backend, Notices: []string{}}}
+	e := execution{Session: s, command: command, trial: trial, result: Result{Session: s.id, Backend: command.Backend, Notices: []string{}}}
 	err := e.run(ctx)
 
 	result := e.result
@@ -64,6 +68,7 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 type execution struct {
 	*Session
 	command Command
+	trial   bool // the command is a diagnostic's
 	target  *target
 	dir     string // where the command started
 	result  Result
@@ -83,12 +88,16 @@ func (e *execution) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if e.trial {
+		return e.runTrial(ctx)
+	}
 	release, err := r.useSandbox(ctx, e.target)
 	if err != nil {
 		return err
 	}
 	defer release()
 	r.syncCache(ctx, e.target)
+	e.target.needsCache = true
 	start := e.startDir(string(session.Shell.Dir))
 	e.dir = start.dir
 	var outcome shell.Outcome
@@ -109,7 +118,7 @@ func (e *execution) admit(ctx context.Context) (store.Session, error) {
 		if err != nil {
 			return store.Session{}, err
 		}
-		session, err := e.aim(p)
+		session, err := e.aim(ctx, p)
 		if err != nil {
 			return session, err
 		}
@@ -123,7 +132,7 @@ func (e *execution) admit(ctx context.Context) (store.Session, error) {
 }
 
 // aim sets the target under a policy, and loads the session's state there.
-func (e *execution) aim(p *policy) (_ store.Session, err error) {
+func (e *execution) aim(ctx context.Context, p *policy) (_ store.Session, err error) {
 	earlier := e.target
 	e.target, err = p.choose(config.Call{Backend: e.command.Backend, Timeout: e.command.Timeout, Cwd: e.command.Cwd})
 	if earlier != nil {
@@ -137,6 +146,11 @@ func (e *execution) aim(p *policy) (_ store.Session, err error) {
 	}
 	if err := e.target.checkNoSecret("the command", e.command.Text+"\x00"+e.command.Cwd); err != nil {
 		return store.Session{}, err
+	}
+	if !e.trial {
+		if err := e.runtime.followAddress(ctx, e.target); err != nil {
+			return store.Session{}, err
+		}
 	}
 	return e.loadState()
 }

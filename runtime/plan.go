@@ -55,6 +55,7 @@ func (r *Runtime) blankSandbox(p *policy, entry backend.Entry) (backend.Sandbox,
 		},
 	}
 	sandbox.Host = fallbackHost{host{policy: p, manifest: m, logger: r.logger}}
+	sandbox.Profile = profileHistory{r}
 	if m.Flags.IsContainer {
 		cpu, _ := values["container_cpu"].(float64)
 		sandbox.Resources = &abi.Resources{

@@ -113,6 +113,10 @@ func Open(options Options) (*Runtime, error) {
 	if err := r.Reload(); err != nil {
 		return nil, err
 	}
+	if err := r.claimSandboxes(r.policy.Load()); err != nil {
+		// Until a later process succeeds, another profile's sandboxes are listed but refused.
+		r.logger.Debug(r.policy.Load().printable("deciding whose the sandboxes are: " + err.Error()))
+	}
 	r.closing, r.close = context.WithCancel(context.Background())
 	return r, nil
 }

@@ -6,9 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
@@ -20,6 +24,14 @@ func (r *Runtime) useSandbox(ctx context.Context, t *target) (release func(), er
 			return nil, err
 		}
 	}
+	if release, err = r.occupySandbox(ctx, t); err == nil {
+		r.startSweeping()
+	}
+	return release, err
+}
+
+func (r *Runtime) occupySandbox(ctx context.Context, t *target) (release func(), err error) {
+	t.idleFor = r.idleTime(t.record.ID)
 	for {
 		if release, err = r.store.Occupy(ctx, t.record.ID); err != nil {
 			return nil, err
@@ -28,7 +40,6 @@ func (r *Runtime) useSandbox(ctx context.Context, t *target) (release func(), er
 		if err == nil && stored.Ready && stored.Fingerprint == t.record.Fingerprint {
 			t.adopt(stored)
 			if err = t.makePrivateDirs(); err == nil {
-				r.startSweeping()
 				return release, nil
 			}
 		}
@@ -64,63 +75,106 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	if err != nil {
 		return err
 	}
-	record := t.record
-	record.Ready, record.Life, record.State = false, stored.Life, stored.State
 	t.sandbox.State = stored.State
-
-	switch changed := stored.Life != "" && stored.Fingerprint != record.Fingerprint; {
-	case stored.Ready && stored.Life == endedLife:
-		t.recreated = true
-		t.notices = append(t.notices, "the sandbox had vanished and was created again; what ran or was stored in it may be lost")
-	case stored.Ready && !changed:
+	vanished := stored.Ready && stored.Life == endedLife
+	changed := !vanished && stored.Life != "" && stored.Fingerprint != t.record.Fingerprint
+	if stored.Ready && !vanished && !changed {
 		t.adopt(stored) // another call was quicker
 		return nil
-	case changed:
-		if err := r.stopForChange(ctx, t, stored); err != nil {
+	}
+	if changed {
+		if applied, err := r.updateInPlace(ctx, t, stored); applied || err != nil {
 			return err
 		}
-		t.recreated = true
-		t.notices = append(t.notices, "the sandbox's settings have changed, so it was created again; only its persistent files are kept")
-	case stored.Life != "" && !stored.Persistent:
-		t.recreated = true
-		t.notices = append(t.notices, "the sandbox was removed while idle and is a new one; set terminal.container_persistent to keep files")
+		release, err := r.prepareForChange(ctx, t, stored)
+		if err != nil {
+			return err
+		}
+		defer release()
 	}
-
-	record.Stopped = false
-	if err := r.store.SaveSandbox(record); err != nil {
+	if !known && !t.sandbox.Trial {
+		t.notices = append(t.notices, r.whyNew(t)...)
+	}
+	created, err := r.callCreate(ctx, t, stored, known)
+	if err != nil {
 		return err
+	}
+	t.noteLosses(stored, vanished, changed)
+	t.notices = append(t.notices, created.Notices...)
+	return nil
+}
+
+// callCreate records the sandbox before and after the backend's Create.
+func (r *Runtime) callCreate(ctx context.Context, t *target, stored store.Sandbox, known bool) (abi.Created, error) {
+	record := t.record
+	record.Ready, record.Stopped, record.Life, record.State = false, false, stored.Life, stored.State
+	if known {
+		record.Place, record.OtherPlaces = stored.Place, stored.OtherPlaces
+	}
+	if err := r.store.AddWritableDirs(ctx, t.writableDirs()); err != nil {
+		return abi.Created{}, err
+	}
+	if err := r.store.SaveSandbox(record); err != nil {
+		return abi.Created{}, err
 	}
 	t.notices = append(t.notices, t.withheldFromProgram()...)
 	created, err := t.backend.Create(ctx, t.sandbox)
-	if err != nil {
-		// Part of it may exist. If this fails too, the record stays for a sweep to try again.
-		stopErr := r.stopSandbox(context.WithoutCancel(ctx), t, record)
-		// A backend that lacks its credential has made nothing, and could never say so.
-		if !known && isNotConfigured(err) && isNotConfigured(stopErr) {
-			_ = r.store.ForgetSandbox(record.ID) // failing that, `sessions purge --forget` can
-		}
-		return err
+	if err == nil {
+		record.Ready, record.Life, record.State, record.Home = true, rand.Text(), created.State, created.Home
+		t.adopt(record)
+		return created, r.store.SaveSandbox(record)
 	}
-	record.Ready, record.Life, record.State, record.Home = true, rand.Text(), created.State, created.Home
-	t.adopt(record)
-	t.notices = append(t.notices, created.Notices...)
-	return r.store.SaveSandbox(record)
+	if stored.Life != "" && !stored.Stopped && (t.carriesFiles() || !stored.Persistent) {
+		return created, err // it may hold files that a clean-up would destroy
+	}
+	// Part of it may exist. If this fails too, the record stays for a sweep to try again.
+	t.sandbox.Persistent = record.Persistent
+	stopErr := r.stopSandbox(context.WithoutCancel(ctx), t, record)
+	// A backend that lacks its credential has made nothing, and could never say so.
+	if !known && isNotConfigured(err) && isNotConfigured(stopErr) {
+		_ = r.store.ForgetSandbox(record.ID) // failing that, `sessions purge --forget` can
+	}
+	return created, err
+}
+
+// writableDirs returns this machine's directories in which the sandbox could plant a link.
+func (t *target) writableDirs() []string {
+	dirs := slices.DeleteFunc(slices.Clone(t.sandbox.Access.Write), func(dir string) bool {
+		return paths.Within(dir, paths.Resolve(t.sandbox.Dir))
+	})
+	for _, mount := range t.plan.Mounts {
+		if mount.Writable {
+			dirs = append(dirs, mount.Host)
+		}
+	}
+	return dirs
+}
+
+// noteLosses says what did not come over from the sandbox's earlier life.
+func (t *target) noteLosses(earlier store.Sandbox, vanished, changed bool) {
+	var notice string
+	switch {
+	case earlier.Life != "" && earlier.Stopped && !earlier.Persistent:
+		notice = "the sandbox was removed while idle and is a new one; set terminal.container_persistent to keep files"
+	case earlier.TempCleared:
+		t.notices = append(t.notices, "the sandbox was stopped while idle, which emptied its temporary directory")
+		return
+	case t.carriesFiles():
+		t.recreated = t.recreated || vanished || changed && earlier.State != t.record.State
+		return // the backend has seen what happened, and says so itself
+	case vanished:
+		notice = "the sandbox had vanished and was created again; what ran or was stored in it may be lost"
+	case changed && t.confined:
+		notice = "the sandbox's settings have changed, so it was started again; its files are kept"
+	case changed:
+		notice = "the sandbox's settings have changed, so it was created again; only its persistent files are kept"
+	default:
+		return
+	}
+	t.recreated, t.notices = true, append(t.notices, notice)
 }
 
 func isNotConfigured(err error) bool { return err != nil && abi.AsError(err).Kind == abi.NotConfigured }
-
-func (r *Runtime) stopForChange(ctx context.Context, t *target, stored store.Sandbox) error {
-	if stored.Stopped {
-		return nil
-	}
-	release, free := r.vacate(ctx, t.policy, stored)
-	if !free {
-		return abi.Errorf(abi.NotConfigured, "the sandbox's settings have changed, but a command or job still runs in it").
-			WithHint("wait for it, end it with `hermbox jobs kill`, or change the settings back")
-	}
-	defer release()
-	return r.stopSandbox(ctx, t, stored)
-}
 
 // vacate keeps new commands out of a sandbox, provided that nothing runs in it.
 func (r *Runtime) vacate(ctx context.Context, p *policy, record store.Sandbox) (release func(), free bool) {
@@ -135,8 +189,7 @@ func (r *Runtime) vacate(ctx context.Context, p *policy, record store.Sandbox) (
 // record and sessions. The caller holds its lock.
 func (r *Runtime) stopSandbox(ctx context.Context, t *target, record store.Sandbox) error {
 	sandbox := t.sandbox
-	r.settleJobs(ctx, t.policy, record)
-	r.shell.Drop(record.ID)
+	r.endWork(ctx, t, record)
 	if err := t.backend.Cleanup(ctx, sandbox); err != nil {
 		return fmt.Errorf("cleaning up the sandbox %s: %w", record.ID, err)
 	}
@@ -150,21 +203,50 @@ func (r *Runtime) stopSandbox(ctx context.Context, t *target, record store.Sandb
 	return errors.Join(err, r.store.SaveSandbox(record))
 }
 
+// endWork ends a sandbox's jobs and runners, and saves the jobs' logs.
+func (r *Runtime) endWork(ctx context.Context, t *target, record store.Sandbox) {
+	r.settleJobs(ctx, t.policy, record)
+	r.shell.Drop(record.ID)
+}
+
 // reach returns what is needed to call a recorded sandbox's backend.
 func (r *Runtime) reach(p *policy, record store.Sandbox) (*target, error) {
+	if !r.isOurs(record) {
+		return nil, abi.Errorf(abi.Denied, "the sandbox %s belongs to the profile that this one was copied from", record.ID).
+			WithHint("use that profile, or drop the record with `hermbox sessions purge --forget %s`", record.ID)
+	}
+	t, err := r.planRecorded(p, record)
+	if err != nil {
+		return nil, err
+	}
+	if record.IsAt(digest(t.plan.Place)) {
+		return t, nil
+	}
+	// A record that names no profile could be the original's, and only its own place can tell.
+	if finder, ok := t.backend.Backend.(backend.Finder); ok && record.Profile != "" {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		if found, _ := finder.Has(ctx, t.sandbox); found { // any failure leaves it at another address
+			return t, nil
+		}
+	}
+	// Today's credentials are for today's place, and must not be sent to another.
+	return nil, abi.Errorf(abi.NotConfigured, "the sandbox %s was made at another address than %s now has", record.ID, t.name).
+		WithHint("configure that address again, or drop the record with `hermbox sessions purge --forget`")
+}
+
+// planRecorded returns a recorded sandbox's target, at the place that today's settings lead to.
+func (r *Runtime) planRecorded(p *policy, record store.Sandbox) (*target, error) {
 	t := &target{policy: p, name: record.Backend}
 	if err := t.find(); err != nil {
 		return nil, err
 	}
-	if err := r.plan(t, record.Workspace); err != nil {
+	// Settings that would make no new sandbox do not matter to one that exists.
+	if err := r.plan(t, record.Workspace); err != nil && (t.plan.Place == "" || !record.IsAt(digest(t.plan.Place))) {
 		return nil, err
 	}
-	// Today's credentials are for today's place, and must not be sent to another.
-	if digest(t.plan.Place) != record.Place {
-		return nil, abi.Errorf(abi.NotConfigured, "the sandbox %s was made at another address than %s now has", record.ID, t.name).
-			WithHint("configure that address again, or drop the record with `hermbox sessions purge --forget`")
-	}
-	t.sandbox.ID, t.sandbox.Dir, t.sandbox.Persistent = record.ID, r.store.Dir(record.ID), record.Persistent
+	r.setID(t, record.ID)
+	t.sandbox.Persistent = record.Persistent
 	t.adopt(record)
 	return t, nil
 }

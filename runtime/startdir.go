@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -66,6 +67,48 @@ func (t *target) firstDir(launch string) start {
 	}
 }
 
+// planWorkspace plans for the project that hermbox was launched in, unless terminal.cwd names
+// another folder of this machine. A backend that mounts the workspace then mounts that one.
+func (r *Runtime) planWorkspace(t *target) error {
+	dir := t.configuredHostDir()
+	if dir == "" || t.workspace.Root != "" && paths.Within(paths.Resolve(dir), t.workspace.Root) && !t.launchedAboveHome() {
+		return r.plan(t, t.workspace.Root)
+	}
+	if err := r.plan(t, dir); err != nil {
+		return err
+	}
+	for _, mount := range t.plan.Mounts {
+		if paths.Within(dir, mount.Sandbox) { // it is a path in the sandbox, which this machine happens to have too
+			return r.plan(t, t.workspace.Root)
+		}
+	}
+	return nil
+}
+
+func (t *target) launchedAboveHome() bool {
+	return paths.Within(paths.Resolve(t.config.UserHome()), t.workspace.Root)
+}
+
+// configuredHostDir returns the folder of this machine that terminal.cwd names for a container, if any.
+func (t *target) configuredHostDir() string {
+	dir, home := t.onHost(t.configuredDir), t.config.UserHome()
+	if t.confined || !t.flags.IsContainer || !filepath.IsAbs(dir) || paths.Within(home, dir) || dir == "/root" {
+		return ""
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return ""
+	}
+	return dir
+}
+
+// onHost reads dir as a path on this machine.
+func (t *target) onHost(dir string) string {
+	if rest, ok := strings.CutPrefix(dir, "~/"); ok {
+		return filepath.Join(t.config.UserHome(), rest)
+	}
+	return filepath.Clean(dir)
+}
+
 func (t *target) defaultDir() string { return cmp.Or(t.plan.Dir, t.record.Home) }
 
 // inSandbox returns the directory that dir means in the sandbox, with a notice if that
@@ -82,9 +125,13 @@ func (t *target) inSandbox(dir string) string {
 			return dir
 		}
 	}
+	onHost := dir
+	if t.plan.Identity != "" && t.onHost(dir) == t.sandbox.Workspace {
+		onHost = paths.Resolve(t.sandbox.Workspace)
+	}
 	for _, mount := range t.plan.Mounts {
-		if paths.Within(dir, mount.Host) {
-			return path.Join(mount.Sandbox, filepath.ToSlash(strings.TrimPrefix(dir, mount.Host)))
+		if paths.Within(onHost, mount.Host) {
+			return path.Join(mount.Sandbox, filepath.ToSlash(strings.TrimPrefix(onHost, mount.Host)))
 		}
 	}
 	if !t.looksLikeHostDir(dir) {

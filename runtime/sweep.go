@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
@@ -48,7 +50,7 @@ func (r *Runtime) sweep(p *policy) {
 	defer cancel()
 	records, err := r.store.Sandboxes()
 	for _, record := range records {
-		idle := time.Since(r.store.LastUsed(record.ID))
+		idle := r.idleTime(record.ID)
 		expired := !record.Persistent && idle > recordLifetime
 		if idle > p.lifetime() && (!record.Stopped || expired) && !r.store.Locked(record.ID) {
 			err = errors.Join(err, r.withSandbox(ctx, record.ID, func(record store.Sandbox) error {
@@ -68,12 +70,15 @@ func (r *Runtime) stopIfIdle(ctx context.Context, p *policy, record store.Sandbo
 		return nil
 	}
 	defer release()
-	switch idle := time.Since(r.store.LastUsed(record.ID)); {
+	switch idle := r.idleTime(record.ID); {
 	case idle <= p.lifetime():
 		return nil
 	case record.Stopped:
 		return r.store.RemoveSandbox(record.ID)
 	}
+	_, temp := privateDirs(backend.Sandbox{Dir: r.store.Dir(record.ID)})
+	files, _ := os.ReadDir(temp) // only a confined sandbox has one
+	record.TempCleared = len(files) > 0
 	return r.retire(ctx, p, record, false)
 }
 

@@ -2,18 +2,16 @@ package runtime
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
@@ -34,7 +32,14 @@ type target struct {
 	record    store.Sandbox // as it is before the sandbox is created
 	sandbox   backend.Sandbox
 	notices   []string
-	recreated bool // the sandbox replaces one whose contents may be lost
+	session   string
+	// configuredDir is terminal.cwd, whatever the call has chosen.
+	configuredDir string
+	// idleFor is how long the sandbox had lain unused before this call.
+	idleFor time.Duration
+	// needsCache has the cache sent again if the sandbox turns out to have vanished.
+	needsCache bool
+	recreated  bool // the sandbox replaces one whose contents may be lost
 }
 
 // choose picks the backend. It looks at no file but the configuration.
@@ -46,6 +51,7 @@ func (p *policy) choose(call config.Call) (*target, error) {
 	withCall := *p
 	withCall.config = chosen
 	t := &target{policy: &withCall, name: strings.ToLower(chosen.String(keyBackend)), notices: chosen.Notices()}
+	t.configuredDir = p.config.String("terminal.cwd")
 	for _, warning := range chosen.Warnings() {
 		if !slices.Contains(p.config.Warnings(), warning) {
 			t.notices = append(t.notices, warning)
@@ -71,43 +77,33 @@ func (r *Runtime) locate(t *target, session string) (err error) {
 	if t.workspace, err = workspace.Find(r.source.Dir); err != nil && t.confined {
 		return fmt.Errorf("finding the workspace: %w", err)
 	}
-	if err := r.plan(t, t.workspace.Root); err != nil {
+	if err := r.planWorkspace(t); err != nil {
 		return err
 	}
 	if err := workspace.CheckMounts(t.plan.Mounts, r.guardedDirs(t.policy)); err != nil {
 		return refusal{err}
 	}
 
-	t.record = store.Sandbox{Backend: t.name, Persistent: t.sandbox.Persistent, Place: digest(t.plan.Place), Fingerprint: digest(t.plan.Fingerprint)}
-	if t.confined || t.plan.Identity != "" {
-		t.record.Workspace = t.workspace.Root
+	t.session = session
+	t.record = store.Sandbox{
+		Backend: t.name, Persistent: t.sandbox.Persistent, Profile: paths.Resolve(r.profile),
+		Place: digest(t.plan.Place), Identity: digest(t.plan.Identity), Fingerprint: digest(t.plan.Fingerprint),
 	}
-	salt, err := r.salt()
+	if t.isolatesSessions() {
+		t.record.Identity = digest(t.plan.Identity, session)
+	}
+	if t.confined || t.plan.Identity != "" {
+		t.record.Workspace = t.sandbox.Workspace
+	}
+	id, err := r.findID(t)
 	if err != nil {
 		return err
 	}
-	identity := []string{salt, strconv.Itoa(os.Getuid()), r.profile, t.name, t.plan.Place, t.plan.Identity, strconv.FormatBool(t.record.Persistent)}
-	if t.confined {
-		identity = append(identity, t.workspace.Root)
-	}
-	if !t.record.Persistent && t.flags.SessionIsolatedWhenNonpersistent {
-		identity = append(identity, session)
-	}
-	t.record.ID = "hermbox-" + digest(identity...)
-	t.sandbox.ID, t.sandbox.Dir = t.record.ID, r.store.Dir(t.record.ID)
+	r.setID(t, id)
 	if t.confined {
 		return r.confine(t)
 	}
 	return nil
-}
-
-// digest names stored sandboxes, so neither it nor what goes into it can ever change.
-func digest(values ...string) string {
-	hash := sha256.New()
-	for _, value := range values {
-		fmt.Fprintf(hash, "%d:%s", len(value), value)
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
 func (t *target) shellSandbox() shell.Sandbox {

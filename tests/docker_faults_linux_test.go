@@ -48,47 +48,43 @@ func timeoutOutlivesHermbox(t *testing.T, u *testenv.User, rt *runtime.Runtime) 
 	await(t, "the command's end", func() bool { return attempt(rt, "", `sleep 0.2; pgrep -cfx 'sleep 307'`).Stdout == "0\n" })
 }
 
-func TestDockerRecoversItsContainer(t *testing.T) {
-	t.Parallel()
-	u := newDockerUser(t)
-	api, ctx := u.engine.Client, t.Context()
-	u.prints(`echo kept | tee /workspace/a ~/a >/a`, "")
-	for _, fault := range []struct {
-		cause func() error
-		files string
-	}{
-		{func() error { return api.ContainerStop(ctx, u.sandbox(), container.StopOptions{}) }, "3"},
-		{func() error { return api.ContainerPause(ctx, u.sandbox()) }, "3"},
-		{func() error { return api.ContainerRemove(ctx, u.sandbox(), container.RemoveOptions{Force: true}) }, "2"},
-	} {
-		if err := fault.cause(); err != nil {
-			t.Fatal(err)
+func TestEnginesRecoverTheirContainer(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, u *dockerUser) {
+		api, ctx := u.engine.Client, t.Context()
+		u.prints(`echo kept | tee /workspace/a ~/a /tmp/a >/a`, "")
+		for _, fault := range []struct {
+			cause         func() error
+			files, notice string
+		}{
+			{func() error { return api.ContainerStop(ctx, u.sandbox(), container.StopOptions{}) }, "3", "emptied /tmp"},
+			{func() error { return api.ContainerRemove(ctx, u.sandbox(), container.RemoveOptions{Force: true}) }, "2", "vanished"},
+		} {
+			if err := fault.cause(); err != nil {
+				t.Fatal(err)
+			}
+			result := u.exec(`cat /workspace/a ~/a /tmp/a /a | grep -c kept`)
+			wantOutput(t, result, fault.files)
+			wantNotice(t, result, fault.notice)
 		}
-		result := u.exec(`cat /workspace/a ~/a /a | grep -c kept`)
-		wantOutput(t, result, fault.files)
-		wantNotice(t, result, "vanished")
-	}
 
-	result := during(u.rt, `echo ran | tee -a log; sleep 300`, func() { _ = api.ContainerRemove(ctx, u.sandbox(), container.RemoveOptions{Force: true}) })
-	wantFailure(t, result, abi.Unreachable, "the container was")
-	u.prints(`cat log`, "ran")
+		result := during(u.rt, `echo ran | tee -a log; sleep 300`, func() { _ = api.ContainerRemove(ctx, u.sandbox(), container.RemoveOptions{Force: true}) })
+		wantFailure(t, result, abi.Unreachable, "the container was")
+		u.prints(`cat log`, "ran")
+	})
 }
 
-func TestDockerAppliesChangedSettings(t *testing.T) {
+func TestDockerResumesAPausedContainerWithItsJobs(t *testing.T) {
 	t.Parallel()
-	u := newDockerUser(t, "container_memory: 512", "docker_volumes: ['~/project:/p']")
-	u.prints(`echo kept >a; ls -d /p`, "/p")
-	first := u.inspect().ID
-	u.set("container_memory: 512", "docker_volumes: ['~/project:/p']", "docker_env: {A: b}")
-	if u.prints(`echo $A`, "b"); u.inspect().ID != first {
-		t.Error("a variable made a new container")
+	u := newDockerUser(t)
+	u.says("exec", "--background", "--", "sleep 300")
+	if err := u.engine.Client.ContainerPause(t.Context(), u.sandbox()); err != nil {
+		t.Fatal(err)
 	}
-	u.set("container_memory: 256")
-	result := u.exec(`cat a; ls -d /p`)
-	wantOutput(t, result, "kept")
-	if wantNotice(t, result, "settings have changed"); u.inspect().HostConfig.Memory != 256<<20 {
-		t.Errorf("the limit is %d", u.inspect().HostConfig.Memory)
+	if found := u.rt.TryCommand(t.Context(), ""); !strings.Contains(found[0].Detail, "is paused") || !u.inspect().State.Paused {
+		t.Errorf("a diagnostic says %+v, and leaves %+v", found, u.inspect().State)
 	}
+	wantWords(t, u.says("exec", "--", "true"), "was paused")
+	wantWords(t, u.says("jobs", "list"), "running")
 }
 
 func TestDockerAppliesTheDiskLimitOrSaysSo(t *testing.T) {
@@ -99,9 +95,9 @@ func TestDockerAppliesTheDiskLimitOrSaysSo(t *testing.T) {
 	}
 }
 
-func TestDockerLeavesNothingBehind(t *testing.T) {
-	t.Parallel()
-	u := newDockerUser(t)
+func TestEnginesLeaveNothingBehind(t *testing.T) { onEachEngine(t, leaveNothingBehind) }
+
+func leaveNothingBehind(t *testing.T, u *dockerUser) {
 	u.prints(`true`, "")
 	id := u.sandbox()
 	if err := u.rt.Session("").Close(t.Context()); err != nil || u.inspect().State.Running || u.remains(id) != 3 {
@@ -145,10 +141,14 @@ func TestDockerSparesAStrangersContainer(t *testing.T) {
 	}
 }
 
-func TestDockerNamesAnOutOfMemoryKill(t *testing.T) {
-	t.Parallel()
-	u := newDockerUser(t, "container_memory: 64")
-	wantOutput(t, u.exec(`true`), "")
+func TestEnginesNameAnOutOfMemoryKill(t *testing.T) { onEachEngine(t, nameAnOutOfMemoryKill) }
+
+func nameAnOutOfMemoryKill(t *testing.T, u *dockerUser) {
+	u.set("container_memory: 64")
+	if first := u.exec(`true`); u.memoryLimit() != 64<<20 {
+		wantNotice(t, first, "terminal.container_memory is not applied")
+		return
+	}
 	if result := u.exec(`sh -c 'kill -9 $$'`); result.ExitCode != 137 || len(result.Notices) > 0 {
 		t.Errorf("another kill gave %+v", result)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/volume"
 
 	"github.com/hermbox/hermbox/abi"
@@ -32,7 +33,11 @@ type dockerUser struct {
 
 // newDockerUser takes further keys of terminal, one to a line.
 func newDockerUser(t testing.TB, keys ...string) *dockerUser {
-	u := &dockerUser{engine: testhost.Docker(t), User: testenv.NewUser(t)}
+	return newEngineUser(t, testhost.Docker(t), keys...)
+}
+
+func newEngineUser(t testing.TB, engine *testhost.Engine, keys ...string) *dockerUser {
+	u := &dockerUser{engine: engine, User: testenv.NewUser(t)}
 	u.Environ = append(u.Environ, u.engine.Env())
 	u.set(keys...)
 	u.rt = u.Open(docker.New())
@@ -77,10 +82,12 @@ func (u *dockerUser) inspect() container.InspectResponse {
 	return must(u.engine.Client.ContainerInspect(context.Background(), u.sandbox()))
 }
 
-// remains counts the containers and volumes that the engine has of a sandbox.
+// remains counts the containers, volumes and images that the engine has of a sandbox.
 func (u *dockerUser) remains(id string) int {
 	named := filters.NewArgs(filters.Arg("name", id))
-	return len(must(u.engine.Client.ContainerList(u.T.Context(), container.ListOptions{All: true, Filters: named}))) +
+	copies := image.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", "hermbox.sandbox="+id))}
+	return len(must(u.engine.Client.ImageList(u.T.Context(), copies))) +
+		len(must(u.engine.Client.ContainerList(u.T.Context(), container.ListOptions{All: true, Filters: named}))) +
 		len(must(u.engine.Client.VolumeList(u.T.Context(), volume.ListOptions{Filters: named})).Volumes)
 }
 

@@ -1,18 +1,13 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/system"
-	"github.com/docker/docker/api/types/volume"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
@@ -24,7 +19,28 @@ const (
 	sandboxLabel     = labelPrefix + "sandbox"
 	profileLabel     = labelPrefix + "profile"
 	fingerprintLabel = labelPrefix + "fingerprint"
+	// imageLabel names the configured image, and userLabel the user that it names. The container
+	// itself may be made from a copy of its predecessor.
+	imageLabel = labelPrefix + "image"
+	userLabel  = labelPrefix + "image-user"
+	// inheritedLabel lists the anonymous volumes that a container took over from its predecessor.
+	inheritedLabel = labelPrefix + "inherited"
 )
+
+// A creation is one call of Create.
+type creation struct {
+	engine  *engine
+	sandbox backend.Sandbox
+	spec    *spec
+	info    system.Info
+	// limitNotices are about limits that the engine lacks. They are given with a new container.
+	limitNotices []string
+	notices      []string
+}
+
+func (c *creation) notef(format string, args ...any) {
+	c.notices = append(c.notices, fmt.Sprintf(format, args...))
+}
 
 // Create returns the container's id as the state.
 func (d *docker) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Created, error) {
@@ -32,93 +48,113 @@ func (d *docker) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 	if err != nil {
 		return abi.Created{}, err
 	}
-	e, err := d.engine(sandbox.Host)
+	e, err := d.engine(sandbox)
 	if err != nil {
 		return abi.Created{}, err
 	}
 	if err := s.checkSources(); err != nil {
 		return abi.Created{}, err
 	}
-	found, err := e.find(ctx, sandbox.ID)
+	if sandbox.Trial { // the profile's real container may have them
+		s.Host.PortBindings, s.SharedVolumes = nil, ""
+	}
+	c := &creation{engine: e, sandbox: sandbox, spec: s}
+	id, err := c.run(ctx)
 	if err != nil {
 		return abi.Created{}, err
 	}
-	created := abi.Created{Home: homeDir}
-	if found != nil && found.Config.Labels[fingerprintLabel] == s.fingerprint() && !found.State.Dead && found.State.Status != container.StateRemoving {
-		created.State = found.ID
-	} else if created.State, created.Notices, err = e.replace(ctx, sandbox, s, found); err != nil {
-		return abi.Created{}, err
-	}
-
-	created.Notices = append(created.Notices, e.reapOrphans(ctx, sandbox)...)
-
-	// A pull can take long enough for a link to be planted in a mount's path.
-	if _, err := newSpec(sandbox); err != nil {
-		return abi.Created{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if found != nil && found.ID == created.State && found.State.Paused {
-		err = e.ContainerUnpause(ctx, found.ID)
-	} else {
-		err = e.ContainerStart(ctx, created.State, container.StartOptions{})
-	}
-	if err != nil && strings.Contains(err.Error(), `"bash": executable file not found`) {
-		return abi.Created{}, s.errNoBash()
-	} else if err != nil {
-		return abi.Created{}, e.explain("starting the container", err)
-	}
-	return created, e.prepare(ctx, created.State, s)
+	return abi.Created{State: id, Home: homeDir, Notices: append(c.notices, e.reapOrphans(ctx, sandbox)...)}, nil
 }
 
-// find returns a sandbox's container, or nil if it has none.
-func (e *engine) find(ctx context.Context, name string) (*container.InspectResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (c *creation) run(ctx context.Context) (id string, err error) {
+	e := c.engine
+	quick, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	found, err := e.ContainerInspect(ctx, name)
-	switch {
-	case cerrdefs.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, e.explain("looking for the container", err)
-	case found.ContainerJSONBase == nil || found.State == nil || found.Config == nil || found.Config.Labels[sandboxLabel] != name:
-		return nil, abi.Errorf(abi.Denied, "a container named %s exists, but hermbox did not make it", name).WithHint("rename or remove it")
-	}
-	return &found, nil
-}
-
-// replace makes the container, in place of the old one if there is one.
-func (e *engine) replace(ctx context.Context, sandbox backend.Sandbox, s *spec, old *container.InspectResponse) (id string, notices []string, _ error) {
-	// A mistyped image must not cost the old container's files.
-	imageUser, err := e.ensureImage(ctx, sandbox.Host, s)
+	found, err := c.findCurrent(quick)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
+	if c.info, err = e.abilities(quick); err != nil {
+		return "", err
+	}
+	c.limitNotices = c.spec.fit(c.info)
+	if found == nil {
+		return c.createFirst(ctx)
+	}
+	if !c.spec.matches(found) {
+		return c.replace(ctx, found)
+	}
+	if applied, err := e.applyLimits(quick, found, c.spec); err != nil {
+		return "", err
+	} else if !applied {
+		return c.replace(ctx, found)
+	}
+	if c.stash().exists() {
+		c.notef("an unfinished change of settings had stopped the container, which ended its processes; its files are kept")
+	} else if !found.State.Running {
+		c.noteRestart(found)
+	}
+	return found.ID, c.start(ctx, found.ID)
+}
+
+func (c *creation) noteRestart(stopped *container.InspectResponse) {
+	if dirs := memoryDirs(stopped); len(dirs) > 0 && hasRun(stopped) {
+		c.notef("the container had been stopped, which ended its processes and emptied %s; its other files are kept",
+			strings.Join(dirs, ", "))
+	}
+}
+
+func hasRun(c *container.InspectResponse) bool {
+	return c.State.StartedAt != "" && !strings.HasPrefix(c.State.StartedAt, "0001")
+}
+
+// createFirst makes a container where the sandbox has none.
+func (c *creation) createFirst(ctx context.Context) (string, error) {
+	from, err := c.configuredImage(ctx)
+	if err != nil {
+		return "", err
+	}
+	id, notices, err := c.create(ctx, c.sandbox.ID, from, nil)
+	if err != nil {
+		return "", err
+	}
+	if c.sandbox.State != "" && !c.spec.plan.Transient {
+		c.notef("the container had vanished and was created again; only the files in its volumes and mounts are kept")
+	}
+	c.notices = append(c.notices, notices...)
+	return id, c.start(ctx, id)
+}
+
+// create makes a container from an origin. old is the one that it is to replace, if any.
+func (c *creation) create(ctx context.Context, name string, from origin, old *container.InspectResponse) (string, []string, error) {
 	// An interrupted request would go on in the engine, and finish after the clean-up.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	if old != nil {
-		if err := e.remove(ctx, old.ID); err != nil {
-			return "", nil, err
-		}
-	}
-	info, err := e.Info(ctx)
-	if err != nil {
-		return "", nil, e.explain("asking what the engine can do", err)
-	}
-	s.Config.Labels[fingerprintLabel] = s.fingerprint() // of what was asked for, not of what fits
-	s.Config.Labels[sandboxLabel], s.Config.Labels[profileLabel] = sandbox.ID, profileOf(sandbox)
-	notices = s.fit(info)
+	e, s := c.engine, c.spec.clone()
+	notices := append([]string{}, c.limitNotices...)
 	if e.isTCP() && len(s.plan.Mounts) > 0 {
 		notices = append(notices, "the engine is reached over TCP, so mounts name paths on its machine, which may not be this one")
 	}
-	notices = append(notices, s.mountOwnDirs(sandbox, cmp.Or(s.Config.User, imageUser))...)
+	s.Config.Labels[fingerprintLabel], s.Config.Labels[imageLabel] = s.shape, s.imageName()
+	s.Config.Labels[sandboxLabel], s.Config.Labels[profileLabel] = c.sandbox.ID, profileOf(c.sandbox)
+	from.apply(s)
+	notices = append(notices, s.mountOwnDirs(c.sandbox, old)...)
+	if err := e.createVolumes(ctx, s); err != nil {
+		return "", nil, err
+	}
 
-	made, err := e.ContainerCreate(ctx, &s.Config, &s.Host, nil, s.platform(), sandbox.ID)
-	if err != nil && s.Host.StorageOpt != nil && lacksQuotas(err) {
-		notices = append(notices, fmt.Sprintf("terminal.container_disk is not applied: the engine's %s storage has no quotas; set it to 0 to accept that", info.Driver))
+	dropQuota := func() {
 		s.Host.StorageOpt = nil
-		made, err = e.ContainerCreate(ctx, &s.Config, &s.Host, nil, s.platform(), sandbox.ID)
+		notices = append(notices, fmt.Sprintf("terminal.container_disk is not applied: "+
+			"the engine's %s storage has no quotas; set it to 0 to accept that", c.info.Driver))
+	}
+	if s.Host.StorageOpt != nil && ignoresQuotas(c.info) {
+		dropQuota()
+	}
+	made, err := e.ContainerCreate(ctx, &s.Config, &s.Host, nil, s.platform(), name)
+	if err != nil && s.Host.StorageOpt != nil && lacksQuotas(err) {
+		dropQuota()
+		made, err = e.ContainerCreate(ctx, &s.Config, &s.Host, nil, s.platform(), name)
 	}
 	for _, warning := range made.Warnings {
 		notices = append(notices, "the engine warns: "+warning)
@@ -126,81 +162,54 @@ func (e *engine) replace(ctx context.Context, sandbox backend.Sandbox, s *spec, 
 	return made.ID, notices, e.explain("creating the container", err)
 }
 
-// lacksQuotas goes by the text, since nothing else tells whether a storage driver has them.
-func lacksQuotas(err error) bool {
-	text := strings.ToLower(err.Error())
-	return strings.Contains(text, "storage-opt") || strings.Contains(text, "storage option") || strings.Contains(text, "quota")
-}
-
-// fit leaves out what the engine cannot do, and says so.
-func (s *spec) fit(info system.Info) (notices []string) {
-	lacks := func(what string) {
-		notices = append(notices, what+" is not applied: the engine has no control group for it")
+// start makes the sandbox's container ready for commands, with any files that were saved for it.
+func (c *creation) start(ctx context.Context, id string) error {
+	if err := c.boot(ctx, id); err != nil {
+		return err
 	}
-	if s.Host.NanoCPUs > 0 && !info.CPUCfsQuota {
-		s.Host.NanoCPUs = 0
-		lacks("terminal.container_cpu")
-	}
-	if s.Host.Memory > 0 && !info.MemoryLimit {
-		s.Host.Memory, s.Host.MemorySwap = 0, 0
-		lacks("terminal.container_memory")
-	}
-	if *s.Host.PidsLimit > 0 && !info.PidsLimit {
-		s.Host.PidsLimit = nil
-		lacks("the limit on processes")
-	}
-	if s.AsHostUser && slices.Contains(info.SecurityOptions, "name=rootless") {
-		s.Config.User = "0:0" // which is the user, seen from inside
-	}
-	return notices
-}
-
-// Cleanup goes by name and label, so it also finds what an unfinished Create left.
-func (d *docker) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
-	e, err := d.engine(sandbox.Host)
+	leftOut, err := c.restore(ctx, id)
 	if err != nil {
+		return err
+	}
+	return c.dropStash(leftOut)
+}
+
+// boot starts a container, unless it runs.
+func (c *creation) boot(ctx context.Context, id string) error {
+	// A pull can take long enough for a link to be planted in a mount's path.
+	if _, err := newSpec(c.sandbox); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	found, err := e.find(ctx, sandbox.ID)
+	e := c.engine
+	var err error
+	if e.isPaused(ctx, id) {
+		err = e.ContainerUnpause(ctx, id)
+	} else {
+		err = e.ContainerStart(ctx, id, container.StartOptions{})
+	}
+	if err != nil && strings.Contains(err.Error(), `"bash": executable file not found`) {
+		return c.spec.errNoBash()
+	} else if err != nil {
+		return e.explain("starting the container", err)
+	}
+	return e.prepare(ctx, id, c.spec)
+}
+
+// find returns a sandbox's container of that name, or nil if there is none.
+func (e *engine) find(ctx context.Context, sandboxID, name string) (*container.InspectResponse, error) {
+	found, err := e.ContainerInspect(ctx, name)
 	switch {
-	case err != nil && abi.AsError(err).Kind != abi.Denied: // a stranger's container is none of ours
-		return err
-	case found != nil && sandbox.Persistent && !setting[bool](sandbox, "persist_across_processes"):
-		return e.remove(ctx, found.ID)
-	case found != nil && sandbox.Persistent:
-		return e.explain("stopping the container", unlessGone(e.ContainerStop(ctx, found.ID, container.StopOptions{Timeout: new(2)})))
-	case sandbox.Persistent:
-		return nil
-	case found != nil:
-		if err := e.remove(ctx, found.ID); err != nil {
-			return err
-		}
+	case cerrdefs.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, e.explain("looking for the container", err)
+	case found.ContainerJSONBase == nil || found.State == nil || found.Config == nil || found.HostConfig == nil ||
+		found.Config.Labels[sandboxLabel] != sandboxID:
+		return nil, abi.Errorf(abi.Denied, "a container named %s exists, but hermbox did not make it", name).
+			WithHint("rename or remove it")
 	}
-	listed, err := e.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("label", sandboxLabel+"="+sandbox.ID))})
-	for _, v := range listed.Volumes {
-		if err == nil && v.Labels[sandboxLabel] == sandbox.ID {
-			err = unlessGone(e.VolumeRemove(ctx, v.Name, false))
-		}
-	}
-	return e.explain("removing the sandbox's volumes", err)
-}
-
-// remove destroys a container with its anonymous volumes. Named ones stay.
-func (e *engine) remove(ctx context.Context, id string) error {
-	for {
-		err := e.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
-		if !cerrdefs.IsConflict(err) { // which says that somebody else is removing it
-			return e.explain("removing the container", unlessGone(err))
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
-}
-
-func unlessGone(err error) error {
-	if cerrdefs.IsNotFound(err) {
-		return nil
-	}
-	return err
+	found.State.Running = found.State.Running || found.State.Paused // Podman tells them apart
+	return &found, nil
 }

@@ -62,15 +62,15 @@ func (*docker) HarmlessSettings() []string {
 }
 
 func (*docker) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
-	at, err := findEndpoint(sandbox.Host.Getenv)
+	at, err := findEndpoint(sandbox.Host.Getenv, sandbox.Profile.HasSandboxAt)
 	if err != nil {
 		return backend.Plan{}, err
 	}
 	s, err := newSpec(sandbox)
 	if err != nil {
-		return backend.Plan{}, err
+		return backend.Plan{Place: at.address}, err
 	}
-	s.plan.Place, s.plan.Fingerprint = at.address, s.fingerprint()
+	s.plan.Place = at.address
 	return s.plan, nil
 }
 
@@ -79,7 +79,7 @@ func (d *docker) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 	if err != nil {
 		return nil, err
 	}
-	e, err := d.engine(sandbox.Host)
+	e, err := d.engine(sandbox)
 	if err != nil {
 		return nil, err
 	}
@@ -102,8 +102,8 @@ func (d *docker) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 }
 
 // engine returns the client of the engine that the policy names.
-func (d *docker) engine(host backend.Host) (*engine, error) {
-	at, err := findEndpoint(host.Getenv)
+func (d *docker) engine(sandbox backend.Sandbox) (*engine, error) {
+	at, err := findEndpoint(sandbox.Host.Getenv, sandbox.Profile.HasSandboxAt)
 	if err != nil {
 		return nil, err
 	}

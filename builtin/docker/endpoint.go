@@ -26,7 +26,7 @@ type endpoint struct {
 
 // findEndpoint chooses an engine as the docker command does, and then tries the places
 // of rootless Docker, Docker Desktop and Podman. It dials nothing.
-func findEndpoint(getenv func(string) string) (endpoint, error) {
+func findEndpoint(getenv func(string) string, inUse func(address string) bool) (endpoint, error) {
 	if address := strings.TrimSpace(getenv("DOCKER_HOST")); address != "" {
 		at := endpoint{address: address}
 		if getenv("DOCKER_TLS_VERIFY")+getenv("DOCKER_TLS") != "" && at.isTCP() {
@@ -45,12 +45,26 @@ func findEndpoint(getenv func(string) string) (endpoint, error) {
 	if name != "" && name != "default" {
 		return contextEndpoint(dockerconfig.Dir(getenv), name)
 	}
-	for _, socket := range usualSockets(getenv) {
-		if _, err := os.Stat(socket); err == nil && filepath.IsAbs(socket) {
-			return endpoint{address: "unix://" + socket}, nil
+	return endpoint{address: chooseSocket(usualSockets(getenv), inUse)}, nil
+}
+
+// chooseSocket stays with an engine that has the profile's sandboxes, even while it is
+// stopped and its socket is gone.
+func chooseSocket(sockets []string, inUse func(address string) bool) string {
+	var present string
+	for _, socket := range sockets {
+		if !filepath.IsAbs(socket) {
+			continue
+		}
+		address := "unix://" + socket
+		if inUse(address) {
+			return address
+		}
+		if _, err := os.Stat(socket); err == nil {
+			present = cmp.Or(present, address)
 		}
 	}
-	return endpoint{address: client.DefaultDockerHost}, nil
+	return cmp.Or(present, client.DefaultDockerHost)
 }
 
 func (at endpoint) isTCP() bool { return strings.HasPrefix(at.address, "tcp://") }

@@ -26,6 +26,9 @@ type engine struct {
 	*client.Client
 	endpoint
 
+	// resumed has the containers that were found paused, until a command has said so.
+	resumed sync.Map
+
 	mu      sync.Mutex
 	watches map[string]*memoryWatch // by container
 }

@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -15,14 +16,38 @@ import (
 )
 
 func (d *docker) Execute(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
-	e, err := d.engine(sandbox.Host)
+	e, err := d.engine(sandbox)
 	if err != nil {
 		return 0, err
 	}
 	if sandbox.State == "" {
 		return 0, errGone()
 	}
-	return e.run(ctx, sandbox.State, container.ExecOptions{Cmd: command.Argv}, command.Files[0], command.Files[1], command.Files[2])
+	process := container.ExecOptions{Cmd: command.Argv}
+	status, err := e.run(ctx, sandbox.State, process, command.Files[0], command.Files[1], command.Files[2])
+	if !errors.Is(err, errPaused) || sandbox.Trial {
+		return status, err
+	}
+	if err := e.resume(ctx, sandbox.State); err != nil {
+		return 0, err
+	}
+	return e.run(ctx, sandbox.State, process, command.Files[0], command.Files[1], command.Files[2])
+}
+
+var errPaused = abi.Errorf(abi.Unreachable, "the container is paused").WithHint("the next command resumes it, as does `docker unpause`")
+
+func (e *engine) isPaused(ctx context.Context, id string) bool {
+	found, err := e.ContainerInspect(ctx, id)
+	return err == nil && found.ContainerJSONBase != nil && found.State != nil && found.State.Paused
+}
+
+// resume lets a paused container go on. Its processes and jobs are as they were.
+func (e *engine) resume(ctx context.Context, id string) error {
+	if err := e.ContainerUnpause(ctx, id); err != nil && e.isPaused(ctx, id) {
+		return e.explain("resuming the paused container", err)
+	}
+	e.resumed.Store(id, true)
+	return nil
 }
 
 func errGone() error { return abi.Errorf(abi.SandboxGone, "the container has been stopped or removed") }
@@ -35,6 +60,9 @@ func errLost(what string) error {
 func (e *engine) run(ctx context.Context, id string, options container.ExecOptions, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	options.AttachStdin, options.AttachStdout, options.AttachStderr = true, true, true
 	process, err := e.ContainerExecCreate(ctx, id, options)
+	if err != nil && e.isPaused(ctx, id) {
+		return 0, errPaused
+	}
 	if cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err) || err != nil && e.fate(ctx, id) != "" {
 		return 0, errGone()
 	} else if err != nil {
@@ -102,7 +130,7 @@ func (e *engine) fate(ctx context.Context, id string) string {
 	switch found, err := e.ContainerInspect(ctx, id); {
 	case cerrdefs.IsNotFound(err):
 		return "was removed"
-	case err != nil || found.ContainerJSONBase == nil || found.State == nil || found.State.Running:
+	case err != nil || found.ContainerJSONBase == nil || found.State == nil || found.State.Running || found.State.Paused:
 		return ""
 	case found.State.OOMKilled:
 		return "stopped after running out of memory; raise terminal.container_memory"

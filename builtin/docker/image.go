@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,19 +33,16 @@ func (s *spec) platform() *ocispec.Platform {
 	return &ocispec.Platform{OS: system, Architecture: architecture, Variant: variant}
 }
 
-// ensureImage pulls the image unless the engine has it, and returns the user that it names.
-func (e *engine) ensureImage(ctx context.Context, host backend.Host, s *spec) (user string, _ error) {
+// ensureImage pulls the image unless the engine has it.
+func (e *engine) ensureImage(ctx context.Context, host backend.Host, s *spec) (image.InspectResponse, error) {
 	present, err := e.ImageInspect(ctx, s.Config.Image)
 	if wanted := s.platform(); cerrdefs.IsNotFound(err) || err == nil && wanted != nil && wanted.Architecture != present.Architecture {
 		if err := e.pull(ctx, host, s); err != nil {
-			return "", err
+			return present, err
 		}
 		present, err = e.ImageInspect(ctx, s.Config.Image)
 	}
-	if err != nil || present.Config == nil {
-		return "", e.explain("looking for the image", err)
-	}
-	return present.Config.User, nil
+	return present, e.explain("looking for the image", err)
 }
 
 func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
@@ -97,6 +95,7 @@ func followPull(stream io.Reader, report func(string)) error {
 	for messages := json.NewDecoder(stream); ; {
 		var m struct {
 			ID, Status, Error string
+			ErrorDetail       struct{ Message string }
 			ProgressDetail    struct{ Current int64 }
 		}
 		switch err := messages.Decode(&m); {
@@ -105,8 +104,8 @@ func followPull(stream io.Reader, report func(string)) error {
 			return nil
 		case err != nil:
 			return err
-		case m.Error != "":
-			return errors.New(m.Error)
+		case m.ErrorDetail.Message != "" || m.Error != "":
+			return errors.New(cmp.Or(m.ErrorDetail.Message, m.Error))
 		case m.Status == "Pulling fs layer" || m.Status == "Downloading":
 			fetched[m.ID] = m.ProgressDetail.Current
 		case m.Status == "Pull complete":

@@ -2,9 +2,15 @@ package docker
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 
@@ -55,22 +61,59 @@ func (e *engine) noteKills(ctx context.Context, id string, watch *memoryWatch) {
 	}
 }
 
-// Witnessed tells every command that was running of a kill for want of memory.
-func (d *docker) Witnessed(ctx context.Context, sandbox backend.Sandbox, began time.Time, status int) []string {
-	e, err := d.engine(sandbox.Host)
+// Witnessed tells of a pause that was ended, and of a kill for want of memory.
+func (d *docker) Witnessed(ctx context.Context, sandbox backend.Sandbox, began time.Time, status int) (notices []string) {
+	e, err := d.engine(sandbox)
 	if err != nil {
 		return nil
 	}
+	if _, was := e.resumed.LoadAndDelete(sandbox.State); was {
+		notices = append(notices, "the container was paused, and has been resumed")
+	}
+	if e.sawKill(ctx, sandbox.State, began, status) || status == 137 && e.countedKill(ctx, sandbox) {
+		notices = append(notices, "the container ran out of memory, and a process in it was killed; terminal.container_memory sets the limit")
+	}
+	return notices
+}
+
+// sawKill is true for every command that was running when the engine told of a kill.
+func (e *engine) sawKill(ctx context.Context, id string, began time.Time, status int) bool {
 	e.mu.Lock()
-	watch := e.watches[sandbox.State]
+	watch := e.watches[id]
 	e.mu.Unlock()
 	for ended := time.Now(); watch != nil && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		if kill := watch.lastKill.Load(); kill != nil && kill.After(began) {
-			return []string{"the container ran out of memory, and a process in it was killed; terminal.container_memory sets the limit"}
+			return true
 		}
 		if status != 137 || time.Since(ended) > killReportDelay {
 			break
 		}
 	}
-	return nil
+	return false
+}
+
+// countedKill is for Podman, which tells of no kills. It reports whether the kernel's count
+// of them has risen since it was last read.
+func (e *engine) countedKill(ctx context.Context, sandbox backend.Sandbox) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if !e.isPodman(ctx) {
+		return false
+	}
+	found, err := e.find(ctx, sandbox.ID, sandbox.State)
+	if err != nil || found == nil || found.HostConfig.Memory == 0 {
+		return false // the count would be of more than the container
+	}
+	const script = `grep -hs '^oom_kill ' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control`
+	var said lastBytes
+	process := container.ExecOptions{Cmd: []string{"bash", "-p", "-c", script}}
+	_, _ = e.run(ctx, found.ID, process, strings.NewReader(""), &said, io.Discard) // a failure leaves no count
+	var count int
+	if _, err := fmt.Sscanf(said.line(), "oom_kill %d", &count); err != nil || count == 0 {
+		return false
+	}
+	file, now := filepath.Join(sandbox.Dir, "memory-kills"), fmt.Sprint(found.State.StartedAt, " ", count)
+	before, _ := os.ReadFile(file)             // there is none before the first kill
+	_ = os.WriteFile(file, []byte(now), 0o600) // at worst the notice is repeated
+	return string(before) != now
 }

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"cmp"
+	"context"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -12,7 +13,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/volume"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/paths"
@@ -111,42 +114,12 @@ func (s *spec) claim(target string) (string, error) {
 	return target, nil
 }
 
-// hostPath returns the real path of a mount's source.
-//
-// The engine follows links as root, and whatever was once mounted writable may hold
-// links of a container's making. No record says which places those were, so the only
-// links followed are those that lead to the user's home or lie directly in /.
-func (s *spec) hostPath(source string) (string, error) {
-	if s.userHome != "" && (source == "~" || strings.HasPrefix(source, "~/")) {
-		source = s.userHome + source[1:]
-	}
-	if !filepath.IsAbs(source) {
-		return "", errors.New("the source must start with / or ~/, or be a volume's name")
-	}
-	source = filepath.Clean(source)
-	for dir := source; !isTopLevel(dir) && !paths.Within(filepath.Clean(s.userHome), dir); dir = filepath.Dir(dir) {
-		if target, err := os.Readlink(dir); err == nil {
-			return "", abi.Errorf(abi.NotConfigured, "%s is a link to %s, and a container could have made it", dir, target).
-				WithHint("if the link is yours, mount the real path instead")
-		}
-	}
-	if source = paths.Resolve(source); strings.Contains(source[len(filepath.VolumeName(source)):], ":") {
-		return "", fmt.Errorf("%s has a colon in it", source)
-	}
-	return source, nil
-}
-
-func isTopLevel(dir string) bool {
-	parent := filepath.Dir(dir)
-	return parent == filepath.Dir(parent)
-}
-
 func (s *spec) addWorkspace(workspace string) error {
 	if workspace == "" { // which must not stop a diagnosis or a clean-up
 		s.LacksWorkspace = true
 		return nil
 	}
-	if s.userHome != "" && paths.Within(paths.Resolve(s.userHome), workspace) {
+	if s.userHome != "" && paths.WithinAnyCase(paths.Resolve(s.userHome), paths.Resolve(workspace)) {
 		return abi.Errorf(abi.NotConfigured, "the workspace would be %s, which holds your home", workspace).
 			WithHint("start hermbox in a project's own directory")
 	}
@@ -165,24 +138,41 @@ func (s *spec) addScratchDirs() {
 
 // mountOwnDirs provides the home and the workspace. Only a volume can be handed over to
 // a user other than root.
-func (s *spec) mountOwnDirs(sandbox backend.Sandbox, user string) (notices []string) {
+func (s *spec) mountOwnDirs(sandbox backend.Sandbox, old *container.InspectResponse) (notices []string) {
 	owner := cmp.Or(s.SharedVolumes, sandbox.ID)
-	name, _, _ := strings.Cut(user, ":")
+	name, _, _ := strings.Cut(cmp.Or(s.Config.User, s.Config.Labels[userLabel]), ":")
 	inMemory := !sandbox.Persistent && (name == "" || name == "root" || name == "0")
 	for _, dir := range s.own {
-		if inMemory {
+		source := volumeName(owner, dir)
+		hasFiles := old != nil && slices.ContainsFunc(old.Mounts, func(m container.MountPoint) bool { return m.Name == source })
+		if inMemory && !hasFiles {
 			s.Host.Tmpfs[dir] = "rw,nosuid,exec,mode=755,size=" + map[string]string{homeDir: "1g", workspaceDir: "10g"}[dir]
 			continue
 		}
 		s.Host.Mounts = append(s.Host.Mounts, mount.Mount{
-			Type: mount.TypeVolume, Source: owner + "-" + dir[1:], Target: dir,
+			Type: mount.TypeVolume, Source: source, Target: dir,
 			VolumeOptions: &mount.VolumeOptions{Labels: map[string]string{sandboxLabel: owner}},
 		})
 	}
 	if s.SharedVolumes != "" {
 		return []string{"the files in " + strings.Join(s.own, " and ") + " are shared with other profiles, in the volumes " + owner + "-*"}
-	} else if setting[string](sandbox, "shared_container_key") != "" {
+	} else if setting[string](sandbox, "shared_container_key") != "" && !sandbox.Persistent {
 		return []string{"terminal.docker_shared_container_key is not applied: terminal.container_persistent is false"}
+	}
+	return nil
+}
+
+func volumeName(owner, dir string) string { return owner + "-" + dir[1:] }
+
+// createVolumes makes hermbox's own ahead of the container, since Podman would leave out their labels.
+func (e *engine) createVolumes(ctx context.Context, s *spec) error {
+	for _, m := range s.Host.Mounts {
+		if m.VolumeOptions == nil || m.VolumeOptions.Labels[sandboxLabel] == "" {
+			continue
+		}
+		if _, err := e.VolumeCreate(ctx, volume.CreateOptions{Name: m.Source, Labels: m.VolumeOptions.Labels}); err != nil {
+			return e.explain("creating the sandbox's volumes", err)
+		}
 	}
 	return nil
 }

@@ -3,13 +3,14 @@ package docker
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
 
 	"github.com/hermbox/hermbox/abi"
 )
@@ -21,9 +22,9 @@ func (e *engine) prepare(ctx context.Context, id string, s *spec) error {
 	// With -p bash reads no start-up file, whatever the image's variables say.
 	whoami := container.ExecOptions{Cmd: []string{"bash", "-p", "-c", `echo "$UID:${GROUPS[0]}"`}}
 	status, err := e.run(ctx, id, whoami, strings.NewReader(""), &said, &said)
-	owner := tar.Header{Typeflag: tar.TypeDir, Name: "/", Mode: 0o755, ModTime: time.Now()}
+	var uid, gid int
 	if err == nil {
-		if _, scanErr := fmt.Sscanf(said.line(), "%d:%d", &owner.Uid, &owner.Gid); status != 0 || scanErr != nil {
+		if _, scanErr := fmt.Sscanf(said.line(), "%d:%d", &uid, &gid); status != 0 || scanErr != nil {
 			err = abi.Errorf(abi.Unsupported, "bash ended in the container with status %d: %s", status, said.line()).
 				WithHint("choose another terminal.docker_image")
 		}
@@ -31,19 +32,55 @@ func (e *engine) prepare(ctx context.Context, id string, s *spec) error {
 	if err != nil {
 		return e.explainFalseStart(ctx, id, s, err)
 	}
-	if owner.Uid == 0 {
+	if uid == 0 || len(s.own) == 0 {
 		return nil
 	}
-	// No process in this container may change an owner, but the engine does so when it unpacks.
+	return e.explain("giving the container's user a home", e.handOver(ctx, id, s, uid, gid))
+}
+
+// handOver gives a user the home and the workspace. No process in the container may change an
+// owner, but the engine does so when it unpacks. Since 29.7 it skips an archive's own root, so
+// they are unpacked in their parent.
+func (e *engine) handOver(ctx context.Context, id string, s *spec, uid, gid int) error {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
-	err = cmp.Or(writer.WriteHeader(&owner), writer.Close())
 	for _, dir := range s.own {
-		if err == nil {
-			err = e.CopyToContainer(ctx, id, dir, bytes.NewReader(archive.Bytes()), container.CopyToContainerOptions{})
+		header := tar.Header{Typeflag: tar.TypeDir, Name: dir[1:] + "/", Mode: 0o755, Uid: uid, Gid: gid, ModTime: time.Now()}
+		if err := writer.WriteHeader(&header); err != nil {
+			return err
 		}
 	}
-	return e.explain("giving the container's user a home", err)
+	if err := writer.Close(); err != nil {
+		return err
+	}
+	if s.Host.ReadonlyRootfs {
+		twin, err := e.writableTwin(ctx, id, s, fmt.Sprintf("%d:%d", uid, gid))
+		if err != nil {
+			return err
+		}
+		defer e.removeContainer(context.WithoutCancel(ctx), twin, true) //nolint:errcheck // the next Create removes it too
+		id = twin
+	}
+	return e.CopyToContainer(ctx, id, "/", &archive, container.CopyToContainerOptions{})
+}
+
+// writableTwin makes a container, never to be started, with the home and the workspace of a
+// read-only one, in whose root the engine unpacks nothing.
+func (e *engine) writableTwin(ctx context.Context, id string, s *spec, user string) (string, error) {
+	found, err := e.ContainerInspect(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	sandboxID := found.Config.Labels[sandboxLabel]
+	config := container.Config{Image: found.Image, User: user, Cmd: []string{"true"}, Labels: map[string]string{sandboxLabel: sandboxID}}
+	host := container.HostConfig{NetworkMode: "none"}
+	for _, m := range found.Mounts {
+		if m.Type == mount.TypeVolume && slices.Contains(s.own, m.Destination) {
+			host.Binds = append(host.Binds, m.Name+":"+m.Destination+":nocopy")
+		}
+	}
+	made, err := e.ContainerCreate(ctx, &config, &host, nil, nil, nextName(sandboxID))
+	return made.ID, err
 }
 
 // lastBytes keeps the end of what is written to it.

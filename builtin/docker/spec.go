@@ -2,8 +2,6 @@ package docker
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,7 +28,6 @@ const (
 // A spec is the container that the settings ask for. It is made without asking the
 // engine, and is the only source of a plan, a fingerprint and a container.
 type spec struct {
-	// Exported fields make up the fingerprint.
 	Config     container.Config
 	Host       container.HostConfig
 	Platform   string
@@ -47,6 +44,10 @@ type spec struct {
 	targets []string
 	// own are those of homeDir and workspaceDir that hermbox provides.
 	own []string
+	// links are those on the way to the mounts' sources.
+	links []string
+	// shape labels the container, and firstRelease is the label that the first release gave it.
+	shape, firstRelease string
 }
 
 func setting[T any](sandbox backend.Sandbox, name string) T {
@@ -61,12 +62,12 @@ func badSetting(name string, err error) error {
 
 func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	s := hardened(setting[bool](sandbox, "snap_compat"))
-	s.userHome = sandbox.Host.Getenv("HOME")
+	s.userHome = cmp.Or(sandbox.Host.Getenv("HOME"), sandbox.Host.Getenv("USERPROFILE"))
 	s.plan = backend.Plan{Dir: workspaceDir, Env: map[string]string{}, Forward: slices.Clone(setting[[]string](sandbox, "forward_env"))}
 	maps.Copy(s.plan.Env, setting[map[string]string](sandbox, "env"))
 	s.plan.Transient = !setting[bool](sandbox, "persist_across_processes")
 	if key := setting[string](sandbox, "shared_container_key"); key != "" && sandbox.Persistent {
-		s.SharedVolumes = "hermbox-shared-" + ownDigest(s.userHome, key)
+		s.SharedVolumes = "hermbox-shared-" + ownDigest(sandbox.Profile, s.userHome, key)
 		s.plan.Exposed = true // a command could destroy another profile's files
 	}
 
@@ -90,6 +91,9 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 			return nil, badSetting("docker_mount_cwd_to_workspace", err)
 		}
 	}
+	if err := s.checkLinks(sandbox.Profile); err != nil {
+		return nil, err
+	}
 	s.addScratchDirs()
 	s.own = slices.DeleteFunc([]string{homeDir, workspaceDir}, func(dir string) bool { return slices.Contains(s.targets, dir) })
 	err := cmp.Or(
@@ -98,6 +102,7 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 		s.checkVariables(),
 	)
 	s.grantCapabilities()
+	s.takeFingerprints(sandbox)
 	return s, err
 }
 
@@ -198,7 +203,10 @@ func (s *spec) checkVariables() error {
 	return nil
 }
 
-func (s *spec) fingerprint() string {
-	text, _ := json.Marshal(s) // plain data always encodes
-	return fmt.Sprintf("%x", sha256.Sum256(text))
+// clone returns a copy that can be completed for one container.
+func (s *spec) clone() *spec {
+	c := *s
+	c.Config.Labels, c.Host.Tmpfs = maps.Clone(s.Config.Labels), maps.Clone(s.Host.Tmpfs)
+	c.Host.Mounts = slices.Clone(s.Host.Mounts)
+	return &c
 }

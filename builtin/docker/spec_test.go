@@ -19,11 +19,23 @@ type environment struct {
 
 func (e environment) Getenv(name string) string { return e.variables[name] }
 
+// newProfile has made no sandbox.
+type newProfile struct{ backend.Profile }
+
+func (newProfile) HostName() string         { return "machine" }
+func (newProfile) HasSandboxAt(string) bool { return false }
+func (newProfile) WasWritable(string) bool  { return false }
+
 // plan takes settings that differ from the defaults.
 func plan(settings map[string]any, resources abi.Resources) (backend.Plan, error) {
+	return New().(backend.Planner).Plan(sandboxWith(settings, resources))
+}
+
+func sandboxWith(settings map[string]any, resources abi.Resources) backend.Sandbox {
 	d := &docker{}
 	sandbox := backend.Sandbox{
 		Sandbox:   abi.Sandbox{Settings: map[string]any{}, Resources: &resources},
+		Profile:   newProfile{},
 		Workspace: "/nonexistent/project",
 		Host:      environment{variables: map[string]string{"HOME": "/nonexistent/home", "DOCKER_HOST": "unix:///nonexistent/socket"}},
 	}
@@ -33,7 +45,7 @@ func plan(settings map[string]any, resources abi.Resources) (backend.Plan, error
 	for name, value := range settings {
 		sandbox.Settings[name] = value
 	}
-	return d.Plan(sandbox)
+	return sandbox
 }
 
 func flags(text string) map[string]any { return map[string]any{"extra_args": strings.Fields(text)} }
@@ -124,7 +136,7 @@ func TestEndpointFromTheClientsFiles(t *testing.T) {
 	}
 	want := func(variable, value, words string) {
 		t.Helper()
-		at, err := findEndpoint(environment{variables: map[string]string{"HOME": home, variable: value}}.Getenv)
+		at, err := findEndpoint(environment{variables: map[string]string{"HOME": home, variable: value}}.Getenv, newProfile{}.HasSandboxAt)
 		if err != nil {
 			at.address = err.Error()
 		}

@@ -19,7 +19,7 @@ import (
 )
 
 // Credentials returns what `docker login` stored for a registry, if anything. A credential
-// helper gets none of hermbox's secrets, and is never one that a sandbox could have put in mounts.
+// helper gets no secrets but its own cloud's, and is never one that a sandbox could have put in mounts.
 func Credentials(ctx context.Context, host backend.Host, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
 	if server == "docker.io" || server == "registry-1.docker.io" {
 		server = "https://index.docker.io/v1/"
@@ -55,6 +55,18 @@ func hostOf(server string) string {
 	return host
 }
 
+// helperSecrets are the variables in which the clouds' helpers look for their accounts.
+var helperSecrets = map[string][]string{
+	"docker-credential-ecr-login": {
+		"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SHARED_CREDENTIALS_FILE",
+		"AWS_DEFAULT_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+	},
+	"docker-credential-gcr":     {"GOOGLE_APPLICATION_CREDENTIALS"},
+	"docker-credential-gcloud":  {"GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE"},
+	"docker-credential-acr-env": {"AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"},
+}
+
 func askHelper(ctx context.Context, host backend.Host, name, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
 	program := findProgram(host.Getenv("PATH"), name, mounts)
 	if program == "" {
@@ -67,6 +79,11 @@ func askHelper(ctx context.Context, host backend.Host, name, server string, moun
 		"USER", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DBUS_SESSION_BUS_ADDRESS", "GNUPGHOME", "PASSWORD_STORE_DIR",
 		"DOCKER_CONFIG", "AWS_PROFILE", "AWS_REGION", "AWS_CONFIG_FILE", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR",
 		"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE")...)
+	for _, variable := range helperSecrets[name] {
+		if value := host.Getenv(variable); value != "" {
+			cmd.Env = append(cmd.Env, variable+"="+value)
+		}
+	}
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = string(filepath.Separator), strings.NewReader(server), time.Second
 	output, err := cmd.Output()
 	if err != nil && strings.Contains(string(output), "credentials not found") {

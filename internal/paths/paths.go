@@ -2,6 +2,7 @@
 package paths
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 )
@@ -10,6 +11,22 @@ import (
 func Within(path, dir string) bool {
 	const separator = string(filepath.Separator)
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, separator)+separator)
+}
+
+// WithinAnyCase is [Within] for a guard, since many file systems ignore letter case.
+func WithinAnyCase(path, dir string) bool { return Within(strings.ToLower(path), strings.ToLower(dir)) }
+
+// Same reports whether two paths lead to one file.
+func Same(a, b string) bool {
+	if a == b {
+		return true
+	}
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
 }
 
 // Resolve follows the links in as much of path as exists, so that a place can be

@@ -23,7 +23,7 @@ const (
 	ImageWithoutBash = "hermbox-test:no-bash"
 )
 
-// An Engine is a Docker engine whose network is cut off from this machine's.
+// An Engine is a Docker engine, or Podman, whose network is cut off from this machine's.
 type Engine struct {
 	// Socket is the path of its socket, and Client a client of that.
 	Socket string
@@ -98,28 +98,45 @@ func startEngine() (*Engine, error) {
 		"--iptables=false", "--ip-masq=false", "--shutdown-timeout", "2"); err != nil {
 		return nil, err
 	}
+	return e, e.connect()
+}
+
+// connect waits for the engine, and gives it the images.
+func (e *Engine) connect() (err error) {
 	if e.Client, err = client.NewClientWithOpts(client.WithHost("unix://"+e.Socket), client.WithAPIVersionNegotiation()); err != nil {
-		return nil, err
+		return err
 	}
 	if e.layer, err = RootFilesystem(ImagePrograms()...); err != nil {
-		return nil, err
+		return err
 	}
 	bare, err := RootFilesystem("sh")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := p.await(e.ping); err != nil {
-		return nil, err
+	if err := e.peer.await(e.ping); err != nil {
+		return err
 	}
 	if err := e.load(Image, e.layer); err != nil {
-		return nil, err
+		return err
 	}
-	return e, e.load(ImageWithoutBash, bare)
+	return e.load(ImageWithoutBash, bare)
 }
 
-func (e *Engine) load(name string, layer []byte) error {
+// AddImage gives the engine an image with those programs, and with a Dockerfile's instructions applied.
+func (e *Engine) AddImage(t testing.TB, name string, programs []string, instructions ...string) {
+	t.Helper()
+	layer, err := RootFilesystem(programs...)
+	if err == nil {
+		err = e.load(name, layer, instructions...)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (e *Engine) load(name string, layer []byte, instructions ...string) error {
 	ctx := context.Background()
-	messages, err := e.Client.ImageImport(ctx, image.ImportSource{Source: bytes.NewReader(layer), SourceName: "-"}, name, image.ImportOptions{})
+	messages, err := e.Client.ImageImport(ctx, image.ImportSource{Source: bytes.NewReader(layer), SourceName: "-"}, name, image.ImportOptions{Changes: instructions})
 	if err != nil {
 		return err
 	}

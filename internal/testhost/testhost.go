@@ -1,4 +1,4 @@
-// Package testhost gives tests a real Docker engine and a real OpenSSH server.
+// Package testhost gives tests a real Docker engine, Podman and a real OpenSSH server.
 //
 // Each starts when first asked for, serves the whole test binary, and ends with it,
 // however that ends. They run in namespaces of their own, which takes root on Linux;

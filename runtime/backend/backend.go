@@ -44,6 +44,20 @@ type Witness interface {
 	Witnessed(ctx context.Context, sandbox Sandbox, began time.Time, status int) []string
 }
 
+// An Updater is a native backend that keeps a sandbox's files when its settings change.
+// It is not cleaned up for that: Create finds the sandbox as it was, and says what it did.
+type Updater interface {
+	// Update applies the settings to the running sandbox without disturbing its processes.
+	// If they take more than that, it reports false, and Create is called once nothing runs.
+	Update(context.Context, Sandbox) (applied bool, notices []string, _ error)
+}
+
+// A Finder is a native backend whose places can have several addresses.
+type Finder interface {
+	// Has reports whether the sandbox with that ID is at the place that the settings lead to.
+	Has(context.Context, Sandbox) (bool, error)
+}
+
 // A Sandbox is an [abi.Sandbox] together with what only the host may know.
 type Sandbox struct {
 	abi.Sandbox
@@ -52,9 +66,25 @@ type Sandbox struct {
 	Dir string
 	// Access is all that a confined command may touch.
 	Access Access
-	// Workspace is the project that hermbox was launched in.
+	// Workspace is the project that hermbox was launched in, or for a container, the folder
+	// of this machine that terminal.cwd names.
 	Workspace string
-	Host      Host
+	// Trial is set for a diagnostic's command, which must disturb no other sandbox.
+	Trial   bool
+	Host    Host
+	Profile Profile
+}
+
+// A Profile tells a native backend what hermbox remembers beyond one sandbox.
+type Profile interface {
+	// ID differs between any two profiles, and between a profile and its copy.
+	ID() string
+	// HostName returns the name that this machine had when it was first asked for.
+	HostName() string
+	// HasSandboxAt reports whether the profile has a sandbox at a [Plan.Place].
+	HasSandboxAt(place string) bool
+	// WasWritable reports whether one of its sandboxes could ever write in a directory of this machine.
+	WasWritable(dir string) bool
 }
 
 // A Host gives a backend's native code, and the host functions that serve a plugin,

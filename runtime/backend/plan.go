@@ -2,7 +2,8 @@ package backend
 
 // A Planner is a native backend whose settings bear on policy. Plan is called before
 // every command, so it must be quick and touch no network. The sandbox that it is given
-// has no ID, Dir or State yet.
+// has no ID, Dir or State yet. With an error it may still give the Place, so that bad
+// settings do not put existing sandboxes out of reach.
 type Planner interface {
 	Plan(Sandbox) (Plan, error)
 }
@@ -15,7 +16,8 @@ type Plan struct {
 	// Identity tells apart sandboxes in one place, as a mounted workspace does.
 	Identity string
 	// Fingerprint changes with every setting that only takes effect in Create. When it
-	// does, the sandbox is cleaned up and Create is called again, with its old state.
+	// does, a persistent sandbox is cleaned up and Create is called again, with its old state.
+	// Commands are refused in any other. An [Updater] does better in both cases.
 	Fingerprint string
 	// Transient has the sandbox cleaned up as soon as no process that used it is left.
 	Transient bool

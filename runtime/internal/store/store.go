@@ -35,9 +35,18 @@ type Sandbox struct {
 	Workspace  string `json:"workspace,omitempty"`
 	Persistent bool   `json:"persistent"`
 
-	// Place and Fingerprint are digests of those in the backend's plan.
-	Place       string `json:"place"`
-	Fingerprint string `json:"fingerprint"`
+	// Profile is the path of the profile that owns the sandbox. Foreign is set if that is
+	// another, of which this one is a copy. The first release wrote neither.
+	Profile string `json:"profile,omitempty"`
+	Foreign bool   `json:"foreign,omitempty"`
+
+	// Place, Identity and Fingerprint are digests of those in the backend's plan. Identity
+	// includes the session, if the sandbox is one session's.
+	// OtherPlaces have turned out to be the same as Place.
+	Place       string   `json:"place"`
+	OtherPlaces []string `json:"other_places,omitempty"`
+	Identity    string   `json:"identity,omitempty"`
+	Fingerprint string   `json:"fingerprint"`
 
 	// Ready is set when create has returned, and Stopped when cleanup has. With neither,
 	// part of the sandbox may exist.
@@ -47,6 +56,13 @@ type Sandbox struct {
 	Life  string `json:"life,omitempty"`
 	State string `json:"state,omitempty"`
 	Home  string `json:"home,omitempty"`
+	// TempCleared is set if files in its temporary directory went when it was stopped while idle.
+	TempCleared bool `json:"temp_cleared,omitempty"`
+}
+
+// IsAt reports whether the digest of a place leads to the sandbox.
+func (s Sandbox) IsAt(place string) bool {
+	return s.Place == place || slices.Contains(s.OtherPlaces, place)
 }
 
 func (s Store) sandboxFile(id string) string { return filepath.Join(s.Dir(id), "sandbox.json") }
@@ -61,8 +77,14 @@ func (s Store) Sandbox(id string) (Sandbox, bool, error) {
 	return record, err == nil, err
 }
 
-// Sandboxes returns every sandbox's record.
-func (s Store) Sandboxes() (all []Sandbox, _ error) {
+// Sandboxes returns the records of the profile's own sandboxes.
+func (s Store) Sandboxes() ([]Sandbox, error) {
+	all, err := s.AllSandboxes()
+	return slices.DeleteFunc(all, func(record Sandbox) bool { return record.Foreign }), err
+}
+
+// AllSandboxes returns every record, foreign ones too.
+func (s Store) AllSandboxes() (all []Sandbox, _ error) {
 	entries, err := os.ReadDir(string(s))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -112,17 +134,17 @@ func (s Store) RemoveFiles(id string) error {
 // Salt returns a random value that the store keeps for good. It goes into sandboxes' IDs,
 // since two people who share a cloud account may well have the same uid and home.
 func (s Store) Salt() (string, error) {
-	path := filepath.Join(string(s), "salt")
-	if salt, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
-		return string(salt), err
+	path := s.file("salt")
+	if salt, err := s.ReadSalt(); !errors.Is(err, fs.ErrNotExist) {
+		return salt, err
 	}
 	unlock, err := statefile.Lock(context.Background(), path+".lock")
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
-	if salt, err := os.ReadFile(path); err == nil {
-		return string(salt), nil
+	if salt, err := s.ReadSalt(); err == nil {
+		return salt, nil
 	}
 	salt := rand.Text()
 	return salt, statefile.Write(path, []byte(salt))

@@ -30,6 +30,11 @@ func (s Store) Occupy(ctx context.Context, id string) (release func(), err error
 	}, nil
 }
 
+// Visit is [Store.Occupy] for a caller that is not to keep the sandbox from being idle.
+func (s Store) Visit(ctx context.Context, id string) (release func(), err error) {
+	return statefile.Share(ctx, s.usedFile(id))
+}
+
 // Vacate holds off [Store.Occupy] until release is called, unless the sandbox is in use.
 func (s Store) Vacate(id string) (release func(), free bool) {
 	// Long enough for calls that only came to read the record to leave again.

@@ -91,12 +91,12 @@ func (p Plan) Access() (access backend.Access, notices []string, _ error) {
 func checkWorkspace(dir string, hidden, guarded []string) error {
 	const hint = "start hermbox in a project's own directory"
 	for _, inner := range hidden {
-		if paths.Within(inner, dir) {
+		if paths.WithinAnyCase(inner, dir) {
 			return abi.Errorf(abi.Denied, "the workspace would be %s, which holds %s", dir, inner).WithHint(hint)
 		}
 	}
 	for _, outer := range guarded {
-		if paths.Within(dir, outer) {
+		if paths.WithinAnyCase(dir, outer) {
 			return abi.Errorf(abi.Denied, "the workspace would be %s, which is inside %s", dir, outer).WithHint(hint)
 		}
 	}
@@ -106,11 +106,11 @@ func checkWorkspace(dir string, hidden, guarded []string) error {
 // checkGuarded lets commands read such parts of a profile as skills, and no more.
 func checkGuarded(path string, guarded []string, write bool) error {
 	for _, dir := range guarded {
-		if paths.Within(dir, path) {
+		if paths.WithinAnyCase(dir, path) {
 			return fmt.Errorf("holds %s, where hermbox keeps secrets or policy", dir)
 		}
 		harmless := !write && (paths.Within(path, filepath.Join(dir, "skills")) || paths.Within(path, filepath.Join(dir, "cache")))
-		if paths.Within(path, dir) && !harmless {
+		if paths.WithinAnyCase(path, dir) && !harmless {
 			return fmt.Errorf("is inside %s, where hermbox keeps secrets or policy", dir)
 		}
 	}

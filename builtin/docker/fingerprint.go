@@ -1,0 +1,84 @@
+package docker
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+// A shape is the settings that only a new container can take. Its digest labels every
+// container, so a field is never renamed, and a new one is left out while it is empty.
+type shape struct {
+	Image string `json:"image"`
+	// Binds are the operator's mounts and the workspace's, with links followed.
+	Binds          []string `json:"binds,omitempty"`
+	Flags          []string `json:"flags,omitempty"`
+	Offline        bool     `json:"offline,omitempty"`
+	HostUser       string   `json:"host_user,omitempty"`
+	Snap           bool     `json:"snap,omitempty"`
+	ShmBytes       int64    `json:"shm_bytes,omitempty"`
+	DiskMB         int      `json:"disk_mb,omitempty"`
+	SharedVolumes  string   `json:"shared_volumes,omitempty"`
+	LacksWorkspace bool     `json:"lacks_workspace,omitempty"`
+}
+
+func hash(value any) string {
+	text, _ := json.Marshal(value) // plain data always encodes
+	return fmt.Sprintf("%x", sha256.Sum256(text))
+}
+
+// takeFingerprints must be called before the spec is fitted to an engine.
+func (s *spec) takeFingerprints(sandbox backend.Sandbox) {
+	wanted := shape{
+		Image:          s.Config.Image,
+		Binds:          s.Host.Binds,
+		Flags:          withoutVariables(setting[[]string](sandbox, "extra_args")),
+		Offline:        !setting[bool](sandbox, "network"),
+		Snap:           setting[bool](sandbox, "snap_compat"),
+		ShmBytes:       s.Host.ShmSize,
+		SharedVolumes:  s.SharedVolumes,
+		LacksWorkspace: s.LacksWorkspace,
+	}
+	if s.AsHostUser {
+		wanted.HostUser = s.Config.User
+	}
+	if sandbox.Resources != nil {
+		wanted.DiskMB = sandbox.Resources.DiskMB
+	}
+	s.shape = hash(wanted)
+	s.plan.Fingerprint = fmt.Sprint(s.shape, " ", s.Host.NanoCPUs, " ", s.Host.Memory)
+	s.firstRelease = hash(struct {
+		Config         container.Config
+		Host           container.HostConfig
+		Platform       string
+		AsHostUser     bool
+		SharedVolumes  string
+		LacksWorkspace bool
+	}{s.Config, s.Host, s.Platform, s.AsHostUser, s.SharedVolumes, s.LacksWorkspace})
+}
+
+// matches reports whether a container was made for these settings, limits aside. The first
+// release's label is a digest of the SDK's structs. Should those change, its containers are
+// replaced once, with their files.
+func (s *spec) matches(c *container.InspectResponse) bool {
+	label := c.Config.Labels[fingerprintLabel]
+	return label == s.shape || label == s.firstRelease
+}
+
+// withoutVariables drops the flags that set variables, which travel with each command.
+func withoutVariables(args []string) (rest []string) {
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "-e" || arg == "--env":
+			i++
+		case !strings.HasPrefix(arg, "-e") && !strings.HasPrefix(arg, "--env="):
+			rest = append(rest, arg)
+		}
+	}
+	return rest
+}

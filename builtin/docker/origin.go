@@ -1,0 +1,131 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/mount"
+)
+
+// sourceLabel has the id of the container whose files a container was made from.
+const sourceLabel = labelPrefix + "source"
+
+// maxLayers is safely below the 125 that engines allow. Each copy of a container adds one.
+const maxLayers = 100
+
+// An origin is the image that a container is made from: the configured one, or a copy of an earlier container.
+type origin struct {
+	// image is a name, and imageID is set for the configured one.
+	image, imageID string
+	// user is the one that the configured image names.
+	user string
+	// source is the container that was copied.
+	source *container.InspectResponse
+}
+
+// configuredImage pulls it if need be.
+func (c *creation) configuredImage(ctx context.Context) (origin, error) {
+	present, err := c.engine.ensureImage(ctx, c.sandbox.Host, c.spec)
+	from := origin{image: c.spec.Config.Image, imageID: present.ID}
+	if present.Config != nil {
+		from.user = present.Config.User
+	}
+	return from, err
+}
+
+func (s *spec) imageName() string { return strings.TrimSpace(s.Config.Image + " " + s.Platform) }
+
+func imageOf(c *container.InspectResponse) string {
+	return cmp.Or(c.Config.Labels[imageLabel], c.Config.Image)
+}
+
+// hasImage reports whether a container's files began as the configured image.
+func (s *spec) hasImage(c *container.InspectResponse, configured origin) bool {
+	bare := func(id string) string { return strings.TrimPrefix(id, "sha256:") }
+	return imageOf(c) == s.imageName() || bare(c.Image) == bare(configured.imageID)
+}
+
+// copyRepository is on localhost so that no engine would look for it in a public registry.
+func copyRepository(sandboxID string) string { return "localhost/" + sandboxID }
+
+// copyOf makes an image of a stopped container.
+func (c *creation) copyOf(ctx context.Context, source *container.InspectResponse) (origin, error) {
+	e := c.engine
+	from := origin{image: fmt.Sprint(copyRepository(c.sandbox.ID), ":", time.Now().UnixNano()), source: source}
+	base, err := e.ImageInspect(ctx, source.Image)
+	if err != nil {
+		return from, e.explain("looking at the old container's image", err)
+	}
+	user, labelled := source.Config.Labels[userLabel]
+	if !labelled && base.Config != nil {
+		user = base.Config.User
+	}
+	from.user = user
+	if len(base.RootFS.Layers) < maxLayers {
+		_, err = e.ContainerCommit(ctx, source.ID, container.CommitOptions{Reference: from.image})
+	} else {
+		err = c.flatten(ctx, source.ID, from.image, base)
+	}
+	return from, e.explain("copying the old container's files", err)
+}
+
+// flatten makes an image with one layer.
+func (c *creation) flatten(ctx context.Context, id, name string, base image.InspectResponse) error {
+	files, err := c.engine.ContainerExport(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	messages, err := c.engine.ImageImport(ctx, image.ImportSource{Source: files, SourceName: "-"}, name, image.ImportOptions{
+		Changes:  []string{"LABEL " + sandboxLabel + "=" + c.sandbox.ID},
+		Platform: base.Os + "/" + base.Architecture,
+	})
+	if err != nil {
+		return err
+	}
+	defer messages.Close()
+	return followPull(messages, func(string) {})
+}
+
+// apply has the spec start from the origin. A copy remembers its container's settings and labels,
+// so those that matter are all set.
+func (o origin) apply(s *spec) {
+	s.Config.Image = o.image
+	s.Config.Labels[userLabel], s.Config.Labels[sourceLabel], s.Config.Labels[inheritedLabel] = o.user, "", ""
+	if o.source == nil {
+		return
+	}
+	s.Config.Labels[sourceLabel] = o.source.ID
+	s.Config.User = cmp.Or(s.Config.User, o.user, "0")
+	// These are the image's variables, which a flattened copy lacks, and some that Podman sets anew.
+	imageEnv := slices.DeleteFunc(slices.Clone(o.source.Config.Env), func(entry string) bool {
+		return strings.HasPrefix(entry, "HOME=") || strings.HasPrefix(entry, "HOSTNAME=")
+	})
+	s.Config.Env = append(imageEnv, s.Config.Env...)
+
+	var inherited []string
+	for _, m := range o.source.Mounts {
+		if isAnonymous(o.source, m) && !slices.Contains(s.targets, m.Destination) {
+			inherited = append(inherited, m.Name)
+			s.Host.Mounts = append(s.Host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: m.Name, Target: m.Destination})
+		}
+	}
+	s.Config.Labels[inheritedLabel] = strings.Join(inherited, " ")
+}
+
+// isAnonymous is true of a volume that the engine made for an image's VOLUME.
+func isAnonymous(c *container.InspectResponse, m container.MountPoint) bool {
+	if m.Type != mount.TypeVolume || len(m.Name) != 64 || strings.Trim(m.Name, "0123456789abcdef") != "" {
+		return false
+	}
+	// Podman lists every volume among the binds, so the image must have asked for it.
+	_, declared := c.Config.Volumes[m.Destination]
+	named := slices.ContainsFunc(c.HostConfig.Binds, func(bind string) bool { return strings.HasPrefix(bind, m.Name+":") })
+	return declared || !named || strings.Contains(c.Config.Labels[inheritedLabel], m.Name)
+}
