@@ -137,10 +137,10 @@ func (j *Jails) hold(sandbox string, holder *client) {
 
 // Fingerprint differs whenever a process would be confined differently, so that a change
 // of policy applies to the very next command. Rules bind to inodes: a directory that was
-// made again is another directory.
+// made again is another directory, and so is a file of the system that was replaced.
 func Fingerprint(access backend.Access) string {
 	text := fmt.Appendf(nil, "%#v", access)
-	for _, path := range slices.Concat(access.Read, access.Write) {
+	for _, path := range slices.Concat(access.Read, access.Write, replacedFiles(access.Network)) {
 		var stat unix.Stat_t
 		_ = unix.Stat(path, &stat) // the launch reports a missing path
 		text = fmt.Append(text, " ", stat.Dev, stat.Ino)

@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +25,19 @@ func runningKernel() kernel {
 	if errno != 0 {
 		return 0
 	}
-	return kernel(version)
+	// Some kernels of the RHEL 9 family report version 6 without having all of it.
+	if k := kernel(version); k != withScopes || k.acceptsRuleset() {
+		return k
+	}
+	return withIoctl
+}
+
+func (k kernel) acceptsRuleset() bool {
+	ruleset, err := k.createRuleset()
+	if err == nil {
+		unix.Close(int(ruleset))
+	}
+	return !errors.Is(err, unix.EINVAL)
 }
 
 // check returns an error if the kernel cannot keep the jail's promises. There is no

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -40,16 +41,24 @@ func (k kernel) ruleset() unix.LandlockRulesetAttr {
 	return attr
 }
 
-// restrictFiles confines the calling thread to the system's files and to access.
-func (k kernel) restrictFiles(access backend.Access) error {
+func (k kernel) createRuleset() (uintptr, error) {
 	attr := k.ruleset()
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
-		return os.NewSyscallError("landlock_create_ruleset", errno)
+		return 0, os.NewSyscallError("landlock_create_ruleset", errno)
+	}
+	return ruleset, nil
+}
+
+// restrictFiles confines the calling thread to the system's files and to access.
+func (k kernel) restrictFiles(access backend.Access) error {
+	ruleset, err := k.createRuleset()
+	if err != nil {
+		return err
 	}
 	defer unix.Close(int(ruleset))
 
-	writeRights := attr.Handled_access_fs &^ deviceRights
+	writeRights := k.ruleset().Handled_access_fs &^ deviceRights
 	for _, grant := range []struct {
 		paths    []string
 		rights   uint64
@@ -72,6 +81,24 @@ func (k kernel) restrictFiles(access backend.Access) error {
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
 		return os.NewSyscallError("landlock_restrict_self", errno)
+	}
+	return checkRulesHold(access.Write)
+}
+
+// checkRulesHold finds a path that is denied in spite of its rule. That happens on 9p, which
+// makes a new inode for each lookup, and is how WSL mounts the drives of Windows.
+func checkRulesHold(paths []string) error {
+	for _, path := range paths {
+		var mounted unix.Statfs_t
+		if unix.Statfs(path, &mounted) != nil || mounted.Type != unix.V9FS_MAGIC {
+			continue
+		}
+		file, err := os.Open(path)
+		if errors.Is(err, fs.ErrPermission) {
+			return abi.Errorf(abi.Unsupported, "a jail cannot be given %s, which is on a 9p file system such as WSL's /mnt/c", path).
+				WithHint("move it to a Linux file system, or choose another backend")
+		}
+		file.Close()
 	}
 	return nil
 }

@@ -24,6 +24,15 @@ const systemPatterns = `
 	/etc/profile /etc/bash.bashrc /etc/inputrc /etc/terminfo /etc/fonts /etc/magic /etc/mime.types
 	/etc/gitconfig /etc/perl /etc/python3* /etc/java-*`
 
+// replacedFiles returns those of the files above that a running system replaces by renaming.
+func replacedFiles(network bool) []string {
+	files := []string{"/etc/passwd", "/etc/group", "/etc/ld.so.cache"}
+	if network {
+		files = append(files, "/etc/resolv.conf", "/etc/hosts")
+	}
+	return files
+}
+
 // devices can be read and written.
 const devices = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom"
 
