@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 import unittest
@@ -11,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import hermes
 
@@ -45,6 +47,19 @@ class Registration(unittest.TestCase):
         self.assertIn("ACMEBOX_TOKEN", providers["acmebox"].strip_env_keys)
         self.assertTrue(providers["acmebox"].skip_container_guards)
         self.assertFalse(providers["jail"].skip_container_guards)
+
+    def test_served_profile_gets_nothing_of_the_launching_one(self) -> None:
+        program = sys.modules["hermes_plugins.hermbox.service"].Program(hermes.PROFILE / "plugins/hermbox")
+
+        def served(base: Any = None, *, target_home: Any = None, inherit_credentials: bool = False) -> Any:
+            self.assertEqual((target_home, inherit_credentials), (hermes.PROFILE, True))
+            return {name: value for name, value in base.items() if not name.startswith("TERMINAL_")}
+
+        with mock.patch.dict(os.environ, TERMINAL_CWD="/launching"):
+            self.assertEqual(program.ask("config", "get", "terminal.cwd")["value"], "/launching")
+            local = mock.Mock(served_profile_child_env=served)
+            with mock.patch.dict(sys.modules, {"tools.environments.local": local}):
+                self.assertEqual(program.ask("config", "get", "terminal.cwd")["value"], "")
 
     def test_health(self) -> None:
         jail = providers["jail"]

@@ -142,7 +142,7 @@ class Environment:
     def cleanup(self) -> None:
         """Close the session. A sandbox that it was the last to use is stopped."""
         try:
-            self._service.json("DELETE", "sessions", timeout=FILE_SECONDS, session=self._place["session"])
+            self._service.json("DELETE", "sessions", timeout=FILE_SECONDS, session=self._place["session"], all="true")
         except HermboxError as error:  # it is closed already, or hermbox will stop the sandbox when it lies idle
             logger.info("%s", error)
 

@@ -35,12 +35,20 @@ class Program:
         self.path = Path(os.fsdecode((folder / "program").read_bytes()))
         self.profile = folder.parent.parent
 
+    def _environment(self) -> dict[str, str]:
+        """A gateway that serves several profiles has the variables of the one that launched it."""
+        try:
+            from tools.environments.local import served_profile_child_env  # type: ignore[import-not-found]
+        except ImportError:  # this Hermes serves one profile from each process
+            return dict(os.environ)
+        return dict(served_profile_child_env(os.environ, target_home=self.profile, inherit_credentials=True))
+
     def start(self, *args: str, cwd: Path | None = None) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
                 [self.path, *args, "--json"],
                 cwd=cwd,
-                env={**os.environ, "HERMES_HOME": str(self.profile)},
+                env={**self._environment(), "HERMES_HOME": str(self.profile)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
