@@ -2,21 +2,12 @@ package runtime
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
 // DefaultSession is the session that an empty id stands for.
 const DefaultSession = "default"
-
-// ErrNoSession is wrapped by the error for closing a session that does not exist.
-var ErrNoSession = abi.Errorf(abi.Invalid, "there is no such session").WithHint("`hermbox sessions list` shows them")
 
 // A Session keeps a directory, exported variables and functions from one command to
 // the next, and from one process to the next. It has separate ones in each sandbox.
@@ -65,63 +56,4 @@ func (r *Runtime) Sessions() ([]SessionInfo, error) {
 	}
 	slices.SortStableFunc(all, func(a, b SessionInfo) int { return b.LastUsed.Compare(a.LastUsed) })
 	return all, nil
-}
-
-// Close forgets the session on every backend. A sandbox that it was the last to use
-// is stopped, with all that runs in it, and destroyed unless it is persistent.
-func (s *Session) Close(ctx context.Context) error {
-	r := s.runtime
-	ctx, end, err := r.begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer end()
-	p, err := r.current()
-	if err != nil {
-		return err
-	}
-	sandboxes, err := r.store.Sandboxes()
-	if err != nil {
-		return err
-	}
-
-	found := false
-	for _, sandbox := range sandboxes {
-		removed, removeErr := r.store.RemoveSession(sandbox.ID, s.id)
-		err = errors.Join(err, removeErr)
-		if !removed {
-			continue
-		}
-		found = true
-		if releaseErr := r.withSandbox(ctx, sandbox.ID, func(record store.Sandbox) error {
-			return r.releaseSandbox(ctx, p, record)
-		}); releaseErr != nil {
-			// The session stays listed, so that closing it can be tried again.
-			err = errors.Join(err, releaseErr, r.store.UpdateSession(context.WithoutCancel(ctx), sandbox.ID, s.id, func(*store.Session) {}))
-		}
-	}
-	if err != nil {
-		return p.report(err)
-	}
-	if !found {
-		return fmt.Errorf("%q: %w", p.secrets.Redact(s.id), ErrNoSession)
-	}
-	return nil
-}
-
-// releaseSandbox stops a sandbox if no session is left in it.
-func (r *Runtime) releaseSandbox(ctx context.Context, p *policy, record store.Sandbox) error {
-	if sessions, err := r.store.Sessions(record.ID); err != nil || len(sessions) > 0 {
-		return err
-	}
-	// A session has no record until its first command ends.
-	release, free := r.store.Vacate(record.ID)
-	if !free {
-		return nil
-	}
-	defer release()
-	if err := r.retire(ctx, p, record, false); err != nil || record.Persistent {
-		return err
-	}
-	return r.store.RemoveSandbox(record.ID)
 }

@@ -37,7 +37,7 @@ func completionCommand() *cli.Command {
 		Usage:     "print a completion script for bash, zsh or fish",
 		ArgsUsage: "SHELL",
 		Description: `Example, for ~/.bashrc:
-  source <(hermbox completion bash)`,
+  eval "$(hermbox completion bash)"`,
 		Action: func(c *cli.Context) error {
 			script, ok := completionScripts[c.Args().First()]
 			if !ok {

@@ -32,22 +32,8 @@ Example:
 				Before: takes("NAME"),
 				Action: withPlugins(enablePlugin),
 			},
-			{
-				Name:        "disable",
-				Usage:       "end a plugin's grant",
-				ArgsUsage:   "NAME",
-				Description: "Its credentials stay withheld from commands.\n\nExample:\n  hermbox plugins disable acmebox",
-				Before:      takes("NAME"),
-				Action:      withdraw("disabled", (*plugins.Manager).Disable),
-			},
-			{
-				Name:        "remove",
-				Usage:       "delete a plugin and its grant",
-				ArgsUsage:   "NAME",
-				Description: "Its settings stay in config.yaml.\n\nExample:\n  hermbox plugins remove acmebox",
-				Before:      takes("NAME"),
-				Action:      withdraw("removed", (*plugins.Manager).Remove),
-			},
+			pluginsDisableCommand(),
+			pluginsRemoveCommand(),
 			pluginsUpdateCommand(),
 			{
 				Name:        "list",
@@ -123,32 +109,6 @@ func enablePlugin(c *cli.Context, manager *plugins.Manager) error {
 	}
 	say("to use it, run `hermbox config set terminal.backend %s`", m.Name)
 	return nil
-}
-
-// withdraw does not clean up first, since that would run a plugin which the user may have
-// stopped trusting. It says what is left.
-func withdraw(done string, change func(*plugins.Manager, context.Context, string) error) cli.ActionFunc {
-	return withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
-		name := strings.ToLower(c.Args().First())
-		manager, err := rt.Plugins()
-		if err != nil {
-			return err
-		}
-		if err := change(manager, c.Context, name); err != nil {
-			return err
-		}
-		say("%s %s", done, name)
-		if config, err := rt.Config(); err == nil && strings.EqualFold(config.String("terminal.backend"), name) {
-			say("warning: terminal.backend still names it, so commands are refused until that is changed")
-		}
-		sandboxes, _ := rt.Sandboxes() // `sessions list` names the fault
-		for _, sandbox := range sandboxes {
-			if sandbox.Backend == name && (sandbox.Persistent || sandbox.State != "stopped") {
-				say("warning: its sandbox %s remains; delete it at the service, or with `hermbox sessions purge` while the plugin is enabled", sandbox.ID)
-			}
-		}
-		return nil
-	})
 }
 
 func listPlugins(c *cli.Context, manager *plugins.Manager) error {

@@ -26,13 +26,20 @@ func sessionsCommand() *cli.Command {
 			Name:      "close",
 			Usage:     "forget a session",
 			ArgsUsage: "ID",
-			Description: `A sandbox that the session was the last to use is stopped, with all that runs in it.
+			Description: `It closes the one that a command started here would use. A sandbox that the session was
+the last to use is stopped, with all that runs in it.
 
 Example:
   hermbox sessions close build`,
+			Flags: []cli.Flag{
+				backendFlag(),
+				&cli.StringFlag{Name: "sandbox", Usage: "close the one in the sandbox `ID`"},
+				&cli.BoolFlag{Name: "all", Usage: "close every session of that name, on every backend and in every project", DisableDefaultText: true},
+			},
 			Before: takes("ID"),
 			Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
-				return rt.Session(c.Args().First()).Close(c.Context)
+				scope := runtime.Scope{Backend: c.String("backend"), Sandbox: c.String("sandbox"), All: c.Bool("all")}
+				return rt.Session(c.Args().First()).CloseIn(c.Context, scope)
 			}),
 		}, {
 			Name:      "purge",

@@ -60,6 +60,12 @@ func (s Store) UpdateSession(ctx context.Context, sandbox, id string, change fun
 	return statefile.Save(s.sessionFile(sandbox, id), format, record)
 }
 
+// HasSession reports whether a session has a record, damaged or not.
+func (s Store) HasSession(sandbox, id string) bool {
+	_, err := os.Lstat(s.sessionFile(sandbox, id))
+	return err == nil
+}
+
 // TouchSession marks a session as used now.
 func (s Store) TouchSession(sandbox, id string) { touch(s.sessionFile(sandbox, id)) }
 

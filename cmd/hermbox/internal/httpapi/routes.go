@@ -33,7 +33,7 @@ func (s *Server) routes() []route {
 		{"POST /v1/jobs/{id}/kill", "", "End a job", gives(s.killJob)},
 
 		{"GET /v1/sessions", "", "List the sessions, the most recently used first", shows(rt.Sessions)},
-		{"DELETE /v1/sessions", "session*", "Close a session, and stop a sandbox that it was the last to use", gives(s.closeSession)},
+		{"DELETE /v1/sessions", "session* backend sandbox all", "Close a session, and stop a sandbox that it was the last to use", gives(s.closeSession)},
 
 		{"GET /v1/files", fileQuery + " max_bytes", "Read a file in the sandbox", sends(s.readFile)},
 		{"PUT /v1/files", fileQuery + " max_bytes", "Make or replace a file in the sandbox, all at once", s.writeFile()},
@@ -60,12 +60,12 @@ func (s *Server) jobs(r *http.Request) ([]runtime.JobInfo, error) { return s.run
 const maskedTrailer = "Hermbox-Masked"
 
 func (s *Server) jobLog(w http.ResponseWriter, r *http.Request) error {
-	follow := r.URL.Query().Get("follow")
-	if follow != "" && follow != "true" && follow != "false" {
-		return abi.Errorf(abi.Invalid, "follow is %q", follow).WithHint("give true or false")
+	follow, err := boolean(r, "follow")
+	if err != nil {
+		return err
 	}
 	w.Header().Set("Trailer", maskedTrailer)
-	job, err := s.runtime.JobLog(r.Context(), r.PathValue("id"), w, follow == "true")
+	job, err := s.runtime.JobLog(r.Context(), r.PathValue("id"), w, follow)
 	w.Header().Set(maskedTrailer, strconv.FormatBool(job.Masked))
 	return err
 }
@@ -83,7 +83,12 @@ func (s *Server) session(r *http.Request) *runtime.Session {
 }
 
 func (s *Server) closeSession(r *http.Request) (struct{}, error) {
-	return struct{}{}, s.session(r).Close(r.Context())
+	all, err := boolean(r, "all")
+	if err != nil {
+		return struct{}{}, err
+	}
+	scope := runtime.Scope{Backend: r.URL.Query().Get("backend"), Sandbox: r.URL.Query().Get("sandbox"), All: all}
+	return struct{}{}, s.session(r).CloseIn(r.Context(), scope)
 }
 
 func (s *Server) describe(r *http.Request) (runtime.Description, error) {
@@ -107,6 +112,15 @@ func (s *Server) reload() (runtime.Summary, error) {
 		return runtime.Summary{}, err
 	}
 	return s.runtime.Summary()
+}
+
+// boolean reads a parameter that is false unless it is given.
+func boolean(r *http.Request, name string) (bool, error) {
+	text := r.URL.Query().Get(name)
+	if text != "" && text != "true" && text != "false" {
+		return false, abi.Errorf(abi.Invalid, "%s is %q", name, text).WithHint("give true or false")
+	}
+	return text == "true", nil
 }
 
 // count reads a parameter that is a positive number.

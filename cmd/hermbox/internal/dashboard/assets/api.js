@@ -6,7 +6,7 @@
  * @typedef {{name: string, description: string, version?: string, origin: string, selected: boolean, enabled: boolean}} Backend
  * @typedef {{ok: boolean, label: string, detail: string}} Check
  * @typedef {{name: string, version: string, state: string, sha256?: string, problem?: Problem}} Plugin
- * @typedef {{id: string, backend: string, cwd: string, last_used: string}} Session
+ * @typedef {{id: string, backend: string, sandbox: string, cwd: string, last_used: string}} Session
  * @typedef {{id: string, backend: string, command: string, started: string, state: string, exit_code: number | null}} Job
  * @typedef {{url: string, configured?: string, allow?: string[], credential?: {env: string}}} Origin
  *

@@ -78,7 +78,7 @@ async function loadSessions() {
     s.backend,
     code(s.cwd),
     time(s.last_used),
-    action("Close", s.id, "A sandbox that it was the last to use is stopped.", () => call("DELETE", `sessions?${new URLSearchParams({ session: s.id })}`)),
+    action("Close", s.id, "A sandbox that it was the last to use is stopped.", () => call("DELETE", `sessions?${new URLSearchParams({ session: s.id, sandbox: s.sandbox })}`)),
   ];
   draw("sessions", sessions, () => [table(["Session", "Backend", "Directory", "Last used", "Action"], sessions.map(row), "No sessions.")]);
 }
