@@ -84,7 +84,8 @@ func TestSecretsAreNeverStored(t *testing.T) {
 func TestOrdinaryWordsAreNotMasked(t *testing.T) {
 	t.Parallel()
 	u := testenv.NewUser(t)
-	u.Write(u.Project+"/.env", "POSTGRES_PASSWORD=postgres\nCAPTION_TOKEN=watercolor\nDB=postgres://postgres:postgres@db/app\nAPP_KEY=k3Vq9xT2mW7z\n")
+	u.Write(u.Project+"/.env", "POSTGRES_PASSWORD=postgres\nCAPTION_TOKEN=watercolor\nDB=postgres://postgres:postgres@db/app\nAPP_KEY=k3Vq9xT2mW7z\n"+
+		"OTHER_DB=postgres://app:$DB_PASSWORD@db/app\n")
 	u.Write(u.Project+"/postgres/compose.yml", "image: postgres:16 # password\n")
 	u.Environ = append(u.Environ, "DB_PASSWORD=password")
 	rt := u.Open()
@@ -94,6 +95,8 @@ func TestOrdinaryWordsAreNotMasked(t *testing.T) {
 	if result.Masked || len(result.Notices) > 0 {
 		t.Errorf("got %+v", result)
 	}
+
+	wantOutput(t, run(t, rt, "", `echo '$DB_PASSWORD'`), "$DB_PASSWORD\n")
 
 	result = run(t, rt, "", "grep APP_KEY ../.env")
 	wantOutput(t, result, "APP_KEY=[REDACTED]\n")
@@ -112,9 +115,15 @@ func TestSecretsAreKnownWhereverTheyAreKept(t *testing.T) {
 custom_providers: [{api_key: canary-09, base_url: "https://me:canary-10@host"}]
 mcp_servers: {a: {headers: {Authorization: Bearer canary-11}, env: {A_TOKEN: canary-12}}}
 dashboard: {basic_auth: {password_hash: canary-13}}
-terminal: {jail_env: {OWN_TOKEN: canary-14}}`)
-	rt := u.Open()
-	wantOutput(t, run(t, rt, "", "echo canary-{01..14} canary-99"), strings.Repeat("[REDACTED] ", 14)+"canary-99\n")
+terminal: {jail_env: {OWN_TOKEN: canary-14, DB_PASSWORD: postgres}, sudo_password: watermelon}`)
+	u.Environ = append(u.Environ, "DSN=app:canary-15@tcp(db:3306)/app")
+	u.Write(u.Home+"/.env", "ABOVE_TOKEN=canary-98") // outside the checkout
+	u.Write(u.Project+"/.git/HEAD", "")
+	u.Write(u.Project+"/src/file", "")
+	rt, options := u.Open(), u.Options()
+	wantOutput(t, run(t, rt, "", "echo canary-{01..15} watermelon canary-{98,99} postgres"), strings.Repeat("[REDACTED] ", 16)+"canary-98 canary-99 postgres\n")
+	options.Dir = u.Project + "/src"
+	wantOutput(t, run(t, u.OpenWith(options), "", `echo canary-02 "${DATABASE_URL-unset}"`), "[REDACTED] unset\n")
 	// Masking takes nothing away from commands.
 	wantOutput(t, run(t, rt, "", `echo "$DATABASE_URL $QUEUE"`), "postgres://app:[REDACTED]@db/app amqp://app:[REDACTED]@queue\n")
 	testenv.NeedJail(t)

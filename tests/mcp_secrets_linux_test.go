@@ -53,6 +53,8 @@ func TestMCPEditNeverSavesAMask(t *testing.T) {
 	m.calls("write_file", arguments{"path": "copy.yml", "content": edited}, false, "would lose the secret")
 	m.calls("terminal", arguments{"command": "cat >app.yml <<E\n" + edited + "E"}, false, "would lose the secret")
 	m.calls("terminal", arguments{"command": "cat >app.yml", "stdin": edited}, false, "would lose the secret")
+	m.calls("terminal", arguments{"command": `echo '{port: 3, "token": "[REDACTED]"}' >app.yml`}, false, "would lose the secret")
+	m.calls("terminal", arguments{"command": "grep -lF 'token: [REDACTED]' before.yml"}, true, "before.yml")
 	if got := fileText(u.Project + "/app.yml"); got != "token: "+anothersSecret+"\nport: 2\n" {
 		t.Errorf("the file holds %q", got)
 	}

@@ -16,7 +16,7 @@ func URLPasswords(value string) (passwords []string) {
 	}
 	for field := range strings.FieldsSeq(value) {
 		for _, rest := range strings.Split(field, "://")[1:] {
-			if password := cmp.Or(userPassword(rest), parameterPassword(rest)); password != "" {
+			if password := cmp.Or(userToken(rest), userPassword(rest), parameterPassword(rest)); password != "" {
 				passwords = append(passwords, password)
 			}
 		}
@@ -24,12 +24,24 @@ func URLPasswords(value string) (passwords []string) {
 	return passwords
 }
 
-// PasswordsIn is [URLPasswords] for a variable. A proxy's address may leave out its scheme.
+// PasswordsIn is [URLPasswords] for a variable. A proxy's address may leave out its scheme,
+// and Go's MySQL driver has none.
 func PasswordsIn(name, value string) []string {
-	if strings.HasSuffix(strings.ToUpper(name), "_PROXY") && !strings.Contains(value, "://") {
+	isAddress := strings.HasSuffix(strings.ToUpper(name), "_PROXY") || strings.Contains(value, "@tcp(") || strings.Contains(value, "@unix(")
+	if isAddress && !strings.Contains(value, "://") {
 		value = "http://" + value
 	}
 	return URLPasswords(value)
+}
+
+// userToken returns a token that stands in the user's place, as git hosts take it.
+func userToken(afterScheme string) string {
+	const shortest = 20
+	user, _, found := strings.Cut(afterScheme, "@")
+	if !found || len(user) < shortest || strings.ContainsAny(user, ":/?#.%") || ReadsAsWords(user) {
+		return ""
+	}
+	return user
 }
 
 func userPassword(afterScheme string) string {

@@ -11,7 +11,7 @@ import (
 // It takes letters in the pairs that English has, and the separators of names and paths. A
 // digit or a symbol makes a value a secret, unless it is a mere count such as 12345678.
 func ReadsAsWords(value string) bool {
-	if strings.Contains("01234567890", value) || strings.Trim(value, value[:1]) == "" {
+	if strings.Contains("01234567890", value) || strings.Trim(value, value[:1]) == "" || isPath(value) {
 		return true
 	}
 	var previous rune
@@ -38,8 +38,35 @@ func ReadsAsWords(value string) bool {
 			pairs++
 		}
 	}
+	// Few generated secrets are short and all in small letters, and many names of products are.
+	if len(value) <= 12 && value == strings.ToLower(value) {
+		return score >= -6
+	}
 	// A longer value is likelier to be a real secret, so it needs more evidence.
 	return score >= (pairs-9)/3
+}
+
+// isPath does not take base64 that happens to start with a slash for a path.
+func isPath(value string) bool {
+	for _, start := range []string{"~/", "./", "../", "/home/", "/Users/", "/root/", "/etc/", "/run/", "/var/"} {
+		if strings.HasPrefix(value, start) {
+			return true
+		}
+	}
+	return false
+}
+
+// IsPlaceholder reports whether a value only stands for a secret, as $DB_PASSWORD does.
+func IsPlaceholder(value string) bool {
+	if name, ok := strings.CutPrefix(value, "$"); ok && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == "" {
+		return true
+	}
+	for _, form := range [][2]string{{"${", "}"}, {"$(", ")"}, {"{{", "}}"}, {"%(", ")s"}} {
+		if strings.HasPrefix(value, form[0]) && strings.HasSuffix(value, form[1]) {
+			return true
+		}
+	}
+	return false
 }
 
 // abbreviations are common in the names of services, and are nothing like English.

@@ -10,9 +10,9 @@ func TestReadsAsWords(t *testing.T) {
 	const ordinary = `postgres postgresql password Password PASSWORD watercolor changeme minioadmin development
 		localhost supersecret rabbitmq mongodb keycloak wordpress mysecretpassword mysqlpassword jwtsecret airflow
 		your-api-key-here <your_token> created_at myDatabasePassword ./certs/server.key admin@example.com not-needed
-		12345678 xxxxxxxx ******** contraseña`
+		12345678 xxxxxxxx ******** contraseña pgvector phpmyadmin symfony_app influxdb ~/.ssh/id_ed25519`
 	const secret = `k3Vq9xT2mW7z madeup-7c41e09b55d2 password123 Tr0ub4dor&3 83749201 kVqxTmWz xkqzvbnmwrtp
-		hunter!hunter deadbeefcafe0042 sk-aBcDeFgHiJkLmNoP`
+		hunter!hunter deadbeefcafe0042 sk-aBcDeFgHiJkLmNoP /k3Vq9/xT2mW7z`
 	for value := range strings.FieldsSeq(ordinary) {
 		if !ReadsAsWords(value) {
 			t.Errorf("%s is taken for a secret", value)

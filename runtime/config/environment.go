@@ -83,6 +83,7 @@ func (c *Config) mergeEnvironment(hasProfileEnv bool) {
 			c.variables[name] = Variable{Name: name, Value: value, FromProject: true}
 		}
 	}
+	c.readEnclosingEnv()
 	for name, value := range valuesOf(slices.Concat(c.profileEnv, c.managed.env)) {
 		c.variables[name] = Variable{Name: name, Value: value, FromFile: true}
 		c.trusted[name] = value
@@ -106,9 +107,7 @@ func (c *Config) readProjectEnv() map[string]string {
 	if err != nil {
 		c.warn(envName, "%v; the file is ignored", err)
 	}
-	for _, e := range entries {
-		c.projectEnv = append(c.projectEnv, Variable{Name: e.Name, Value: e.Value, FromProject: true})
-	}
+	c.noteProjectEnv(entries)
 	values := valuesOf(entries)
 	var refused []string
 	for name := range values {

@@ -105,12 +105,14 @@ func (r Rules) classify(v Variable) (withheld bool, masked []string) {
 
 	// A project or a shell sets POSTGRES_PASSWORD=postgres for a toy database. What the user
 	// gave hermbox to keep is secret however it reads.
-	isOrdinary := func(text string) bool { return !v.FromFile && !isCredential && credential.ReadsAsWords(text) }
+	isOrdinary := func(text string) bool {
+		return credential.IsPlaceholder(text) || !v.FromFile && !isCredential && credential.ReadsAsWords(text)
+	}
 	value := strings.TrimSpace(v.Value)
 	for _, password := range credential.PasswordsIn(v.Name, value) {
 		withheld = withheld || v.FromFile
 		switch {
-		case isOrdinary(password) || strings.HasPrefix(password, "${"):
+		case isOrdinary(password):
 		case len(password) < minLength:
 			masked = append(masked, value) // too short to mask alone, it is still hidden within its URL
 		default:

@@ -4,49 +4,62 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime"
 )
 
-// Bounds on what maskedLines remembers.
-const (
-	maxMaskedLines = 1000
-	maxMaskedLine  = 4 << 10
-)
+// Bounds on what shownMasks remembers.
+const maxLabels, maxLabel = 1000, 100
 
-// maskedLines are the latest lines that the model was shown with a secret masked. A model that
-// sends one back, in a heredoc or in a copy of the file, would save the mask in the secret's place.
-type maskedLines struct {
-	mu    sync.Mutex
-	lines []string
+// shownMasks remembers the masks that the model was last shown, each by its label: the word before
+// it, such as "password". A model that sends one back, in a heredoc or in a copy of the file, would
+// save the mask in the secret's place.
+type shownMasks struct {
+	mu     sync.Mutex
+	labels []string
 }
 
-func (m *maskedLines) remember(shown string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for line := range strings.Lines(shown) {
-		if strings.Contains(line, runtime.Mask) && len(line) <= maxMaskedLine {
-			m.lines = append(m.lines, strings.TrimSpace(line))
-		}
+// labelsIn returns the label of each mask in text. It is empty for one that starts its line.
+func labelsIn(text string) (labels []string) {
+	isWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' }
+	pieces := strings.Split(text, runtime.Mask)
+	for _, before := range pieces[:len(pieces)-1] {
+		before = before[strings.LastIndexByte(before, '\n')+1:]
+		before = strings.TrimRightFunc(before, func(r rune) bool { return !isWord(r) })
+		label := before[len(strings.TrimRightFunc(before, isWord)):]
+		labels = append(labels, strings.ToLower(label[:min(len(label), maxLabel)]))
 	}
-	m.lines = slices.Delete(m.lines, 0, max(0, len(m.lines)-maxMaskedLines))
+	return labels
 }
 
-// check refuses text that repeats one of the lines. The mask in any other place is ordinary text.
-func (m *maskedLines) check(text string) error {
+func (m *shownMasks) remember(shown string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for line := range strings.Lines(text) {
-		if !strings.Contains(line, runtime.Mask) {
-			continue
-		}
-		for _, shown := range m.lines {
-			if strings.TrimSpace(line) == shown || shown != runtime.Mask && strings.Contains(line, shown) {
-				return abi.Errorf(abi.Denied, "%.100q was shown with a secret masked, and using it would lose the secret", shown).
-					WithHint("change the file in place with a command such as sed, or copy it with cp")
-			}
+	m.labels = append(m.labels, labelsIn(shown)...)
+	m.labels = slices.Delete(m.labels, 0, max(0, len(m.labels)-maxLabels))
+}
+
+// check refuses text with a mask that has a remembered label, or with any mask once one has been
+// shown with no label. Elsewhere the mask is ordinary text.
+func (m *shownMasks) check(text string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, label := range labelsIn(text) {
+		if slices.Contains(m.labels, label) || slices.Contains(m.labels, "") {
+			return abi.Errorf(abi.Denied, "%s was shown in place of a secret, and saving it would lose the secret", runtime.Mask).
+				WithHint("change the rest of the file in place with a command such as sed, or copy it with cp")
 		}
 	}
 	return nil
+}
+
+// checkCommand is check, but for a plain search, which saves nothing.
+func (m *shownMasks) checkCommand(text string) error {
+	program, _, _ := strings.Cut(text, " ")
+	if (program == "grep" || program == "rg") && !strings.ContainsAny(text, ">|;&\n`$") {
+		return nil
+	}
+	return m.check(text)
 }

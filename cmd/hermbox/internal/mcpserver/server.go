@@ -42,7 +42,7 @@ type server struct {
 	// begun holds the backends on which the default session has run a command.
 	begun     sync.Map
 	questions questions
-	masked    maskedLines
+	masked    shownMasks
 }
 
 // Serve answers one client until it hangs up or ctx is done.

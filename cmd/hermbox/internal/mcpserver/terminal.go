@@ -29,7 +29,7 @@ type terminalInput struct {
 func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in terminalInput) (*mcp.CallToolResult, *runtime.Result, error) {
 	session, err := s.sessionOf(in.Place)
 	if err == nil {
-		err = cmp.Or(checkTimeout(in.Timeout), s.masked.check(in.Command), s.masked.check(in.Stdin))
+		err = cmp.Or(checkTimeout(in.Timeout), s.masked.checkCommand(in.Command), s.masked.check(in.Stdin))
 	}
 	if err != nil {
 		result := runtime.Failure(err)
