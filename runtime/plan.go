@@ -30,6 +30,16 @@ func (r *Runtime) plan(t *target, workspace string) (err error) {
 	return err
 }
 
+func (t *target) checkOverrides() error {
+	for _, key := range slices.Sorted(maps.Keys(t.plan.Overrides)) {
+		if t.config.Pinned(key) {
+			return abi.Errorf(abi.Denied, "%s would override %s, which your administrator has set", t.plan.Overrides[key], key).
+				WithHint("take it out")
+		}
+	}
+	return nil
+}
+
 // defaultPlan takes every address for a place, and every other setting for one that
 // takes effect at creation.
 func defaultPlan(m abi.Manifest, sandbox backend.Sandbox) (plan backend.Plan) {

@@ -83,6 +83,9 @@ func (r *Runtime) locate(t *target, session string) (err error) {
 	if err := workspace.CheckMounts(t.plan.Mounts, r.guardedDirs(t.policy)); err != nil {
 		return refusal{err}
 	}
+	if err := t.checkOverrides(); err != nil {
+		return refusal{err}
+	}
 
 	t.session = session
 	t.record = store.Sandbox{

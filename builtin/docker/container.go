@@ -3,6 +3,8 @@ package docker
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -25,6 +27,8 @@ const (
 	userLabel  = labelPrefix + "image-user"
 	// inheritedLabel lists the anonymous volumes that a container took over from its predecessor.
 	inheritedLabel = labelPrefix + "inherited"
+	// anonymousLabel, followed by a path, says that a flag asked for an anonymous volume there.
+	anonymousLabel = labelPrefix + "anonymous:"
 )
 
 // A creation is one call of Create.
@@ -56,7 +60,8 @@ func (d *docker) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 		return abi.Created{}, err
 	}
 	if sandbox.Trial { // the profile's real container may have them
-		s.Host.PortBindings, s.SharedVolumes = nil, ""
+		s.leaveAddresses()
+		s.SharedVolumes = ""
 	}
 	c := &creation{engine: e, sandbox: sandbox, spec: s}
 	id, err := c.run(ctx)
@@ -132,6 +137,9 @@ func (c *creation) create(ctx context.Context, name string, from origin, old *co
 	defer cancel()
 	e, s := c.engine, c.spec.clone()
 	notices := append([]string{}, c.limitNotices...)
+	for _, key := range slices.Sorted(maps.Keys(s.plan.Overrides)) {
+		notices = append(notices, s.plan.Overrides[key]+" takes the place of "+key)
+	}
 	if e.isTCP() && len(s.plan.Mounts) > 0 {
 		notices = append(notices, "the engine is reached over TCP, so mounts name paths on its machine, which may not be this one")
 	}
@@ -151,10 +159,10 @@ func (c *creation) create(ctx context.Context, name string, from origin, old *co
 	if s.Host.StorageOpt != nil && ignoresQuotas(c.info) {
 		dropQuota()
 	}
-	made, err := e.ContainerCreate(ctx, &s.Config, &s.Host, nil, s.platform(), name)
+	made, err := e.ContainerCreate(ctx, &s.Config, &s.Host, s.networking(), s.platform(), name)
 	if err != nil && s.Host.StorageOpt != nil && lacksQuotas(err) {
 		dropQuota()
-		made, err = e.ContainerCreate(ctx, &s.Config, &s.Host, nil, s.platform(), name)
+		made, err = e.ContainerCreate(ctx, &s.Config, &s.Host, s.networking(), s.platform(), name)
 	}
 	for _, warning := range made.Warnings {
 		notices = append(notices, "the engine warns: "+warning)

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/docker/docker/api/types/container"
 
@@ -37,7 +36,7 @@ func (s *spec) takeFingerprints(sandbox backend.Sandbox) {
 	wanted := shape{
 		Image:          s.Config.Image,
 		Binds:          s.Host.Binds,
-		Flags:          withoutVariables(setting[[]string](sandbox, "extra_args")),
+		Flags:          s.shapingFlags,
 		Offline:        !setting[bool](sandbox, "network"),
 		Snap:           setting[bool](sandbox, "snap_compat"),
 		ShmBytes:       s.Host.ShmSize,
@@ -68,17 +67,4 @@ func (s *spec) takeFingerprints(sandbox backend.Sandbox) {
 func (s *spec) matches(c *container.InspectResponse) bool {
 	label := c.Config.Labels[fingerprintLabel]
 	return label == s.shape || label == s.firstRelease
-}
-
-// withoutVariables drops the flags that set variables, which travel with each command.
-func withoutVariables(args []string) (rest []string) {
-	for i := 0; i < len(args); i++ {
-		switch arg := args[i]; {
-		case arg == "-e" || arg == "--env":
-			i++
-		case !strings.HasPrefix(arg, "-e") && !strings.HasPrefix(arg, "--env="):
-			rest = append(rest, arg)
-		}
-	}
-	return rest
 }

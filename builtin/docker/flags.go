@@ -1,179 +1,235 @@
 package docker
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"path"
-	"strconv"
-	"strings"
+	"slices"
 
+	"github.com/docker/docker/api/types/blkiodev"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/go-connections/nat"
 	"github.com/docker/go-units"
 	"github.com/spf13/pflag"
 
 	"github.com/hermbox/hermbox/abi"
 )
 
-// addFlags applies flags of docker run. Each that is supported is understood, so that the
-// plan knows of every way in which the container reaches this machine.
+// inPlaceFlags need no new container when they change.
+var inPlaceFlags = []string{"env", "env-file", "memory", "cpus"}
+
+// overridingFlags take the place of a key.
+var overridingFlags = map[string]string{
+	"memory": "terminal.container_memory", "memory-swap": "terminal.container_memory",
+	"cpus": "terminal.container_cpu", "cpu-quota": "terminal.container_cpu", "cpu-period": "terminal.container_cpu",
+	"storage-opt": "terminal.container_disk", "shm-size": "terminal.docker_shm_size",
+}
+
+// refusedFlags cannot be honoured.
+var refusedFlags = map[string]string{
+	"name":           "hermbox finds a container by the name that it gave",
+	"entrypoint":     "the container's first process is hermbox's; start yours with `hermbox exec --background`",
+	"rm":             "every idle stop would destroy the container's files; see terminal.docker_persist_across_processes",
+	"cidfile":        "the container changes with the settings; `hermbox sessions` names it",
+	"use-api-socket": "mount the engine's socket with --volume instead",
+}
+
+// addFlags applies flags of docker run. Each is understood, so that the plan knows of every way
+// in which the container reaches this machine.
 func (s *spec) addFlags(args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
 	flags := s.flags()
-	if err := flags.Parse(args); err != nil {
-		return abi.Errorf(abi.NotConfigured, "%v", err).WithHint("docs/docker.md lists the flags that hermbox supports; give each word as an item of its own")
-	}
-	if flags.NArg() > 0 {
+	var refusal error // since the parser would flatten it to text
+	err := flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		if reason, refused := refusedFlags[flag.Name]; refused {
+			refusal = abi.Errorf(abi.NotConfigured, "--%s cannot be honoured", flag.Name).WithHint("take it out: %s", reason)
+			return refusal
+		}
+		if key, overrides := overridingFlags[flag.Name]; overrides {
+			s.plan.Overrides[key] = "--" + flag.Name + " in terminal.docker_extra_args"
+		}
+		if !slices.Contains(inPlaceFlags, flag.Name) {
+			s.shapingFlags = append(s.shapingFlags, "--"+flag.Name+"="+value)
+		}
+		return flags.Set(flag.Name, value)
+	})
+	switch {
+	case refusal != nil:
+		return refusal
+	case err != nil:
+		return abi.Errorf(abi.NotConfigured, "%v", err).
+			WithHint("docs/docker.md lists the flags that hermbox supports; give each word as an item of its own")
+	case flags.NArg() > 0:
 		return fmt.Errorf("%.80q is not a flag", flags.Arg(0))
 	}
+	s.settleLimits(flags.Changed)
+	h := s.Host
+	s.plan.Exposed = s.plan.Exposed || h.Privileged || len(h.VolumesFrom) > 0 || len(h.DeviceCgroupRules) > 0 ||
+		h.VolumeDriver != "" || len(h.Annotations) > 0 ||
+		isShared(h.PidMode) || isShared(h.IpcMode) || isShared(h.UTSMode) || isShared(h.CgroupnsMode) || h.UsernsMode.IsHost()
 	return nil
 }
 
-func (s *spec) flags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("docker run", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flag := func(name, short string, apply func(string) error) { flags.FuncP(name, short, "", apply) }
-
-	flag("volume", "v", s.addVolume)
-	flag("mount", "", s.addMount)
-	flag("tmpfs", "", s.addTmpfs)
-	flags.BoolVar(&s.Host.ReadonlyRootfs, "read-only", false, "")
-
-	flags.StringVar((*string)(&s.Host.NetworkMode), "network", "", "")
-	flags.StringVar((*string)(&s.Host.NetworkMode), "net", "", "")
-	flag("publish", "p", s.publish)
-	flag("add-host", "", s.addHost)
-	flags.StringArrayVar(&s.Host.DNS, "dns", nil, "")
-	flags.StringArrayVar(&s.Host.DNSSearch, "dns-search", nil, "")
-	flags.StringVarP(&s.Config.Hostname, "hostname", "h", "", "")
-
-	flag("env", "e", s.addEnv)
-	flag("workdir", "w", s.setWorkdir)
-	flags.StringVarP(&s.Config.User, "user", "u", "", "")
-	flags.StringArrayVar(&s.Host.GroupAdd, "group-add", nil, "")
-	flag("label", "l", s.addLabel)
-	flags.StringVar(&s.Platform, "platform", "", "")
-	flags.StringVar(&s.Host.Runtime, "runtime", "", "")
-
-	flags.Int64Var(s.Host.PidsLimit, "pids-limit", defaultPidsLimit, "")
-	flag("ulimit", "", s.addUlimit)
-	flag("gpus", "", s.addGPUs)
-	flag("device", "", s.addDevice)
-	flag("cap-add", "", s.addCapability)
-	flag("cap-drop", "", s.dropCapability)
-	flag("security-opt", "", s.addSecurityOption)
-
-	// A flag that overruled a key would make the displayed value a lie.
-	flag("memory", "m", belongsIn("container_memory"))
-	flag("cpus", "", belongsIn("container_cpu"))
-	flag("storage-opt", "", belongsIn("container_disk"))
-	flag("shm-size", "", belongsIn("docker_shm_size"))
-	return flags
-}
-
-func belongsIn(key string) func(string) error {
-	return func(string) error { return fmt.Errorf("set terminal.%s instead", key) }
-}
-
-func (s *spec) publish(text string) error {
-	mappings, err := nat.ParsePortSpec(text)
-	if s.Host.PortBindings == nil {
-		s.Config.ExposedPorts, s.Host.PortBindings = nat.PortSet{}, nat.PortMap{}
+// settleLimits makes the limits that flags have set agree with those from keys.
+func (s *spec) settleLimits(given func(flag string) bool) {
+	r := &s.Host.Resources
+	if !given("memory-swap") {
+		r.MemorySwap = r.Memory
 	}
-	for _, m := range mappings {
-		s.Config.ExposedPorts[m.Port] = struct{}{}
-		s.Host.PortBindings[m.Port] = append(s.Host.PortBindings[m.Port], m.Binding)
+	if (given("cpu-quota") || given("cpu-period")) && !given("cpus") {
+		r.NanoCPUs = 0
 	}
-	return err
-}
-
-func (s *spec) addHost(text string) error {
-	s.Host.ExtraHosts = append(s.Host.ExtraHosts, strings.Replace(text, "=", ":", 1))
-	return nil
-}
-
-func (s *spec) addEnv(text string) error {
-	if name, value, hasValue := strings.Cut(text, "="); hasValue {
-		s.plan.Env[name] = value
-	} else {
-		s.plan.Forward = append(s.plan.Forward, name)
+	if r.CPUQuota > 0 && r.CPUPeriod == 0 {
+		r.CPUPeriod = 100_000 // the kernel's own, which only some engines would report
 	}
-	return nil
 }
 
-func (s *spec) setWorkdir(dir string) error {
-	if !path.IsAbs(dir) {
-		return errors.New("it must be an absolute path")
+// A flagSet has the flags of docker run.
+type flagSet struct{ *pflag.FlagSet }
+
+func (f flagSet) add(name, short string, apply func(string) error) { f.FuncP(name, short, "", apply) }
+
+func (f flagSet) addSize(name, short string, to *int64) {
+	f.add(name, short, func(text string) (err error) {
+		if text == "-1" { // no limit, where the engine allows that
+			*to = -1
+		} else {
+			*to, err = units.RAMInBytes(text)
+		}
+		return err
+	})
+}
+
+func (f flagSet) addPairs(name string, to *map[string]string) {
+	f.add(name, "", func(text string) error { return addPair(to, text) })
+}
+
+func (f flagSet) addThrottle(name string, to *[]*blkiodev.ThrottleDevice) {
+	f.add(name, "", func(text string) error { return addThrottle(to, text) })
+}
+
+func (s *spec) flags() flagSet {
+	f := flagSet{pflag.NewFlagSet("docker run", pflag.ContinueOnError)}
+	f.SetOutput(io.Discard)
+	s.fileFlags(f)
+	s.networkFlags(f)
+	s.commandFlags(f)
+	s.limitFlags(f)
+	s.privilegeFlags(f)
+	s.engineFlags(f)
+	for name := range refusedFlags {
+		f.Bool(name, false, "")
 	}
-	s.plan.Dir, s.Config.WorkingDir = dir, dir // the engine creates it
-	return nil
+	return f
 }
 
-func (s *spec) addLabel(text string) error {
-	name, value, _ := strings.Cut(text, "=")
-	if strings.HasPrefix(name, labelPrefix) {
-		return fmt.Errorf("labels that start with %q are hermbox's own", labelPrefix)
-	}
-	s.Config.Labels[name] = value
-	return nil
+func (s *spec) fileFlags(f flagSet) {
+	f.add("volume", "v", s.addVolume)
+	f.add("mount", "", s.addMount)
+	f.add("tmpfs", "", s.addTmpfs)
+	f.StringArrayVar(&s.Host.VolumesFrom, "volumes-from", nil, "")
+	f.StringVar(&s.Host.VolumeDriver, "volume-driver", "", "")
+	f.BoolVar(&s.Host.ReadonlyRootfs, "read-only", false, "")
 }
 
-func (s *spec) addUlimit(text string) error {
-	limit, err := units.ParseUlimit(text)
-	if err == nil {
-		s.Host.Ulimits = append(s.Host.Ulimits, limit)
-	}
-	return err
+func (s *spec) networkFlags(f flagSet) {
+	f.add("network", "", s.addNetwork)
+	f.add("net", "", s.addNetwork)
+	f.add("publish", "p", s.publish)
+	f.BoolVarP(&s.Host.PublishAllPorts, "publish-all", "P", false, "")
+	f.add("expose", "", s.expose)
+	f.add("add-host", "", s.addHost)
+	f.StringArrayVar(&s.Host.Links, "link", nil, "")
+	f.StringArrayVar(&s.Host.DNS, "dns", nil, "")
+	f.StringArrayVar(&s.Host.DNSSearch, "dns-search", nil, "")
+	f.StringArrayVar(&s.Host.DNSOptions, "dns-option", nil, "")
+	f.StringVarP(&s.Config.Hostname, "hostname", "h", "", "")
+	f.StringVar(&s.Config.Domainname, "domainname", "", "")
+	f.StringArrayVar(&s.attachment.aliases, "network-alias", nil, "")
+	f.StringVar(&s.attachment.addresses.IPv4Address, "ip", "", "")
+	f.StringVar(&s.attachment.addresses.IPv6Address, "ip6", "", "")
+	f.StringVar(&s.attachment.mac, "mac-address", "", "")
 }
 
-func (s *spec) addGPUs(text string) error {
-	request := container.DeviceRequest{Capabilities: [][]string{{"gpu"}}}
-	if ids, ok := strings.CutPrefix(strings.Trim(text, `"`), "device="); ok {
-		request.DeviceIDs = strings.Split(ids, ",")
-	} else if text == "all" {
-		request.Count = -1
-	} else if request.Count, _ = strconv.Atoi(text); request.Count < 1 {
-		return errors.New("it must be all, a count, or device=ID[,ID...]")
-	}
-	s.Host.DeviceRequests = append(s.Host.DeviceRequests, request)
-	return nil
+func (s *spec) commandFlags(f flagSet) {
+	f.add("env", "e", s.addEnv)
+	f.add("env-file", "", s.fromFile(s.addEnvFile))
+	f.add("workdir", "w", s.setWorkdir)
+	f.StringVarP(&s.Config.User, "user", "u", "", "")
+	f.StringArrayVar(&s.Host.GroupAdd, "group-add", nil, "")
+	f.BoolVar(s.Host.Init, "init", *s.Host.Init, "")
 }
 
-func (s *spec) addDevice(text string) error {
-	parts := strings.Split(text, ":")
-	device := container.DeviceMapping{PathOnHost: parts[0], PathInContainer: parts[0], CgroupPermissions: "rwm"}
-	if len(parts) > 1 && path.IsAbs(parts[1]) {
-		device.PathInContainer, parts = parts[1], parts[1:]
-	}
-	if !path.IsAbs(device.PathOnHost) || len(parts) > 2 {
-		return errors.New("it must be PATH[:PATH][:PERMISSIONS]")
-	} else if len(parts) == 2 {
-		device.CgroupPermissions = parts[1]
-	}
-	s.Host.Devices, s.plan.Exposed = append(s.Host.Devices, device), true
-	return nil
+func (s *spec) limitFlags(f flagSet) {
+	r := &s.Host.Resources
+	f.addSize("memory", "m", &r.Memory)
+	f.addSize("memory-swap", "", &r.MemorySwap)
+	f.addSize("memory-reservation", "", &r.MemoryReservation)
+	f.add("memory-swappiness", "", s.setSwappiness)
+	f.BoolFunc("oom-kill-disable", "", s.disableOOMKiller)
+	f.IntVar(&s.Host.OomScoreAdj, "oom-score-adj", 0, "")
+	f.addSize("shm-size", "", &s.Host.ShmSize)
+	f.add("cpus", "", s.setCPUs)
+	f.Int64Var(&r.CPUQuota, "cpu-quota", 0, "")
+	f.Int64Var(&r.CPUPeriod, "cpu-period", 0, "")
+	f.Int64VarP(&r.CPUShares, "cpu-shares", "c", 0, "")
+	f.StringVar(&r.CpusetCpus, "cpuset-cpus", "", "")
+	f.StringVar(&r.CpusetMems, "cpuset-mems", "", "")
+	f.addPairs("storage-opt", &s.Host.StorageOpt)
+	f.Uint16Var(&r.BlkioWeight, "blkio-weight", 0, "")
+	f.addThrottle("device-read-bps", &r.BlkioDeviceReadBps)
+	f.addThrottle("device-write-bps", &r.BlkioDeviceWriteBps)
+	f.addThrottle("device-read-iops", &r.BlkioDeviceReadIOps)
+	f.addThrottle("device-write-iops", &r.BlkioDeviceWriteIOps)
+	f.Int64Var(r.PidsLimit, "pids-limit", defaultPidsLimit, "")
+	f.add("ulimit", "", s.addUlimit)
+	f.StringVar(&r.CgroupParent, "cgroup-parent", "", "")
 }
 
-func capability(name string) string { return strings.TrimPrefix(strings.ToUpper(name), "CAP_") }
-
-func (s *spec) addCapability(name string) error {
-	s.Host.CapAdd, s.plan.Exposed = append(s.Host.CapAdd, capability(name)), true
-	return nil
+func (s *spec) privilegeFlags(f flagSet) {
+	f.BoolVar(&s.Host.Privileged, "privileged", false, "")
+	f.add("cap-add", "", s.addCapability)
+	f.add("cap-drop", "", s.dropCapability)
+	f.add("security-opt", "", s.addSecurityOption)
+	f.addPairs("sysctl", &s.Host.Sysctls)
+	f.add("gpus", "", s.addGPUs)
+	f.add("device", "", s.addDevice)
+	f.StringArrayVar(&s.Host.DeviceCgroupRules, "device-cgroup-rule", nil, "")
+	f.StringVar((*string)(&s.Host.PidMode), "pid", "", "")
+	f.StringVar((*string)(&s.Host.IpcMode), "ipc", "", "")
+	f.StringVar((*string)(&s.Host.UTSMode), "uts", "", "")
+	f.StringVar((*string)(&s.Host.UsernsMode), "userns", "", "")
+	f.StringVar((*string)(&s.Host.CgroupnsMode), "cgroupns", "", "")
 }
 
-func (s *spec) dropCapability(name string) error {
-	s.Host.CapDrop = append(s.Host.CapDrop, capability(name))
-	return nil
-}
+func (s *spec) engineFlags(f flagSet) {
+	f.StringVar(&s.Platform, "platform", "", "")
+	f.add("pull", "", s.setPull)
+	f.StringVar(&s.Host.Runtime, "runtime", "", "")
+	f.add("label", "l", s.addLabel)
+	f.add("label-file", "", s.fromFile(s.addLabelFile))
+	f.addPairs("annotation", &s.Host.Annotations)
+	f.StringVar(&s.Host.LogConfig.Type, "log-driver", "", "")
+	f.addPairs("log-opt", &s.Host.LogConfig.Config)
 
-func (s *spec) addSecurityOption(text string) error {
-	name, value, _ := strings.Cut(text, "=")
-	if name != "label" && name != "apparmor" && (name != "seccomp" || value != "unconfined") {
-		return errors.New("only label=..., apparmor=... and seccomp=unconfined are supported")
-	}
-	s.Host.SecurityOpt, s.plan.Exposed = append(s.Host.SecurityOpt, text), true
-	return nil
+	health := s.Config.Healthcheck
+	f.add("health-cmd", "", func(command string) error {
+		health.Test = []string{"CMD-SHELL", command}
+		return nil
+	})
+	f.DurationVar(&health.Interval, "health-interval", 0, "")
+	f.DurationVar(&health.Timeout, "health-timeout", 0, "")
+	f.DurationVar(&health.StartPeriod, "health-start-period", 0, "")
+	f.IntVar(&health.Retries, "health-retries", 0, "")
+
+	// Every container is so already, or nothing in it could tell.
+	f.BoolP("detach", "d", true, "")
+	f.BoolP("interactive", "i", true, "")
+	f.BoolP("tty", "t", false, "")
+	f.BoolP("quiet", "q", false, "")
+	f.Bool("no-healthcheck", true, "")
+	f.String("stop-signal", "", "")
+	f.Int("stop-timeout", 0, "")
+	// The next command starts a stopped container. The engine would do so without checking its mounts.
+	f.String("restart", string(container.RestartPolicyDisabled), "")
 }

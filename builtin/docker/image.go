@@ -36,7 +36,13 @@ func (s *spec) platform() *ocispec.Platform {
 // ensureImage pulls the image unless the engine has it.
 func (e *engine) ensureImage(ctx context.Context, host backend.Host, s *spec) (image.InspectResponse, error) {
 	present, err := e.ImageInspect(ctx, s.Config.Image)
-	if wanted := s.platform(); cerrdefs.IsNotFound(err) || err == nil && wanted != nil && wanted.Architecture != present.Architecture {
+	wanted := s.platform()
+	missing := cerrdefs.IsNotFound(err) || err == nil && wanted != nil && wanted.Architecture != present.Architecture
+	if missing && s.pull == "never" {
+		return present, abi.Errorf(abi.NotConfigured, "the engine lacks the image %s, and --pull is never", s.imageName()).
+			WithHint("pull or load it yourself, or change terminal.docker_extra_args")
+	}
+	if missing || s.pull == "always" {
 		if err := e.pull(ctx, host, s); err != nil {
 			return present, err
 		}

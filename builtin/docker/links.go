@@ -23,7 +23,7 @@ func (s *spec) hostPath(source string) (string, error) {
 		source = s.userHome + source[1:]
 	}
 	if !filepath.IsAbs(source) {
-		return "", errors.New("the source must start with / or ~/, or be a volume's name")
+		return "", errors.New("a path on this machine must start with / or ~/")
 	}
 	source, links, err := followLinks(filepath.Clean(source), nil)
 	if err != nil {
@@ -65,16 +65,20 @@ func followLinks(path string, links []string) (string, []string, error) {
 func (s *spec) checkLinks(profile backend.Profile) error {
 	for _, link := range s.links {
 		dir := filepath.Dir(link)
-		mounted := slices.ContainsFunc(s.plan.Mounts, func(m backend.Mount) bool {
-			return m.Writable && paths.WithinAnyCase(dir, m.Host)
-		})
-		if dir == filepath.Dir(dir) || s.leadsToHome(link) || s.isDotfile(link) && !mounted && !profile.WasWritable(dir) {
+		if dir == filepath.Dir(dir) || s.leadsToHome(link) || s.isDotfile(link) && !s.sandboxCouldWrite(dir, profile) {
 			continue
 		}
 		return abi.Errorf(abi.NotConfigured, "%s is a link to %s, and a container could have made it", link, paths.Resolve(link)).
 			WithHint("if the link is yours, mount the real path instead")
 	}
 	return nil
+}
+
+func (s *spec) sandboxCouldWrite(path string, profile backend.Profile) bool {
+	mounted := slices.ContainsFunc(s.plan.Mounts, func(m backend.Mount) bool {
+		return m.Writable && paths.WithinAnyCase(path, m.Host)
+	})
+	return mounted || profile.WasWritable(path)
 }
 
 func (s *spec) leadsToHome(link string) bool {

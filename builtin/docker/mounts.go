@@ -28,6 +28,8 @@ func (s *spec) addVolume(text string) error {
 	parts := strings.Split(text[len(drive):], ":")
 	parts[0] = drive + parts[0]
 	switch len(parts) {
+	case 1:
+		return s.addAnonymousVolume(text)
 	case 2:
 		return s.mount(parts[0], parts[1], "rw")
 	case 3:
@@ -36,35 +38,74 @@ func (s *spec) addVolume(text string) error {
 	return errors.New("it must be SOURCE:TARGET or SOURCE:TARGET:OPTIONS")
 }
 
+// addAnonymousVolume has the engine make a volume, which goes when the sandbox does.
+func (s *spec) addAnonymousVolume(target string) error {
+	if !path.IsAbs(target) {
+		return errors.New("it must be SOURCE:TARGET, SOURCE:TARGET:OPTIONS or TARGET")
+	}
+	target, err := s.claim(target)
+	if err != nil {
+		return err
+	}
+	if s.Config.Volumes == nil {
+		s.Config.Volumes = map[string]struct{}{}
+	}
+	s.Config.Volumes[target] = struct{}{}
+	s.Config.Labels[anonymousLabel+target] = "true"
+	return nil
+}
+
 // addMount takes what docker run --mount does.
 func (s *spec) addMount(text string) error {
 	fields, err := csv.NewReader(strings.NewReader(text)).Read()
 	if err != nil {
 		return err
 	}
-	kind, source, target, options := "volume", "", "", "rw"
+	kind, source, target, options := "volume", "", "", []string{"rw"}
 	for _, field := range fields {
-		switch key, value, hasValue := strings.Cut(field, "="); strings.ToLower(key) {
+		key, value, hasValue := strings.Cut(field, "=")
+		on, notBool := strconv.ParseBool(value)
+		switch key = strings.ToLower(key); key {
 		case "type":
 			kind = value
 		case "source", "src":
 			source = value
 		case "target", "destination", "dst":
 			target = value
-		case "readonly", "ro":
-			if readOnly, err := strconv.ParseBool(value); hasValue && err != nil {
+		case "readonly", "ro", "volume-nocopy":
+			if hasValue && notBool != nil {
 				return fmt.Errorf("%s must be true or false", key)
-			} else if readOnly || !hasValue {
-				options = "ro"
+			} else if hasValue && !on {
+				continue
 			}
+			if key == "volume-nocopy" {
+				options = append(options, "nocopy")
+			} else {
+				options[0] = "ro"
+			}
+		case "bind-propagation", "consistency":
+			options = append(options, value)
+		case "tmpfs-size", "tmpfs-mode":
+			options = append(options, strings.TrimPrefix(key, "tmpfs-")+"="+value)
 		default:
-			return fmt.Errorf("the option %q is not supported", key)
+			return abi.Errorf(abi.NotConfigured, "the option %q is not supported", key).
+				WithHint("make a volume with `docker volume create`, and mount it by its name")
 		}
 	}
-	if kind == "bind" && !isVolumeName(source) || kind == "volume" && isVolumeName(source) {
-		return s.mount(source, target, options)
+	switch {
+	case kind == "tmpfs" && source == "":
+		return s.addTmpfs(target + ":" + strings.Join(options, ","))
+	case kind == "volume" && source == "" && slices.Equal(options, []string{"rw"}):
+		return s.addAnonymousVolume(target)
+	case kind == "bind" && !isVolumeName(source) || kind == "volume" && isVolumeName(source):
+		return s.mount(source, target, strings.Join(options, ","))
 	}
-	return errors.New("it needs type=bind and a path, or type=volume and a name")
+	return errors.New("it needs type=bind and a path, type=volume and a name, or type=tmpfs")
+}
+
+var mountOptions = []string{
+	"ro", "rw", "z", "Z", "nocopy", "cached", "delegated", "consistent",
+	"private", "rprivate", "slave", "rslave", "shared", "rshared",
 }
 
 func isVolumeName(source string) bool {
@@ -73,7 +114,7 @@ func isVolumeName(source string) bool {
 
 func (s *spec) mount(source, target, options string) (err error) {
 	for option := range strings.SplitSeq(options, ",") {
-		if !slices.Contains([]string{"ro", "rw", "z", "Z", "cached", "delegated", "consistent", "nocopy"}, option) {
+		if !slices.Contains(mountOptions, option) {
 			return fmt.Errorf("the option %q is not supported", option)
 		}
 	}

@@ -111,7 +111,9 @@ func (o origin) apply(s *spec) {
 
 	var inherited []string
 	for _, m := range o.source.Mounts {
-		if isAnonymous(o.source, m) && !slices.Contains(s.targets, m.Destination) {
+		_, wanted := s.Config.Volumes[m.Destination]
+		if isAnonymous(o.source, m) && (wanted || !slices.Contains(s.targets, m.Destination)) {
+			delete(s.Config.Volumes, m.Destination) // or Podman would make a new one
 			inherited = append(inherited, m.Name)
 			s.Host.Mounts = append(s.Host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: m.Name, Target: m.Destination})
 		}
@@ -119,13 +121,14 @@ func (o origin) apply(s *spec) {
 	s.Config.Labels[inheritedLabel] = strings.Join(inherited, " ")
 }
 
-// isAnonymous is true of a volume that the engine made for an image's VOLUME.
+// isAnonymous is true of a volume that the engine made for an image's VOLUME, or for a flag.
 func isAnonymous(c *container.InspectResponse, m container.MountPoint) bool {
 	if m.Type != mount.TypeVolume || len(m.Name) != 64 || strings.Trim(m.Name, "0123456789abcdef") != "" {
 		return false
 	}
-	// Podman lists every volume among the binds, so the image must have asked for it.
+	// Podman lists every volume among the binds, so one of those must have asked for it.
 	_, declared := c.Config.Volumes[m.Destination]
+	declared = declared || c.Config.Labels[anonymousLabel+m.Destination] != ""
 	named := slices.ContainsFunc(c.HostConfig.Binds, func(bind string) bool { return strings.HasPrefix(bind, m.Name+":") })
 	return declared || !named || strings.Contains(c.Config.Labels[inheritedLabel], m.Name)
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/container"
@@ -23,6 +22,7 @@ const (
 	workspaceDir = "/workspace"
 
 	defaultPidsLimit = 2048
+	noNewPrivileges  = "no-new-privileges"
 )
 
 // A spec is the container that the settings ask for. It is made without asking the
@@ -45,7 +45,15 @@ type spec struct {
 	// own are those of homeDir and workspaceDir that hermbox provides.
 	own []string
 	// links are those on the way to the mounts' sources.
-	links []string
+	links      []string
+	attachment attachment
+	// pull says when the image is fetched, as --pull does.
+	pull      string
+	flagFiles []flagFile
+	// namedVariables are those that the settings give outside any file.
+	namedVariables []string
+	// shapingFlags are those that only a new container can take, each in one spelling.
+	shapingFlags []string
 	// shape labels the container, and firstRelease is the label that the first release gave it.
 	shape, firstRelease string
 }
@@ -63,7 +71,10 @@ func badSetting(name string, err error) error {
 func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	s := hardened(setting[bool](sandbox, "snap_compat"))
 	s.userHome = cmp.Or(sandbox.Host.Getenv("HOME"), sandbox.Host.Getenv("USERPROFILE"))
-	s.plan = backend.Plan{Dir: workspaceDir, Env: map[string]string{}, Forward: slices.Clone(setting[[]string](sandbox, "forward_env"))}
+	s.plan = backend.Plan{
+		Dir: workspaceDir, Env: map[string]string{}, Overrides: map[string]string{},
+		Forward: slices.Clone(setting[[]string](sandbox, "forward_env")),
+	}
 	maps.Copy(s.plan.Env, setting[map[string]string](sandbox, "env"))
 	s.plan.Transient = !setting[bool](sandbox, "persist_across_processes")
 	if key := setting[string](sandbox, "shared_container_key"); key != "" && sandbox.Persistent {
@@ -93,6 +104,9 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	}
 	if err := s.checkLinks(sandbox.Profile); err != nil {
 		return nil, err
+	}
+	if err := s.readFlagFiles(sandbox.Profile); err != nil {
+		return nil, badSetting("docker_extra_args", err)
 	}
 	s.addScratchDirs()
 	s.own = slices.DeleteFunc([]string{homeDir, workspaceDir}, func(dir string) bool { return slices.Contains(s.targets, dir) })
@@ -126,7 +140,7 @@ func hardened(snap bool) *spec {
 		},
 	}
 	if !snap {
-		s.Host.SecurityOpt = []string{"no-new-privileges"}
+		s.Host.SecurityOpt = []string{noNewPrivileges}
 	}
 	return s
 }
@@ -138,8 +152,7 @@ func (s *spec) limit(sandbox backend.Sandbox) (err error) {
 		}
 	}
 	r := cmp.Or(sandbox.Resources, &abi.Resources{})
-	// Past these bounds a value would overflow, or round to the zero that means no limit.
-	if r.CPU != 0 && (r.CPU < 0.01 || r.CPU > 1e6) || min(r.MemoryMB, r.DiskMB) < 0 || r.MemoryMB > 1<<30 {
+	if !isProcessorCount(r.CPU) || min(r.MemoryMB, r.DiskMB) < 0 || r.MemoryMB > 1<<30 {
 		return abi.Errorf(abi.NotConfigured, "a container cannot have %v processors, %d MB of memory and %d MB of disk", r.CPU, r.MemoryMB, r.DiskMB).
 			WithHint("correct terminal.container_cpu, container_memory or container_disk; 0 is no limit")
 	}
@@ -152,20 +165,8 @@ func (s *spec) limit(sandbox backend.Sandbox) (err error) {
 	return nil
 }
 
-func (s *spec) chooseNetwork(wanted bool) error {
-	mode := &s.Host.NetworkMode
-	if !wanted && *mode != "" && *mode != "none" {
-		return badSetting("docker_extra_args", fmt.Errorf("--network %s contradicts terminal.docker_network, which is false", *mode))
-	} else if !wanted {
-		*mode = "none"
-	}
-	if *mode == "none" && len(s.Host.PortBindings) > 0 {
-		return badSetting("docker_extra_args", errors.New("--publish needs a network, and the container has none"))
-	}
-	// Podman's ns:PATH joins a namespace as container:NAME does.
-	s.plan.Exposed = s.plan.Exposed || *mode == "host" || strings.Contains(string(*mode), ":")
-	return nil
-}
+// isProcessorCount is false of a value that would overflow, or round to the zero that means no limit.
+func isProcessorCount(n float64) bool { return n == 0 || n >= 0.01 && n <= 1e6 }
 
 func (s *spec) chooseUser(asHostUser bool) error {
 	switch {
@@ -207,6 +208,6 @@ func (s *spec) checkVariables() error {
 func (s *spec) clone() *spec {
 	c := *s
 	c.Config.Labels, c.Host.Tmpfs = maps.Clone(s.Config.Labels), maps.Clone(s.Host.Tmpfs)
-	c.Host.Mounts = slices.Clone(s.Host.Mounts)
+	c.Config.Volumes, c.Host.Mounts = maps.Clone(s.Config.Volumes), slices.Clone(s.Host.Mounts)
 	return &c
 }

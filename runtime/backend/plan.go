@@ -28,6 +28,10 @@ type Plan struct {
 	// Exposed has the same effect, for a sandbox that reaches this machine in another way.
 	Exposed bool
 
+	// Overrides has the keys that another setting takes the place of, each with a name for
+	// that setting. Commands are refused if the administrator has pinned such a key.
+	Overrides map[string]string
+
 	// Forward names variables to pass on, as terminal.env_passthrough does.
 	Forward []string
 	// Env holds variables to set for every command.

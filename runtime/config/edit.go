@@ -9,8 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/hermbox/hermbox/internal/textfile"
 	"github.com/hermbox/hermbox/runtime/config/internal/dotenv"
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
 	"github.com/hermbox/hermbox/runtime/config/internal/yamlfile"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hermbox/hermbox/internal/textfile"
 	"github.com/hermbox/hermbox/runtime/config/internal/dotenv"
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
 )
 
 // Variable is one variable of the merged environment.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/internal/plaintext"
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // Status grades a [Finding].

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hermbox/hermbox/internal/textfile"
 	"github.com/hermbox/hermbox/runtime/config/internal/dotenv"
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
 	"github.com/hermbox/hermbox/runtime/config/internal/yamlfile"
 )
 

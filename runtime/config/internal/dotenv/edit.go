@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // Set returns text with name assigned value, which then reads back exactly.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // Expand replaces ${NAME} and ${NAME:-default} in the entries' values, from

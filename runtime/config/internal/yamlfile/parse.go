@@ -10,7 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // The limits apply after aliases and variables are expanded.

@@ -9,7 +9,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/hermbox/hermbox/runtime/config/internal/textfile"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // decode returns the root of the only document in text.

@@ -1,0 +1,103 @@
+package docker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/go-connections/nat"
+)
+
+// An attachment is how a container joins its first network, and which others it joins.
+type attachment struct {
+	aliases   []string
+	addresses network.EndpointIPAMConfig
+	mac       string
+	others    []string
+}
+
+func (s *spec) addNetwork(name string) error {
+	switch mode := container.NetworkMode(name); {
+	case s.Host.NetworkMode == "" || s.Host.NetworkMode == mode:
+		s.Host.NetworkMode = mode
+	case mode == "none" || s.Host.NetworkMode == "none" || isShared(mode) || isShared(s.Host.NetworkMode):
+		return fmt.Errorf("it cannot be combined with the network %s", s.Host.NetworkMode)
+	default:
+		s.attachment.others = append(s.attachment.others, name)
+	}
+	return nil
+}
+
+func (s *spec) chooseNetwork(wanted bool) error {
+	mode := &s.Host.NetworkMode
+	if !wanted && *mode != "" && *mode != "none" {
+		return badSetting("docker_extra_args", fmt.Errorf("--network %s contradicts terminal.docker_network, which is false", *mode))
+	} else if !wanted {
+		*mode = "none"
+	}
+	if *mode == "none" && (len(s.Host.PortBindings) > 0 || s.Host.PublishAllPorts) {
+		return badSetting("docker_extra_args", errors.New("--publish needs a network, and the container has none"))
+	}
+	s.plan.Exposed = s.plan.Exposed || isShared(*mode)
+	return nil
+}
+
+// networking returns nil unless flags have asked for more than a network's defaults.
+func (s *spec) networking() *network.NetworkingConfig {
+	a := s.attachment
+	first := &network.EndpointSettings{Aliases: a.aliases, MacAddress: a.mac}
+	if a.addresses.IPv4Address != "" || a.addresses.IPv6Address != "" {
+		first.IPAMConfig = &a.addresses
+	}
+	if s.Host.NetworkMode != "" && s.Host.NetworkMode.IsUserDefined() {
+		first.Links = s.Host.Links
+	}
+	if first.IPAMConfig == nil && a.mac == "" && len(a.aliases)+len(a.others)+len(first.Links) == 0 {
+		return nil
+	}
+	endpoints := map[string]*network.EndpointSettings{cmp.Or(string(s.Host.NetworkMode), network.NetworkDefault): first}
+	for _, name := range a.others {
+		endpoints[name] = &network.EndpointSettings{}
+	}
+	return &network.NetworkingConfig{EndpointsConfig: endpoints}
+}
+
+// leaveAddresses keeps a trial container off the ports and addresses that the real one may have.
+func (s *spec) leaveAddresses() {
+	s.Host.PortBindings, s.attachment = nil, attachment{others: s.attachment.others}
+}
+
+func (s *spec) publish(text string) error {
+	mappings, err := nat.ParsePortSpec(text)
+	if s.Host.PortBindings == nil {
+		s.Host.PortBindings = nat.PortMap{}
+	}
+	for _, m := range mappings {
+		s.exposePort(m.Port)
+		s.Host.PortBindings[m.Port] = append(s.Host.PortBindings[m.Port], m.Binding)
+	}
+	return err
+}
+
+func (s *spec) addHost(text string) error {
+	s.Host.ExtraHosts = append(s.Host.ExtraHosts, strings.Replace(text, "=", ":", 1))
+	return nil
+}
+
+func (s *spec) expose(text string) error {
+	mappings, err := nat.ParsePortSpec(text)
+	for _, m := range mappings {
+		s.exposePort(m.Port)
+	}
+	return err
+}
+
+func (s *spec) exposePort(port nat.Port) {
+	if s.Config.ExposedPorts == nil {
+		s.Config.ExposedPorts = nat.PortSet{}
+	}
+	s.Config.ExposedPorts[port] = struct{}{}
+}
