@@ -20,6 +20,9 @@ func KillGroup(int) {}
 // Status returns the exit status.
 func Status(status syscall.WaitStatus) int { return status.ExitStatus() }
 
+// Unblock does nothing.
+func Unblock(*os.File) {}
+
 // Buffered returns zero.
 func Buffered(*os.File) int { return 0 }
 

@@ -30,6 +30,13 @@ func Status(status syscall.WaitStatus) int {
 	return status.ExitStatus()
 }
 
+// Unblock undoes what passing a pipe to a process does: closing it ends a write again.
+func Unblock(pipe *os.File) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetNonblock(int(fd), true) }) // a closed pipe blocks nobody
+	}
+}
+
 // Buffered returns the number of bytes that are waiting in a pipe.
 func Buffered(pipe *os.File) (n int) {
 	if raw, err := pipe.SyscallConn(); err == nil {

@@ -108,10 +108,9 @@ func (e *exchange) finish(ctx context.Context, kill func(tag string, pid int) er
 		l.send(proceed)
 	}
 	if e.call.Stdin != nil {
-		// The link's input is the command's from here on, so its end needs no framing.
 		go func() {
 			defer l.input.Close()
-			_, _ = io.Copy(l.input, e.call.Stdin)
+			_ = sendFrames(l.input, e.call.Stdin) // the call ends if its input or its link fails
 		}()
 	}
 

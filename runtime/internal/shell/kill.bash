@@ -7,7 +7,7 @@
 # Prints "pid state parent group session" for every process. Slim images have no ps.
 list_processes() {
 	local file line
-	[[ -e /proc/self/stat ]] || { ps -axo pid=,state=,ppid=,pgid=; return; }
+	[[ -e /proc/self/stat ]] || { ps -axo pid=,state=,ppid=,pgid=,pgid=; return; }
 	for file in /proc/[0-9]*/stat; do
 		line=
 		IFS= read -r -d '' line <"$file"
@@ -20,15 +20,19 @@ list_processes() {
 
 # Adds to traced, an array indexed by pid, and sets alive to those that still run.
 trace() {
-	local file pid state parent group session count=-1 parents=()
-	while read -r file; do
+	local file pid i table count=-1 parents=()
+	# shellcheck disable=SC2013 # these names have no spaces
+	for file in $(grep -las "HERMBOX_CALL=$tag" /proc/[0-9]*/environ); do
 		file=${file#/proc/}
 		traced[${file%/*}]=1
-	done < <(grep -las "HERMBOX_CALL=$tag" /proc/[0-9]*/environ)
-	while read -r pid state parent group session; do
-		[[ $state == Z* ]] || parents[pid]=$parent
-		[[ $group != "$leader" && $session != "$leader" ]] || traced[pid]=1
-	done < <(list_processes)
+	done
+	# shellcheck disable=SC2207 # a process substitution would need /dev/fd
+	table=($(list_processes))
+	for ((i = 0; i < ${#table[@]}; i += 5)); do
+		pid=${table[i]}
+		[[ ${table[i + 1]} == Z* ]] || parents[pid]=${table[i + 2]}
+		[[ ${table[i + 3]} != "$leader" && ${table[i + 4]} != "$leader" ]] || traced[pid]=1
+	done
 	while ((count != ${#traced[@]})); do
 		count=${#traced[@]} alive=()
 		for pid in "${!parents[@]}"; do
@@ -41,6 +45,8 @@ trace() {
 end_command() {
 	local tag=$1 leader=$2 traced=() alive=() pause count
 	trace || return 0
+	# All get the signal before any acts on it, or one would take another's death for the end of its input.
+	kill -STOP "${alive[@]}"
 	kill -TERM "${alive[@]}"
 	kill -CONT "${alive[@]}"
 	for pause in 0.01 0.04 0.15 0.3; do

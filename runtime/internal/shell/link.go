@@ -114,10 +114,15 @@ func (l *link) request(ctx context.Context, call Call) string {
 	// The watchdog is a little late, since the host can tell a timeout only by its own clock.
 	fmt.Fprintf(&prelude, "builtin echo $$ %s %d %t >&3\n", l.tag, secondsLeft(ctx)+2, l.live && call.Stdin == nil)
 	fmt.Fprintf(&prelude, "builtin printf '%s:%d\\0' >&4\n", l.nonce, secondsLeft(ctx))
+	if call.Stdin != nil {
+		prelude.WriteString("builtin hash dd || builtin exit 127\n")
+	}
 	ready := `builtin printf '\036%sready %s\0' ` + l.nonce + " $$"
 	prelude.WriteString(ready + "; " + ready + " >&2; builtin read -r -t 900 __hermbox_text || builtin exit\n")
 	if call.Stdin == nil {
 		prelude.WriteString("exec </dev/null\n")
+	} else {
+		prelude.WriteString(l.inputPrelude())
 	}
 	if call.Stderr == nil {
 		prelude.WriteString("exec 2>&1\n")

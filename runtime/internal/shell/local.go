@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -35,14 +35,14 @@ func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outco
 // A localShell is a bash on this machine that waits for its one script. The script and the
 // report have descriptors of their own, so output needs no markers and stdin is the command's alone.
 type localShell struct {
-	tag                   string
-	pipes                 pipes
-	streams               []*outputPipe // stdout, and stderr if it is apart
-	feedStdin, feedScript func(io.Reader)
-	stdout, stderr        func(consume func(io.Reader))
-	listen                func(consume func(io.Reader))
-	reported              chan struct{} // closed when report has been read
-	report                report
+	tag            string
+	pipes          pipes
+	streams        []*outputPipe // stdout, and stderr if it is apart
+	stdin, script  *os.File      // stdin is nil for a command with no input
+	stdout, stderr func(consume func(io.Reader))
+	listen         func(consume func(io.Reader))
+	reported       chan struct{} // closed when report has been read
+	report         report
 
 	// abandon ends the backend's context, which lasts through an orderly kill and is the last resort.
 	abandon context.CancelCauseFunc
@@ -65,7 +65,7 @@ func startShell(execute Execute, call Call) (*localShell, error) {
 	if call.Stdin == nil {
 		p.empty()
 	} else {
-		s.feedStdin = p.input()
+		s.stdin = p.input()
 	}
 	if s.stdout = p.output(); call.Stderr == nil {
 		p.again()
@@ -73,7 +73,7 @@ func startShell(execute Execute, call Call) (*localShell, error) {
 		s.stderr = p.output()
 	}
 	s.streams = slices.Clone(p.outputs)
-	s.feedScript, s.listen = p.input(), p.output()
+	s.script, s.listen = p.input(), p.output()
 	if p.err != nil {
 		p.finish()
 		return nil, p.err
@@ -106,9 +106,9 @@ func (s *localShell) dismiss() {
 
 func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, error) {
 	var stdoutErr, stderrErr error
-	s.stdout(func(from io.Reader) { stdoutErr = copyOutput(call.Stdout, from) })
+	s.stdout(func(from io.Reader) { stdoutErr = copyBulk(call.Stdout, from) })
 	if s.stderr != nil {
-		s.stderr(func(from io.Reader) { stderrErr = copyOutput(call.Stderr, from) })
+		s.stderr(func(from io.Reader) { stderrErr = copyBulk(call.Stderr, from) })
 	}
 	s.reported = make(chan struct{})
 	s.listen(func(from io.Reader) {
@@ -116,12 +116,7 @@ func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, err
 		s.report = readReport(from)
 	})
 
-	killed, err := s.supervise(ctx, g, func() {
-		s.feedScript(strings.NewReader(script("", call)))
-		if s.feedStdin != nil {
-			s.feedStdin(call.Stdin)
-		}
-	})
+	killed, err := s.supervise(ctx, g, call)
 	s.dismiss()
 	held := slices.ContainsFunc(s.streams, func(o *outputPipe) bool { return o.held })
 	switch {
@@ -134,8 +129,8 @@ func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, err
 }
 
 // supervise waits for the shell and its filters, and ends its processes when ctx is done; killed
-// is then the cause. The shell is given its script, by begin, only once it is guarded.
-func (s *localShell) supervise(ctx context.Context, g *guard, begin func()) (killed, err error) {
+// is then the cause. The shell is given its script only once it is guarded.
+func (s *localShell) supervise(ctx context.Context, g *guard, call Call) (killed, err error) {
 	var pid int
 	select {
 	case pid = <-s.pid:
@@ -156,7 +151,17 @@ func (s *localShell) supervise(ctx context.Context, g *guard, begin func()) (kil
 	if err := g.watch(pid, watch{s.tag, deadline, inodes}); err != nil {
 		return nil, fmt.Errorf("starting the timeout's guard: %w", err)
 	}
-	begin()
+	if s.stdin != nil {
+		release, err := feedHere(s.stdin, call.Stdin, s.tag, pid)
+		if err != nil {
+			return nil, fmt.Errorf("starting the input's guard: %w", err)
+		}
+		defer release()
+	}
+	go func() {
+		defer s.script.Close()
+		_, _ = s.script.WriteString(script("", call)) // a shell that has died reports no start
+	}()
 	if !s.awaitEnd(ctx, pid, inodes) {
 		if err := endCommand(s.tag, pid); err != nil {
 			return context.Cause(ctx), fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)

@@ -53,19 +53,13 @@ func (p *pipes) add(file *os.File, err error) bool {
 // empty adds a descriptor that has nothing to read.
 func (p *pipes) empty() { p.add(os.Open(os.DevNull)) }
 
-// input adds a descriptor that the shell reads, and returns a function that starts
-// feeding it. Nothing waits for the feeding, since a command need not read.
-func (p *pipes) input() (feed func(io.Reader)) {
+// input adds a descriptor that the shell reads, and returns its other end.
+func (p *pipes) input() *os.File {
 	r, w, err := os.Pipe()
 	if p.add(r, err) {
 		p.inputs = append(p.inputs, w)
 	}
-	return func(from io.Reader) {
-		go func() {
-			defer w.Close()
-			_, _ = io.Copy(w, from)
-		}()
-	}
+	return w
 }
 
 // output adds a descriptor that the shell writes, and returns a function that starts reading it.
@@ -120,7 +114,7 @@ const bulkSize = 256 << 10
 
 var buffers = sync.Pool{New: func() any { return new([bulkSize]byte) }}
 
-func copyOutput(to io.Writer, from io.Reader) error {
+func copyBulk(to io.Writer, from io.Reader) error {
 	buffer := buffers.Get().(*[bulkSize]byte)
 	defer buffers.Put(buffer)
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buffer[:])

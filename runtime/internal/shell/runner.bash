@@ -5,7 +5,7 @@
 #
 # For each command the host sends "NONCE TAG", upon which a shell is started. That shell
 # reads the length of its script and the script, says "ready", and waits for an empty
-# line. What follows on stdin is the command's.
+# line. What follows on stdin is the command's, in the frames that input.bash reads.
 #
 # Output is sent as it is, with records in between: byte 036, the nonce, a word, a zero
 # byte. A record is one write of under 512 bytes, which no other write can split.
@@ -75,10 +75,11 @@ run_shell() {
 }
 
 # A piece of fewer than 220 bytes ends a field. Newlines would make bash split the write.
-# It keeps for await_output the timeout, which comes first, and the jobs, which come last.
+# It keeps for await_output the timeout and the inode of the shell's stdin, which come first,
+# and the jobs, which come last.
 forward_report() {
 	local piece LC_ALL=C TMOUT=
-	__hermbox_jobs='' __hermbox_deadline=0
+	__hermbox_jobs='' __hermbox_deadline=0 __hermbox_input=
 	while IFS= read -r -d '' -n 220 piece; do
 		if [[ $piece == "$__hermbox_nonce "* ]]; then
 			record "exit ${piece#* }" >&6
@@ -86,6 +87,10 @@ forward_report() {
 			return
 		elif [[ $piece == "$__hermbox_nonce:"* ]]; then
 			__hermbox_deadline=$((SECONDS + ${piece#*:}))
+			continue
+		elif [[ $piece == "$__hermbox_nonce<"* ]]; then
+			piece=${piece#*<} piece=${piece%%/*}
+			__hermbox_input=${piece// /}
 			continue
 		fi
 		[[ ! $__hermbox_jobs && $piece != \[[0-9]* ]] || __hermbox_jobs+=$piece
@@ -111,7 +116,7 @@ await_output() {
 		(($? > 128)) || return 0
 	fi
 	if read_stat self; then
-		session=${stat[3]} input=$(inode /proc/self/fd/0)
+		session=${stat[3]} input=${__hermbox_input:-$(inode /proc/self/fd/0)}
 		for relay in "${__hermbox_relays[@]}"; do outputs+=" $(inode "/proc/$relay/fd/0")"; done
 		await_filters $((__hermbox_deadline - SECONDS))
 		[[ $verdict == free ]] || return 1

@@ -28,8 +28,9 @@ var (
 // A shell's launcher is all that shows in the process list. It is one line, so that
 // bash numbers the command's lines from 1. Its first half evaluates the script.
 const (
-	localLauncher = `builtin eval "$(</dev/fd/3)"; ` + runText
-	runText       = `builtin eval "$__hermbox_text"; ` +
+	localLauncher = `if [[ -e /dev/fd/3 ]]; then builtin eval "$(</dev/fd/3)"; else builtin eval "$(cat <&3)"; fi; ` +
+		runText
+	runText = `builtin eval "$__hermbox_text"; ` +
 		`{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null; builtin exit "$__hermbox_status"`
 )
 

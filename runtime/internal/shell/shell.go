@@ -34,7 +34,7 @@ type Call struct {
 	Env     []string
 	Timeout time.Duration
 
-	// Stdin may be nil, for no input.
+	// Stdin may be nil, for no input. If it fails, the command is killed and never sees its end.
 	Stdin  io.Reader
 	Stdout io.Writer
 	// Stderr may be nil, to share Stdout's pipe and so keep the order of the two.
@@ -103,10 +103,20 @@ var errTimeout = errors.New("timeout")
 func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, call.Timeout, errTimeout)
 	defer cancel()
-	if sandbox.OnThisMachine {
-		return r.runHere(ctx, sandbox, call)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	if call.Stdin != nil {
+		call.Stdin = checkedInput{call.Stdin, ctx, fail}
 	}
-	return r.pool(sandbox.Key).run(ctx, sandbox, call)
+	run := r.runHere
+	if !sandbox.OnThisMachine {
+		run = r.pool(sandbox.Key).run
+	}
+	outcome, err := run(ctx, sandbox, call)
+	if broken, ok := errors.AsType[inputError](context.Cause(ctx)); ok && outcome.Interrupted && err == nil {
+		return Outcome{}, broken
+	}
+	return outcome, err
 }
 
 // stopped is the outcome of a command whose context ended with the given cause.
