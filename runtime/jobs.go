@@ -10,6 +10,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
 // JobInfo describes a command that was started with [Command.Background].
@@ -22,8 +23,8 @@ type JobInfo struct {
 	Command   string    `json:"command"`
 	Started   time.Time `json:"started"`
 	// State is "running" for as long as anything holds the job's output. Then it is
-	// "exited", "killed", "timeout", or "lost" if its sandbox ended first. [Runtime.Jobs]
-	// gives "unknown" when it cannot reach the sandbox.
+	// "exited", "killed", "timeout", or "lost" if its sandbox ended first. It is "not_started"
+	// if hermbox died before starting it, and "unknown" if the sandbox cannot tell.
 	State string `json:"state"`
 	// ExitCode is nil unless the job's end was seen.
 	ExitCode *int `json:"exit_code"`
@@ -38,11 +39,13 @@ func (w *jobWatch) info() JobInfo {
 		Workspace: cmp.Or(string(job.Workspace), w.sandbox.Workspace), Command: w.policy.forRecord(job.Command),
 		Started: job.Started.UTC(), State: job.State,
 	}
-	if job.State == shell.JobTimedOut {
-		job.ExitCode = StatusTimeout.exitCode()
-	}
-	if job.State != shell.JobRunning && job.State != shell.JobLost {
+	switch job.State {
+	case shell.JobExited, shell.JobKilled:
 		info.ExitCode = &job.ExitCode
+	case shell.JobTimedOut:
+		info.ExitCode = new(StatusTimeout.exitCode())
+	case jobStarting:
+		info.State = jobUnknown
 	}
 	return info
 }
@@ -52,10 +55,13 @@ func (r *Runtime) Jobs(ctx context.Context) ([]JobInfo, error) {
 	all := []JobInfo{}
 	err := r.eachJob(ctx, func(ctx context.Context, w *jobWatch) error {
 		err := w.poll(ctx)
+		if errors.Is(err, store.ErrNoJob) {
+			return nil // its start failed while this call waited
+		}
 		info := w.info()
 		if err != nil {
-			r.logger.Warn(w.policy.printable(w.job.ID + ": " + err.Error()))
-			info.State = "unknown"
+			r.logger.Warn(w.policy.printable(w.job.ID + ": " + withHint(abi.AsError(err))))
+			info.State = jobUnknown
 		}
 		all = append(all, info)
 		return ctx.Err()
@@ -69,7 +75,7 @@ func (r *Runtime) Jobs(ctx context.Context) ([]JobInfo, error) {
 func (r *Runtime) WaitJob(ctx context.Context, id string) (JobInfo, error) {
 	return r.withJob(ctx, id, func(ctx context.Context, w *jobWatch) error {
 		for pace := newPace(); ; {
-			if err := w.poll(ctx); err != nil || w.job.State != shell.JobRunning {
+			if err := w.poll(ctx); err != nil || !w.active() {
 				return err
 			}
 			if err := pace.wait(ctx); err != nil {
@@ -131,7 +137,11 @@ func (r *Runtime) eachJob(ctx context.Context, f func(context.Context, *jobWatch
 	}
 	sandboxes, err := r.store.Sandboxes()
 	for _, sandbox := range sandboxes {
-		if err := r.eachJobIn(p, sandbox, func(w *jobWatch) error { return f(ctx, w) }); err != nil {
+		err := r.eachJobIn(p, sandbox, func(w *jobWatch) error {
+			w.mayRestart = true
+			return f(ctx, w)
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,8 @@ package runtime
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -14,44 +16,88 @@ import (
 // maxJobs bounds the jobs of one sandbox. Those that have ended make room, oldest first.
 const maxJobs = 64
 
-// startJob starts the command as a job, and fills in the result.
+// startJob starts the command as a job, and fills in the result. The job is recorded first,
+// so that whenever hermbox dies, nothing runs that cannot be found. An error means that it did not run.
 func (e *execution) startJob(ctx context.Context, dir string, state shell.State) error {
 	r, t := e.runtime, e.target
 	if err := r.makeRoomForJob(ctx, t); err != nil {
 		return err
 	}
-	// A job is for what takes long, so it has a timeout only if one is asked for or pinned.
-	var timeout time.Duration
-	if setting, _ := t.config.Get("terminal.timeout"); e.command.Timeout > 0 || setting.Pinned {
-		timeout = t.config.Duration("terminal.timeout")
-	}
-	process := shell.Job{Tag: rand.Text()}
-	output := boundedBuffer{limit: shell.MaxJobReply}
-	// Once begun, a job must be recorded, so its start is not to be interrupted.
-	_, err := r.runInSandbox(context.WithoutCancel(ctx), t, shell.Call{
-		Text: process.Start(e.command.Text, state, timeout), Dir: dir, Env: e.environment(state),
-		Timeout: time.Minute, Stdout: &output,
-	})
-	if err == nil {
-		err = process.Started(string(output.data))
-	}
+	process, err := r.prepareJob(ctx, t, dir)
 	if err != nil {
 		return err
 	}
-
+	ctx = context.WithoutCancel(ctx) // from here on, the caller must learn what became of it
 	command := t.forRecord(e.command.Text)
-	job := store.Job{
+	w := r.watchJob(t.policy, t.record, store.Job{
 		ID: "job-" + strings.ToLower(process.Tag[:10]), Sandbox: t.record.ID, Life: t.record.Life,
 		Session: t.secrets.Redact(e.id), Command: command[:min(len(command), 1000)],
-		Started: time.Now(), Process: process, State: shell.JobRunning,
+		Started: time.Now(), Process: process, State: jobStarting, Route: t.route(process.Tag),
 		LaunchDir: shell.Bytes(r.source.Dir), Workspace: shell.Bytes(r.Workspace()),
+	})
+	unlock, err := r.store.CreateJob(ctx, w.job)
+	if err != nil {
+		w.remove(ctx)
+		return abi.Errorf(abi.Internal, "the job was not started, because it could not be recorded: %v", err).
+			WithHint("make sure that the profile is writable and has space")
 	}
-	if err := r.store.SaveJob(job); err != nil {
-		_ = (&jobWatch{r, t.policy, t.record, job}).kill(context.WithoutCancel(ctx)) // nobody could find it again
-		return err
+
+	output, startErr := r.runForJob(ctx, t, shell.Call{
+		Text: process.Start(e.command.Text, state, e.jobTimeout()), Dir: dir, Env: e.environment(state),
+	})
+	unlock()
+	if startErr == nil {
+		_, err = w.learn(ctx, output)
 	}
-	e.result.Status, e.result.Job = StatusOK, job.ID
+	if startErr != nil || err != nil {
+		err = w.poll(ctx) // it may have started all the same
+	}
+	switch {
+	case w.job.State == shell.JobNotStarted:
+		w.remove(ctx)
+		return errJobNotStarted(startErr)
+	case err != nil || w.job.State == jobUnknown:
+		t.notices = append(t.notices,
+			"contact with the sandbox was lost as the job was being started; `hermbox jobs list` tells whether it runs")
+	}
+	e.result.Status, e.result.Job = StatusOK, w.job.ID
 	return nil
+}
+
+func errJobNotStarted(cause error) error {
+	if cause == nil {
+		return abi.Errorf(abi.Unsupported, "the job was not started").
+			WithHint("the sandbox needs mv, and room for a few more processes")
+	}
+	return abi.Errorf(abi.AsError(cause).Kind, "the job was not started: %v", cause).WithHint("start it again")
+}
+
+// jobTimeout is zero unless a timeout is asked for or pinned, since a job is for what takes long.
+func (e *execution) jobTimeout() time.Duration {
+	if setting, _ := e.target.config.Get("terminal.timeout"); e.command.Timeout > 0 || setting.Pinned {
+		return e.target.config.Duration("terminal.timeout")
+	}
+	return 0
+}
+
+// prepareJob makes a job's directory. It is also what finds that the sandbox has vanished,
+// or that the job could not start in dir.
+func (r *Runtime) prepareJob(ctx context.Context, t *target, dir string) (shell.Job, error) {
+	process := shell.Job{Tag: rand.Text()}
+	output := boundedBuffer{limit: shell.MaxJobReply}
+	outcome, err := r.runInSandbox(ctx, t, shell.Call{
+		Text: process.Prepare(), Dir: dir, Env: t.jobEnvironment(), Timeout: jobCallTime, Stdout: &output, Stderr: io.Discard,
+	})
+	switch {
+	case ctx.Err() != nil:
+		return process, ctx.Err()
+	case err != nil:
+		return process, err
+	case outcome.TimedOut:
+		return process, fmt.Errorf("the job was not started: %w", errJobCallSlow)
+	}
+	err = process.Prepared(string(output.data))
+	return process, err
 }
 
 func (r *Runtime) makeRoomForJob(ctx context.Context, t *target) error {
@@ -60,10 +106,10 @@ func (r *Runtime) makeRoomForJob(ctx context.Context, t *target) error {
 		return err
 	}
 	for _, job := range jobs {
-		w := &jobWatch{r, t.policy, t.record, job}
-		if w.poll(ctx) == nil && w.job.State != shell.JobRunning {
-			_, _ = w.run(ctx, job.Process.Remove()) // it is only a temporary file
-			r.store.RemoveJob(job)
+		w := r.watchJob(t.policy, t.record, job)
+		w.mayRestart = true
+		if w.poll(ctx) == nil && !w.active() {
+			w.remove(ctx)
 			return nil
 		}
 	}

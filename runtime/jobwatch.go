@@ -1,17 +1,10 @@
 package runtime
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"os"
-	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
@@ -22,12 +15,28 @@ type jobWatch struct {
 	policy  *policy
 	sandbox store.Sandbox
 	job     store.Job
+	// mayRestart lets it start a sandbox that has stopped. Whoever holds the sandbox's lock must not.
+	mayRestart bool
+	// ways lead to the sandbox. The first is the one that worked last.
+	ways []*target
+}
+
+// The states that a sandbox never reports.
+const (
+	// jobStarting is recorded before a job is started, and stays until the sandbox says whether it was.
+	jobStarting = "starting"
+	// jobUnknown is a job that cannot be asked after, or whose start nobody saw and whose files are gone.
+	jobUnknown = "unknown"
+)
+
+func (r *Runtime) watchJob(p *policy, sandbox store.Sandbox, job store.Job) *jobWatch {
+	return &jobWatch{runtime: r, policy: p, sandbox: sandbox, job: job}
 }
 
 func (r *Runtime) eachJobIn(p *policy, sandbox store.Sandbox, f func(*jobWatch) error) error {
 	jobs, err := r.store.Jobs(sandbox.ID)
 	for _, job := range jobs {
-		if err := f(&jobWatch{r, p, sandbox, job}); err != nil {
+		if err := f(r.watchJob(p, sandbox, job)); err != nil {
 			return err
 		}
 	}
@@ -51,142 +60,105 @@ func (w *jobWatch) whileOccupied(ctx context.Context, f func(context.Context, *j
 	return f(ctx, w)
 }
 
-var errJobGone = abi.Errorf(abi.SandboxGone, "the job's output was lost with its sandbox")
+// active is true until the job has been seen to end, or never to start.
+func (w *jobWatch) active() bool {
+	return w.job.State == shell.JobRunning || w.job.State == jobStarting
+}
 
-// run runs one of the job's commands. It never creates a sandbox.
-func (w *jobWatch) run(ctx context.Context, text string) ([]byte, error) {
-	if !w.sandbox.Ready || w.sandbox.Life != w.job.Life {
-		return nil, errJobGone
-	}
-	t, err := w.runtime.reach(w.policy, w.sandbox)
-	if err == nil && t.confined {
-		err = w.runtime.reconfine(t)
-	}
+// update changes the latest copy of the record. If that cannot be saved, the watch still has the change.
+func (w *jobWatch) update(ctx context.Context, change func(*store.Job)) error {
+	latest, err := w.runtime.store.UpdateJob(ctx, w.job, change)
 	if err != nil {
-		return nil, err
+		change(&w.job)
+		return err
 	}
-	env, _ := t.environment()
-	output := boundedBuffer{limit: shell.MaxJobReply}
-	outcome, err := w.runtime.shell.Run(ctx, t.shellSandbox(), shell.Call{
-		Text: text, Dir: "/", Env: env, Timeout: time.Minute, Stdout: &output, Stderr: io.Discard,
-	})
-	if outcome.TimedOut {
-		err = abi.Errorf(abi.Unreachable, "the sandbox did not report on the job within a minute")
-	}
-	return output.data, cmp.Or(ctx.Err(), err)
+	w.job = latest
+	return nil
 }
 
 // ask runs a command that reports on the job, and records the state that it finds.
-func (w *jobWatch) ask(ctx context.Context, text string) (report shell.JobReport, err error) {
-	output, err := w.run(ctx, text)
+func (w *jobWatch) ask(ctx context.Context, command func(shell.Job) string) (shell.JobReport, error) {
+	if w.job.State == jobStarting {
+		// Asking cancels a start that has not happened, so whoever is starting it goes first.
+		job, err := w.runtime.store.AwaitJob(ctx, w.job)
+		if err != nil {
+			return shell.JobReport{}, err
+		}
+		w.job = job
+	}
+	output, err := w.run(ctx, command(w.job.Process))
+	if errors.Is(err, errJobGone) {
+		report := shell.JobReport{State: shell.JobLost}
+		w.record(ctx, report)
+		return report, nil
+	}
+	if err != nil {
+		return shell.JobReport{}, err
+	}
+	return w.learn(ctx, output)
+}
+
+// learn records the state in a command's output.
+func (w *jobWatch) learn(ctx context.Context, output []byte) (shell.JobReport, error) {
+	report, err := shell.ParseJobReport(output)
 	if err == nil {
-		report, err = shell.ParseJobReport(output)
-	} else if abi.AsError(err).Kind == abi.SandboxGone {
-		report.State, err = shell.JobLost, nil
+		w.record(ctx, report)
 	}
-	if err != nil || w.job.State != shell.JobRunning || report.State == shell.JobRunning {
-		return report, err
+	return report, err
+}
+
+func (w *jobWatch) record(ctx context.Context, report shell.JobReport) {
+	if !w.active() || report.State == w.job.State {
+		return
 	}
-	w.job.State, w.job.ExitCode = report.State, report.ExitCode
-	return report, w.runtime.store.SaveJob(w.job)
+	err := w.update(ctx, func(job *store.Job) {
+		switch job.State {
+		case jobStarting:
+			job.Process.Supervisor, job.Process.Birth, job.Process.Shell = report.Supervisor, report.Birth, report.Shell
+			job.State, job.ExitCode = report.State, report.ExitCode
+			if report.State == shell.JobLost && report.Supervisor == 0 {
+				job.State = jobUnknown
+			}
+		case shell.JobRunning:
+			job.State, job.ExitCode = report.State, report.ExitCode
+		}
+	})
+	if err != nil {
+		// The sandbox can tell it again, and a full disk must not keep a job from being killed.
+		w.runtime.logger.Debug(w.policy.printable("recording the state of " + w.job.ID + ": " + err.Error()))
+	}
 }
 
 func (w *jobWatch) poll(ctx context.Context) (err error) {
-	if w.job.State == shell.JobRunning {
-		_, err = w.ask(ctx, w.job.Process.Poll())
+	if w.active() {
+		_, err = w.ask(ctx, shell.Job.Poll)
 	}
 	return err
 }
 
-func (w *jobWatch) kill(ctx context.Context) (err error) {
-	if w.job.State == shell.JobRunning {
-		_, err = w.ask(ctx, w.job.Process.Kill())
-	}
-	if err == nil && w.job.State == shell.JobRunning {
-		return abi.Errorf(abi.Internal, "something that the job started could not be ended").
-			WithHint("`hermbox sessions purge %s` destroys its sandbox", w.sandbox.ID)
-	}
-	return err
-}
-
-// writeLog writes the job's output, and reports whether a secret was masked in it. The secrets
-// of the job's own project count, wherever this process was launched.
-func (w *jobWatch) writeLog(ctx context.Context, to io.Writer, follow bool) (masked bool, err error) {
-	project := w.policy.config.AssignmentsIn(cmp.Or(string(w.job.LaunchDir), w.sandbox.Workspace))
-	redactor := w.policy.secrets.Masking(keeperVariables(project)).Writer(to)
-	if w.job.Collected {
-		err = copyFile(redactor, w.runtime.store.JobLog(w.job))
-	} else {
-		err = w.copyLog(ctx, redactor, follow)
-	}
-	err = errors.Join(err, redactor.Close())
-	return redactor.Masked() || w.job.Masked, err
-}
-
-func copyFile(to io.Writer, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = io.Copy(to, file)
-	return err
-}
-
-// copyLog reads the log in the sandbox, piece by piece.
-func (w *jobWatch) copyLog(ctx context.Context, to io.Writer, follow bool) error {
-	var offset int64
-	// A job that never stops printing must not hold a reader who only wants what is there.
-	const piecesKept = 3
-	for pace, pieces := newPace(), 0; follow || pieces < piecesKept; pieces++ {
-		report, err := w.ask(ctx, w.job.Process.Read(offset))
-		if err != nil {
-			return err
-		}
-		if report.Offset > offset {
-			fmt.Fprintf(to, "[... %d bytes left out ...]\n", report.Offset-offset)
-		}
-		if _, err := to.Write(report.Output); err != nil {
-			return err
-		}
-		offset = report.Offset + int64(len(report.Output))
-		switch {
-		case len(report.Output) > 0:
-			pace = newPace()
-		case report.State == shell.JobLost:
-			_, err = io.WriteString(to, "[... the rest was lost with the job's sandbox ...]\n")
-			return err
-		case report.Full:
-			_, err = io.WriteString(to, "[... the rest could not be written to the sandbox's disk ...]\n")
-			return err
-		case report.State != shell.JobRunning || !follow:
-			return nil
-		default:
-			if err := pace.wait(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// collect moves the log of a job that has ended to this machine.
-func (w *jobWatch) collect(ctx context.Context) error {
-	if w.job.Collected {
+func (w *jobWatch) kill(ctx context.Context) error {
+	if !w.active() {
 		return nil
 	}
-	var log bytes.Buffer
-	masked, err := w.writeLog(ctx, &log, false)
-	if err != nil {
+	if _, err := w.ask(ctx, shell.Job.Kill); err != nil || !w.active() {
 		return err
 	}
-	w.job.Collected, w.job.Masked = true, masked
-	s := w.runtime.store
-	if err := cmp.Or(statefile.Write(s.JobLog(w.job), log.Bytes()), s.SaveJob(w.job)); err != nil {
-		return err
+	if w.ways[0].confined {
+		if err := w.job.Process.KillHere(); err != nil {
+			return err
+		}
+		if _, err := w.ask(ctx, shell.Job.Await); err != nil || !w.active() {
+			return err
+		}
 	}
-	_, _ = w.run(ctx, w.job.Process.Remove()) // it is only a temporary file
-	return nil
+	return abi.Errorf(abi.Internal, "something that the job started could not be ended").
+		WithHint("`hermbox sessions purge %s` destroys its sandbox", w.sandbox.ID)
+}
+
+// remove forgets a job that does not run.
+func (w *jobWatch) remove(ctx context.Context) {
+	_, _ = w.run(ctx, w.job.Process.Remove()) // failing that, a small directory is left
+	w.runtime.store.RemoveJob(w.job)
 }
 
 // jobRuns reports whether a job is seen to run in a sandbox. One that cannot be asked
@@ -205,20 +177,7 @@ func (r *Runtime) jobRuns(ctx context.Context, p *policy, sandbox store.Sandbox)
 func (r *Runtime) settleJobs(ctx context.Context, p *policy, sandbox store.Sandbox) {
 	_ = r.eachJobIn(p, sandbox, func(w *jobWatch) error {
 		_ = w.kill(ctx)
-		return w.collect(ctx)
+		_ = w.collect(ctx)
+		return ctx.Err()
 	})
-}
-
-// A boundedBuffer refuses more than its limit.
-type boundedBuffer struct {
-	limit int
-	data  []byte
-}
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if len(b.data)+len(p) > b.limit {
-		return 0, abi.Errorf(abi.LimitExceeded, "the sandbox's reply is longer than %d bytes", b.limit)
-	}
-	b.data = append(b.data, p...)
-	return len(p), nil
 }

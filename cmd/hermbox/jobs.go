@@ -37,7 +37,7 @@ func jobsCommand() *cli.Command {
 		}, {
 			Name: "wait", Usage: "wait for a job, and exit with its status", ArgsUsage: "JOB",
 			Description: `The status is 124 if --timeout passes first, which leaves the job running, and 125 if
-the job was lost.
+the job was lost or never started.
 
 Example:
   hermbox jobs wait --timeout 600 job-4xk2m7qa5d`,
@@ -125,6 +125,10 @@ func waitForJob(c *cli.Context, rt *runtime.Runtime) error {
 	case err != nil:
 		showError(err)
 		return status
+	case job.State == "not_started":
+		say("the job was never started")
+	case job.State == "unknown":
+		say("the job's sandbox ended before anyone saw whether the job had started")
 	case job.ExitCode == nil:
 		say("the job was lost with its sandbox")
 	default:

@@ -52,6 +52,37 @@ func streamCases() []Case {
 			p.require(result.Stdout == "echo" && result.ExitCode == 0, "%s", describe(result))
 			p.prints(`cat; echo end`, "end\n")
 		}},
+		{"a command whose input breaks off is killed, and never sees its end", func(p *probe) {
+			for _, text := range []string{
+				`echo up; cat >part && touch whole`,
+				`trap '' TERM; echo up; cat >part; touch whole`,
+				`cat | { echo up; cat >part; touch whole; }`,
+			} {
+				stdin, source := io.Pipe()
+				result := p.exec(runtime.Command{
+					Text: text, Stdin: io.MultiReader(strings.NewReader("a fragment"), stdin), Raw: true,
+					Stdout: writerFunc(func([]byte) { source.CloseWithError(io.ErrUnexpectedEOF) }),
+				})
+				p.require(result.Error != nil && strings.Contains(result.Error.Message, "input broke off"), "%q: %s", text, describe(result))
+				p.prints(`[ ! -e whole ] || echo it went on`, "")
+			}
+		}},
+		{"a command may close its stdin, or leave a child behind, while input is still coming", func(p *probe) {
+			endless := rand.NewChaCha8([32]byte{})
+			result := p.exec(runtime.Command{Text: `exec <&-; sleep 0.3; echo alive`, Stdin: endless})
+			p.require(result.Stdout == "alive\n" && result.ExitCode == 0, "%s", describe(result))
+			stdin, source := io.Pipe()
+			defer source.Close()
+			p.exec(runtime.Command{Text: `sleep 300 >/dev/null 2>&1 & echo $! >a.pid`, Stdin: stdin})
+			p.prints(`sleep 0.3; `+running, "a.pid\n")
+		}},
+		{"a child that has the command's stdin is not waited for", func(p *probe) {
+			result := p.exec(runtime.Command{
+				Text:  `: <(echo $BASHPID >a.pid; exec sleep 300 >&2); until [ -s a.pid ]; do sleep 0.05; done; echo up`,
+				Stdin: strings.NewReader("unread"),
+			})
+			p.require(result.Status == runtime.StatusOK && result.Stdout == "up\n", "%s", describe(result))
+		}},
 		{"output comes as it is written, and input as it is given", func(p *probe) {
 			stdin, answer := io.Pipe()
 			defer answer.Close()

@@ -44,10 +44,13 @@ func helper(ctx context.Context, name, script string, args ...string) (*exec.Cmd
 }
 
 // endCommand ends the processes of one command, and waits until they are gone.
-func endCommand(tag string, pid int) error {
+func endCommand(tag string, pid int) error { return runKiller(`end_command "$@"`, tag, pid) }
+
+// runKiller runs text after kill.bash, with a command's tag and pid as its arguments.
+func runKiller(text, tag string, pid int) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	cmd, err := helper(ctx, "hermbox-kill", killScript+`end_command "$@"`, tag, fmt.Sprint(pid))
+	cmd, err := helper(ctx, "hermbox-kill", killScript+text, tag, fmt.Sprint(pid))
 	if err != nil {
 		return err
 	}

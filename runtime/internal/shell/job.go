@@ -38,6 +38,8 @@ const (
 	JobTimedOut = "timeout"
 	// JobLost is a job that ended unobserved, as when its sandbox was stopped.
 	JobLost = "lost"
+	// JobNotStarted is a job that was prepared, and now never will be started.
+	JobNotStarted = "not_started"
 )
 
 func (j Job) command(more map[string]string, text string) string {
@@ -52,8 +54,21 @@ func (j Job) command(more map[string]string, text string) string {
 	return b.String() + compact(killScript) + compact(jobScript) + text
 }
 
-// Start returns the command that starts text, with a session's state, in the directory
-// and environment that the command itself has. A zero timeout is none.
+// Prepare returns the command that makes the job's directory. It starts nothing.
+func (j Job) Prepare() string { return j.command(nil, "prepare_job") }
+
+// Prepared takes the directory from the output of [Job.Prepare].
+func (j *Job) Prepared(dir string) error {
+	if !strings.HasPrefix(dir, "/") || !strings.HasSuffix(dir, "/.hermbox-job."+j.Tag) || len(dir) > 4096 {
+		return abi.Errorf(abi.Unsupported, "the job was not started, because the sandbox has no room for its output").
+			WithHint("make space in one of $HOME, $TMPDIR, /var/tmp, /tmp and /dev/shm there")
+	}
+	j.Dir = Bytes(dir)
+	return nil
+}
+
+// Start returns the command that starts text and reports the job's state. It has a session's
+// state, and the directory and environment of the command itself. A zero timeout is none.
 func (j Job) Start(text string, state State, timeout time.Duration) string {
 	return j.command(map[string]string{
 		"launcher": localLauncher,
@@ -62,32 +77,24 @@ func (j Job) Start(text string, state State, timeout time.Duration) string {
 	}, "start_job")
 }
 
-// Started fills the job in from the output of [Job.Start].
-func (j *Job) Started(output string) error {
-	dir, rest, _ := strings.Cut(output, "\x00")
-	j.Dir = Bytes(dir)
-	for line := range strings.Lines(rest) {
-		// Each line matches one of these, in either order.
-		_, _ = fmt.Sscanf(line, "shell %d", &j.Shell)
-		_, _ = fmt.Sscanf(line, "supervisor %d %20s", &j.Supervisor, &j.Birth)
-	}
-	if !strings.Contains(dir, "/hermbox-job.") || len(dir) > 4096 || j.Shell < 2 || j.Supervisor < 2 {
-		return abi.Errorf(abi.Unsupported, "the job could not be started").WithHint("the sandbox needs mktemp and a writable temporary directory")
-	}
-	return nil
-}
-
-// Poll returns the command that reports the job's state.
+// Poll returns the command that reports the job's state. Like those below, it cancels a
+// start that has not happened yet.
 func (j Job) Poll() string { return j.command(nil, "job_state") }
 
 // Read returns the command that reports its state, and some of its output from an offset.
 func (j Job) Read(offset int64) string { return j.command(nil, fmt.Sprint("read_job ", offset)) }
 
 // Kill returns the command that ends it, and reports its state.
-func (j Job) Kill() string {
-	return j.command(nil, `[[ $(job_state) == running* ]] && end_job killed 2>/dev/null
-for _ in {1..40}; do [[ $(job_state) == running* ]] || break; sleep 0.05; done; job_state`)
+func (j Job) Kill() string { return j.command(nil, "kill_job") }
+
+// KillHere ends a job on this machine from outside its jail. The job can forge its shell's
+// pid, so that counts only if the process has the job's tag.
+func (j Job) KillHere() error {
+	return runKiller(`grep -qas "HERMBOX_CALL=$1" "/proc/$2/environ" || set -- "$1" none; end_command "$@"`, j.Tag, j.Shell)
 }
+
+// Await returns the command that waits a moment for the job's end, and reports its state.
+func (j Job) Await() string { return j.command(nil, "await_job") }
 
 // Remove returns the command that deletes its log.
 func (j Job) Remove() string { return "rm -rf -- " + shellword.Quote(string(j.Dir)) }
@@ -98,21 +105,24 @@ type JobReport struct {
 	ExitCode int
 	// Full says that output was lost for want of space.
 	Full bool
+	// Supervisor, Birth and Shell are for the [Job]. Supervisor is zero if there is no sign of a start.
+	Supervisor, Shell int
+	Birth             string
 	// Output begins at Offset, which is past the one asked for if that much was dropped.
 	Offset int64
 	Output []byte
 }
 
-// ParseJobReport reads the output of [Job.Poll], [Job.Read] or [Job.Kill].
+// ParseJobReport reads the output of a command that reports a job's state.
 func ParseJobReport(output []byte) (report JobReport, err error) {
 	first, rest, _ := bytes.Cut(output, []byte("\n"))
-	_, err = fmt.Sscanf(string(first), "%s %d", &report.State, &report.ExitCode)
-	report.Full = bytes.HasSuffix(first, []byte("full"))
+	_, err = fmt.Sscanf(string(first), "%s %d %t %d %20s %d",
+		&report.State, &report.ExitCode, &report.Full, &report.Supervisor, &report.Birth, &report.Shell)
 	if offset, data, ok := bytes.Cut(rest, []byte("\n")); ok && err == nil {
 		report.Offset, err = strconv.ParseInt(string(offset), 10, 62)
 		report.Output = data
 	}
-	known := slices.Contains([]string{JobRunning, JobExited, JobKilled, JobTimedOut, JobLost}, report.State)
+	known := slices.Contains([]string{JobRunning, JobExited, JobKilled, JobTimedOut, JobLost, JobNotStarted}, report.State)
 	if err != nil || !known || report.ExitCode < 0 || report.ExitCode > 255 {
 		return JobReport{}, abi.Errorf(abi.Internal, "the sandbox's report on the job makes no sense: %.80q", output)
 	}

@@ -2,6 +2,8 @@ package store
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -27,6 +29,8 @@ type Job struct {
 	// LaunchDir and Workspace are those of the hermbox that started it. Older records have neither.
 	LaunchDir shell.Bytes `json:"launch_dir,omitempty"`
 	Workspace shell.Bytes `json:"workspace,omitempty"`
+	// Route is nil in older records.
+	Route *Route `json:"route,omitempty"`
 
 	// State and ExitCode are as last seen.
 	State    string `json:"state"`
@@ -37,6 +41,23 @@ type Job struct {
 	Masked bool `json:"masked,omitempty"`
 }
 
+// A Route is the part of the configuration that led to a job's sandbox. It holds no secret.
+type Route struct {
+	// Settings are the backend's single values, and Configured names those that the operator gave.
+	Settings   map[string]json.RawMessage `json:"settings,omitempty"`
+	Configured []string                   `json:"configured,omitempty"`
+	// Variables are those that the backend read to find its address.
+	Variables map[string]string `json:"variables,omitempty"`
+	// Place is a digest of that address.
+	Place string `json:"place"`
+	// Credentials names the variables that are sent there. The digest tells whether they have changed.
+	Credentials       []string `json:"credentials,omitempty"`
+	CredentialsDigest string   `json:"credentials_digest"`
+}
+
+// ErrNoJob says that a record has been removed.
+var ErrNoJob = errors.New("the job is no longer recorded")
+
 func (s Store) jobPath(job Job, suffix string) string {
 	return filepath.Join(s.Dir(job.Sandbox), "jobs", job.ID+suffix)
 }
@@ -44,18 +65,56 @@ func (s Store) jobPath(job Job, suffix string) string {
 // JobLog returns the path of a collected job's log.
 func (s Store) JobLog(job Job) string { return s.jobPath(job, ".log") }
 
-// SaveJob writes a record.
-func (s Store) SaveJob(job Job) error { return statefile.Save(s.jobPath(job, ".json"), format, job) }
+// CreateJob writes a new record, and holds off [Store.AwaitJob] until unlock is called.
+func (s Store) CreateJob(ctx context.Context, job Job) (unlock func(), err error) {
+	if unlock, err = statefile.Lock(ctx, s.jobPath(job, ".lock")); err != nil {
+		return nil, err
+	}
+	if err := statefile.Save(s.jobPath(job, ".json"), format, job); err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}
+
+// AwaitJob returns the latest copy of a record, once its creator has let go of it or died.
+func (s Store) AwaitJob(ctx context.Context, job Job) (Job, error) {
+	unlock, err := statefile.Share(ctx, s.jobPath(job, ".lock"))
+	if err != nil {
+		return job, err
+	}
+	defer unlock()
+	return s.ReloadJob(job)
+}
+
+// UpdateJob changes the latest copy of a record, and returns it.
+func (s Store) UpdateJob(ctx context.Context, job Job, change func(*Job)) (Job, error) {
+	unlock, err := statefile.Lock(ctx, s.jobPath(job, ".lock"))
+	if err != nil {
+		return job, err
+	}
+	defer unlock()
+	if job, err = s.ReloadJob(job); err != nil {
+		return job, err
+	}
+	change(&job)
+	return job, statefile.Save(s.jobPath(job, ".json"), format, job)
+}
 
 // ReloadJob returns the latest copy of a record.
 func (s Store) ReloadJob(job Job) (Job, error) {
-	return statefile.Load[Job](s.jobPath(job, ".json"), format)
+	latest, err := statefile.Load[Job](s.jobPath(job, ".json"), format)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = ErrNoJob
+	}
+	return latest, err
 }
 
 // RemoveJob deletes a record with its log.
 func (s Store) RemoveJob(job Job) {
 	os.Remove(s.JobLog(job))
 	os.Remove(s.jobPath(job, ".json"))
+	os.Remove(s.jobPath(job, ".lock"))
 }
 
 // Jobs returns a sandbox's records that are not damaged, oldest first.
@@ -72,7 +131,7 @@ func (s Store) Jobs(sandbox string) (all []Job, _ error) {
 		job, err := s.ReloadJob(Job{ID: id, Sandbox: sandbox})
 		if err == nil {
 			all = append(all, job)
-		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, statefile.ErrDamaged) {
+		} else if !errors.Is(err, ErrNoJob) && !errors.Is(err, statefile.ErrDamaged) {
 			return nil, err
 		}
 	}
