@@ -43,6 +43,8 @@ type checkedInput struct {
 	from io.Reader
 	ctx  context.Context
 	fail context.CancelCauseFunc
+	// piped is true if another process was still writing the input when the call began.
+	piped bool
 }
 
 func (c checkedInput) Read(p []byte) (int, error) {
@@ -55,7 +57,7 @@ func (c checkedInput) Read(p []byte) (int, error) {
 		return n, err
 	}
 	// Ctrl-C ends a whole pipeline, and the end of the input may come ahead of the signal.
-	if isPipe(c.from) {
+	if c.piped {
 		ctx, cancel := context.WithTimeout(c.ctx, interruptLag)
 		defer cancel()
 		<-ctx.Done()
@@ -66,13 +68,13 @@ func (c checkedInput) Read(p []byte) (int, error) {
 	return n, io.EOF
 }
 
-func isPipe(r io.Reader) bool {
+func isOpenPipe(r io.Reader) bool {
 	file, ok := r.(*os.File)
 	if !ok {
 		return false
 	}
 	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0 && process.HasWriter(file)
 }
 
 // inputPrelude makes a remote shell read its stdin through input.bash. That runs with no
@@ -90,7 +92,7 @@ builtin printf '%s<%%s\0' "$(ls -Lid /proc/self/fd/0 2>/dev/null)" >&4
 }
 
 // sendFrames sends input as input.bash reads it. The last frame is left out if it fails.
-func sendFrames(to io.Writer, from io.Reader) error {
+func sendFrames(to *os.File, from io.Reader) error {
 	// Unlike the caller's reader, this has deadlines.
 	source, sink := net.Pipe()
 	defer source.Close()
@@ -108,6 +110,9 @@ func sendFrames(to io.Writer, from io.Reader) error {
 		}
 		_ = source.SetReadDeadline(time.Now().Add(frameTime))
 		_, _ = io.CopyN(&frame, source, maxFrame-1) // the frame is whatever has come
+		if frame.Len() >= bulkSize {
+			process.Widen(to, 4*bulkSize) // so that the link stays busy while the next frame is gathered
+		}
 		if _, err := fmt.Fprintln(to, frame.Len()); err != nil {
 			return err
 		}

@@ -106,7 +106,7 @@ func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	if call.Stdin != nil {
-		call.Stdin = checkedInput{call.Stdin, ctx, fail}
+		call.Stdin = checkedInput{call.Stdin, ctx, fail, isOpenPipe(call.Stdin)}
 	}
 	run := r.runHere
 	if !sandbox.OnThisMachine {
