@@ -46,13 +46,7 @@ func (e *execution) startJob(ctx context.Context, dir string, state shell.State)
 		Text: process.Start(e.command.Text, state, e.jobTimeout()), Dir: dir, Env: e.environment(state),
 	})
 	unlock()
-	if startErr == nil {
-		_, err = w.learn(ctx, output)
-	}
-	if startErr != nil || err != nil {
-		err = w.poll(ctx) // it may have started all the same
-	}
-	switch {
+	switch err = w.confirmStart(ctx, output, startErr); {
 	case w.job.State == shell.JobNotStarted:
 		w.remove(ctx)
 		return errJobNotStarted(startErr)
@@ -62,6 +56,19 @@ func (e *execution) startJob(ctx context.Context, dir string, state shell.State)
 	}
 	e.result.Status, e.result.Job = StatusOK, w.job.ID
 	return nil
+}
+
+// confirmStart finds out what became of a start, given its output and its error.
+func (w *jobWatch) confirmStart(ctx context.Context, output []byte, startErr error) error {
+	if startErr == nil {
+		if _, err := w.learn(ctx, output); err == nil {
+			return nil
+		}
+	} else if abi.AsError(startErr).Kind == abi.SandboxGone {
+		w.record(ctx, shell.JobReport{State: shell.JobNotStarted})
+		return nil
+	}
+	return w.poll(ctx) // it may have started all the same
 }
 
 func errJobNotStarted(cause error) error {

@@ -106,10 +106,12 @@ start_job() {
 	(
 		set -m
 		supervise_job 7>&1 </dev/null >/dev/null 2>&1 200>&- &
-	) | {
-		read -r __hermbox_supervisor __hermbox_birth __hermbox_shell || __hermbox_supervisor=0
-		job_state
-	}
+	) | report_start
+}
+
+report_start() {
+	read -r __hermbox_supervisor __hermbox_birth __hermbox_shell || __hermbox_supervisor=0
+	job_state
 }
 
 # Sets the pids of a job whose start the host did not see. One that has not started by now never will.
