@@ -37,10 +37,15 @@ type Engine struct {
 var engine = sync.OnceValues(startEngine)
 
 // Docker returns the test binary's engine.
-func Docker(t testing.TB) *Engine {
+func Docker(t testing.TB) *Engine { return docker(t, engine) }
+
+// OwnDocker starts an engine that no other test uses, so that it can be stopped at any time.
+func OwnDocker(t testing.TB) *Engine { return docker(t, startEngine) }
+
+func docker(t testing.TB, start func() (*Engine, error)) *Engine {
 	t.Helper()
 	need(t, "dockerd", "containerd", "runc", "ip", "ldd")
-	e, err := engine()
+	e, err := start()
 	if err != nil {
 		t.Fatalf("starting dockerd: %v", err)
 	}

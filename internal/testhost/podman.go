@@ -16,6 +16,11 @@ var (
 // Podman returns the test binary's Podman service that runs as root.
 func Podman(t testing.TB) *Engine { return podman(t, rootfulPodman) }
 
+// OwnPodman is to [Podman] as [OwnDocker] is to [Docker].
+func OwnPodman(t testing.TB) *Engine {
+	return podman(t, func() (*Engine, error) { return startPodman(false) })
+}
+
 // RootlessPodman returns the one that runs as nobody, with a range of further ids.
 func RootlessPodman(t testing.TB) *Engine { return podman(t, rootlessPodman, "setpriv", "newuidmap") }
 
