@@ -89,6 +89,14 @@ func filterCases() []Case {
 				`set -m; echo conf | `+server+` &`,
 			)
 		}},
+		{"a server that its parent fed through a pipe outlives the call", func(p *probe) {
+			p.prints(`printf '%s\n' "echo conf | (sh -c 'echo \$\$ >\$\$.pid; exec sleep 300'; :) &" >start.sh`, "")
+			p.leaveServers("",
+				`bash start.sh`,
+				// As a program in another language would start it, with no signal ignored.
+				`echo conf | bash -c 'exec 3<&0; : <(exec <&3 >&2 3<&-; exec "$@")' bash `+server,
+			)
+		}},
 		{"a server behind a process substitution lets the shell's own output through", func(p *probe) {
 			p.leaveServers(numbers(),
 				`exec > >(tee log); seq 200; `+server+` &`,

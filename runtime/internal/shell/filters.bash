@@ -136,14 +136,16 @@ check_output() {
 	done
 }
 
-# await_filters SECONDS returns when no filter is left to wait for, and sets verdict. What
+# await_filters SECONDS CERTAIN returns when no filter is left to wait for, and sets verdict. What
 # may be a server gets five seconds at most, and never the last of the SECONDS that are left.
+# A program that its parent fed through a pipe looks just like a filter, so anything may be a
+# server unless CERTAIN is true, which says that the command's own text has a substitution.
 await_filters() {
 	local deadline=$((SECONDS + $1 - 1)) sure=$SECONDS
 	while check_output; do
-		case $verdict in
-		filtering) sure=$SECONDS ;;
-		unsure) ((SECONDS < sure + 5 && SECONDS < deadline)) || return 0 ;;
+		case $verdict:$2 in
+		filtering:true) sure=$SECONDS ;;
+		filtering:* | unsure:*) ((SECONDS < sure + 5 && SECONDS < deadline)) || return 0 ;;
 		*) return 0 ;;
 		esac
 		sleep 0.1

@@ -58,9 +58,9 @@ func runKiller(text, tag string, pid int) error {
 }
 
 // awaitFilters returns when the filters that a shell left behind have ended, or ctx is done.
-func awaitFilters(ctx context.Context, pid int, inodes, jobs string) {
-	text := filtersScript + `session=$1 input=${2%% *} outputs=${2#* }; await_filters "$3"`
-	cmd, err := helper(ctx, "hermbox-wait", text, fmt.Sprint(pid), inodes, fmt.Sprint(secondsLeft(ctx)))
+func awaitFilters(ctx context.Context, pid int, inodes, jobs string, certain bool) {
+	text := filtersScript + `session=$1 input=${2%% *} outputs=${2#* }; await_filters "$3" "$4"`
+	cmd, err := helper(ctx, "hermbox-wait", text, fmt.Sprint(pid), inodes, fmt.Sprint(secondsLeft(ctx)), fmt.Sprint(certain))
 	if err != nil {
 		return
 	}
@@ -99,7 +99,7 @@ type guard struct {
 type watch struct {
 	tag      string
 	deadline time.Time
-	inodes   string // see [localShell.inodes]
+	inodes   string // see [localShell.inodes]; empty if the command leaves no filters to be ended
 }
 
 func (w watch) line(pid int) string {

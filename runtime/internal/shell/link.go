@@ -113,7 +113,7 @@ func (l *link) request(ctx context.Context, call Call) string {
 	var prelude strings.Builder
 	// The watchdog is a little late, since the host can tell a timeout only by its own clock.
 	fmt.Fprintf(&prelude, "builtin echo $$ %s %d %t >&3\n", l.tag, secondsLeft(ctx)+2, l.live && call.Stdin == nil)
-	fmt.Fprintf(&prelude, "builtin printf '%s:%d\\0' >&4\n", l.nonce, secondsLeft(ctx))
+	fmt.Fprintf(&prelude, "builtin printf '%s:%d:%t\\0' >&4\n", l.nonce, secondsLeft(ctx), call.hasSubstitution())
 	if call.Stdin != nil {
 		prelude.WriteString("builtin hash dd || builtin exit 127\n")
 	}

@@ -147,8 +147,11 @@ func (s *localShell) supervise(ctx context.Context, g *guard, call Call) (killed
 
 	deadline, _ := ctx.Deadline()
 	defer g.forget(pid)
-	inodes := s.inodes()
-	if err := g.watch(pid, watch{s.tag, deadline, inodes}); err != nil {
+	inodes, guarded := s.inodes(), watch{tag: s.tag, deadline: deadline}
+	if call.hasSubstitution() {
+		guarded.inodes = inodes
+	}
+	if err := g.watch(pid, guarded); err != nil {
 		return nil, fmt.Errorf("starting the timeout's guard: %w", err)
 	}
 	if s.stdin != nil {
@@ -162,7 +165,7 @@ func (s *localShell) supervise(ctx context.Context, g *guard, call Call) (killed
 		defer s.script.Close()
 		_, _ = s.script.WriteString(script("", call)) // a shell that has died reports no start
 	}()
-	if !s.awaitEnd(ctx, pid, inodes) {
+	if !s.awaitEnd(ctx, pid, inodes, call) {
 		if err := endCommand(s.tag, pid); err != nil {
 			return context.Cause(ctx), fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
 		}
@@ -188,7 +191,7 @@ func (s *localShell) inodes() string {
 }
 
 // awaitEnd reports whether the shell and its filters ended before ctx did.
-func (s *localShell) awaitEnd(ctx context.Context, pid int, inodes string) bool {
+func (s *localShell) awaitEnd(ctx context.Context, pid int, inodes string, call Call) bool {
 	select {
 	case <-s.ended:
 	case <-ctx.Done():
@@ -201,6 +204,6 @@ func (s *localShell) awaitEnd(ctx context.Context, pid int, inodes string) bool 
 	// A shell that was killed leaves its report unfinished, and its children hold that pipe too.
 	_ = s.pipes.outputs[len(s.streams)].file.SetReadDeadline(time.Now()) // fails only if it has been read
 	<-s.reported
-	awaitFilters(ctx, pid, inodes, s.report.jobs)
+	awaitFilters(ctx, pid, inodes, s.report.jobs, call.hasSubstitution())
 	return ctx.Err() == nil
 }

@@ -75,18 +75,19 @@ run_shell() {
 }
 
 # A piece of fewer than 220 bytes ends a field. Newlines would make bash split the write.
-# It keeps for await_output the timeout and the inode of the shell's stdin, which come first,
-# and the jobs, which come last.
+# It keeps for await_output the arguments of await_filters and the inode of the shell's stdin,
+# which come first, and the jobs, which come last.
 forward_report() {
 	local piece LC_ALL=C TMOUT=
-	__hermbox_jobs='' __hermbox_deadline=0 __hermbox_input=
+	__hermbox_jobs='' __hermbox_deadline=0 __hermbox_certain='' __hermbox_input=
 	while IFS= read -r -d '' -n 220 piece; do
 		if [[ $piece == "$__hermbox_nonce "* ]]; then
 			record "exit ${piece#* }" >&6
 			record "exit ${piece#* }" >&5
 			return
 		elif [[ $piece == "$__hermbox_nonce:"* ]]; then
-			__hermbox_deadline=$((SECONDS + ${piece#*:}))
+			piece=${piece#*:}
+			__hermbox_deadline=$((SECONDS + ${piece%:*})) __hermbox_certain=${piece#*:}
 			continue
 		elif [[ $piece == "$__hermbox_nonce<"* ]]; then
 			piece=${piece#*<} piece=${piece%%/*}
@@ -118,7 +119,7 @@ await_output() {
 	if read_stat self; then
 		session=${stat[3]} input=${__hermbox_input:-$(inode /proc/self/fd/0)}
 		for relay in "${__hermbox_relays[@]}"; do outputs+=" $(inode "/proc/$relay/fd/0")"; done
-		await_filters $((__hermbox_deadline - SECONDS))
+		await_filters $((__hermbox_deadline - SECONDS)) "$__hermbox_certain"
 		[[ $verdict == free ]] || return 1
 		tries=100
 	fi

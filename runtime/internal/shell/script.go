@@ -72,6 +72,11 @@ func script(prelude string, call Call) string {
 	return b.String()
 }
 
+// hasSubstitution reports whether the command may itself start a filter, as in `cmd > >(filter)`.
+func (c Call) hasSubstitution() bool {
+	return strings.Contains(c.Text, ">(") || strings.Contains(string(c.State.Functions), ">(")
+}
+
 func (s State) restore() string {
 	var b strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(s.Variables)) {
