@@ -25,6 +25,7 @@ const (
 	ExportExecute = "execute"
 	ExportCleanup = "cleanup"
 	ExportDoctor  = "doctor"
+	ExportUpload  = "upload"
 )
 
 // A Reply is the answer to any call, in either direction. Exactly one field is

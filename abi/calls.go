@@ -75,6 +75,26 @@ type Executed struct {
 	Output string `json:"output,omitempty"`
 }
 
+// An UploadRequest asks a simple backend to write a new file in the sandbox. It is how the
+// host sends a large piece of a command's input, if the plugin exports upload.
+//
+// The host checks that all of it has arrived, and after any failure sends it another way.
+type UploadRequest struct {
+	Sandbox Sandbox `json:"sandbox"`
+	// Path is absolute, and its directory exists.
+	Path string `json:"path"`
+	// The plugin splices one of these to its request. File is the bytes themselves. Archive
+	// is a gzipped tar, which gives the file when it is unpacked in /.
+	File    Content `json:"file"`
+	Archive Content `json:"archive"`
+}
+
+// Content is a readable stream of a known number of bytes.
+type Content struct {
+	Handle Handle `json:"handle"`
+	Length int64  `json:"length"`
+}
+
 // A Diagnosis is the result of doctor.
 type Diagnosis struct {
 	Checks []Check `json:"checks"`

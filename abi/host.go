@@ -102,4 +102,6 @@ type SpliceRequest struct {
 	// reads the objects, one a line, with the text's length in bytes in its place. The
 	// copy waits for them to be read. A value that is not text stays as it is.
 	Field string `json:"field,omitempty"`
+	// KeepOpen leaves To with the plugin, which can write more when the copy is done.
+	KeepOpen bool `json:"keep_open,omitempty"`
 }

@@ -150,6 +150,26 @@ func TestBrokenStreamsNeverLookComplete(t *testing.T) {
 	}
 }
 
+func TestContentIsSplicedBetweenThePluginsOwnBytes(t *testing.T) {
+	r := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if body, err := io.ReadAll(r.Body); err == nil {
+			fmt.Fprintf(w, "%d %s", r.ContentLength, body)
+		}
+	})
+	host, call := r.startWith(t.Context())
+	send := func(from io.Reader) (*guest.Response, error) {
+		content := abi.Content{Handle: call.AddReader(io.NopCloser(from)), Length: 4}
+		return host.DoWith(guest.Request{Method: "POST", URL: r.url + "/boxes/1", Body: []byte("<")}, content, []byte(">"))
+	}
+	if got := must(io.ReadAll(must(send(strings.NewReader("file"))).Body)); string(got) != "6 <file>" {
+		t.Errorf("got %q", got)
+	}
+	_, err := send(io.MultiReader(strings.NewReader("fi"), iotest.ErrReader(errors.New("disk fault"))))
+	wantError(t, err, abi.Unreachable, "disk fault")
+	_, err = send(strings.NewReader("fi"))
+	wantError(t, err, abi.Unreachable, "length")
+}
+
 func TestEndOfTheCallInterruptsARequest(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	r := serve(t, func(_ http.ResponseWriter, r *http.Request) {

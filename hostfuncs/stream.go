@@ -158,11 +158,19 @@ func (c *Call) splice(request abi.SpliceRequest) (abi.HandleResult, error) {
 	if err != nil {
 		return abi.HandleResult{}, err
 	}
-	if err := c.reserve(1); err != nil {
+	handles := 1
+	if request.KeepOpen {
+		handles++ // the plugin and the splice each hold it
+	}
+	if err := c.reserve(handles); err != nil {
 		return abi.HandleResult{}, err
 	}
 	delete(c.handles, request.From)
-	delete(c.handles, request.To)
+	if request.KeepOpen {
+		to.Closer = closeFunc(func() error { return nil })
+	} else {
+		delete(c.handles, request.To)
+	}
 	c.spliced.Add(2)
 	// Once reading has begun the mask may be holding bytes back, and a field leaves a rest.
 	if to.output && from.unmasked != nil && !from.begun && request.Field == "" {

@@ -27,6 +27,9 @@ type Backend struct {
 	Cleanup func(Host, abi.Sandbox) error
 	// Doctor says whether the backend could work, without creating anything.
 	Doctor func(Host, abi.Sandbox) (abi.Diagnosis, error)
+	// Upload writes a file in a simple backend's sandbox. Without it, a command's input
+	// travels in the text of scripts, which is far slower.
+	Upload func(Host, abi.UploadRequest) error
 }
 
 var registered Backend
@@ -56,6 +59,13 @@ func (b Backend) serve(host Host, export string, input []byte) []byte {
 				return abi.None{}, nil
 			}
 			return abi.None{}, b.Cleanup(host, sandbox)
+		})
+	case abi.ExportUpload:
+		return answer(host, input, func(host Host, request abi.UploadRequest) (abi.None, error) {
+			if b.Upload == nil {
+				return abi.None{}, abi.Errorf(abi.Unsupported, "no Upload handler is registered")
+			}
+			return abi.None{}, b.Upload(host, request)
 		})
 	}
 	if b.Execute == nil {

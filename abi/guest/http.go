@@ -83,6 +83,29 @@ func (h Host) Send(request Request) (*Exchange, error) {
 	return exchange, nil
 }
 
+// DoWith is [Host.Do] for a body of three parts: the request's own, content, and trailer.
+// The host copies content, so it never passes through the plugin.
+func (h Host) DoWith(request Request, content abi.Content, trailer []byte) (*Response, error) {
+	length := int64(len(request.Body)+len(trailer)) + content.Length
+	exchange, err := h.Start(request.Method, request.URL, request.Headers, length)
+	if err != nil {
+		return nil, err
+	}
+	// If the service stops listening early, its response says more than an error in writing.
+	// A body that is short of its length fails the request.
+	_, _ = exchange.Body.Write(request.Body)
+	copying := abi.SpliceRequest{From: content.Handle, To: exchange.Body.Handle(), KeepOpen: true}
+	spliced, _, err := call[abi.HandleResult](h, abi.FuncSplice, importSplice, copying, nil)
+	if err != nil {
+		return nil, err
+	}
+	if h.Finish(spliced.Handle) == nil {
+		_, _ = exchange.Body.Write(trailer)
+	}
+	_ = exchange.Body.Close()
+	return exchange.Response()
+}
+
 // An Exchange is a request that is under way.
 type Exchange struct {
 	// Handle can be given to [Host.Wait], to learn when Response would not block.

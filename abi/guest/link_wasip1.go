@@ -17,6 +17,9 @@ func exportCleanup() int32 { return export(abi.ExportCleanup) }
 //go:wasmexport doctor
 func exportDoctor() int32 { return export(abi.ExportDoctor) }
 
+//go:wasmexport upload
+func exportUpload() int32 { return export(abi.ExportUpload) }
+
 // export returns zero even for a failure, which travels in the reply.
 func export(name string) int32 {
 	kernel.Output(registered.serve(Host{}, name, kernel.Input()))

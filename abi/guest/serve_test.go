@@ -15,6 +15,7 @@ func TestExportsAnswerWithAReply(t *testing.T) {
 		{abi.ExportCreate, `{"id":"box","later":1}`, `{"result":{"state":"box"`},
 		{abi.ExportCreate, `{`, `{"error":`},
 		{abi.ExportCleanup, `{}`, `{"result":{}}`},
+		{abi.ExportUpload, `{}`, `{"error":{"kind":"unsupported"`},
 		{abi.ExportExecute, `{}`, `{"error":{"kind":"plugin_fault"`},
 	} {
 		if got := string(registered.serve(Host{}, test.export, []byte(test.input))); !strings.HasPrefix(got, test.want) {

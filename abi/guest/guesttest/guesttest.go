@@ -187,7 +187,9 @@ func (h *Host) splice(in abi.SpliceRequest) (abi.HandleResult, error) {
 		return abi.HandleResult{}, abi.Errorf(abi.Invalid, "splice takes a readable and a writable handle")
 	}
 	delete(h.handles, in.From)
-	delete(h.handles, in.To)
+	if !in.KeepOpen {
+		delete(h.handles, in.To)
+	}
 	outcome, report := io.Pipe()
 	go func() {
 		var err error
@@ -197,7 +199,9 @@ func (h *Host) splice(in abi.SpliceRequest) (abi.HandleResult, error) {
 			err = copyField(in.Field, &taker{resource: from}, to.writer, report)
 		}
 		from.close()
-		to.close()
+		if !in.KeepOpen {
+			to.close()
+		}
 		report.CloseWithError(err)
 	}()
 	return abi.HandleResult{Handle: h.Reader(outcome)}, nil

@@ -83,6 +83,7 @@ func testAcmeBox(t *testing.T, s *subject) {
 		t.Fatal(err)
 	}
 	sandbox.State = created.State
+	wantError(t, s.Upload(ctx, sandbox, "/file", []byte("data")), abi.Unsupported, "")
 	// Both the request and the response take more than one block.
 	script := "# " + strings.Repeat("x", abi.MaxData) + "\nprintf '%s é😀<\\f\\033\"\\\\\\n' \"$HOME\" >&2; yes | head -n 100000; exit 3"
 	want := created.Home + " é😀<\f\x1b\"\\\n" + strings.Repeat("y\n", 100000)

@@ -5,6 +5,7 @@
 # the first, __hermbox_spool: a private directory that holds
 #   keeper            the process group that serves it
 #   in.N, eof.N       pieces of input, and the piece at which the input ends
+#   upload.NAME       a file that the backend is writing, to become a piece
 #   stored            how many pieces have come
 #   out.N, err.N      segments of output, each under 384 KiB
 #   out.eof, err.eof  the stream has ended
@@ -16,11 +17,17 @@ fail() {
 	exit
 }
 
-# Removes the spools whose keeper died with them in place, as in a restart.
+# Removes the spools whose keeper died with them in place, as in a restart, and those that
+# a late upload has made again.
 sweep() {
-	local spool keeper
+	local spool keeper upload
 	for spool in "$1"/.hermbox-spool-*; do
-		[[ -O $spool && ! -L $spool ]] && read -r keeper <"$spool/keeper" && ! kill -0 "$keeper" && rm -rf -- "$spool"
+		[[ -O $spool && ! -L $spool ]] || continue
+		if read -r keeper <"$spool/keeper"; then
+			kill -0 "$keeper" || rm -rf -- "$spool"
+		else
+			for upload in "$spool"/upload.*; do [[ ! -e $upload ]] || rm -rf -- "$spool"; done
+		fi
 	done
 }
 
@@ -43,17 +50,38 @@ remove() {
 	rm -rf -- "$__hermbox_spool" || rm -rf -- "$__hermbox_spool" # a dying writer may add a file
 }
 
-# store N BASE64
-store() {
+# is_next N fails for a piece that has come already.
+is_next() {
 	local stored
 	read -r stored <"$__hermbox_spool/stored" || fail lost
-	((stored == $1)) || return
-	base64 -d < <(echo "$2") >"$__hermbox_spool/new" &&
-		mv "$__hermbox_spool/new" "$__hermbox_spool/in.$1" &&
-		echo $(($1 + 1)) >"$__hermbox_spool/stored" && return
+	((stored == $1))
+}
+
+# add_piece N FILE
+add_piece() {
+	mv "$__hermbox_spool/$2" "$__hermbox_spool/in.$1" && echo $(($1 + 1)) >"$__hermbox_spool/stored"
+}
+
+no_space() {
 	remove
 	fail space
 }
+
+# store N BASE64
+store() {
+	is_next "$1" || return
+	echo "$2" | base64 -d >"$__hermbox_spool/new" || no_space
+	add_piece "$1" new || no_space
+}
+
+# accept N FILE SIZE takes an upload for a piece, if all of it is there and can be read.
+accept() {
+	is_next "$1" || return
+	(($(wc -c <"$__hermbox_spool/$2") + 0 == $3)) || fail upload
+	add_piece "$1" "$2" || no_space
+}
+
+discard_uploads() { rm -f -- "$__hermbox_spool"/upload.*; }
 
 end_input() { : >"$__hermbox_spool/eof.$1"; }
 
@@ -114,12 +142,14 @@ send() {
 	tail -c "+$(($3 + 1))" "$__hermbox_spool/$1.$2" | base64
 }
 
-# reply LEAST MOST PIECE OUT ERR waits for output for between LEAST and MOST hundredths of
-# a second, or until the input's PIECE has been read. OUT and ERR are three words each.
+# reply LEAST MOST PIECE NEEDS_ROOM OUT ERR waits for output for between LEAST and MOST
+# hundredths of a second. With NEEDS_ROOM true, it waits only until the input's PIECE has
+# been read. OUT and ERR are three words each.
 reply() {
-	local least=$1 most=$2 piece=$__hermbox_spool/in.$3 out=("${@:4:3}") err=("${@:7:3}") waited=0 pause state=
-	[[ -e $piece ]] || piece=$__hermbox_spool
-	while ((waited < most)) && [[ -e $piece ]] && ! ended && ! is_behind "${out[@]}" && ! is_behind "${err[@]}"; do
+	local least=$1 most=$2 piece=$__hermbox_spool/in.$3 out=("${@:5:3}") err=("${@:8:3}")
+	local awaited=$__hermbox_spool waited=0 pause state=
+	[[ $4 != true ]] || awaited=$piece
+	while ((waited < most)) && [[ -e $awaited ]] && ! ended && ! is_behind "${out[@]}" && ! is_behind "${err[@]}"; do
 		((waited >= least)) && { has_news "${out[@]}" || has_news "${err[@]}"; } && break
 		[[ -e $__hermbox_spool/exited ]] && ((most > waited + 10)) && most=$((waited + 10))
 		pause=$((waited < 20 ? 1 : 9))

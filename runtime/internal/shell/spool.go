@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -18,11 +19,6 @@ import (
 )
 
 const (
-	// maxPiece is the input that one request carries. As base64, and with spool.bash, it
-	// stays under 64 KiB.
-	maxPiece = 42 << 10
-	// maxPieces may wait in the sandbox for the command to read them.
-	maxPieces = 8
 	// maxReply leaves room for login noise around two segments of output.
 	maxReply = 2 << 20
 	// requestTime allows for a sandbox that has to wake first.
@@ -37,17 +33,14 @@ type spool struct {
 	seconds int    // how long the sandbox keeps it without the host
 	dir     string // known from the first reply
 
-	unsent []byte // input that has been read
-	more   bool   // further input may come
-	pieces int    // sent so far
-	ended  bool   // the end of the input has been sent
-	full   bool   // the sandbox wants no piece now
+	input spoolInput
 
 	cursors [2]struct{ segment, offset int }
 }
 
 // openSimple sends a short command in the first request, together with leave to proceed.
-func openSimple(ctx context.Context, execute Execute, call Call) (*exchange, error) {
+// uploaders is shared by the sandbox's spools.
+func openSimple(ctx context.Context, sandbox Sandbox, uploaders *atomic.Int32, call Call) (*exchange, error) {
 	l := newLink()
 	opening := l.program() + l.request(ctx, call)
 	committed := len(opening+proceed) <= maxPiece
@@ -55,8 +48,12 @@ func openSimple(ctx context.Context, execute Execute, call Call) (*exchange, err
 		opening += proceed
 	}
 	s := &spool{
-		execute: execute, nonce: rand.Text(), seconds: secondsLeft(ctx) + int(requestTime.Seconds()),
-		unsent: []byte(opening), more: !committed || call.Stdin != nil,
+		execute: sandbox.Execute, nonce: rand.Text(), seconds: secondsLeft(ctx) + int(requestTime.Seconds()),
+		input: spoolInput{more: !committed || call.Stdin != nil, awaited: -1, upload: sandbox.Upload, uploaders: uploaders},
+	}
+	s.input.unsent.WriteString(opening)
+	if sandbox.Upload != nil {
+		s.input.uploadSize = maxUpload
 	}
 	if err := l.connect(s.run); err != nil {
 		return nil, err
@@ -68,49 +65,28 @@ func openSimple(ctx context.Context, execute Execute, call Call) (*exchange, err
 
 // run is an [Execute]. It returns [abi.SandboxGone] from the first request only.
 func (s *spool) run(ctx context.Context, command backend.Command) (int, error) {
-	calls := fmt.Sprintf("create %s\n%sstart %d %s\n", rand.Text(), s.upload(), s.seconds, shellword.Join(command.Argv))
-	got, err := s.poll(ctx, calls)
+	defer s.input.release()
+	calls := fmt.Sprintf("create %s\n%sstart %d %s\n", rand.Text(), s.input.store(), s.seconds, shellword.Join(command.Argv))
+	got, err := s.poll(ctx, calls, len(calls) > maxPiece)
 	if err != nil {
 		return 0, err
 	}
 	for err == nil {
-		s.dir, s.full = got.dir, got.state == "full"
+		s.dir, s.input.full = got.dir, got.state == "full"
 		if err = s.deliver(got, command.Files[1:]); got.state == "over" {
 			return 0, err
 		}
 		if err == nil {
-			s.read(command.Files[0])
-			got, err = s.pollAgain(ctx, s.upload())
+			err = s.input.read(command.Files[0])
+		}
+		if err == nil {
+			got, err = s.advance(ctx)
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience/4)
 	defer cancel()
 	_, _, _ = s.request(ctx, "remove") // failing that, it expires
 	return 0, abi.Errorf(abi.Unreachable, "%v", err)
-}
-
-// read takes what input there is, up to a piece.
-func (s *spool) read(input *os.File) {
-	if !s.more || len(s.unsent) > 0 {
-		return
-	}
-	_ = input.SetReadDeadline(time.Now().Add(10 * time.Millisecond)) // the link's pipes have deadlines
-	piece := make([]byte, maxPiece)
-	n, err := io.ReadFull(input, piece)
-	s.unsent, s.more = piece[:n], err == nil || errors.Is(err, os.ErrDeadlineExceeded)
-}
-
-// upload returns the calls that pass on the next of the input.
-func (s *spool) upload() (calls string) {
-	if size := min(len(s.unsent), maxPiece); size > 0 && !s.full {
-		calls = fmt.Sprintf("store %d %s\n", s.pieces, base64.StdEncoding.EncodeToString(s.unsent[:size]))
-		s.unsent, s.pieces = s.unsent[size:], s.pieces+1
-	}
-	if len(s.unsent) == 0 && !s.more && !s.ended {
-		calls += fmt.Sprintf("end_input %d\n", s.pieces)
-		s.ended = true
-	}
-	return calls
 }
 
 func (s *spool) deliver(got reply, outputs []*os.File) error {
@@ -127,9 +103,9 @@ func (s *spool) deliver(got reply, outputs []*os.File) error {
 }
 
 // pollAgain rides out a brief failure, since one lost request must not cost a long command.
-func (s *spool) pollAgain(ctx context.Context, calls string) (reply, error) {
+func (s *spool) pollAgain(ctx context.Context, calls string, moreInput bool) (reply, error) {
 	for pause := 100 * time.Millisecond; ; pause *= 3 {
-		got, err := s.poll(ctx, calls)
+		got, err := s.poll(ctx, calls, moreInput)
 		if err == nil || pause > time.Second {
 			return got, err
 		}
@@ -144,21 +120,20 @@ func (s *spool) pollAgain(ctx context.Context, calls string) (reply, error) {
 	}
 }
 
-// poll makes the calls, and asks for output.
-func (s *spool) poll(ctx context.Context, calls string) (reply, error) {
+// poll makes the calls, and asks for output. If more input is likely, it waits only for room.
+func (s *spool) poll(ctx context.Context, calls string, moreInput bool) (reply, error) {
+	needsRoom := !s.input.ended && (moreInput || s.input.full)
 	least, most := 30, 500 // hundredths of a second
 	switch {
-	case s.ended && s.dir == "":
+	case s.input.ended && s.dir == "":
 		least = 100 // so that a short command needs no second request
-	case s.ended || s.full:
-	case len(calls) > maxPiece:
-		most = 0 // more input is likely to be waiting
+	case s.input.ended || needsRoom:
 	default:
 		least, most = 2, 30
 	}
 	out, errs := s.cursors[0], s.cursors[1]
-	output, exitCode, err := s.request(ctx, fmt.Sprintf("%sreply %d %d %d out %d %d err %d %d",
-		calls, least, most, s.pieces-maxPieces, out.segment, out.offset, errs.segment, errs.offset))
+	output, exitCode, err := s.request(ctx, fmt.Sprintf("%sreply %d %d %d %t out %d %d err %d %d",
+		calls, least, most, s.input.awaited, needsRoom, out.segment, out.offset, errs.segment, errs.offset))
 	if err != nil {
 		return reply{}, err
 	}
@@ -214,6 +189,8 @@ func parseReply(output, nonce string, exitCode int) (got reply, err error) {
 	case "space":
 		return got, abi.Errorf(abi.Unsupported, "the sandbox has no room for the command's input and output").
 			WithHint("make space in one of $TMPDIR, /dev/shm, /tmp and $HOME there")
+	case "upload":
+		return got, errNotUploaded
 	case "lost":
 		return got, errors.New("the files that held its output are gone")
 	}
