@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -81,12 +82,8 @@ func (c *Call) prepareProgram(declared *abi.Process, template argv.Template) (*e
 
 // findProgram searches the PATH that the program will have, which is not hermbox's own.
 func findProgram(names, env []string) (string, error) {
-	var dirs []string
-	for _, entry := range env {
-		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-			dirs = slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool { return !filepath.IsAbs(dir) })
-		}
-	}
+	dirs := filepath.SplitList(pathOf(env, runtime.GOOS))
+	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) })
 	for _, name := range names {
 		for _, dir := range dirs {
 			if program, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
@@ -96,6 +93,17 @@ func findProgram(names, env []string) (string, error) {
 	}
 	return "", abi.Errorf(abi.NotConfigured, "%s is not in PATH", strings.Join(names, " or ")).
 		WithHint("install it, or add its directory to PATH")
+}
+
+// pathOf returns the last PATH in env. Windows spells it Path, and ignores letter case.
+func pathOf(env []string, goos string) (path string) {
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if name == "PATH" || goos == "windows" && strings.EqualFold(name, "PATH") {
+			path = value
+		}
+	}
+	return path
 }
 
 func (c *Call) runProgram(cmd *exec.Cmd) (int, error) {
