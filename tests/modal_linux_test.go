@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -102,6 +103,38 @@ func TestModalKeepsFilesInSnapshots(t *testing.T) {
 	if len(u.server.Running())+u.server.Snapshots() != 0 {
 		t.Error("something is left after a purge")
 	}
+}
+
+func TestModalIgnoresTheImagesEntryPoint(t *testing.T) {
+	u := newModalUser(t, "modal_image: shell")
+	wantOutput(t, u.exec("cd /; sleep 0.2; echo 1 | tee ~/file"), "1")
+	stopSandbox(t, u.rt)
+	wantOutput(t, u.exec("cat ~/file"), "1")
+}
+
+func TestModalRemembersASnapshotThatItCouldNotFind(t *testing.T) {
+	u := newModalUser(t)
+	u.exec("cd /; echo 1 >~/file")
+	stopSandbox(t, u.rt)
+	// So it is with another account's token.
+	u.server.Fail("ImageFromId", codes.NotFound)
+	u.server.Fail("SandboxCreateV2", codes.PermissionDenied)
+	wantFailure(t, u.exec("true"), abi.Denied, "made to fail")
+	u.server.Fail("ImageFromId", codes.OK)
+	u.server.Fail("SandboxCreateV2", codes.OK)
+	result := u.exec("cat ~/file")
+	if wantOutput(t, result, "1"); len(result.Notices) > 0 {
+		t.Error(result.Notices)
+	}
+}
+
+func TestModalSavesASandboxWhoseRecordIsLost(t *testing.T) {
+	u := newModalUser(t)
+	u.exec("cd /; echo 1 >~/file")
+	if err := os.RemoveAll(u.Profile + "/hermbox/sandboxes/" + u.server.Running()[0].GetName()); err != nil {
+		t.Fatal(err)
+	}
+	wantOutput(t, u.exec("cat ~/file"), "1")
 }
 
 func TestModalResumesCutStreams(t *testing.T) {

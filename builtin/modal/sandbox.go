@@ -103,6 +103,11 @@ func (m *modal) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 		}
 	}
 	box, err := client.Sandboxes.FromName(ctx, app, sandbox.ID, nil)
+	if err == nil && sandbox.Persistent {
+		if err := saveUnrecorded(ctx, client, sandbox, box.SandboxID); err != nil {
+			return err
+		}
+	}
 	if err == nil {
 		_, err = box.Terminate(ctx, &sdk.SandboxTerminateParams{Wait: true}) // its name is taken until it has ended
 	}

@@ -1,11 +1,13 @@
 package modal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,22 +76,36 @@ func saveFiles(ctx context.Context, client *sdk.Client, sandbox backend.Sandbox)
 	return h.save(sandbox)
 }
 
+// saveUnrecorded saves the files of a running sandbox whose history has been lost. With a
+// history, one that is not recorded is left from a Create that was cut short, and holds none.
+func saveUnrecorded(ctx context.Context, client *sdk.Client, sandbox backend.Sandbox, id string) error {
+	h, err := loadHistory(sandbox)
+	if err != nil || h.Image != "" {
+		return err
+	}
+	sandbox.State = id
+	return saveFiles(ctx, client, sandbox)
+}
+
 // startingImage returns the newest snapshot that Modal still has, or else the configured image.
 func startingImage(ctx context.Context, client *sdk.Client, sandbox backend.Sandbox, name string) (_ *sdk.Image, notices []string, _ error) {
 	h, err := loadHistory(sandbox)
 	if err != nil {
 		return nil, nil, err
 	}
+	// One that is not found stays in the history: it may be another account's, and come back with its token.
 	var image *sdk.Image
-	for image == nil && len(h.Snapshots) > 0 {
-		newest := len(h.Snapshots) - 1
-		if image, err = client.Images.FromID(ctx, h.Snapshots[newest], nil); isNotFound(err) {
-			h.Snapshots, h.Lost = h.Snapshots[:newest], true
-		} else if err != nil {
+	lost := h.Lost
+	for _, id := range slices.Backward(h.Snapshots) {
+		if image, err = client.Images.FromID(ctx, id, nil); err == nil {
+			break
+		}
+		if !isNotFound(err) {
 			return nil, nil, explain("finding the sandbox's snapshot", err)
 		}
+		lost = true
 	}
-	if h.Lost {
+	if lost {
 		notices = append(notices, "modal: there is no snapshot of the sandbox as it was last used, so its latest changes are lost")
 	}
 	if image == nil {
@@ -97,9 +113,12 @@ func startingImage(ctx context.Context, client *sdk.Client, sandbox backend.Sand
 		if image, err = configuredImage(ctx, client, sandbox.Host, name); err != nil {
 			return nil, nil, err
 		}
+		// Modal would give the sandbox's command to the image's entry point, as arguments.
+		image = image.DockerfileCommands([]string{"ENTRYPOINT []"}, nil)
 	} else if h.Image != name {
 		notices = append(notices, fmt.Sprintf("modal: terminal.modal_image is not applied: the sandbox is a snapshot of %s "+
-			"until `hermbox sessions purge` removes it with its files", h.Image))
+			"until `hermbox sessions purge` removes it with its files; first save them with `hermbox files get`",
+			cmp.Or(h.Image, "an image that is not on record")))
 	}
 	if !sandbox.Persistent {
 		return image, notices, nil

@@ -69,7 +69,7 @@ func (s *Server) end(b *box, how pb.GenericResult_GenericStatus) {
 
 func (s *Server) snapshot(b *box) (string, error) {
 	id := s.newID("im")
-	s.images[id] = filepath.Join(s.dir, id)
+	s.images[id], s.entrypoints[id] = filepath.Join(s.dir, id), s.entrypoints[b.definition.GetImageId()]
 	return id, exec.Command("cp", "-a", b.home, s.images[id]).Run()
 }
 
@@ -110,16 +110,26 @@ func (s control) EnvironmentGetOrCreate(context.Context, *pb.EnvironmentGetOrCre
 	}.Build(), nil
 }
 
-// ImageGetOrCreate builds any image but "absent".
+// ImageGetOrCreate builds any image but "absent". The entry point of "shell" is bash.
 func (s control) ImageGetOrCreate(_ context.Context, r *pb.ImageGetOrCreateRequest) (*pb.ImageGetOrCreateResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	result := pb.GenericResult_builder{Status: pb.GenericResult_GENERIC_STATUS_SUCCESS}
-	if slices.Contains(r.GetImage().GetDockerfileCommands(), "FROM absent") {
-		result = pb.GenericResult_builder{Status: pb.GenericResult_GENERIC_STATUS_FAILURE, Exception: "manifest unknown"}
-	}
 	id := s.newID("im")
 	s.images[id] = ""
+	for _, base := range r.GetImage().GetBaseImages() {
+		s.images[id], s.entrypoints[id] = s.images[base.GetImageId()], s.entrypoints[base.GetImageId()]
+	}
+	result := pb.GenericResult_builder{Status: pb.GenericResult_GENERIC_STATUS_SUCCESS}
+	for _, line := range r.GetImage().GetDockerfileCommands() {
+		switch line {
+		case "FROM absent":
+			result = pb.GenericResult_builder{Status: pb.GenericResult_GENERIC_STATUS_FAILURE, Exception: "manifest unknown"}
+		case "FROM shell":
+			s.entrypoints[id] = []string{"/bin/bash"}
+		case "ENTRYPOINT []":
+			s.entrypoints[id] = nil
+		}
+	}
 	return pb.ImageGetOrCreateResponse_builder{ImageId: id, Result: result.Build()}.Build(), nil
 }
 
@@ -154,7 +164,7 @@ func (s control) SandboxCreateV2(_ context.Context, r *pb.SandboxCreateV2Request
 	if err := prepare.Run(); err != nil {
 		return nil, err
 	}
-	argv := b.definition.GetEntrypointArgs()
+	argv := slices.Concat(s.entrypoints[b.definition.GetImageId()], b.definition.GetEntrypointArgs())
 	entrypoint := exec.Command(argv[0], argv[1:]...)
 	if err := b.start(entrypoint); err != nil {
 		return nil, err

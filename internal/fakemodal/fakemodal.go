@@ -34,14 +34,15 @@ const (
 type Server struct {
 	address, dir, jwt string
 
-	mu        sync.Mutex
-	calls     []string
-	faults    map[string]error
-	cuts      int
-	images    map[string]string // to the directory of its files, if it has any
-	boxes     []*box
-	processes map[string]*process
-	lastID    int
+	mu          sync.Mutex
+	calls       []string
+	faults      map[string]error
+	cuts        int
+	images      map[string]string   // to the directory of its files, if it has any
+	entrypoints map[string][]string // by image
+	boxes       []*box
+	processes   map[string]*process
+	lastID      int
 }
 
 // Start starts a server that ends, with its sandboxes, when the test does.
@@ -54,6 +55,7 @@ func Start(t testing.TB) *Server {
 	s := &Server{
 		address: listener.Addr().String(), dir: t.TempDir(), jwt: "e30." + claims + ".signature",
 		faults: map[string]error{}, images: map[string]string{}, processes: map[string]*process{},
+		entrypoints: map[string][]string{},
 	}
 	server := grpc.NewServer(
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
