@@ -156,8 +156,10 @@ func TestKubernetesNamesWhatIsWrong(t *testing.T) {
 	u.set()
 }
 
-// A real server cannot be made to give these answers, so a fake gives them to the real kubectl.
-func TestKubernetesErrorKinds(t *testing.T) {
+// onFakeAPIServer is for answers that a real server cannot be made to give. It gives them to the
+// real kubectl, when that creates something. user is the kubeconfig's.
+func onFakeAPIServer(t *testing.T, user string, refusal func() (code int, message string)) *testenv.User {
+	t.Parallel()
 	if _, err := exec.LookPath("kubectl"); err != nil {
 		t.Skip("kubectl is not installed")
 	}
@@ -168,30 +170,40 @@ func TestKubernetesErrorKinds(t *testing.T) {
 			{"name": "persistentvolumeclaims", "kind": "PersistentVolumeClaim", "shortNames": ["pvc"], "namespaced": true, "verbs": ["get"]}]}`,
 		"/api/v1/namespaces/default": `{"apiVersion": "v1", "kind": "Namespace"}`,
 	}
-	var status, attempts atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		code := http.StatusNotFound
+		code, message := http.StatusNotFound, "not found"
 		switch {
 		case known[r.URL.Path] != "":
 			fmt.Fprint(w, known[r.URL.Path])
 			return
 		case r.Method == http.MethodPost:
-			attempts.Add(1)
-			if code = int(status.Load()); code == 0 {
+			if code, message = refusal(); code == 0 {
 				panic(http.ErrAbortHandler)
 			}
 		}
 		w.Header().Set("Retry-After", "0")
 		w.WriteHeader(code)
-		reason := map[int]string{404: "NotFound", 409: "AlreadyExists", 410: "Gone", 429: "TooManyRequests", 503: "ServiceUnavailable"}[code]
-		fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "reason": %q, "message": "made to fail"}`, code, reason)
+		reason := map[int]string{
+			403: "Forbidden", 404: "NotFound", 409: "AlreadyExists", 410: "Gone", 429: "TooManyRequests", 503: "ServiceUnavailable",
+		}[code]
+		fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "reason": %q, "message": %q}`,
+			code, reason, message)
 	}))
 	t.Cleanup(server.Close)
 	u := testenv.NewUser(t)
-	u.Write(u.Home+"/.kube/config", fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}", server.URL))
+	u.Write(u.Home+"/.kube/config", fmt.Sprintf("{clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}], "+
+		"users: [{name: c, user: %s}], contexts: [{name: c, context: {cluster: c, user: c}}]}", server.URL, user))
 	u.Configure("terminal: {backend: kubernetes, kubernetes_context: c, container_persistent: false}")
-	rt := u.Open()
+	return u
+}
+
+func TestKubernetesErrorKinds(t *testing.T) {
+	var status, attempts atomic.Int32
+	rt := onFakeAPIServer(t, "{token: any}", func() (int, string) {
+		attempts.Add(1)
+		return int(status.Load()), "made to fail"
+	}).Open()
 	for code, kind := range map[int32]abi.Kind{0: abi.Unreachable, 404: abi.NotConfigured, 409: abi.Unreachable, 410: abi.Unreachable, 429: abi.RateLimited, 503: abi.Unreachable} {
 		status.Store(code)
 		wantFailure(t, attempt(rt, "", "true"), kind, "kubectl failed")
@@ -199,6 +211,27 @@ func TestKubernetesErrorKinds(t *testing.T) {
 			t.Errorf("%d was tried %d times", code, n)
 		}
 	}
+}
+
+func TestKubernetesKeepsAllOfAPolicysRefusal(t *testing.T) {
+	u := onFakeAPIServer(t, "{token: any}", func() (int, string) {
+		return 403, "admission webhook \"gate\" denied the request: [labels] owner not found\n[images] not from our registry"
+	})
+	const want = `"gate" denied the request: [labels] owner not found [images] not from our registry`
+	wantFailure(t, attempt(u.Open(), "", "true"), abi.Denied, want)
+}
+
+func TestKubernetesNamesTheMissingCredentialPlugin(t *testing.T) {
+	u := onFakeAPIServer(t, "{exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: no-such-login}}", nil)
+	wantFailure(t, attempt(u.Open(), "", "true"), abi.NotConfigured, "executable no-such-login not found")
+}
+
+func TestKubernetesCredentialPluginGetsTheAWSProfile(t *testing.T) {
+	const login = `{exec: {apiVersion: client.authentication.k8s.io/v1beta1, ` +
+		`command: sh, args: [-c, 'echo "no login for $AWS_PROFILE" >&2; exit 1']}}`
+	u := onFakeAPIServer(t, login, nil)
+	u.Environ = append(u.Environ, "AWS_PROFILE=work")
+	wantFailure(t, attempt(u.Open(), "", "true"), abi.Denied, "no login for work")
 }
 
 func TestKubernetesNamesTheMissingProgram(t *testing.T) {

@@ -26,7 +26,8 @@ func ensureClaim(host guest.Host, sandbox abi.Sandbox) (notices []string, _ erro
 		}
 		return notices, kubectl(host, "create_claim", nil)
 	}
-	const stays = "%s is not applied: the claim has %q until `hermbox sessions purge` removes it with its files"
+	const stays = "%s is not applied: the claim has %q until `hermbox sessions purge` removes it with its files; " +
+		"first save them with `hermbox files get`"
 	if size := claim.Spec.Resources.Requests.Storage; mebibytes(size) != sandbox.Resources.DiskMB {
 		notices = append(notices, fmt.Sprintf(stays, "terminal.container_disk", size))
 	}

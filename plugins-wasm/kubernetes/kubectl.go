@@ -52,13 +52,17 @@ const contextHint = "set terminal.kubernetes_context to one of `kubectl config g
 
 // explain goes by kubectl's words, since its exit status is 1 for every failure.
 func explain(result abi.ProcessResult) error {
-	lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
-	said := strings.TrimPrefix(lines[len(lines)-1], "error: ") // those before it are its log
+	said := complaint(result.Stderr)
 	has := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
 	}
 	kind, hint := abi.Unreachable, "check that `kubectl get pods` works with terminal.kubernetes_context"
 	switch {
+	// A policy's own words follow, and may be any of the phrases below.
+	case has("denied the request", "denied request", "violates PodSecurity"):
+		kind, hint = abi.Denied, "change the terminal.kubernetes_* settings, or ask the cluster's administrator about its policy"
+	case has("getting credentials: exec: executable") && has(" not found"):
+		kind, hint = abi.NotConfigured, "install the kubeconfig's credential plugin, or add its directory to PATH"
 	case has("cannot locate", "context was not found", "does not exist", "error loading config"):
 		kind, hint = abi.NotConfigured, contextHint
 	case has("must be logged in", "(Unauthorized)", "provide credentials", "getting credentials"):
@@ -73,4 +77,30 @@ func explain(result abi.ProcessResult) error {
 		kind, hint = abi.RateLimited, "try again later"
 	}
 	return abi.Errorf(kind, "kubectl failed: %s", cmp.Or(said, fmt.Sprint("status ", result.ExitCode))).WithHint("%s", hint)
+}
+
+// complaint returns kubectl's error, which may have several lines, without its log and warnings.
+func complaint(stderr string) string {
+	var words []string
+	for line := range strings.Lines(stderr) {
+		if !isLogLine(line) && !strings.HasPrefix(line, "Warning:") {
+			words = append(words, strings.Fields(line)...)
+		}
+	}
+	if words == nil {
+		words = strings.Fields(stderr)
+	}
+	// The host would cut the end, where the error is if a credential plugin has printed much.
+	const half = 450
+	said := []rune(strings.TrimPrefix(strings.Join(words, " "), "error: "))
+	if len(said) > 2*half {
+		return string(said[:half]) + " ... " + string(said[len(said)-half:])
+	}
+	return string(said)
+}
+
+// isLogLine knows one by its level and date, as in "E0131 12:00:00.000000".
+func isLogLine(line string) bool {
+	first, _, _ := strings.Cut(line, " ")
+	return len(first) == 5 && slices.Contains([]string{"I", "W", "E"}, strings.TrimRight(first, "0123456789"))
 }

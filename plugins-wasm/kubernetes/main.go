@@ -81,12 +81,17 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 	var p pod
 	if err := kubectl(host, "get_pod", &p); err != nil {
 		return abi.Executed{}, err
-	} else if !p.running() {
+	}
+	if p.ended() {
 		return abi.Executed{}, abi.Errorf(abi.SandboxGone, "the pod %s", p.fate())
+	}
+	if !p.running() { // replacing it would delete files that may come back with its node
+		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the pod %s", p.fate()).
+			WithHint("try again, and see `kubectl get events`")
 	}
 	result, err := host.RunCommand("exec", request.Command)
 	if err == nil && result.ExitCode != 0 {
-		if p = (pod{}); kubectl(host, "get_pod", &p) == nil && !p.running() {
+		if p = (pod{}); kubectl(host, "get_pod", &p) == nil && p.ended() {
 			return result, abi.Errorf(abi.Unreachable, "the pod %s", p.fate()).WithHint("the next command gets a new pod")
 		}
 	}
@@ -104,7 +109,8 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 		return err
 	case finished && made.Place != place:
 		return abi.Errorf(abi.NotConfigured, "the pod is in %s, but the settings now lead to %s", made.Place, place).
-			WithHint("change them back and run `hermbox sessions purge`, or drop the record with `hermbox sessions purge --forget`")
+			WithHint("change them back and run `hermbox sessions close`, which ends the pod and keeps its claim; " +
+				"if that cluster is gone, drop the record with `hermbox sessions purge --forget`")
 	}
 	if err := kubectl(host, "delete_pod", nil); err != nil || sandbox.Persistent || finished && !made.Claim {
 		return err

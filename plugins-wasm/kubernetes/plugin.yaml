@@ -1,5 +1,5 @@
 name: kubernetes
-version: 1.0.0
+version: 1.1.0
 kind: backend
 abi: 1
 transport: duplex
@@ -23,7 +23,7 @@ settings:
 capabilities:
   process:
     programs: [kubectl]
-    env: [KUBECONFIG, HTTPS_PROXY, NO_PROXY, https_proxy, no_proxy, AWS_REGION, AWS_CONFIG_FILE, CLOUDSDK_CONFIG, AZURE_CONFIG_DIR]
+    env: [KUBECONFIG, HTTPS_PROXY, NO_PROXY, https_proxy, no_proxy, AWS_PROFILE, AWS_REGION, AWS_CONFIG_FILE, CLOUDSDK_CONFIG, AZURE_CONFIG_DIR]
     templates:
       config: ["--context={context}", config, view, --minify, --output=json]
       may_create: ["--context={context}", "--namespace={namespace}", --request-timeout=5s, auth, can-i, create, pods]
