@@ -15,7 +15,7 @@ import (
 func onDaytona(t testing.TB) (*cloud, *vendors.Daytona) {
 	fake := vendors.NewDaytona(t)
 	c := newCloud(t, "daytona", "DAYTONA_API_KEY", fake.Server)
-	c.creates, c.executes = "POST /api/sandbox", "/process/execute"
+	c.creates, c.executes, c.uploads = "POST /api/sandbox", "/process/execute", "/files/bulk-upload"
 	c.export("DAYTONA_API_KEY="+vendors.Token, "DAYTONA_API_URL="+fake.URL+"/api")
 	return c.set("daytona_toolbox_url: "+fake.URL+"/toolbox", "container_disk: 10240"), fake
 }
@@ -87,4 +87,57 @@ func TestDaytonaKeyBeatsItsVariable(t *testing.T) {
 	if check := c.set("daytona_api_url: " + fake.URL + "/elsewhere").health(); check.OK || !strings.Contains(check.Detail, "daytona_api_url") {
 		t.Errorf("%+v", check)
 	}
+}
+
+func TestDaytonaTellsADeletedSandboxFromOtherRefusals(t *testing.T) {
+	t.Parallel()
+	c, _ := onDaytona(t)
+	c.set("container_persistent: false").prints("touch file", "")
+	c.Fail(c.executes, vendors.Fault{Status: 401})
+	c.fails("true", abi.Denied, "DAYTONA_API_KEY")
+	c.Fail(c.executes, vendors.Fault{Status: 404})
+	c.fails("true", abi.NotConfigured, "daytona_toolbox_url")
+	if notices := c.prints("ls", "file\n"); notices != "" {
+		t.Error(notices)
+	}
+	for _, status := range []int{400, 401, 404} {
+		c.Vanish()
+		c.Fail(c.executes, vendors.Fault{Status: status})
+		c.notices("echo new", "new\n", "vanished")
+	}
+}
+
+func TestDaytonaKeepsTheFilesOfASandboxInTrouble(t *testing.T) {
+	t.Parallel()
+	c, fake := onDaytona(t)
+	c.prints("touch file", "")
+	fake.SetState("archiving", "", false)
+	c.prints("ls", "file\n")
+	fake.SetState("error", "write: no space left on device", true)
+	c.notices("ls", "file\n", "disk was full")
+
+	for recoverable, advice := range map[bool]string{true: "last backup", false: "support"} {
+		fake.SetState("error", "timeout waiting for the runner", recoverable)
+		c.Requests()
+		got := c.try("true").Error
+		if got == nil || !strings.Contains(got.Hint, advice) || strings.Contains(got.Hint, "purge") {
+			t.Errorf("%#v", got)
+		}
+		requests := strings.Join(c.Requests(), " ")
+		if strings.Contains(requests, "recover") || strings.Contains(requests, "DELETE") {
+			t.Errorf("it sent %s", requests)
+		}
+	}
+	fake.SetState("stopped", "", false)
+	c.prints("ls", "file\n")
+}
+
+func TestDaytonaNamesAFullQuota(t *testing.T) {
+	t.Parallel()
+	c, _ := onDaytona(t)
+	c.set("container_persistent: false")
+	for _, session := range []string{"a", "b", "c"} {
+		must(c.rt().Session(session).Exec(t.Context(), command(c.backend, "true")))
+	}
+	c.fails("true", abi.LimitExceeded, "archive stopped sandboxes")
 }

@@ -43,7 +43,8 @@ func TestSpritesSaysWhatItCannotApply(t *testing.T) {
 	c, fake := onSprites(t)
 	notices := c.set("container_cpu: 2", "container_memory: 0").prints("true", "")
 	if asked := fake.Asked(c.Names()[0]); asked != (vendors.SpriteConfig{CPUs: 2, StorageGB: 50}) ||
-		!strings.Contains(notices, "container_cpu") || strings.Contains(notices, "container_memory") {
+		!strings.Contains(notices, "container_cpu") || strings.Contains(notices, "container_memory") ||
+		strings.Contains(notices, "\n") {
 		t.Errorf("asked for %+v, with the notices %q", asked, notices)
 	}
 }

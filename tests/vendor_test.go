@@ -31,10 +31,10 @@ type cloud struct {
 	*vendors.Server // nil for the live service
 	backend         string
 	credential      string
-	// creates and executes end the requests that make a sandbox and start a command.
-	creates, executes string
-	keys              []string
-	rt                func() *runtime.Runtime
+	// These end the requests that make a sandbox, start a command, and write a file.
+	creates, executes, uploads string
+	keys                       []string
+	rt                         func() *runtime.Runtime
 }
 
 func newCloud(t testing.TB, backend, credential string, server *vendors.Server) *cloud {
@@ -229,6 +229,37 @@ func TestCloudVanishedSandboxIsCreatedAgain(t *testing.T) {
 	})
 }
 
+func TestCloudSaysThatAStoppedSandboxWasDeleted(t *testing.T) {
+	onClouds(t, func(t *testing.T, c *cloud) {
+		c.prints("touch file", "")
+		c.close()
+		if notices := c.prints("ls", "file\n"); strings.Contains(notices, "without its files") {
+			t.Error(notices)
+		}
+		c.close()
+		c.Vanish()
+		c.notices("ls", "", "without its files")
+	})
+}
+
+func TestCloudPurgeAtAWrongAddressFails(t *testing.T) {
+	onClouds(t, func(t *testing.T, c *cloud) {
+		c.prints("true", "")
+		name, lost := c.Names()[0], vendors.Fault{Status: 404}
+		c.rt().Close() // so that no runner asks meanwhile
+		c.rt = sync.OnceValue(c.open)
+		rt := c.rt()
+		c.Fail("", lost, lost)
+		if err := rt.RemoveSandbox(t.Context(), name, false); err == nil {
+			t.Error("a sandbox that exists was reported as removed")
+		}
+		c.Vanish()
+		if err := rt.RemoveSandbox(t.Context(), name, false); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestCloudMissingCredentialContactsNobody(t *testing.T) {
 	onClouds(t, func(t *testing.T, c *cloud) {
 		c.export(c.credential+"=").fails("true", abi.NotConfigured, c.credential+" is not set")
@@ -297,7 +328,7 @@ func TestCloudFailuresOfCreate(t *testing.T) {
 				t.Errorf("%+v: %d attempts", test.faults, got)
 			}
 		}
-		// The repeat meets a 409.
+		// The repeat finds the name taken.
 		c.Fail(c.creates, vendors.Fault{Status: 502, Late: true})
 		if c.prints("true", ""); len(c.Names()) != 1 || c.count(c.creates) != 2 {
 			t.Errorf("a lost answer made %q", c.Names())
@@ -338,6 +369,8 @@ func (c *cloud) checkRequests() {
 }
 
 func BenchmarkCloud(b *testing.B) {
+	content := make([]byte, 50<<20)
+	rand.Read(content)
 	for name, newFake := range fakeClouds {
 		measure := func(what string, size int64, work func(*cloud) error) {
 			b.Run(name+"/"+what, func(b *testing.B) {
@@ -362,8 +395,8 @@ func BenchmarkCloud(b *testing.B) {
 			_, err := c.rt().Session("").ReadFile(b.Context(), "large", io.Discard, runtime.FileOptions{Backend: c.backend})
 			return err
 		})
-		measure("upload", 1<<20, func(c *cloud) error {
-			_, err := c.rt().Session("").WriteFile(b.Context(), "small", io.LimitReader(rand.Reader, 1<<20), runtime.FileOptions{Backend: c.backend})
+		measure("upload", 50<<20, func(c *cloud) error {
+			_, err := c.rt().Session("").WriteFile(b.Context(), "copy", bytes.NewReader(content), runtime.FileOptions{Backend: c.backend})
 			return err
 		})
 	}

@@ -14,7 +14,7 @@ import (
 func onVercel(t testing.TB) (*cloud, *vendors.Vercel) {
 	fake := vendors.NewVercel(t)
 	c := newCloud(t, "vercel_sandbox", "VERCEL_TOKEN", fake.Server)
-	c.creates, c.executes = "POST /v3/sandboxes", "/cmd"
+	c.creates, c.executes, c.uploads = "POST /v3/sandboxes", "/cmd", "/fs/write"
 	c.export("VERCEL_TOKEN="+vendors.Token, "VERCEL_TEAM_ID="+vendors.VercelTeam, "VERCEL_PROJECT_ID="+vendors.VercelProject)
 	return c.set("vercel_api_url: " + fake.URL), fake
 }
@@ -59,6 +59,54 @@ func TestVercelExpiredSessionIsResumed(t *testing.T) {
 	c.notices("ls", "file\n", "vanished")
 	fake.Idle(12 * time.Minute)
 	fake.LoseSnapshots()
+	c.notices("ls", "", "its files are gone")
+	if fake.SnapshotDeletions.Load() != 0 {
+		t.Error("snapshots were deleted unasked")
+	}
+	if err := c.rt().RemoveSandbox(t.Context(), c.Names()[0], false); err != nil || fake.SnapshotDeletions.Load() != 1 {
+		t.Errorf("a purge left the snapshots: %v", err)
+	}
+}
+
+func TestVercelExpiredThrowawaySandboxIsReplaced(t *testing.T) {
+	t.Parallel()
+	c, fake := onVercel(t)
+	c.set("container_persistent: false").prints("touch file", "")
+	fake.Idle(12 * time.Minute)
+	c.notices("ls", "", "vanished")
+}
+
+func TestVercelDeletesNothingForAnUnknownRefusal(t *testing.T) {
+	t.Parallel()
+	c, _ := onVercel(t)
+	c.prints("touch file", "")
+	c.close()
+	for status, kind := range map[int]abi.Kind{400: abi.Invalid, 410: abi.Unreachable} {
+		c.Fail("GET /v2/sandboxes/"+c.Names()[0], vendors.Fault{Status: status})
+		c.fails("true", kind, "")
+	}
+	c.prints("ls", "file\n")
+}
+
+func TestVercelSnapshotsNeverExpire(t *testing.T) {
+	t.Parallel()
+	const months = 90 * 24 * time.Hour
+	c, fake := onVercel(t)
+	c.prints("touch file", "")
+	c.close()
+	fake.Idle(months)
+	c.prints("ls", "file\n")
+
+	c.close()
+	fake.ResetExpiration()
+	c.prints("true", "")
+	c.close()
+	fake.Idle(months)
+	c.prints("ls", "file\n")
+
+	c.close()
+	fake.ResetExpiration()
+	fake.Idle(months)
 	c.notices("ls", "", "its files are gone")
 }
 

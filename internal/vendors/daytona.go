@@ -28,6 +28,7 @@ type DaytonaSandbox struct {
 	Name        string            `json:"name"`
 	State       string            `json:"state"`
 	ErrorReason string            `json:"errorReason,omitempty"`
+	Recoverable bool              `json:"recoverable"`
 	Snapshot    string            `json:"snapshot,omitempty"`
 	Target      string            `json:"target"`
 	Toolbox     string            `json:"toolboxProxyUrl"`
@@ -58,7 +59,8 @@ func NewDaytona(t testing.TB) *Daytona {
 	})
 	d.route("GET /api/sandbox/{key}", d.look)
 	d.route("DELETE /api/sandbox/{key}", d.change("", func(b, _ *DaytonaSandbox) { d.destroy(b.Name); b.State = "destroyed" }))
-	d.route("POST /api/sandbox/{key}/start", d.change("stopped", func(b, _ *DaytonaSandbox) { b.pass("stopped", "starting", "started") }))
+	d.route("POST /api/sandbox/{key}/start", d.start)
+	d.route("POST /api/sandbox/{key}/recover", d.recover)
 	d.route("POST /api/sandbox/{key}/stop", d.change("started", func(b, _ *DaytonaSandbox) { d.halt(b) }))
 	d.route("POST /api/sandbox/{key}/resize", d.resize)
 	d.route("POST /api/sandbox/{key}/autostop/{minutes}", func(r *http.Request, b, _ *DaytonaSandbox) (int, any) {
@@ -77,6 +79,7 @@ func NewDaytona(t testing.TB) *Daytona {
 		return 200, object{"dir": m.home}
 	})
 	d.routes.HandleFunc("POST /toolbox/{id}/process/execute", d.execute)
+	d.routes.HandleFunc("POST /toolbox/{id}/files/bulk-upload", d.upload)
 	return d
 }
 
@@ -96,6 +99,43 @@ func (d *Daytona) Idle(idle time.Duration) {
 			d.halt(b)
 		}
 	}
+}
+
+// SetState stops every sandbox, and leaves it in a state that does not pass by itself.
+func (d *Daytona) SetState(state, errorReason string, recoverable bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, b := range d.sandboxes {
+		b.machine.stop()
+		b.pass(state)
+		b.ErrorReason, b.Recoverable = errorReason, recoverable
+	}
+}
+
+func (d *Daytona) start(r *http.Request, b, request *DaytonaSandbox) (int, any) {
+	from := "stopped"
+	if b.State == "archiving" {
+		from = b.State
+	}
+	return d.change(from, func(b, _ *DaytonaSandbox) { b.pass(from, "starting", "started") })(r, b, request)
+}
+
+func (d *Daytona) recover(r *http.Request, b, request *DaytonaSandbox) (int, any) {
+	if !b.Recoverable {
+		return 400, "Sandbox is not in a recoverable state"
+	}
+	return d.change("error", func(b, _ *DaytonaSandbox) {
+		b.ErrorReason, b.Recoverable = "", false
+		b.pass("error", "starting", "started")
+	})(r, b, request)
+}
+
+// diskInUse counts stopped sandboxes too.
+func (d *Daytona) diskInUse() (gigabytes int) {
+	for _, m := range d.machines {
+		gigabytes += d.sandboxes[m].Disk
+	}
+	return gigabytes
 }
 
 func (d *Daytona) halt(b *DaytonaSandbox) {
@@ -184,6 +224,8 @@ func (d *Daytona) create(_ *http.Request, b DaytonaSandbox) (int, any) {
 		return 400, b.excess()
 	case d.find(b.Name) != nil:
 		return 409, "Sandbox with name " + b.Name + " already exists"
+	case d.diskInUse()+b.Disk > 30: // as on the lowest tier
+		return 400, "Total disk limit exceeded. Maximum allowed: 30GiB."
 	}
 	var err error
 	if b.machine, err = d.newMachine(b.Name); err != nil {
@@ -201,12 +243,13 @@ func (d *Daytona) create(_ *http.Request, b DaytonaSandbox) (int, any) {
 	return 200, b
 }
 
-// reach is the proxy, which knows only ids, and calls a stopped sandbox a bad request.
+// reach is the proxy, which knows only ids, and calls a stopped sandbox a bad request. It checks
+// the key by asking after the sandbox, so for one that does not exist it blames the key.
 func (d *Daytona) reach(r *http.Request) (_ *machine, status int, message string) {
 	b := d.find(r.PathValue("id"))
 	switch {
 	case b == nil || b.ID != r.PathValue("id"):
-		return nil, 404, "sandbox not found"
+		return nil, 401, "unauthorized: authentication failed: Bearer token is invalid"
 	case b.State != "started":
 		return nil, 400, "bad request: no IP address found. Is the Sandbox started?"
 	}

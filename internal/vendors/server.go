@@ -33,6 +33,10 @@ type Fault struct {
 	Late bool
 	// Cut breaks the connection after that many bytes of the real answer's body.
 	Cut int
+	// Short gives the service only that many bytes of the request's body.
+	Short int64
+	// Skip lets the request through, so that a later one meets the next fault.
+	Skip bool
 }
 
 // A Server is what the fakes have in common.
@@ -114,7 +118,7 @@ func (s *Server) admit(r *http.Request) (_ Fault, faulty bool) {
 	for suffix, faults := range s.faults {
 		if len(faults) > 0 && strings.HasSuffix(request, suffix) {
 			s.faults[suffix] = faults[1:]
-			return faults[0], true
+			return faults[0], !faults[0].Skip
 		}
 	}
 	return Fault{}, false
@@ -126,6 +130,9 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	case !faulty:
 		s.routes.ServeHTTP(w, r)
 		return
+	case fault.Short > 0:
+		r.Body = io.NopCloser(io.LimitReader(r.Body, fault.Short))
+		s.routes.ServeHTTP(httptest.NewRecorder(), r)
 	case fault.Cut > 0:
 		s.routes.ServeHTTP(&cutter{w, fault.Cut}, r)
 	case fault.Late:

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -15,7 +16,11 @@ const (
 	VercelProject = "prj_0123456789"
 )
 
-const vercelMaxSession = 45 * 60_000 // ms, as on the Hobby plan
+// These are in milliseconds.
+const (
+	vercelMaxSession   = 45 * 60_000 // as on the Hobby plan
+	vercelSnapshotLife = 30 * 24 * 60 * 60_000
+)
 
 // Vercel serves the sandbox routes of Vercel's API.
 //
@@ -23,6 +28,9 @@ const vercelMaxSession = 45 * 60_000 // ms, as on the Hobby plan
 // one more request. A sandbox that is not persistent has no snapshot to resume from.
 type Vercel struct {
 	*Server
+	// SnapshotDeletions counts the sandboxes that were deleted with their snapshots.
+	SnapshotDeletions atomic.Int32
+
 	sandboxes map[*machine]*VercelSandbox
 	commands  map[string]*vercelCommand
 }
@@ -34,10 +42,12 @@ type VercelSandbox struct {
 	Timeout                         int64
 	Resources                       struct{ VCPUs int }
 	KeepLastSnapshots               struct{ Count int }
+	SnapshotExpiration              *int64 // ms; zero is never
 	Session                         VercelSession
 
 	machine      *machine
 	past         []string // sessions
+	stoppedAt    time.Time
 	snapshotLost bool
 }
 
@@ -76,9 +86,14 @@ func NewVercel(t testing.TB) *Vercel {
 			return 400, fault
 		}
 		b.Timeout, b.Resources.VCPUs = cmp.Or(to.Timeout, b.Timeout), cmp.Or(to.Resources.VCPUs, b.Resources.VCPUs)
+		b.snapshotLost = b.snapshotLost || b.Session.Status != "running" && b.snapshotExpired()
+		b.SnapshotExpiration = cmp.Or(to.SnapshotExpiration, b.SnapshotExpiration)
 		return 200, object{"sandbox": b.describe()["sandbox"]}
 	})
-	v.routeSandbox("DELETE", func(_ *http.Request, b *VercelSandbox, _ VercelSandbox) (int, any) {
+	v.routeSandbox("DELETE", func(r *http.Request, b *VercelSandbox, _ VercelSandbox) (int, any) {
+		if r.URL.Query().Get("deleteOrphanSnapshots") == "true" {
+			v.SnapshotDeletions.Add(1)
+		}
 		v.destroy(b.Name)
 		return 200, object{"sandbox": b.describe()["sandbox"]}
 	})
@@ -101,6 +116,7 @@ func NewVercel(t testing.TB) *Vercel {
 		return true
 	})
 	v.routeCommands()
+	v.routes.HandleFunc("POST /v2/sandboxes/sessions/{session}/fs/write", v.write)
 	return v
 }
 
@@ -125,7 +141,7 @@ func (v *Vercel) Sandbox(name string) VercelSandbox {
 	return *v.sandboxes[v.machines[name]]
 }
 
-// Idle makes every session older, and ends those whose time is then up.
+// Idle makes every session older, ends those whose time is then up, and lets snapshots expire.
 func (v *Vercel) Idle(idle time.Duration) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -133,6 +149,16 @@ func (v *Vercel) Idle(idle time.Duration) {
 		if b.Session.CreatedAt -= idle.Milliseconds(); b.Session.CreatedAt+b.Session.Timeout < time.Now().UnixMilli() {
 			b.halt()
 		}
+		b.stoppedAt = b.stoppedAt.Add(-idle)
+	}
+}
+
+// ResetExpiration makes each sandbox one that was created with no expiration for its snapshots.
+func (v *Vercel) ResetExpiration() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, b := range v.sandboxes {
+		b.SnapshotExpiration = nil
 	}
 }
 
@@ -147,10 +173,15 @@ func (v *Vercel) LoseSnapshots() {
 
 func (b *VercelSandbox) halt() {
 	b.machine.stop()
-	b.Session.Status = "snapshotting"
+	b.Session.Status, b.stoppedAt = "snapshotting", time.Now()
 	if !*b.Persistent {
-		b.Session.Status, b.snapshotLost = "stopped", true
+		b.Session.Status = "stopped"
 	}
+}
+
+func (b *VercelSandbox) snapshotExpired() bool {
+	life := *cmp.Or(b.SnapshotExpiration, new(int64(vercelSnapshotLife)))
+	return life > 0 && !b.stoppedAt.IsZero() && time.Since(b.stoppedAt).Milliseconds() >= life
 }
 
 func (b *VercelSandbox) boot() {
@@ -164,10 +195,14 @@ func (b *VercelSandbox) boot() {
 
 func (b *VercelSandbox) describe() object {
 	s := b.Session
-	return object{"session": s, "routes": []any{}, "sandbox": object{
+	sandbox := object{
 		"name": b.Name, "persistent": b.Persistent, "vcpus": b.Resources.VCPUs, "timeout": b.Timeout,
 		"status": s.Status, "currentSessionId": s.ID, "createdAt": s.CreatedAt, "updatedAt": s.UpdatedAt,
-	}}
+	}
+	if b.SnapshotExpiration != nil {
+		sandbox["snapshotExpiration"] = *b.SnapshotExpiration
+	}
+	return object{"session": s, "routes": []any{}, "sandbox": sandbox}
 }
 
 func (b *VercelSandbox) fault() string {
@@ -190,7 +225,7 @@ func (v *Vercel) create(r *http.Request, b VercelSandbox) (int, any) {
 	case b.fault() != "":
 		return 400, b.fault()
 	case v.machines[b.Name] != nil:
-		return 409, "A sandbox with that name exists"
+		return 400, "A sandbox with the name '" + b.Name + "' already exists for this project."
 	}
 	var err error
 	if b.machine, err = v.newMachine(b.Name); err != nil {
@@ -221,7 +256,9 @@ func (*Vercel) get(r *http.Request, b *VercelSandbox, _ VercelSandbox) (int, any
 	case b.Session.Status == "snapshotting":
 		b.Session.Status = "stopped"
 		return 422, "Sandbox is snapshotting"
-	case b.Session.Status == "stopped" && b.snapshotLost:
+	case b.Session.Status == "stopped" && !*b.Persistent:
+		return 400, "Cannot resume sandbox: no snapshot available."
+	case b.Session.Status == "stopped" && (b.snapshotLost || b.snapshotExpired()):
 		return 410, vercelProblem("snapshot_not_found", "Snapshot not found")
 	case b.Session.Status == "stopped":
 		b.boot()

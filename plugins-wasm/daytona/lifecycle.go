@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -9,26 +8,6 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/abi/guest"
 )
-
-const (
-	started = "started"
-	// imageLabel records what a sandbox was made from.
-	imageLabel = "hermbox-image"
-)
-
-// A box is a sandbox as Daytona describes it.
-type box struct {
-	ID, State, ErrorReason, ToolboxProxyURL, Target string
-	Labels                                          map[string]string
-	AutoStopInterval                                float64
-	size
-}
-
-func (b box) failed() bool { return b.State == "error" || b.State == "build_failed" }
-
-func (b box) asleep() bool {
-	return b.State == "stopped" || b.State == "archived" || b.State == "paused"
-}
 
 // find takes a name or an id. A list would not do, since it lags behind.
 func (c client) find(key string) (found box, err error) {
@@ -63,18 +42,24 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	if guest.IgnoreGone(err) != nil {
 		return abi.Created{}, fmt.Errorf("looking for the sandbox: %w", err)
 	}
-	if err == nil {
-		return c.attach(b)
-	}
-	b, made, err := c.order()
+	empty := b.State == "build_failed" && b.ID != c.State // left from a create that was cut short
 	if err != nil {
-		return abi.Created{}, fmt.Errorf("creating a sandbox: %w", err)
+		if b, empty, err = c.order(); err != nil {
+			return abi.Created{}, fmt.Errorf("creating a sandbox: %w", err)
+		}
 	}
 	created, err := c.attach(b)
-	if err != nil && made {
+	if err != nil && empty {
 		// It holds no files, and would stand in the way of one with corrected settings.
 		c.Persistent = false
 		_ = cleanup(host, c.Sandbox)
+		if abi.AsError(err).Kind == abi.Unsupported {
+			err = guest.Hint(err, "check terminal.daytona_image, and try again")
+		}
+	}
+	if c.Persistent && c.State != "" && c.State != b.ID {
+		created.Notices = append(created.Notices, fmt.Sprintf("the sandbox %s was not found, so this is a new one "+
+			"without its files: it was deleted, or DAYTONA_API_KEY is now another organisation's", c.State))
 	}
 	return created, err
 }
@@ -129,6 +114,14 @@ func (c client) attach(b box) (abi.Created, error) {
 			WithHint("if you trust that address with DAYTONA_API_KEY, set the key to it")
 	}
 	b, err := c.settle(b)
+	var notices []string
+	if err == nil && b.outOfDisk() {
+		notices = append(notices, "the sandbox's disk was full, and Daytona has recovered it; make space there")
+		b, err = c.recover(b)
+	}
+	if err == nil && b.failed() {
+		return abi.Created{}, b.failure()
+	}
 	if minutes := c.autoStopMinutes(); err == nil && b.AutoStopInterval != float64(minutes) {
 		err = c.api("POST", fmt.Sprintf("/%s/autostop/%d", b.ID, minutes), nil, nil)
 	}
@@ -139,14 +132,13 @@ func (c client) attach(b box) (abi.Created, error) {
 		return abi.Created{}, fmt.Errorf("starting the sandbox: %w", err)
 	}
 	if b.State != started {
-		return abi.Created{}, abi.Errorf(abi.Unsupported, "the sandbox did not start: %s", cmp.Or(b.ErrorReason, b.State)).
-			WithHint("check terminal.daytona_image; `hermbox sessions purge` deletes a broken sandbox with its files")
+		return abi.Created{}, b.failure()
 	}
 	var home struct{ Dir string }
 	if err := guest.Retry(func() error { return c.host.JSON("GET", c.toolbox(b.ID, "/user-home-dir"), nil, &home) }); err != nil {
 		return abi.Created{}, fmt.Errorf("asking for the sandbox's home: %w", explain(err))
 	}
-	return abi.Created{State: b.ID, Home: home.Dir, Notices: c.differences(b)}, nil
+	return abi.Created{State: b.ID, Home: home.Dir, Notices: append(notices, c.differences(b)...)}, nil
 }
 
 func (c client) start(b box) (_ box, err error) {
@@ -157,9 +149,23 @@ func (c client) start(b box) (_ box, err error) {
 	if err := c.api("POST", "/"+b.ID+"/start", nil, nil); err != nil && guest.Status(err) != 409 {
 		return b, err
 	}
-	const patience = 30 // it may go on looking stopped for a moment
+	return c.settleUnless(box.asleep)
+}
+
+func (c client) recover(b box) (box, error) {
+	err := c.api("POST", "/"+b.ID+"/recover", nil, nil)
+	// It refuses one that is recovering already, or that it has grown as far as it will.
+	if status := guest.Status(err); err != nil && status != 400 && status != 409 {
+		return b, err
+	}
+	return c.settleUnless(box.outOfDisk)
+}
+
+// settleUnless allows for a sandbox that goes on looking unchanged for a moment.
+func (c client) settleUnless(unchanged func(box) bool) (b box, err error) {
+	const patience = 30
 	for range patience {
-		if b, err = c.findSettled(); err != nil || !b.asleep() {
+		if b, err = c.findSettled(); err != nil || !unchanged(b) {
 			break
 		}
 		time.Sleep(time.Second)
@@ -180,6 +186,9 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 		if b, err = c.findSettled(); err == nil && (b.State == started || !c.Persistent) {
 			err = c.api(method, path, nil, nil)
 		}
+	}
+	if guest.Status(err) == 404 && c.State != "" {
+		return c.probe() // a wrong address says 404 too
 	}
 	return guest.IgnoreGone(err)
 }

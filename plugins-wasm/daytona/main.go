@@ -8,13 +8,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/abi/guest"
 )
 
 func init() {
-	guest.Register(guest.Backend{Create: create, Execute: execute, Cleanup: cleanup, Doctor: doctor})
+	guest.Register(guest.Backend{Create: create, Execute: execute, Cleanup: cleanup, Doctor: doctor, Upload: upload})
 }
 
 func main() {}
@@ -39,8 +41,12 @@ func (c client) toolbox(id, path string) string {
 }
 
 func explain(err error) error {
-	if guest.Status(err) == 401 {
+	switch status := guest.Status(err); {
+	case status == 401:
 		return guest.Hint(err, "check DAYTONA_API_KEY")
+	case (status == 400 || status == 403) && strings.Contains(err.Error(), "limit exceeded"):
+		return abi.Errorf(abi.LimitExceeded, "%v", err).WithHint("lower terminal.container_cpu, container_memory or " +
+			"container_disk, or archive stopped sandboxes in Daytona's dashboard, which keeps their files")
 	}
 	return err
 }
@@ -78,17 +84,26 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 	return relay(host, response, request.Stdout)
 }
 
-// explainRefusal asks after the sandbox, since the proxy answers for a stopped one as for
-// a bad request. A 5xx may come after the command began, and stays what it is.
-func (c client) explainRefusal(err error) error {
-	if status := guest.Status(err); status != 400 && status != 409 {
-		return explain(err)
+// explainRefusal asks after the sandbox, since the proxy answers for a stopped one as for a
+// bad request, and for a deleted one as for a wrong key. A 5xx may come after the command
+// began, and stays what it is.
+func (c client) explainRefusal(refusal error) error {
+	status := guest.Status(refusal)
+	if !slices.Contains([]int{400, 401, 404, 409}, status) {
+		return refusal
 	}
-	found, lookupErr := c.find(c.State)
-	if lookupErr == nil && found.State != started {
+	found, err := c.find(c.State)
+	switch {
+	case guest.Status(err) == 404:
+		return abi.Errorf(abi.SandboxGone, "the sandbox has been deleted")
+	case err != nil:
+		return fmt.Errorf("the toolbox answered %d, and asking after the sandbox failed: %w", status, err)
+	case found.State != started:
 		return abi.Errorf(abi.SandboxGone, "the sandbox is %s", found.State)
+	case status == 404:
+		return abi.Errorf(abi.NotConfigured, "%v", refusal).WithHint("the sandbox runs; check terminal.daytona_toolbox_url")
 	}
-	return err
+	return explain(refusal)
 }
 
 // relay leaves the output to the host, and reads only the exit code.
@@ -114,6 +129,9 @@ func relay(host guest.Host, response *guest.Response, stdout abi.Handle) (abi.Ex
 
 func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 	c := client{host, sandbox}
-	err := misdirected(c.api("GET", "?limit=1", nil, &struct{}{}))
-	return abi.Diagnosis{Checks: []abi.Check{guest.Check("API", c.setting("api_url")+" accepts DAYTONA_API_KEY", err)}}, nil
+	check := guest.Check("API", c.setting("api_url")+" accepts DAYTONA_API_KEY", c.probe())
+	return abi.Diagnosis{Checks: []abi.Check{check}}, nil
 }
+
+// probe fails unless the address is the API's, and the key is accepted there.
+func (c client) probe() error { return misdirected(c.api("GET", "?limit=1", nil, &struct{}{})) }

@@ -1,5 +1,5 @@
 name: daytona
-version: 1.0.0
+version: 1.1.0
 kind: backend
 abi: 1
 transport: simple
@@ -27,11 +27,12 @@ capabilities:
         - DELETE /sandbox/*
         - POST /sandbox/*/start
         - POST /sandbox/*/stop
+        - POST /sandbox/*/recover
         - POST /sandbox/*/resize
         - POST /sandbox/*/autostop/*
       credential: &key {env: DAYTONA_API_KEY, header: Authorization, prefix: "Bearer "}
-      reason: Creates, starts, resizes, stops and deletes sandboxes
+      reason: Creates, starts, resizes, recovers, stops and deletes sandboxes
     - origin: "{toolbox_url}"
-      allow: ["POST /*/process/execute", "GET /*/user-home-dir"]
+      allow: ["POST /*/process/execute", "POST /*/files/bulk-upload", "GET /*/user-home-dir"]
       credential: *key
-      reason: Runs commands in a sandbox
+      reason: Runs commands in a sandbox, and uploads their input

@@ -68,7 +68,8 @@ func (c client) differences(b box) (notices []string) {
 	}
 	fixed := func(name, have string) {
 		if want := c.setting(name); want != "" && want != have {
-			notices = append(notices, fmt.Sprintf("the sandbox keeps its files, and with them the %s %q; %q applies after `hermbox sessions purge`", name, have, want))
+			notices = append(notices, fmt.Sprintf("the sandbox keeps its files, and with them the %s %q; %q applies after "+
+				"`hermbox sessions purge` has deleted them, so first save them with `hermbox files get`", name, have, want))
 		}
 	}
 	fixed("image", b.Labels[imageLabel])

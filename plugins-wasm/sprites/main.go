@@ -7,6 +7,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/abi/guest"
@@ -60,9 +61,14 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	}
 	// Looking first spares the limit on creations.
 	var have sprite
+	created := abi.Created{State: "created"}
 	find := func() error { return api(host, "GET", sprites(sandbox, "/"+sandbox.ID), nil, &have) }
 	err := find()
 	if err != nil && guest.IgnoreGone(err) == nil {
+		if sandbox.Persistent && sandbox.State != "" {
+			created.Notices = append(created.Notices, "the sprite was not found, so this is a new one without its files: "+
+				"it was deleted, or SPRITES_TOKEN is now another organisation's")
+		}
 		if err = api(host, "POST", sprites(sandbox, ""), want, &have); guest.Status(err) == 409 {
 			err = find() // as when the answer to an earlier attempt was lost
 		}
@@ -70,17 +76,21 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	if err != nil {
 		return abi.Created{}, fmt.Errorf("creating a sprite: %w", misdirected(err))
 	}
-	created := abi.Created{State: "created"}
 	if created.Home, err = home(host, sandbox); err != nil {
 		return abi.Created{}, fmt.Errorf("asking for the sprite's home: %w", err)
 	}
+	var unconfirmed []string
 	for _, resource := range []struct {
 		key        string
 		want, have int
 	}{{"cpu", want.Config.CPUs, have.Config.CPUs}, {"memory", want.Config.RAMMB, have.Config.RAMMB}, {"disk", want.Config.StorageGB, have.Config.StorageGB}} {
 		if resource.want != 0 && resource.want != resource.have {
-			created.Notices = append(created.Notices, "the service does not confirm terminal.container_"+resource.key+"; 0 leaves the choice to it")
+			unconfirmed = append(unconfirmed, "terminal.container_"+resource.key)
 		}
+	}
+	if unconfirmed != nil {
+		created.Notices = append(created.Notices, "the service sizes a sprite itself, and does not confirm "+
+			strings.Join(unconfirmed, ", ")+"; 0 leaves the choice to it")
 	}
 	return created, nil
 }
@@ -94,10 +104,19 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 		}
 		method = "GET" // after a failed create, the host must hear if there is no token
 	}
-	return guest.IgnoreGone(api(host, method, sprites(sandbox, "/"+sandbox.ID), nil, nil))
+	err := api(host, method, sprites(sandbox, "/"+sandbox.ID), nil, nil)
+	if guest.Status(err) == 404 && sandbox.State != "" {
+		return probe(host, sandbox) // a wrong address says 404 too
+	}
+	return guest.IgnoreGone(err)
+}
+
+// probe fails unless the address is the API's, and the token is accepted there.
+func probe(host guest.Host, sandbox abi.Sandbox) error {
+	return misdirected(api(host, "GET", sprites(sandbox, "?max_results=1&prefix=hermbox-"), nil, &struct{}{}))
 }
 
 func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
-	err := misdirected(api(host, "GET", sprites(sandbox, "?max_results=1&prefix=hermbox-"), nil, &struct{}{}))
+	err := probe(host, sandbox)
 	return abi.Diagnosis{Checks: []abi.Check{guest.Check("API", "SPRITES_TOKEN is accepted", err)}}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"strings"
 	"time"
@@ -20,8 +21,9 @@ const (
 // A description is Vercel's of a sandbox and its latest session.
 type description struct {
 	Sandbox struct {
-		VCPUs   int
-		Timeout int64
+		VCPUs              int
+		Timeout            int64
+		SnapshotExpiration *int64
 	}
 	Session session
 }
@@ -68,24 +70,31 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	if err != nil {
 		return abi.Created{}, err
 	}
-	if old, err := recorded(host, sandbox); err == nil && old.Project == c.Project {
-		c.Source = old.Source
+	var before state
+	_ = json.Unmarshal([]byte(sandbox.State), &before) // there is none until create has finished
+	if before.Project == c.Project {
+		c.Source = before.Source
+	} else if before.Project != "" && c.Persistent {
+		c.note("the earlier files stay in the sandbox %s of the project %s", c.ID, before.Project)
 	}
-	var notices []string
 	running, err := c.resume()
-	if guest.Status(err) == 410 { // the name is taken, but there is no disk to go with it
-		if c.Persistent {
-			notices = append(notices, "the sandbox's snapshot has expired or was deleted, so its files are gone")
+	switch {
+	case lacksSnapshot(err):
+		if err := c.freeName(); err != nil {
+			return abi.Created{}, fmt.Errorf("replacing a sandbox that has no snapshot: %w", err)
 		}
-		if err := c.destroy(); err != nil {
-			return abi.Created{}, fmt.Errorf("deleting an expired sandbox: %w", err)
+		running, err = c.order()
+	case guest.Status(err) == 404:
+		if c.Persistent && before.Project == c.Project {
+			c.note("the sandbox was not found, so this is a new one without its files")
 		}
-	}
-	if err != nil && guest.IgnoreGone(err) == nil {
 		running, err = c.order()
 	}
 	if err == nil {
 		running, err = c.awaitRunning(running)
+	}
+	if guest.Status(err) == 410 {
+		err = abi.Errorf(abi.Unreachable, "%v", err).WithHint("try again; the sandbox is left as it is")
 	}
 	if err != nil {
 		return abi.Created{}, fmt.Errorf("starting a sandbox: %w", err)
@@ -95,8 +104,9 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	if err != nil {
 		return abi.Created{}, fmt.Errorf("asking for the sandbox's home: %w", err)
 	}
+	c.noteDifferences(running)
 	encoded, err := json.Marshal(c.state)
-	return abi.Created{State: string(encoded), Home: cmp.Or(home, running.Cwd), Notices: append(notices, c.differences(running)...)}, err
+	return abi.Created{State: string(encoded), Home: cmp.Or(home, running.Cwd), Notices: c.notices}, err
 }
 
 // resume returns a session of the sandbox that exists, in the shape that is wanted now.
@@ -106,9 +116,14 @@ func (c *client) resume() (session, error) {
 		return session{}, err
 	}
 	if n := c.vcpus(); n > 0 && n != found.Sandbox.VCPUs || found.Sandbox.Timeout != c.lease().Milliseconds() {
-		// A refusal must not keep the user from their files; differences reports it.
+		// A refusal must not keep the user from their files; noteDifferences reports it.
 		if err := c.api("PATCH", c.sandboxURL(), c.shape(), nil); err != nil {
 			c.host.Logf("updating the sandbox: %v", err)
+		}
+	}
+	if life := found.Sandbox.SnapshotExpiration; c.Persistent && (life == nil || *life != 0) {
+		if err := c.api("PATCH", c.sandboxURL(), retention(), nil); err != nil {
+			c.note("the sandbox's snapshots may expire, with its files, after 30 days without use: %v", err)
 		}
 	}
 	for pause := firstPause; found.Session.Status != "running"; pause = wait(pause) {
@@ -131,7 +146,7 @@ func (c *client) order() (session, error) {
 	request, path := c.shape(), "/v3/sandboxes"
 	request["name"], request["projectId"], request["persistent"] = c.ID, c.Project, c.Persistent
 	if c.Persistent {
-		request["keepLastSnapshots"] = map[string]int{"count": 1} // each stop makes one, and each is billed
+		maps.Copy(request, retention())
 	}
 	if image := c.setting("image"); image != "" {
 		request["image"] = image
@@ -141,8 +156,12 @@ func (c *client) order() (session, error) {
 	c.Source = c.wantedSource()
 	var made description
 	err := c.api("POST", c.url(path), request, &made)
-	if guest.Status(err) == 409 { // as when the answer to an earlier attempt was lost
+	if guest.Status(err) == 409 || refusedWith(err, "already exists") { // as when an earlier answer was lost
 		return c.resume()
+	}
+	if status := guest.Status(err); request["runtime"] != nil && (status == 404 || status == 410) {
+		return session{}, abi.Errorf(abi.NotConfigured, "%v", err).
+			WithHint("check VERCEL_PROJECT_ID; if Vercel has retired runtimes, set terminal.vercel_image instead")
 	}
 	return made.Session, misdirected(err)
 }
@@ -179,15 +198,16 @@ func (c *client) home() (string, error) {
 	return printed, err
 }
 
-// differences names each setting that the sandbox does not follow.
-func (c *client) differences(s session) (notices []string) {
+// noteDifferences names each setting that the sandbox does not follow.
+func (c *client) noteDifferences(s session) {
 	note := func(when bool, format string, args ...any) {
 		if when {
-			notices = append(notices, fmt.Sprintf(format, args...))
+			c.note(format, args...)
 		}
 	}
 	note(c.Source != "" && c.Source != c.wantedSource(),
-		"the sandbox keeps its files, and with them %s; %s applies after `hermbox sessions purge`", c.Source, c.wantedSource())
+		"the sandbox keeps its files, and with them %s; %s applies after `hermbox sessions purge` has deleted them, "+
+			"so first save them with `hermbox files get`", c.Source, c.wantedSource())
 	note(c.setting("image") != "" && c.setting("runtime") != "", "terminal.vercel_runtime is not used, since terminal.vercel_image is set")
 	if r := c.Resources; r != nil {
 		note(r.CPU != 0 && r.CPU != float64(s.VCPUs) || r.MemoryMB != 0 && r.MemoryMB != s.VCPUs*memoryPerCPU,
@@ -196,11 +216,14 @@ func (c *client) differences(s session) (notices []string) {
 		note(r.DiskMB != 0 && r.DiskMB != defaultDisk, "terminal.container_disk is not applied: Vercel chooses the size of the disk")
 	}
 	note(c.IdleSeconds <= 0 || c.idle() > maxLease/2, "Vercel may stop the sandbox after %d idle minutes, which is sooner than terminal.lifetime_seconds", int(maxLease.Minutes())/2)
-	return notices
 }
 
-func (c *client) destroy() error {
-	return guest.IgnoreGone(c.api("DELETE", c.sandboxURL("deleteOrphanSnapshots", "true"), nil, nil))
+// ignoreGone takes a 404 for the sandbox's only if the project is found at that address.
+func (c *client) ignoreGone(err error) error {
+	if guest.Status(err) == 404 && c.State != "" {
+		return c.probe()
+	}
+	return guest.IgnoreGone(err)
 }
 
 func cleanup(host guest.Host, sandbox abi.Sandbox) error {
@@ -209,7 +232,7 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 		return err
 	}
 	if !c.Persistent {
-		return c.destroy()
+		return c.ignoreGone(c.api("DELETE", c.sandboxURL("deleteOrphanSnapshots", "true"), nil, nil))
 	}
 	// A create that failed may have begun a later session than the recorded one.
 	var found description
@@ -220,5 +243,5 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 	if windingDown(err) {
 		return nil
 	}
-	return guest.IgnoreGone(err)
+	return c.ignoreGone(err)
 }

@@ -8,6 +8,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -17,7 +18,7 @@ import (
 )
 
 func init() {
-	guest.Register(guest.Backend{Create: create, Execute: execute, Cleanup: cleanup, Doctor: doctor})
+	guest.Register(guest.Backend{Create: create, Execute: execute, Cleanup: cleanup, Doctor: doctor, Upload: upload})
 }
 
 func main() {}
@@ -37,6 +38,11 @@ type client struct {
 	host guest.Host
 	abi.Sandbox
 	state
+	notices []string
+}
+
+func (c *client) note(format string, args ...any) {
+	c.notices = append(c.notices, fmt.Sprintf(format, args...))
 }
 
 // configured returns a client for the project of today's settings.
@@ -114,6 +120,12 @@ func code(err error) string {
 	return body.Error.Code
 }
 
+// refusedWith is for failures that have no code but bad_request.
+func refusedWith(err error, words string) bool {
+	failure, ok := errors.AsType[*guest.StatusError](err)
+	return ok && failure.Status == 400 && strings.Contains(string(failure.Body), words)
+}
+
 // windingDown reports whether a request met a session on its way to being stopped.
 func windingDown(err error) bool {
 	return code(err) == "sandbox_stopping" || code(err) == "sandbox_snapshotting"
@@ -124,7 +136,12 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 	c, err := configured(host, sandbox)
 	if err == nil {
 		detail = "VERCEL_TOKEN is accepted for the project " + c.Project + " of " + c.Team
-		err = misdirected(c.api("GET", c.url("/v2/sandboxes", "project", c.Project, "limit", "1"), nil, &struct{}{}))
+		err = c.probe()
 	}
 	return abi.Diagnosis{Checks: []abi.Check{guest.Check("API", detail, err)}}, nil
+}
+
+// probe fails unless the address is the API's, and the token is accepted for the project.
+func (c *client) probe() error {
+	return misdirected(c.api("GET", c.url("/v2/sandboxes", "project", c.Project, "limit", "1"), nil, &struct{}{}))
 }

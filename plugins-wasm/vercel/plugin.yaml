@@ -1,6 +1,6 @@
 name: vercel_sandbox
 short_name: vercel
-version: 1.0.0
+version: 1.1.0
 kind: backend
 abi: 1
 transport: simple
@@ -35,5 +35,6 @@ capabilities:
         - POST /v2/sandboxes/sessions/*/cmd
         - GET /v2/sandboxes/sessions/*/cmd/*
         - GET /v2/sandboxes/sessions/*/cmd/*/logs
+        - POST /v2/sandboxes/sessions/*/fs/write
       credential: {env: VERCEL_TOKEN, header: Authorization, prefix: "Bearer "}
-      reason: Creates, resumes, stops and deletes sandboxes, and runs commands in them
+      reason: Creates, resumes, stops and deletes sandboxes, runs commands in them, and uploads their input

@@ -23,6 +23,11 @@ const ran = await box.process.executeCommand('echo "$HOME"; echo oops >&2; touch
 assert.deepEqual([ran.exitCode, ran.result], [3, `${await box.getUserHomeDir()}\noops\n`]);
 await assert.rejects(box.process.executeCommand("sleep 60", undefined, undefined, 1), { statusCode: 408 });
 
+const bytes = Buffer.from(Array.from({ length: 256 }, (_, i) => i));
+await box.fs.uploadFile(bytes, `${await box.getUserHomeDir()}/file`);
+assert.equal((await box.process.executeCommand("base64 -w0 file")).result, bytes.toString("base64"));
+await assert.rejects(box.recover(), { statusCode: 400 });
+
 await box.stop();
 await assert.rejects(box.process.executeCommand("true"), { statusCode: 400 });
 await box.resize({ cpu: 4 });
@@ -33,6 +38,7 @@ assert.deepEqual([box.cpu, box.autoStopInterval, (await box.process.executeComma
 
 for await (const listed of daytona.list({ limit: 1 })) assert.fail(`the list should lag, but has ${listed.name}`);
 await box.delete();
+await assert.rejects(box.process.executeCommand("true"), { statusCode: 401 });
 
 const throwaway = await daytona.create({ ...order, ephemeral: true });
 await throwaway.stop();
