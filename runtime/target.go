@@ -119,6 +119,7 @@ func (t *target) shellSandbox() shell.Sandbox {
 		Execute: func(ctx context.Context, command backend.Command) (int, error) {
 			return entry.Execute(ctx, sandbox, command)
 		},
+		Upload: uploadTo(entry.Backend, sandbox),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -30,6 +31,7 @@ const (
 // A pool holds the links to one sandbox.
 type pool struct {
 	usual, all chan struct{} // semaphores
+	uploaders  atomic.Int32  // see [spoolInput]
 
 	mu      sync.Mutex
 	idle    []idleLink
@@ -121,12 +123,13 @@ func (p *pool) kill(sandbox Sandbox, tag string, pid int) error {
 func (p *pool) runNow(ctx context.Context, sandbox Sandbox, call Call, kill func(tag string, pid int) error) (Outcome, error) {
 	e := p.resume(ctx, call)
 	if e == nil {
-		open := openDuplex
-		if sandbox.Transport == abi.Simple {
-			open = openSimple
-		}
 		var err error
-		if e, err = open(ctx, sandbox.Execute, call); err != nil {
+		if sandbox.Transport == abi.Simple {
+			e, err = openSimple(ctx, sandbox, &p.uploaders, call)
+		} else {
+			e, err = openDuplex(ctx, sandbox.Execute, call)
+		}
+		if err != nil {
 			return Outcome{}, err
 		}
 		if !e.awaitReady(ctx) {

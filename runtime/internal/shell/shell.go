@@ -71,6 +71,7 @@ type Sandbox struct {
 	// Confinement differs whenever a process would be confined differently.
 	Confinement string
 	Execute     Execute
+	Upload      Upload // may be nil
 }
 
 // Execute is a backend's Execute, for one sandbox.
