@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
+	goruntime "runtime"
 	"slices"
 	"strings"
 
@@ -90,13 +91,24 @@ func lastWins(env []string) []string {
 }
 
 // shared returns those of the named variables that are set, hold no secret, and do not
-// come from the project, whose .env must not steer hermbox or its helpers.
+// come from the project, whose .env must not steer hermbox or its helpers. Each is spelled as
+// it was asked for.
 func (p *policy) shared(names ...string) []string {
 	inherited, _ := p.secrets.Environ(secrets.Audience{Inherit: true})
-	return slices.DeleteFunc(inherited, func(entry string) bool {
+	env := []string{}
+	for _, entry := range inherited {
 		name, value, _ := strings.Cut(entry, "=")
-		return !slices.Contains(names, name) || p.getenv(name) == "" || p.holdsSecret(name, value)
-	})
+		i := slices.IndexFunc(names, func(wanted string) bool { return sameVariable(goruntime.GOOS, name, wanted) })
+		if i >= 0 && value != "" && p.getenv(names[i]) == value && !p.holdsSecret(name, value) {
+			env = append(env, names[i]+"="+value)
+		}
+	}
+	return env
+}
+
+// sameVariable ignores letter case on Windows, where PATH is usually spelled Path.
+func sameVariable(system, a, b string) bool {
+	return a == b || system == "windows" && strings.EqualFold(a, b)
 }
 
 // holdsSecret counts a password in a URL even if it is too ordinary to mask.
@@ -105,12 +117,18 @@ func (p *policy) holdsSecret(name, value string) bool {
 }
 
 func (p *policy) getenv(name string) string {
-	env := p.config.Env()
-	i, found := slices.BinarySearchFunc(env, name, func(v config.Variable, name string) int { return strings.Compare(v.Name, name) })
-	if !found || env[i].FromProject {
-		return ""
+	return lookUpVariable(goruntime.GOOS, p.config.Env(), name)
+}
+
+// lookUpVariable passes over the project's variables, which on Windows may differ from the
+// user's only by letter case.
+func lookUpVariable(system string, env []config.Variable, name string) string {
+	for _, v := range env {
+		if !v.FromProject && sameVariable(system, v.Name, name) {
+			return v.Value
+		}
 	}
-	return env[i].Value
+	return ""
 }
 
 // Host returns the variables and the helpers' environment that a backend would be given, for
@@ -120,14 +138,23 @@ func (r *Runtime) Host() (backend.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return host{policy: p, logger: r.logger}, nil
+	return host{policy: p, logger: r.logger, workspace: r.Workspace}, nil
 }
 
 // A host is one backend's [backend.Host].
 type host struct {
-	policy   *policy
-	manifest abi.Manifest
-	logger   *slog.Logger
+	policy    *policy
+	manifest  abi.Manifest
+	logger    *slog.Logger
+	workspace func() string
+}
+
+// Workspace returns the project that hermbox was launched in, whichever the sandbox belongs to.
+func (h host) Workspace() string {
+	if h.workspace == nil {
+		return ""
+	}
+	return h.workspace()
 }
 
 func (h host) Getenv(name string) string           { return h.policy.getenv(name) }

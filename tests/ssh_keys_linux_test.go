@@ -63,14 +63,14 @@ func TestSSHChecksTheHostKey(t *testing.T) {
 		kind  abi.Kind
 		words string
 	}{
-		"the usual key":     {file: line(u.server.HostKeys[0])},
-		"its other key":     {file: line(u.server.HostKeys[1])},
-		"its authority":     {file: "@cert-authority " + line(u.server.Authority.PublicKey())},
-		"changed":           {line(stranger), abi.Denied, "has changed"},
-		"changed, CRLF":     {"# hosts\r\n\r\n" + strings.ReplaceAll(line(stranger), "\n", "\r\n"), abi.Denied, "known_hosts:3"},
-		"changed, marked":   {"\ufeff" + line(stranger), abi.NotConfigured, "byte-order mark"},
-		"revoked":           {"@revoked " + line(u.server.HostKeys[0]), abi.Denied, "revoked"},
-		"another authority": {"@cert-authority " + line(stranger), abi.Denied, "is refused"},
+		"the usual key":                   {file: line(u.server.HostKeys[0])},
+		"its other key":                   {file: line(u.server.HostKeys[1])},
+		"its authority":                   {file: "@cert-authority " + line(u.server.Authority.PublicKey())},
+		"changed":                         {line(stranger), abi.Denied, "has changed"},
+		"changed, CRLF":                   {"# hosts\r\n\r\n" + strings.ReplaceAll(line(stranger), "\n", "\r\n"), abi.Denied, "known_hosts:3"},
+		"changed, marked":                 {"\ufeff" + line(stranger), abi.Denied, "has changed"},
+		"revoked":                         {"@revoked " + line(u.server.HostKeys[0]), abi.Denied, "revoked"},
+		"changed, and known with no port": {knownhosts.Line([]string{"127.0.0.1"}, u.server.HostKeys[0]) + "\n" + line(stranger), abi.Denied, "has changed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u.Write(u.Home+"/.ssh/known_hosts", c.file)

@@ -34,6 +34,7 @@ func (u *sshUser) set(keys ...string) { u.Configure(withKeys(u.server.Config("te
 
 // useAlias leaves everything to ~/.ssh/config, which gets these lines before its defaults.
 func (u *sshUser) useAlias(lines string) {
+	needOpenSSH(u.T)
 	u.Configure("terminal: {backend: ssh, ssh_host: box}\n")
 	u.Write(u.Home+"/.ssh/config", fmt.Sprintf("%s\nHost *\n HostName 127.0.0.1\n Port %d\n User tester\n IdentityFile %s\n", lines, u.server.Port, u.server.KeyFile))
 }
@@ -101,9 +102,10 @@ type homeOnly struct {
 	home string
 }
 
-func (h homeOnly) Getenv(name string) string { return map[string]string{"HOME": h.home}[name] }
-func (homeOnly) Configured(string) bool      { return true }
-func (homeOnly) Progress(string)             {}
+func (h homeOnly) Getenv(name string) string  { return map[string]string{"HOME": h.home}[name] }
+func (homeOnly) HelperEnv(...string) []string { return nil }
+func (homeOnly) Configured(string) bool       { return true }
+func (homeOnly) Progress(string)              {}
 
 // directly returns what it takes to call the backend with no runtime.
 func (u *sshUser) directly(account string) backend.Sandbox {

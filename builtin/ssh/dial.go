@@ -58,7 +58,8 @@ func (d dialer) extend(ctx context.Context, c *connection, h hop) error {
 	}
 
 	stop := context.AfterFunc(ctx, c.close)
-	conn, channels, requests, err := ssh.NewClientConn(stream, h.address(), &ssh.ClientConfig{
+	heard := make(chan struct{}, 1)
+	conn, channels, requests, err := ssh.NewClientConn(heardConn{stream, heard}, h.address(), &ssh.ClientConfig{
 		User:              h.user,
 		HostKeyCallback:   check.verify,
 		HostKeyAlgorithms: check.algorithms(),
@@ -76,7 +77,7 @@ func (d dialer) extend(ctx context.Context, c *connection, h hop) error {
 	case err != nil:
 		return unreachable(err)
 	}
-	c.client = ssh.NewClient(conn, channels, requests)
+	c.client, c.heard = ssh.NewClient(conn, channels, requests), heard
 	if d.leaveNoRecord {
 		return nil
 	}
@@ -93,7 +94,7 @@ func (d dialer) reach(ctx context.Context, c *connection, h hop) (net.Conn, erro
 		return c.client.DialContext(ctx, "tcp", h.address())
 	}
 	if h.proxyCommand != "" {
-		proxy, err := startProxy(h.proxyCommand, d.host)
+		proxy, err := startProxy(h.proxyCommand, h.proxyEnv)
 		if err != nil {
 			return nil, err
 		}

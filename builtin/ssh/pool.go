@@ -4,67 +4,27 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"reflect"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/crypto/ssh"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
-
-// A connection is signed in at the end of a route.
-type connection struct {
-	route  route
-	wire   net.Conn // to the first hop; all the rest runs through it
-	client *ssh.Client
-	ended  chan struct{}
-	silent atomic.Bool // it ended for want of an answer to a keepalive
-
-	// These are the pool's.
-	sessions int
-	full     bool
-}
-
-func (c *connection) close() {
-	if c.wire != nil {
-		c.wire.Close()
-	}
-}
-
-// watch sends keepalives, and closes a connection whose server has gone or fallen silent.
-func (c *connection) watch() {
-	go func() {
-		defer close(c.ended)
-		_ = c.client.Wait() // its sessions report the loss
-		c.close()
-	}()
-	target := c.route[len(c.route)-1]
-	for target.aliveInterval > 0 {
-		select {
-		case <-c.ended:
-			return
-		case <-time.After(target.aliveInterval):
-		}
-		giveUp := time.AfterFunc(target.aliveInterval*time.Duration(target.aliveCount), func() {
-			c.silent.Store(true)
-			c.close()
-		})
-		_, _, _ = c.client.SendRequest("keepalive@openssh.com", true, nil) // any answer will do
-		giveUp.Stop()
-	}
-}
 
 // A pool shares connections among commands. A server allows only so many sessions on
 // one, ten by default, so there is a further connection for each ten at a time.
 type pool struct {
 	mu      sync.Mutex
 	conns   []*connection
-	dialing chan struct{} // closed when the dial under way has ended
+	dialing *attempt
+}
+
+// An attempt is a dial under way. Those who wait for it share its failure.
+type attempt struct {
+	route route
+	done  chan struct{}
+	err   error
 }
 
 // open returns a session, on which nothing has run yet. It is therefore safe to try one
@@ -81,7 +41,10 @@ func (p *pool) open(ctx context.Context, r route, host backend.Host) (*session, 
 			return p.dial(ctx, r, host)
 		default:
 			select {
-			case <-dialing:
+			case <-dialing.done:
+				if dialing.err != nil && reflect.DeepEqual(dialing.route, r) {
+					return nil, dialing.err
+				}
 			case <-ctx.Done():
 			}
 		}
@@ -91,7 +54,7 @@ func (p *pool) open(ctx context.Context, r route, host backend.Host) (*session, 
 
 // choose returns a connection with room, or else a dial to wait for. If it returns
 // neither, the caller must dial.
-func (p *pool) choose(r route) (*connection, <-chan struct{}) {
+func (p *pool) choose(r route) (*connection, *attempt) {
 	p.closeIf(func(c *connection) bool { return c.sessions == 0 && (c.full || !reflect.DeepEqual(c.route, r)) })
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -104,7 +67,7 @@ func (p *pool) choose(r route) (*connection, <-chan struct{}) {
 	if p.dialing != nil {
 		return nil, p.dialing
 	}
-	p.dialing = make(chan struct{})
+	p.dialing = &attempt{route: r, done: make(chan struct{})}
 	return nil, nil
 }
 
@@ -115,7 +78,10 @@ func (p *pool) dial(ctx context.Context, r route, host backend.Host) (s *session
 		if s != nil {
 			p.conns = append(p.conns, s.conn)
 		}
-		close(p.dialing)
+		if ctx.Err() == nil { // one caller's interruption is not the others'
+			p.dialing.err = err
+		}
+		close(p.dialing.done)
 		p.dialing = nil
 	}()
 	c, err := dialer{host: host}.dial(ctx, r)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/internal/process"
-	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 // A proxyConn is a connection through a ProxyCommand's input and output.
@@ -20,9 +19,9 @@ type proxyConn struct {
 	stderr tail
 }
 
-func startProxy(command string, host backend.Host) (*proxyConn, error) {
+func startProxy(command string, env []string) (*proxyConn, error) {
 	cmd := exec.Command("/bin/sh", "-c", "exec "+command)
-	cmd.Env = append([]string{}, host.HelperEnv("USER", "LOGNAME", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "AWS_PROFILE", "AWS_REGION", "CLOUDSDK_CONFIG", "KUBECONFIG")...)
+	cmd.Env = append([]string{}, env...) // nil would mean hermbox's own
 	near, far := net.Pipe()
 	p := &proxyConn{Conn: near}
 	cmd.Dir, cmd.SysProcAttr, cmd.Stderr, cmd.WaitDelay = "/", process.NewSession(), &p.stderr, time.Second

@@ -19,7 +19,10 @@ const passphraseVariable = "SSH_KEY_PASSPHRASE"
 // New returns the ssh backend. It connects to nothing until it is used.
 func New() backend.Backend { return &remote{} }
 
-type remote struct{ pool pool }
+type remote struct {
+	routes routeCache
+	pool   pool
+}
 
 func (*remote) Manifest() abi.Manifest {
 	return abi.Manifest{
@@ -44,25 +47,37 @@ func (*remote) Manifest() abi.Manifest {
 	}
 }
 
-func (*remote) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
-	route, err := findRoute(sandbox)
+func (r *remote) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
+	route, err := r.routes.current(sandbox)
 	if err != nil {
 		return backend.Plan{}, err
 	}
 	return backend.Plan{Place: route.String()}, nil
 }
 
-// Create makes nothing. It signs in, and asks for the account's home.
-func (r *remote) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Created, error) {
-	route, err := findRoute(sandbox)
+func (r *remote) open(ctx context.Context, sandbox backend.Sandbox) (*session, error) {
+	route, err := r.routes.planned(sandbox)
 	if err != nil {
-		return abi.Created{}, err
+		return nil, err
 	}
 	session, err := r.pool.open(ctx, route, sandbox.Host)
 	if err != nil {
+		r.routes.expire()
+	}
+	return session, err
+}
+
+// Create makes nothing. It signs in, and asks for the account's home.
+func (r *remote) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Created, error) {
+	resolver, err := newResolver(sandbox)
+	if err != nil {
 		return abi.Created{}, err
 	}
-	created := abi.Created{Notices: route.notices()}
+	session, err := r.open(ctx, sandbox)
+	if err != nil {
+		return abi.Created{}, err
+	}
+	created := abi.Created{Notices: resolver.notices(session.conn.route)}
 	if !sandbox.Persistent {
 		created.Notices = append(created.Notices, "terminal.container_persistent is not applied: sessions share the account, and its files stay")
 	}
@@ -93,11 +108,7 @@ func findHome(ctx context.Context, s *session) (string, error) {
 }
 
 func (r *remote) Execute(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
-	route, err := findRoute(sandbox)
-	if err != nil {
-		return 0, err
-	}
-	session, err := r.pool.open(ctx, route, sandbox.Host)
+	session, err := r.open(ctx, sandbox)
 	if err != nil {
 		return 0, err
 	}
@@ -116,8 +127,8 @@ func (r *remote) Close() error {
 	return nil
 }
 
-func (*remote) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Check, error) {
-	route, err := findRoute(sandbox)
+func (r *remote) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Check, error) {
+	route, err := r.routes.current(sandbox)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -20,9 +21,13 @@ import (
 // A Server is an OpenSSH server on loopback, with accounts that exist only for it.
 // Each has a home that is the account's own, and admits Key:
 //
-//	tester      bash
-//	noisy       bash, with start-up files that print and that alias cd
-//	fish, tcsh  that login shell, if it is installed
+//	tester           bash
+//	noisy            bash, with start-up files that print and that alias cd
+//	fish, tcsh, zsh  that login shell, if it is installed
+//	spare1, spare2   bash, each for one test that writes start-up files
+//	CORP\alice       bash
+//
+// The login files of noisy, fish, tcsh and zsh put ~/.local/bin on PATH.
 type Server struct {
 	// Address is 127.0.0.1:Port.
 	Address string
@@ -136,19 +141,31 @@ func (s *Server) makeKeys() error {
 func (s *Server) makeAccounts() error {
 	authorized, err := os.ReadFile(s.KeyFile + ".pub")
 	passwd := "root:!:0:0::/nonexistent:/bin/false\nsshd:*:61000:61000::/run/sshd:/bin/false\n"
-	for i, account := range []struct{ name, shell, bashrc string }{
-		{"tester", "bash", ""},
-		{"noisy", "bash", "echo Welcome; printf 'no newline'; echo warning >&2; shopt -s expand_aliases; alias cd=false\n"},
-		{"fish", "fish", ""},
-		{"tcsh", "tcsh", ""},
+	const noise = "echo Welcome; printf 'no newline'; echo warning >&2; shopt -s expand_aliases; alias cd=false\n"
+	const addPath = "export PATH=$HOME/.local/bin:$PATH\n"
+	for i, account := range []struct {
+		name, shell string
+		files       map[string]string
+	}{
+		{"tester", "bash", nil},
+		{"noisy", "bash", map[string]string{".bashrc": noise, ".profile": noise + addPath}},
+		{"fish", "fish", map[string]string{".config/fish/config.fish": "status is-login; and set -x PATH ~/.local/bin $PATH\n"}},
+		{"tcsh", "tcsh", map[string]string{".login": "setenv PATH $HOME/.local/bin:$PATH\n"}},
+		{"zsh", "zsh", map[string]string{".zprofile": addPath}},
+		{"spare1", "bash", nil},
+		{"spare2", "bash", nil},
+		{`CORP\alice`, "bash", nil},
 	} {
 		id, home := 61001+i, s.Home(account.name)
 		passwd += fmt.Sprintf("%s:*:%d:%[2]d::%s:%s\n", account.name, id, home, find(account.shell))
 		err = errors.Join(err,
 			os.MkdirAll(home+"/.ssh", 0o755),
 			os.WriteFile(home+"/.ssh/authorized_keys", authorized, 0o644),
-			os.WriteFile(home+"/.bashrc", []byte(account.bashrc), 0o644),
 			os.Chown(home, id, id), os.Chmod(home, 0o750))
+		for name, text := range account.files {
+			path := home + "/" + name
+			err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
+		}
 	}
 	return errors.Join(err, s.write("passwd", passwd))
 }

@@ -1,204 +1,176 @@
-// Package sshconfig reads what an OpenSSH client configuration says of one host.
-//
-// It takes the home directory from its caller and runs nothing. A Match block that it
-// cannot decide spoils only the options in that block.
+// Package sshconfig asks OpenSSH's client what its configuration says of one host.
 package sshconfig
 
 import (
-	"cmp"
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"github.com/hermbox/hermbox/internal/process"
 )
 
-// A Query names the host to look up.
+// ErrNoProgram says that a file has options, and there is no ssh to read them.
+var ErrNoProgram = errors.New("the ssh program, which reads it, is not in PATH")
+
+// A Query names the host to look up. Names reach the shell of a Match exec, so the caller
+// must have checked them.
 type Query struct {
 	Alias string
-	// User is the remote user, if that has been chosen already.
-	User            string
-	LocalUser, Home string
+	// User and Port are set if they have been chosen already.
+	User string
+	Port int
+	// NoProxy is for a host that is reached from another.
+	NoProxy bool
 }
 
-// An Option is one line that applies to the host.
-type Option struct {
-	// Name is in lower case.
-	Name string
-	// Text is the rest of the line as written, and Words the same without quotes or comment.
-	Text  string
-	Words []string
-	// Origin is the file and line.
-	Origin string
-	// Undecided names the Match criterion, if any, on which it depends whether the line applies.
-	Undecided string
-}
+// Options are what `ssh -G` prints, by their names in lower case. They include ssh's defaults.
+type Options map[string][]string
 
-// Options are in the order of the file. For most names, the first counts.
-type Options []Option
-
-// First returns the first word of the first option with a name, or "".
+// First returns an option's first value, or "".
 func (o Options) First(name string) string {
-	if i := slices.IndexFunc(o, func(option Option) bool { return option.Name == name }); i >= 0 {
-		return o[i].Words[0]
+	if len(o[name]) == 0 {
+		return ""
+	}
+	return o[name][0]
+}
+
+// An Answer is what ssh makes of one host. It is empty if there is no configuration.
+type Answer struct {
+	Options Options
+	// Hash, LocalUser and LocalHome are ssh's %C, %u and %d. The last two come from the
+	// system's list of accounts, not from the environment.
+	Hash, LocalUser, LocalHome string
+}
+
+// A Reader reads one configuration file, and those that it includes.
+type Reader struct {
+	File, Home string
+	// Env returns the environment for ssh, with the variables that the files name.
+	Env func(names ...string) []string
+	// Timeout bounds one run of ssh, with the programs that Match exec starts.
+	Timeout time.Duration
+	// Files are those that have been read so far.
+	Files Files
+}
+
+// Read returns what the configuration says of a host. A missing or empty file needs no ssh.
+func (r *Reader) Read(query Query) (Answer, error) {
+	if err := r.Files.add(r.File, r.Home); err != nil {
+		return Answer{}, err
+	}
+	if !r.Files.hasOptions() {
+		return Answer{}, nil
+	}
+	for {
+		env := r.Env(r.Files.variables...)
+		stdout, log, err := r.run(env, r.arguments(query))
+		for _, file := range filesIn(log) {
+			if err := r.Files.add(file, r.Home); err != nil {
+				return Answer{}, err
+			}
+		}
+		if !slices.Equal(env, r.Env(r.Files.variables...)) {
+			continue // an included file names a variable that ssh was not given
+		}
+		if err != nil {
+			return Answer{}, err
+		}
+		return parseAnswer(stdout)
+	}
+}
+
+// Defaults returns the options of a host that no file mentions.
+func (r *Reader) Defaults() (Options, error) {
+	stdout, _, err := r.run(r.Env(), []string{"-G", "-T", "-F", os.DevNull, "host"})
+	return parseOptions(stdout), err
+}
+
+func (r *Reader) arguments(query Query) []string {
+	// -v names the files that are read. ControlPath is of no use to hermbox, so it can carry
+	// tokens back; and a first IdentityFile keeps ssh from listing its default ones.
+	args := []string{"-G", "-T", "-v", "-F", r.File, "-oControlPath=%C:%u:%d", "-oIdentityFile=%%first"}
+	if query.User != "" {
+		args = append(args, "-l", query.User)
+	}
+	if query.Port != 0 {
+		args = append(args, "-p", strconv.Itoa(query.Port))
+	}
+	if query.NoProxy {
+		args = append(args, "-oProxyCommand=none")
+	}
+	return append(args, "--", query.Alias)
+}
+
+func (r *Reader) run(env, args []string) (stdout, log string, _ error) {
+	program := findSSH(env)
+	if program == "" {
+		return "", "", fmt.Errorf("%s: %w", r.File, ErrNoProgram)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), r.Timeout)
+	defer cancel()
+	var output bytes.Buffer
+	var messages boundedLog
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = env, &output, &messages
+	cmd.Dir = string(filepath.Separator) // a project must not supply its files
+	cmd.SysProcAttr = process.NewSession()
+	cmd.WaitDelay = time.Second // Match exec may leave a daemon that holds stderr
+	cmd.Cancel = func() error {
+		process.KillGroup(cmd.Process.Pid)
+		return cmd.Process.Kill()
+	}
+	err := cmd.Run()
+	log = string(messages)
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return output.String(), log, nil
+	case ctx.Err() != nil:
+		return "", log, fmt.Errorf("ssh did not finish reading %s within %v; a Match exec may be waiting", r.File, r.Timeout)
+	}
+	return "", log, fmt.Errorf("ssh cannot use %s (%w): %s", r.File, err, complaints(log))
+}
+
+// findSSH searches the PATH that ssh will have, which is not hermbox's own.
+func findSSH(env []string) string {
+	for _, entry := range env {
+		path, ok := strings.CutPrefix(entry, "PATH=")
+		if !ok {
+			continue
+		}
+		for _, dir := range filepath.SplitList(path) {
+			if program, err := exec.LookPath(filepath.Join(dir, "ssh")); err == nil && filepath.IsAbs(program) {
+				return program
+			}
+		}
 	}
 	return ""
 }
 
-// Read returns the options that a file gives a host. A missing file gives none.
-func Read(file string, query Query) (Options, error) {
-	r := reader{Query: query}
-	err := r.read(file, "")
-	return r.options, err
+func parseOptions(stdout string) Options {
+	options := Options{}
+	for line := range strings.Lines(stdout) {
+		if name, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), " "); ok {
+			name = strings.ToLower(name)
+			options[name] = append(options[name], value)
+		}
+	}
+	return options
 }
 
-type reader struct {
-	Query
-	options Options
-	files   int
-}
-
-// maxFiles also ends a loop of Include lines.
-const maxFiles = 1000
-
-func (r *reader) read(file, outerDoubt string) error {
-	if r.files++; r.files > maxFiles {
-		return fmt.Errorf("%s: Include loops, or names more than %d files", file, maxFiles)
+func parseAnswer(stdout string) (Answer, error) {
+	options := parseOptions(stdout)
+	tokens := strings.SplitN(options.First("controlpath"), ":", 3)
+	if len(tokens) != 3 || options.First("hostname") == "" || options.First("identityfile") == "" {
+		return Answer{}, fmt.Errorf("`ssh -G` did not answer as OpenSSH does: it printed %.100q", stdout)
 	}
-	text, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	// It can name commands to run. On Windows every file has this mode.
-	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Mode()&0o002 != 0 && os.Getuid() >= 0 {
-		return fmt.Errorf("%s can be written by every user", file)
-	}
-	active, doubt := true, ""
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
-		option, err := parseLine(line)
-		option.Origin, option.Undecided = fmt.Sprintf("%s:%d", file, i+1), cmp.Or(outerDoubt, doubt)
-		switch {
-		case err != nil:
-			return fmt.Errorf("%s: %w", option.Origin, err)
-		case option.Name == "host":
-			active, doubt = matches(option.Words, r.Alias), ""
-		case option.Name == "match":
-			active, doubt = r.match(option.Words)
-		case option.Name == "" || !active:
-		case option.Name == "include":
-			if err := r.include(option); err != nil {
-				return err
-			}
-		default:
-			r.options = append(r.options, option)
-		}
-	}
-	return nil
-}
-
-func (r *reader) include(option Option) error {
-	for _, pattern := range option.Words {
-		if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
-			pattern = filepath.Join(r.Home, rest)
-		} else if !filepath.IsAbs(pattern) {
-			pattern = filepath.Join(r.Home, ".ssh", pattern)
-		}
-		files, err := filepath.Glob(pattern)
-		if err != nil {
-			return fmt.Errorf("%s: %w", option.Origin, err)
-		}
-		for _, file := range files {
-			if info, err := os.Stat(file); err == nil && info.IsDir() {
-				continue
-			}
-			if err := r.read(file, option.Undecided); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// match reports whether a Match block may apply, and what leaves that in doubt.
-func (r *reader) match(words []string) (possible bool, doubt string) {
-	subjects := map[string]string{
-		"host":         strings.ToLower(strings.ReplaceAll(cmp.Or(r.options.First("hostname"), "%h"), "%h", r.Alias)),
-		"originalhost": r.Alias,
-		"user":         cmp.Or(r.User, r.options.First("user"), r.LocalUser),
-		"localuser":    r.LocalUser,
-	}
-	for len(words) > 0 {
-		criterion, negated := strings.CutPrefix(strings.ToLower(words[0]), "!")
-		criterion, patterns, joined := strings.Cut(criterion, "=")
-		words = words[1:]
-		if bare := criterion == "all" || criterion == "final" || criterion == "canonical"; !bare && !joined && len(words) > 0 {
-			patterns, words = words[0], words[1:]
-		}
-		subject, known := subjects[criterion]
-		switch {
-		case criterion == "all" && negated, known && matches(strings.Split(patterns, ","), subject) == negated:
-			return false, ""
-		case criterion != "all" && !known:
-			doubt = criterion
-		}
-	}
-	return true, doubt
-}
-
-// matches reports whether one of the patterns matches, and none that starts with ! does.
-func matches(patterns []string, subject string) (matched bool) {
-	for _, pattern := range patterns {
-		pattern, negated := strings.CutPrefix(pattern, "!")
-		// Only * and ? are special, and a pattern with nothing else is well formed.
-		if ok, _ := path.Match(strings.ReplaceAll(strings.ReplaceAll(pattern, `\`, `\\`), "[", `\[`), subject); ok && negated {
-			return false
-		} else if ok {
-			matched = true
-		}
-	}
-	return matched
-}
-
-// parseLine returns an option with no name for a blank line or a comment.
-func parseLine(line string) (option Option, err error) {
-	if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-		return Option{}, nil
-	}
-	end := strings.IndexAny(line+" ", " \t=")
-	option.Name = strings.ToLower(line[:end])
-	option.Text = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line[end:]), "="))
-	if option.Words, err = split(option.Text); err == nil && len(option.Words) == 0 {
-		err = fmt.Errorf("%.40s has no value", line[:end])
-	}
-	return option, err
-}
-
-func split(text string) (words []string, _ error) {
-	for text = strings.TrimLeft(text, " \t"); text != "" && text[0] != '#'; text = strings.TrimLeft(text, " \t") {
-		var word strings.Builder
-		var quote byte
-		for ; text != "" && (quote != 0 || text[0] != ' ' && text[0] != '\t'); text = text[1:] {
-			switch c := text[0]; {
-			case c == '\\' && len(text) > 1 && (strings.ContainsAny(text[1:2], `\"'`) || quote == 0 && text[1] == ' '):
-				text = text[1:]
-				word.WriteByte(text[0])
-			case quote == 0 && (c == '"' || c == '\''):
-				quote = c
-			case quote != 0 && c == quote:
-				quote = 0
-			default:
-				word.WriteByte(c)
-			}
-		}
-		if quote != 0 {
-			return nil, errors.New("a quotation is not closed")
-		}
-		words = append(words, word.String())
-	}
-	return words, nil
+	options["identityfile"] = options["identityfile"][1:]
+	return Answer{Options: options, Hash: tokens[0], LocalUser: tokens[1], LocalHome: tokens[2]}, nil
 }
