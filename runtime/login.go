@@ -134,7 +134,7 @@ func (r *Runtime) readLogin(ctx context.Context, t *target) (map[string]shell.By
 			why = fmt.Sprintf("did not finish within %v", loginTimeout)
 		}
 		t.notices = append(t.notices, fmt.Sprintf("the sandbox's login files, such as ~/.profile, %s, "+
-			"so what they export is not applied; once they are corrected, close the sandbox's sessions to have them read again", why))
+			"so what they export is not applied; correct them, and close the sandbox's sessions to have them read again", why))
 		return nil, nil
 	}
 	variables, notices := loginChanges(before, after, t.stateHoldsSecret)

@@ -61,11 +61,12 @@ func loginChanges(before, after map[string]string, holdsSecret func(string) bool
 		if old, existed := before[name]; existed && old == value {
 			continue
 		}
-		if holdsSecret(name+"="+value) || looksSecret(name, value) {
+		switch {
+		case holdsSecret(name+"="+value) || looksSecret(name, value):
 			secret = append(secret, name)
-		} else if name == "PATH" {
+		case name == "PATH":
 			changed = slices.Insert(changed, 0, name) // it is the last to go for want of room
-		} else {
+		default:
 			changed = append(changed, name)
 		}
 	}

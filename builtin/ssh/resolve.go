@@ -35,7 +35,8 @@ func newResolver(sandbox backend.Sandbox) (*resolver, error) {
 	getenv := sandbox.Host.Getenv
 	r := &resolver{getenv: getenv, home: cmp.Or(getenv("HOME"), getenv("USERPROFILE"))}
 	if !filepath.IsAbs(r.home) {
-		return nil, abi.Errorf(abi.NotConfigured, "HOME is not set to an absolute path, so there is no ~/.ssh").WithHint("set HOME")
+		return nil, abi.Errorf(abi.NotConfigured, "HOME is not set to an absolute path, so there is no ~/.ssh").
+			WithHint("set HOME")
 	}
 	r.config = sshconfig.Reader{
 		File: r.absolute(cmp.Or(setting(sandbox, "config"), "~/.ssh/config")), Home: r.home, Timeout: configTimeout,
@@ -143,7 +144,7 @@ func (r *resolver) resolve(h hop, mayProxy bool, depth int) (route, error) {
 		if h.proxyCommand, err = r.expand(command, h, answer); err != nil {
 			return nil, fmt.Errorf("ProxyCommand: %w", err)
 		}
-		h.proxyEnv = r.config.Env()
+		h.proxyEnv = r.config.Env(r.config.Files.Variables()...)
 		return route{h}, nil
 	}
 	jumps, err := r.expand(answer.Options.First("proxyjump"), h, answer)
@@ -179,7 +180,8 @@ func (r *resolver) notices(found route) (notices []string) {
 	}
 	for _, h := range found {
 		if names := unapplied(h.options, defaults); len(names) > 0 {
-			notices = append(notices, fmt.Sprintf("these ssh options for %s are not applied: %s", h.alias, strings.Join(names, ", ")))
+			list := strings.Join(names, ", ")
+			notices = append(notices, fmt.Sprintf("these ssh options for %s are not applied: %s", h.alias, list))
 		}
 	}
 	return notices
