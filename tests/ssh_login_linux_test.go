@@ -41,6 +41,7 @@ func TestSSHLoginEnvironment(t *testing.T) {
 	u := newSSHUser(t, "ssh_user: spare2", "env_passthrough: [CHOSEN]")
 	u.Write(u.Profile+"/.env", "CHOSEN=operator\n")
 	home := u.server.Home("spare2")
+	defer os.Remove(home + "/logins")
 	// hermbox's own scripts use these programs.
 	for _, name := range []string{"cat", "mktemp", "dd", "head", "tail"} {
 		u.Write(home+"/broken/"+name, "#!/bin/sh\nexit 1\n")
