@@ -102,7 +102,7 @@ func (e *execution) run(ctx context.Context) error {
 	e.dir = start.dir
 	var outcome shell.Outcome
 	if e.command.Background {
-		err = e.startJob(ctx, start.dir, session.Shell)
+		err = e.startJob(ctx, start.dir, e.stateWithLogin(ctx, session.Shell))
 	} else {
 		outcome, err = e.runShell(ctx, start.dir, session.Shell)
 	}
@@ -178,6 +178,7 @@ func (e *execution) runShell(ctx context.Context, dir string, state shell.State)
 		Text: e.command.Text, Dir: dir, State: state, Env: e.environment(state), Timeout: t.config.Duration("terminal.timeout"),
 		Stdin: e.command.Stdin, Stdout: stdout, Stderr: stderr,
 	}
+	call.Env = e.envWithLogin(ctx, call.Env)
 	if sameWriter(e.command.Stdout, e.command.Stderr) {
 		call.Stderr = nil
 	}

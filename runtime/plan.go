@@ -64,7 +64,7 @@ func (r *Runtime) blankSandbox(p *policy, entry backend.Entry) (backend.Sandbox,
 			IdleSeconds: p.config.Int("terminal.lifetime_seconds"),
 		},
 	}
-	sandbox.Host = fallbackHost{host{policy: p, manifest: m, logger: r.logger}}
+	sandbox.Host = fallbackHost{host{policy: p, manifest: m, logger: r.logger, workspace: r.Workspace}}
 	sandbox.Profile = profileHistory{r}
 	if m.Flags.IsContainer {
 		cpu, _ := values["container_cpu"].(float64)

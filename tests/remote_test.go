@@ -151,7 +151,8 @@ func TestRemoteSecretIsInNoArgumentAndNoFile(t *testing.T) {
 
 func TestRemoteShortCommandsCostOneExecute(t *testing.T) {
 	t.Parallel()
-	for transport, want := range map[abi.Transport]int64{abi.Duplex: 1, abi.Simple: 3} {
+	// Reading the login environment is one more command.
+	for transport, want := range map[abi.Transport]int64{abi.Duplex: 1, abi.Simple: 4} {
 		r := newFakeRemote(t, transport)
 		for range 3 {
 			r.output("echo hi")
@@ -255,6 +256,7 @@ func (l lossy) Execute(ctx context.Context, sandbox backend.Sandbox, command bac
 func TestRemoteLostRepliesLoseNoBytes(t *testing.T) {
 	t.Parallel()
 	r := newFakeRemote(t, abi.Simple)
+	r.output("true") // the login environment is read
 	r.rt = sync.OnceValue(func() *runtime.Runtime { return r.Open(lossy{r.fake, new(atomic.Int64)}) })
 	var want, got strings.Builder
 	for i := range 70_000 {
