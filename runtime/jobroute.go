@@ -127,7 +127,7 @@ func (w *jobWatch) targets() (found []*target, err error) {
 func sameRoute(a, b *target) bool {
 	x, y := a.route(""), b.route("")
 	return maps.Equal(x.Variables, y.Variables) &&
-		maps.EqualFunc(x.Settings, y.Settings, func(v, w json.RawMessage) bool { return slices.Equal(v, w) })
+		maps.EqualFunc(x.Settings, y.Settings, slices.Equal)
 }
 
 // follow returns the target at the end of a route. What the route lacks is as configured

@@ -186,7 +186,7 @@ func TestJobsAfterSettingsChange(t *testing.T) {
 		"ssh":     {"ssh_port: 1", "ssh_user: noisy", "ssh_key: /absent", "ssh_port: none"},
 		"daytona": {"container_memory: lots", "daytona_api_url: 'http://127.0.0.1:1'"},
 	}
-	onEveryTransport(t, func(t *testing.T, a author, backend string) {
+	onEveryTransport(t, func(_ *testing.T, a author, backend string) {
 		config := "terminal:\n"
 		if text, err := os.ReadFile(a.Profile + "/config.yaml"); err == nil {
 			config = string(text)
@@ -225,7 +225,7 @@ func TestJobRecordHoldsNoSecretAndSendsNoNewOne(t *testing.T) {
 }
 
 func TestJobOutlivesItsFiles(t *testing.T) {
-	onEveryTransport(t, func(t *testing.T, a author, backend string) {
+	onEveryTransport(t, func(_ *testing.T, a author, backend string) {
 		if backend == "docker" || backend == "jail" { // the others share this machine's
 			id := a.startJob(`echo before; cd "${TMPDIR:-/tmp}" && rm -rf ./* ./.[!.]*; echo after; exit 3`)
 			a.awaitJob(id, 3)

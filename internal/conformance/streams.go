@@ -63,7 +63,8 @@ func streamCases() []Case {
 					Text: text, Stdin: io.MultiReader(strings.NewReader("a fragment"), stdin), Raw: true,
 					Stdout: writerFunc(func([]byte) { source.CloseWithError(io.ErrUnexpectedEOF) }),
 				})
-				p.require(result.Error != nil && strings.Contains(result.Error.Message, "input broke off"), "%q: %s", text, describe(result))
+				broke := result.Error != nil && strings.Contains(result.Error.Message, "input broke off")
+				p.require(broke, "%q: %s", text, describe(result))
 				p.prints(`[ ! -e whole ] || echo it went on`, "")
 			}
 		}},
