@@ -46,12 +46,6 @@ func (r *Runtime) prepareForChange(ctx context.Context, t *target, stored store.
 	switch {
 	case t.carriesFiles():
 		r.endWork(ctx, t, stored)
-	case t.confined:
-		// Its files are in its directory, whatever the settings.
-		r.endWork(ctx, t, stored)
-		sandbox := t.sandbox
-		sandbox.Persistent = true
-		err = t.backend.Cleanup(ctx, sandbox)
 	case stored.Ready && !stored.Persistent && !expired:
 		err = abi.Errorf(abi.NotConfigured, "the sandbox's settings have changed, and %s cannot apply them "+
 			"without destroying its files", t.name).

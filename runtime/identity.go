@@ -124,10 +124,11 @@ func (r *Runtime) setID(t *target, id string) {
 func (r *Runtime) whyNew(t *target) (notices []string) {
 	for _, record := range r.similarSandboxes(t) {
 		switch {
-		case record.Life == "" || record.Stopped && !record.Persistent || t.onThisMachine() && !t.confined:
+		case record.Life == "" || record.Stopped && !record.Persistent:
 		case record.Foreign && record.Profile == "":
 			notices = append(notices, "this is a new sandbox: "+record.ID+" was made when the profile had another path; "+
-				"if it was moved and not copied, move it back, run `hermbox sessions list`, and move it again")
+				"if it was moved and not copied, run `hermbox sessions purge "+t.record.ID+"`, move it back, "+
+				"run `hermbox sessions list`, and move it again")
 		case record.Foreign:
 			notices = append(notices, "this is a new sandbox: the profile is a copy, and "+record.ID+
 				" stays with the original in "+record.Profile)

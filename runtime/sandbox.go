@@ -164,8 +164,6 @@ func (t *target) noteLosses(earlier store.Sandbox, vanished, changed bool) {
 		return // the backend has seen what happened, and says so itself
 	case vanished:
 		notice = "the sandbox had vanished and was created again; what ran or was stored in it may be lost"
-	case changed && t.confined:
-		notice = "the sandbox's settings have changed, so it was started again; its files are kept"
 	case changed:
 		notice = "the sandbox's settings have changed, so it was created again; only its persistent files are kept"
 	default:

@@ -71,6 +71,21 @@ func TestDockerReapsOnlyItsOwnOrphans(t *testing.T) {
 	}
 }
 
+// Two CI containers on one engine have the same host name, user and paths.
+func TestDockerReapsNothingOfAnotherClientAtTheSamePath(t *testing.T) {
+	t.Parallel()
+	u := newDockerUser(t)
+	u.says("exec", "--", "true")
+	theirs := u.sandbox()
+	if err := os.RemoveAll(u.Profile + "/hermbox"); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(2 * time.Second)
+	if u.says("exec", "--overlay", "lifetime_seconds=1", "--", "true"); u.remains(theirs) != 3 {
+		t.Errorf("%d of a container and its two volumes are left", u.remains(theirs))
+	}
+}
+
 func TestDockerProfilesWithOneKeyShareFiles(t *testing.T) {
 	t.Parallel()
 	const key = "docker_shared_container_key: team"

@@ -23,6 +23,10 @@ const (
 	// itself may be made from a copy of its predecessor.
 	imageLabel = labelPrefix + "image"
 	userLabel  = labelPrefix + "image-user"
+	// sourceLabel has the id of the container that was copied to make this one.
+	sourceLabel = labelPrefix + "source"
+	// volumesLabel lists the operator's volumes.
+	volumesLabel = labelPrefix + "volumes"
 	// inheritedLabel lists the anonymous volumes that a container took over from its predecessor.
 	inheritedLabel = labelPrefix + "inherited"
 )
@@ -33,7 +37,7 @@ type creation struct {
 	sandbox backend.Sandbox
 	spec    *spec
 	info    system.Info
-	// limitNotices are about limits that the engine lacks. They are given with a new container.
+	// limitNotices are about limits that the engine lacks.
 	limitNotices []string
 	notices      []string
 }
@@ -74,6 +78,9 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 	if err != nil {
 		return "", err
 	}
+	if found != nil && c.spec.matches(found) && limitsOf(found.HostConfig.Resources) == limitsOf(c.spec.Host.Resources) {
+		return found.ID, c.attach(ctx, found)
+	}
 	if c.info, err = e.abilities(quick); err != nil {
 		return "", err
 	}
@@ -81,20 +88,27 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 	if found == nil {
 		return c.createFirst(ctx)
 	}
-	if !c.spec.matches(found) {
-		return c.replace(ctx, found)
+	if c.spec.matches(found) {
+		applied, err := e.applyLimits(quick, found, c.spec)
+		if err != nil {
+			return "", err
+		}
+		if applied {
+			c.notices = append(c.notices, c.limitNotices...)
+			return found.ID, c.attach(ctx, found)
+		}
 	}
-	if applied, err := e.applyLimits(quick, found, c.spec); err != nil {
-		return "", err
-	} else if !applied {
-		return c.replace(ctx, found)
-	}
+	return c.replace(ctx, found)
+}
+
+// attach readies the container that the sandbox has.
+func (c *creation) attach(ctx context.Context, found *container.InspectResponse) error {
 	if c.stash().exists() {
 		c.notef("an unfinished change of settings had stopped the container, which ended its processes; its files are kept")
 	} else if !found.State.Running {
 		c.noteRestart(found)
 	}
-	return found.ID, c.start(ctx, found.ID)
+	return c.start(ctx, found.ID)
 }
 
 func (c *creation) noteRestart(stopped *container.InspectResponse) {

@@ -13,9 +13,6 @@ import (
 	"github.com/docker/docker/api/types/mount"
 )
 
-// sourceLabel has the id of the container whose files a container was made from.
-const sourceLabel = labelPrefix + "source"
-
 // maxLayers is safely below the 125 that engines allow. Each copy of a container adds one.
 const maxLayers = 100
 
@@ -25,8 +22,9 @@ type origin struct {
 	image, imageID string
 	// user is the one that the configured image names.
 	user string
-	// source is the container that was copied.
-	source *container.InspectResponse
+	// source is the container that was copied, and volumes are its anonymous ones.
+	source  *container.InspectResponse
+	volumes []container.MountPoint
 }
 
 // configuredImage pulls it if need be.
@@ -66,7 +64,7 @@ func (c *creation) copyOf(ctx context.Context, source *container.InspectResponse
 	if !labelled && base.Config != nil {
 		user = base.Config.User
 	}
-	from.user = user
+	from.user, from.volumes = user, anonymousVolumes(source, base)
 	if len(base.RootFS.Layers) < maxLayers {
 		_, err = e.ContainerCommit(ctx, source.ID, container.CommitOptions{Reference: from.image})
 	} else {
@@ -97,6 +95,7 @@ func (c *creation) flatten(ctx context.Context, id, name string, base image.Insp
 // so those that matter are all set.
 func (o origin) apply(s *spec) {
 	s.Config.Image = o.image
+	s.Config.Labels[volumesLabel] = strings.Join(s.namedVolumes(), " ")
 	s.Config.Labels[userLabel], s.Config.Labels[sourceLabel], s.Config.Labels[inheritedLabel] = o.user, "", ""
 	if o.source == nil {
 		return
@@ -110,8 +109,8 @@ func (o origin) apply(s *spec) {
 	s.Config.Env = append(imageEnv, s.Config.Env...)
 
 	var inherited []string
-	for _, m := range o.source.Mounts {
-		if isAnonymous(o.source, m) && !slices.Contains(s.targets, m.Destination) {
+	for _, m := range o.volumes {
+		if !slices.Contains(s.targets, m.Destination) {
 			inherited = append(inherited, m.Name)
 			s.Host.Mounts = append(s.Host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: m.Name, Target: m.Destination})
 		}
@@ -119,13 +118,33 @@ func (o origin) apply(s *spec) {
 	s.Config.Labels[inheritedLabel] = strings.Join(inherited, " ")
 }
 
-// isAnonymous is true of a volume that the engine made for an image's VOLUME.
-func isAnonymous(c *container.InspectResponse, m container.MountPoint) bool {
-	if m.Type != mount.TypeVolume || len(m.Name) != 64 || strings.Trim(m.Name, "0123456789abcdef") != "" {
-		return false
+// anonymousVolumes returns those that the engine made for a container, as for an image's VOLUME.
+// Podman's account of a container does not tell them from the operator's.
+func anonymousVolumes(c *container.InspectResponse, base image.InspectResponse) []container.MountPoint {
+	named, labelled := c.Config.Labels[volumesLabel]
+	return slices.DeleteFunc(slices.Clone(c.Mounts), func(m container.MountPoint) bool {
+		if m.Type != mount.TypeVolume || len(m.Name) != 64 || strings.Trim(m.Name, "0123456789abcdef") != "" {
+			return true
+		}
+		if labelled || base.Config == nil {
+			return !labelled || strings.Contains(named, m.Name)
+		}
+		_, declared := base.Config.Volumes[m.Destination]
+		return !declared
+	})
+}
+
+// namedVolumes returns those that the operator mounts.
+func (s *spec) namedVolumes() (names []string) {
+	for _, bind := range s.Host.Binds {
+		if source, _, _ := strings.Cut(bind, ":"); isVolumeName(source) {
+			names = append(names, source)
+		}
 	}
-	// Podman lists every volume among the binds, so the image must have asked for it.
-	_, declared := c.Config.Volumes[m.Destination]
-	named := slices.ContainsFunc(c.HostConfig.Binds, func(bind string) bool { return strings.HasPrefix(bind, m.Name+":") })
-	return declared || !named || strings.Contains(c.Config.Labels[inheritedLabel], m.Name)
+	for _, m := range s.Host.Mounts {
+		if m.Type == mount.TypeVolume {
+			names = append(names, m.Source)
+		}
+	}
+	return names
 }

@@ -4,11 +4,13 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
@@ -53,19 +55,20 @@ func (e *engine) handOver(ctx context.Context, id string, s *spec, uid, gid int)
 	if err := writer.Close(); err != nil {
 		return err
 	}
-	if s.Host.ReadonlyRootfs {
-		twin, err := e.writableTwin(ctx, id, s, fmt.Sprintf("%d:%d", uid, gid))
-		if err != nil {
-			return err
-		}
-		defer e.removeContainer(context.WithoutCancel(ctx), twin, true) //nolint:errcheck // the next Create removes it too
-		id = twin
+	err := e.CopyToContainer(ctx, id, "/", bytes.NewReader(archive.Bytes()), container.CopyToContainerOptions{})
+	if err == nil || !s.Host.ReadonlyRootfs {
+		return err
 	}
-	return e.CopyToContainer(ctx, id, "/", &archive, container.CopyToContainerOptions{})
+	twin, err := e.writableTwin(ctx, id, s, fmt.Sprintf("%d:%d", uid, gid))
+	if err != nil {
+		return err
+	}
+	err = e.CopyToContainer(ctx, twin, "/", &archive, container.CopyToContainerOptions{})
+	return errors.Join(err, e.removeContainer(context.WithoutCancel(ctx), twin, true))
 }
 
 // writableTwin makes a container, never to be started, with the home and the workspace of a
-// read-only one, in whose root the engine unpacks nothing.
+// read-only one, in whose root Docker unpacks nothing.
 func (e *engine) writableTwin(ctx context.Context, id string, s *spec, user string) (string, error) {
 	found, err := e.ContainerInspect(ctx, id)
 	if err != nil {
@@ -102,12 +105,21 @@ func (e *engine) explainFalseStart(ctx context.Context, id string, s *spec, err 
 	switch status, exited := e.awaitExit(ctx, id, 5*time.Second); {
 	case !exited:
 		return err
-	case status == 127:
+	case status == 127 || status == 1 && e.lacksBash(ctx, id): // Podman's init ends with 1
 		return s.errNoBash()
 	default:
 		return abi.Errorf(abi.Unsupported, "the container stopped as soon as it started, with status %d", status).
 			WithHint("check that %s is built for this machine; Docker from a snap needs terminal.docker_snap_compat", s.Config.Image)
 	}
+}
+
+func (e *engine) lacksBash(ctx context.Context, id string) bool {
+	for _, dir := range []string{"/bin", "/usr/bin", "/usr/local/bin"} {
+		if _, err := e.ContainerStatPath(ctx, id, dir+"/bash"); !cerrdefs.IsNotFound(err) {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *spec) errNoBash() error {

@@ -73,6 +73,7 @@ func startPodman(rootless bool) (*Engine, error) {
 	}
 	e := &Engine{Socket: p.dir + "/podman.sock", peer: p}
 	setup := "ip link set lo up && mkdir -m 700 run && mount -t tmpfs tmpfs /dev/shm && mount --make-rshared /"
+	setup += " && { mount --bind /bin/false /usr/bin/dpkg || true; }" // with which `info` spends seconds on versions
 	server := []string{
 		"env", "PATH=" + programs + ":" + searchPath(), "CONTAINERS_CONF=" + p.dir + "/containers.conf", "XDG_RUNTIME_DIR=" + p.dir + "/run",
 		program, "--root", p.dir + "/data", "--runroot", p.dir + "/run/storage", "system", "service", "--time=0", "unix://" + e.Socket,
