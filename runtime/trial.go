@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"time"
 
@@ -23,7 +22,9 @@ func (e *execution) runTrial(ctx context.Context) error {
 
 	// It is recorded as not persistent, so that a sweep destroys it if this process is killed.
 	t.record, t.sandbox.State = fresh, ""
-	t.record.Persistent, t.record.Identity = false, digest(rand.Text())
+	// The same settings give the same ID, so that failed attempts do not pile up.
+	t.record.Persistent = false
+	t.record.Identity = digest("trial", t.sandbox.Profile.ID(), t.name, fresh.Place, fresh.Fingerprint, fresh.Workspace)
 	r.setID(t, "hermbox-"+t.record.Identity)
 	if t.confined {
 		if err := r.confine(t); err != nil {
@@ -73,12 +74,19 @@ func (e *execution) removeTrialSandbox(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	err := r.withSandbox(ctx, t.record.ID, func(record store.Sandbox) error {
-		if err := r.retire(ctx, t.policy, record, true); err != nil && record.Life != "" {
-			return err
-		} else if err != nil {
+		release, free := r.store.Vacate(record.ID)
+		if !free {
+			return nil // another diagnostic uses it, and will remove it
+		}
+		defer release()
+		err := r.retire(ctx, t.policy, record, true)
+		if err == nil {
+			return r.store.RemoveSandbox(record.ID)
+		}
+		if record.Life == "" {
 			return nil // the failure to create it has been reported, and a sweep tries again
 		}
-		return r.store.RemoveSandbox(record.ID)
+		return err
 	})
 	if err != nil {
 		t.notices = append(t.notices, "the test's own sandbox was not removed: "+err.Error())

@@ -84,6 +84,10 @@ func TestEnginesApplyLimitsAndVariablesInPlace(t *testing.T) {
 		}
 		u.prints(`cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes; cut -d' ' -f1 cpu.max cpu/cpu.cfs_quota_us`, "268435456\n50000")
 		u.prints(`cd /sys/fs/cgroup; cat pids.max pids/pids.max`, "2048")
+
+		u.prints(`head -c 64M /dev/zero >/tmp/large`, "")
+		u.set("container_memory: 32", "container_cpu: 0.5")
+		wantFailure(t, u.exec(`true`), abi.NotConfigured, "the container holds")
 	})
 }
 

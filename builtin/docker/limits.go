@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/system"
 
+	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -60,6 +61,11 @@ func (e *engine) applyLimits(ctx context.Context, c *container.InspectResponse, 
 	if want.nanoCPUs == 0 && have.nanoCPUs != 0 || want.memory == 0 && have.memory != 0 {
 		return false, nil // to an update, zero means no change
 	}
+	if c.State.Running && want.memory != 0 && (have.memory == 0 || want.memory < have.memory) {
+		if err := e.checkMemoryFits(ctx, c.ID, want.memory); err != nil {
+			return false, err
+		}
+	}
 	update := container.UpdateConfig{
 		Resources:     container.Resources{Memory: s.Host.Memory, MemorySwap: s.Host.MemorySwap, PidsLimit: s.Host.PidsLimit},
 		RestartPolicy: c.HostConfig.RestartPolicy,
@@ -80,6 +86,27 @@ func (e *engine) applyLimits(ctx context.Context, c *container.InspectResponse, 
 		return false, e.explain("looking at the container's limits", err)
 	}
 	return updated.HostConfig != nil && limitsOf(updated.HostConfig.Resources) == want, nil
+}
+
+// checkMemoryFits refuses a limit below what is in use. With cgroup v2 the kernel would kill
+// processes to reach it, and then the container itself, with the files in its tmpfs.
+func (e *engine) checkMemoryFits(ctx context.Context, id string, limit int64) error {
+	response, err := e.ContainerStatsOneShot(ctx, id)
+	if err != nil {
+		return e.explain("asking for the container's use of memory", err)
+	}
+	defer response.Body.Close()
+	var stats container.StatsResponse
+	if err := json.NewDecoder(response.Body).Decode(&stats); err != nil {
+		return e.explain("asking for the container's use of memory", err)
+	}
+	memory := stats.MemoryStats
+	used := int64(memory.Usage) - int64(memory.Stats["active_file"]+memory.Stats["inactive_file"]) // a cache can be dropped
+	if used < limit {
+		return nil
+	}
+	return abi.Errorf(abi.NotConfigured, "terminal.container_memory is %d MB, but the container holds %d MB", limit>>20, used>>20).
+		WithHint("change it back, and first end processes or delete files in /tmp")
 }
 
 // abilities returns what the engine says of itself, less the limits that it claims and does not apply.
