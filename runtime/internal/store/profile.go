@@ -69,9 +69,3 @@ func (s Store) AddWritableDirs(ctx context.Context, more []string) error {
 	slices.Sort(dirs)
 	return statefile.Save(s.file("writable.json"), format, slices.Compact(dirs))
 }
-
-// HasSession reports whether a session has a record in a sandbox.
-func (s Store) HasSession(sandbox, id string) bool {
-	_, err := os.Stat(s.sessionFile(sandbox, id))
-	return err == nil
-}
