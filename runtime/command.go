@@ -33,7 +33,8 @@ type Command struct {
 	Background bool
 
 	// Stdin is the command's input. Nil means none. Exec does not wait for a Read that
-	// the command turns out not to need.
+	// the command turns out not to need. If a Read fails, the command is killed without
+	// seeing an end of file, and Exec returns an error.
 	Stdin io.Reader
 	// Stdout and Stderr are given the output as it comes, in place of the [Result]. If
 	// they are the same writer, the two streams keep their order and count as stdout.

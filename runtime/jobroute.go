@@ -134,6 +134,9 @@ func sameRoute(a, b *target) bool {
 // today, and a setting that is wrong today has its default.
 func (w *jobWatch) follow(route *store.Route) (_ *target, err error) {
 	r, record := w.runtime, w.sandbox
+	if !r.isOurs(record) {
+		return r.reach(w.policy, record) // which refuses it, and says why
+	}
 	t := &target{policy: w.policy, name: record.Backend}
 	if err := t.config.Usable(t.name); errors.Is(err, config.ErrPinned) {
 		return nil, notConfigured(err)
@@ -159,13 +162,13 @@ func (w *jobWatch) follow(route *store.Route) (_ *target, err error) {
 		// Limits, mounts and the like have no part in finding a sandbox, and may be wrong.
 		t.sandbox.Resources = nil
 		maps.DeleteFunc(t.sandbox.Settings, func(_ string, value any) bool { return !isScalar(value) })
-		if t.plan, err = planner.Plan(t.sandbox); err != nil {
+		if t.plan, err = planner.Plan(t.sandbox); err != nil && t.plan.Place == "" {
 			return nil, err
 		}
 	} else {
 		t.plan = defaultPlan(m, t.sandbox)
 	}
-	if digest(t.plan.Place) != route.Place {
+	if place := digest(t.plan.Place); place != route.Place && !record.IsAt(place) {
 		return nil, abi.Errorf(abi.NotConfigured, "the job was started at another address than %s now has", t.name).
 			WithHint("configure that address again, with the credentials for it")
 	}

@@ -51,7 +51,6 @@ func (s *spec) addAnonymousVolume(target string) error {
 		s.Config.Volumes = map[string]struct{}{}
 	}
 	s.Config.Volumes[target] = struct{}{}
-	s.Config.Labels[anonymousLabel+target] = "true"
 	return nil
 }
 
