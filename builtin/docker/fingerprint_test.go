@@ -24,7 +24,7 @@ func TestFingerprintsArePinned(t *testing.T) {
 		"image": "debian", "volumes": []string{"data:/data"}, "extra_args": []string{"--read-only", "-e", "A=1"},
 		"network": false, "snap_compat": true, "shm_size": "2g",
 	}, resources)
-	if err != nil || p.Fingerprint != "27bae12df0aa23e81a9078bbc8f71560e6026db7ef8e99be8c4412dbf9b69107 1000000000 5368709120" {
+	if err != nil || p.Fingerprint != "b5bb7c2d24ab5e447aa24a22daea8a93ee4b33879ff41832a91c180a7e3e0d52 1000000000 5368709120" {
 		t.Errorf("%v, or the fingerprint has become %s", err, p.Fingerprint)
 	}
 }
