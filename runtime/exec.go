@@ -88,6 +88,7 @@ func (e *execution) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	e.target.hasResult = true
 	if e.trial {
 		return e.runTrial(ctx)
 	}
@@ -96,6 +97,7 @@ func (e *execution) run(ctx context.Context) error {
 		return err
 	}
 	defer release()
+	e.target.takeUntold()
 	r.syncCache(ctx, e.target)
 	e.target.needsCache = true
 	start := e.startDir(string(session.Shell.Dir))

@@ -32,8 +32,23 @@ func TestAJailSaysWhatAnIdleStopRemoved(t *testing.T) {
 	u.Configure("terminal: {backend: jail, lifetime_seconds: 1}")
 	rt := u.Open()
 	wantOutput(t, run(t, rt, "", `touch "$TMPDIR/f"`), "")
-	await(t, "the jail is stopped", func() bool { summary, _ := rt.Summary(); return summary.Sandboxes == 0 })
+	stopped := func() bool { summary, _ := rt.Summary(); return summary.Sandboxes == 0 }
+	await(t, "the jail is stopped", stopped)
+	wantNotice(t, run(t, rt, "", `touch "$TMPDIR/f"`), "emptied its temporary directory")
+
+	// A transfer that comes first does not keep it from the next command.
+	await(t, "the jail is stopped again", stopped)
+	u.Configure("terminal: {backend: jail}")
+	if err := rt.Reload(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := rt.Session("").WriteFile(t.Context(), "f", strings.NewReader("x"), runtime.FileOptions{}); err != nil {
+		t.Fatal(err)
+	}
 	wantNotice(t, run(t, rt, "", "true"), "emptied its temporary directory")
+	if notices := run(t, rt, "", "true").Notices; len(notices) > 0 {
+		t.Errorf("told again: %q", notices)
+	}
 }
 
 func TestADiagnosticChangesNoSandbox(t *testing.T) {

@@ -99,8 +99,12 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	if err != nil {
 		return err
 	}
+	before := len(t.notices)
 	t.noteLosses(stored, vanished, changed)
 	t.notices = append(t.notices, created.Notices...)
+	if !t.hasResult && stored.Life != "" {
+		t.saveUntold(t.notices[before:])
+	}
 	return nil
 }
 

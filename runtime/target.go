@@ -39,6 +39,7 @@ type target struct {
 	idleFor time.Duration
 	// needsCache has the cache sent again if the sandbox turns out to have vanished.
 	needsCache bool
+	hasResult  bool // the call can tell its caller of the notices
 	recreated  bool // the sandbox replaces one whose contents may be lost
 }
 
