@@ -10,6 +10,7 @@ import (
 
 	"github.com/hermbox/hermbox/internal/testenv"
 	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/config"
 )
 
@@ -128,4 +129,30 @@ func TestAFirstReleaseProfileFromAnUnknownPathSaysWhatToDo(t *testing.T) {
 	openAt(u, first, b)
 	shellOut(t, "mv", first, second)
 	wantOutput(t, run(t, openAt(u, second, b), "", "echo $LIFE"), "1\n")
+}
+
+// A placedBox's place is "here" only while that is present or in use, as an engine's socket is.
+type placedBox struct {
+	*box
+	present bool
+}
+
+func (w *placedBox) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
+	if w.present || sandbox.Profile.HasSandboxAt("here") {
+		return backend.Plan{Place: "here"}, nil
+	}
+	return backend.Plan{Place: "elsewhere"}, nil
+}
+
+func TestABackendIsToldWhereTheProfileHasSandboxes(t *testing.T) {
+	u, b := boxUser(t, "")
+	wantOutput(t, run(t, u.Open(&placedBox{b, true}), "", "echo $LIFE"), "1\n")
+	rt := u.Open(&placedBox{b, false})
+	wantOutput(t, run(t, rt, "", "echo $LIFE"), "1\n")
+
+	if listed, _ := rt.Sandboxes(); len(listed) != 1 || rt.RemoveSandbox(t.Context(), listed[0].ID, false) != nil {
+		t.Fatalf("got %+v", listed)
+	}
+	wantOutput(t, run(t, rt, "", "echo $LIFE"), "2\n")
+	wantNotice(t, run(t, u.Open(&placedBox{b, true}), "", "true"), "keeps its files at another address")
 }

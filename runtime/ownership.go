@@ -16,8 +16,7 @@ import (
 // claimSandboxes decides whose the recorded sandboxes are, once for each path at which the
 // profile is found. A profile that was moved keeps them. A copy leaves them to the original.
 func (r *Runtime) claimSandboxes(p *policy) error {
-	here := paths.Resolve(r.profile)
-	if r.store.ClaimedAt() == here {
+	if r.store.ClaimedAt() == r.profile {
 		return nil
 	}
 	records, err := r.store.AllSandboxes()
@@ -41,7 +40,7 @@ func (r *Runtime) claimSandboxes(p *policy) error {
 	if err != nil || !allDecided {
 		return err
 	}
-	return r.store.SetClaimedAt(here)
+	return r.store.SetClaimedAt(r.profile)
 }
 
 // findOwner returns the path of the profile that a sandbox belongs to, if that is known,
@@ -83,7 +82,9 @@ func (r *Runtime) ownerFromID(p *policy, record store.Sandbox) (owner string, de
 	}
 	sessions := []store.Session{{}}
 	if t.isolatesSessions() {
-		if sessions, err = r.store.Sessions(record.ID); err != nil || len(sessions) == 0 {
+		// A session whose name holds a secret is not stored under the name that went into the ID.
+		sessions, err = r.store.Sessions(record.ID)
+		if err != nil || len(sessions) == 0 || !r.store.HasSession(record.ID, string(sessions[0].ID)) {
 			return "", false
 		}
 	}

@@ -34,7 +34,8 @@ func (d *docker) Execute(ctx context.Context, sandbox backend.Sandbox, command b
 	return e.run(ctx, sandbox.State, process, command.Files[0], command.Files[1], command.Files[2])
 }
 
-var errPaused = abi.Errorf(abi.Unreachable, "the container is paused").WithHint("the next command resumes it, as does `docker unpause`")
+var errPaused = abi.Errorf(abi.Unreachable, "the container is paused").
+	WithHint("the next command resumes it, as does `docker unpause`")
 
 func (e *engine) isPaused(ctx context.Context, id string) bool {
 	found, err := e.ContainerInspect(ctx, id)

@@ -19,7 +19,7 @@ const maxLinks = 40
 // hostPath returns the real path of a mount's source. The links on the way are left for
 // [spec.checkLinks], which needs to know every mount.
 func (s *spec) hostPath(source string) (string, error) {
-	if s.userHome != "" && (source == "~" || strings.HasPrefix(source, "~/") || strings.HasPrefix(source, "~"+string(filepath.Separator))) {
+	if s.userHome != "" && (source == "~" || strings.HasPrefix(filepath.ToSlash(source), "~/")) {
 		source = s.userHome + source[1:]
 	}
 	if !filepath.IsAbs(source) {
@@ -46,8 +46,8 @@ func followLinks(path string, links []string) (string, []string, error) {
 		return "", nil, err
 	}
 	path = filepath.Join(parent, filepath.Base(path))
-	target, notLink := os.Readlink(path)
-	if notLink != nil {
+	target, _ := os.Readlink(path) // it fails for anything but a link
+	if target == "" {
 		return path, links, nil
 	}
 	if len(links) >= maxLinks {

@@ -71,7 +71,8 @@ func (d *docker) Witnessed(ctx context.Context, sandbox backend.Sandbox, began t
 		notices = append(notices, "the container was paused, and has been resumed")
 	}
 	if e.sawKill(ctx, sandbox.State, began, status) || status == 137 && e.countedKill(ctx, sandbox) {
-		notices = append(notices, "the container ran out of memory, and a process in it was killed; terminal.container_memory sets the limit")
+		notices = append(notices, "the container ran out of memory, and a process in it was killed; "+
+			"terminal.container_memory sets the limit")
 	}
 	return notices
 }

@@ -75,7 +75,9 @@ func (e *engine) writableTwin(ctx context.Context, id string, s *spec, user stri
 		return "", err
 	}
 	sandboxID := found.Config.Labels[sandboxLabel]
-	config := container.Config{Image: found.Image, User: user, Cmd: []string{"true"}, Labels: map[string]string{sandboxLabel: sandboxID}}
+	config := container.Config{
+		Image: found.Image, User: user, Cmd: []string{"true"}, Labels: map[string]string{sandboxLabel: sandboxID},
+	}
 	host := container.HostConfig{NetworkMode: "none"}
 	for _, m := range found.Mounts {
 		if m.Type == mount.TypeVolume && slices.Contains(s.own, m.Destination) {

@@ -69,8 +69,11 @@ func (c *creation) replace(ctx context.Context, old *container.InspectResponse) 
 	return id, c.finish(ctx)
 }
 
-// takeOver stops the old container and starts its successor. blank is one that was made from the configured image.
-func (c *creation) takeOver(ctx context.Context, old *container.InspectResponse, blank string, from origin) (id string, leftOut []string, err error) {
+// takeOver stops the old container and starts its successor. blank was made from the configured
+// image, and is the successor only if there is no container of that image to copy.
+func (c *creation) takeOver(
+	ctx context.Context, old *container.InspectResponse, blank string, from origin,
+) (id string, leftOut []string, err error) {
 	e := c.engine
 	if old.State.Running {
 		if err := c.save(ctx, old); err != nil {
@@ -139,7 +142,8 @@ func (c *creation) finish(ctx context.Context) error {
 	}
 	source := current.Config.Labels[sourceLabel]
 	if source == previous.ID {
-		c.notef("the sandbox's settings have changed, so it has a new container; its files are kept, and its processes were ended")
+		c.notef("the sandbox's settings have changed, so it has a new container; " +
+			"its files are kept, and its processes were ended")
 		return e.removeContainer(ctx, previous.ID, false)
 	}
 	if source != "" {

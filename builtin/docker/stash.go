@@ -75,7 +75,8 @@ func (c *creation) save(ctx context.Context, old *container.InspectResponse) err
 	}
 	for _, dir := range memoryDirs(old) {
 		if err := c.pack(ctx, old.ID, dir, exclusions(dir, mounts), filepath.Join(partial, archiveName(dir))); err != nil {
-			return abi.Errorf(abi.AsError(err).Kind, "the settings take a new container, but the files in %s cannot be carried over: %v", dir, err).
+			return abi.Errorf(abi.AsError(err).Kind, "the settings take a new container, "+
+				"but the files in %s cannot be carried over: %v", dir, err).
 				WithHint("change the settings back, or give up those files with `docker stop %s`", c.sandbox.ID)
 		}
 	}
@@ -186,7 +187,8 @@ func (c *creation) dropStash(leftOut []string) error {
 	if len(leftOut) == 0 {
 		return os.RemoveAll(kept)
 	}
-	c.notef("the new container's mounts leave no place for some or all of what was in %s; there are copies in %s until the sandbox is removed",
+	c.notef("the new container's mounts leave no place for some or all of what was in %s; "+
+		"there are copies in %s until the sandbox is removed",
 		strings.Join(leftOut, ", "), kept)
 	return nil
 }
