@@ -32,6 +32,7 @@ func TestVercelAppliesHermesKeys(t *testing.T) {
 	if got := fake.Sandbox(c.Names()[0]); got.Runtime != "python3.13" || got.Resources.VCPUs != 4 || got.Timeout != 11*60_000 || *got.Persistent {
 		t.Errorf("%+v", got)
 	}
+	must(hermbox(c.User, "sessions", "purge").Output()) // a change would destroy its files, and is refused
 	c.set("vercel_image: vercel/sandbox/arch", "container_disk: 1000").notices("true", "", "terminal.container_disk is not applied")
 	if got := fake.Sandbox(c.Names()[0]); got.Image != "vercel/sandbox/arch" || got.Runtime != "" {
 		t.Errorf("%+v", got)

@@ -100,7 +100,7 @@ func (f *fixture) rest(t *testing.T, backend string) (c census) {
 	await(t, "the sandbox is stopped", func() bool {
 		f.exec(object{"backend": backend, "command": ":"})
 		for _, session := range must(f.server.runtime.Sessions()) {
-			f.call("DELETE /v1/sessions?session="+session.ID, "").want(t, 200, "")
+			f.call("DELETE /v1/sessions?all=true&session="+session.ID, "").want(t, 200, "")
 		}
 		return must(f.server.runtime.Summary()).Sandboxes == 0
 	})
