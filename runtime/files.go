@@ -76,8 +76,8 @@ func (s *Session) ReadFile(ctx context.Context, name string, w io.Writer, option
 	return info, err
 }
 
-// WriteFile makes or replaces a file in the sandbox, all at once, with the folders above
-// it. A file that exists keeps its mode. If content fails, nothing changes.
+// WriteFile makes or replaces a file in the sandbox, with the folders above it. A file that
+// exists keeps its owner, group, mode and hard links. If content fails, nothing changes.
 //
 // Unless the backend's commands run without approval, the denylist applies to the path.
 // Approval does not: see [Session.Check].
@@ -116,16 +116,24 @@ func (c *courier) measure(content io.Reader) (_ io.Reader, size int64, done func
 	if sized, ok := content.(interface{ Len() int }); ok {
 		return content, int64(sized.Len()), func() {}, nil
 	}
-	spool, err := os.CreateTemp(c.runtime.statePath(""), ".upload-*")
+	spool, err := c.newSpool()
 	if err != nil {
 		return nil, 0, nil, err
 	}
-	os.Remove(spool.Name()) // so that a crash leaves nothing
 	if size, err = io.Copy(spool, io.LimitReader(content, c.limit()+1)); err != nil {
 		spool.Close()
 		return nil, 0, nil, err
 	}
 	return io.NewSectionReader(spool, 0, size), size, func() { spool.Close() }, nil
+}
+
+// newSpool returns a file with no name, so that a crash leaves nothing.
+func (c *courier) newSpool() (*os.File, error) {
+	spool, err := os.CreateTemp(c.runtime.statePath(""), ".upload-*")
+	if err == nil {
+		os.Remove(spool.Name())
+	}
+	return spool, err
 }
 
 // withFiles is [Session.errand] for a call that moves files.

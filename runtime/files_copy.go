@@ -49,7 +49,8 @@ func (t *Transfer) skip(e transfer.Entry, reason string) bool {
 // denylist applies to what is read. Never let a model choose from.
 //
 // As with cp -R, a destination that is a folder gets the copy inside it, and a source that
-// ends in /. stands for what it holds. Nothing changes until all of it has arrived.
+// ends in /. stands for what it holds. Nothing changes until all of it has arrived. A file
+// that is replaced keeps its owner, group, mode and hard links.
 func (s *Session) PutFiles(ctx context.Context, from, to string, options FileOptions) (Transfer, error) {
 	return s.copyFiles(ctx, "put", from, to, options, (*courier).put)
 }
@@ -106,7 +107,9 @@ func (c *courier) put(ctx context.Context, from, to string, result *Transfer) er
 	if result.Path = dest.Path; source.Mode.IsDir() {
 		return c.sandbox.WriteTree(ctx, dest, source.Mode, tree, c.host.ReadIn(source.Path))
 	}
-	dest.Mode, dest.Size = source.Mode, source.Size
+	if dest.Size = source.Size; dest.Missing {
+		dest.Mode = source.Mode
+	}
 	return c.sandbox.Write(ctx, dest, func(w io.Writer) error { return c.host.Read(source, w) })
 }
 

@@ -146,20 +146,52 @@ func BenchmarkFetchOverSSH(b *testing.B) {
 	})
 }
 
-func BenchmarkFolderOfSmallFiles(b *testing.B) {
-	r := newFakeRemote(b, abi.Duplex)
-	for i := range 200 {
-		r.Write(fmt.Sprintf("%s/in/%d/%d", r.Project, i%10, i), strings.Repeat("x", 4096))
+// BenchmarkSmallFiles moves a folder of 2,000 files, against tar on both sides of the same shell.
+func BenchmarkSmallFiles(b *testing.B) {
+	b.Run("docker", func(b *testing.B) {
+		u := newDockerUser(b)
+		benchmarkSmallFiles(b, u.User, u.rt)
+	})
+	b.Run("ssh", func(b *testing.B) {
+		u := newSSHUser(b)
+		benchmarkSmallFiles(b, u.User, u.rt)
+	})
+	b.Run("fake", func(b *testing.B) {
+		u := testenv.NewUser(b)
+		u.Configure(meteredConfig)
+		benchmarkSmallFiles(b, u, u.Open(fakebackend.New(abi.Duplex, u.Root)))
+	})
+}
+
+func benchmarkSmallFiles(b *testing.B, u *testenv.User, rt *runtime.Runtime) {
+	for i := range 2000 {
+		u.Write(fmt.Sprintf("%s/in/%d/%d", u.Project, i%20, i), strings.Repeat("x", 1000+i))
 	}
-	session, options := r.rt().Session(""), runtime.FileOptions{Backend: fakebackend.Name}
-	b.Run("put", func(b *testing.B) {
-		for b.Loop() {
-			must(session.PutFiles(b.Context(), "in", "~", options))
-		}
-	})
-	b.Run("get", func(b *testing.B) {
-		for b.Loop() {
-			must(session.GetFiles(b.Context(), r.Project+"/in", "out/", options))
-		}
-	})
+	session := rt.Session("")
+	must(session.PutFiles(b.Context(), "in", "~/small/", plainly))
+	defer output(b, rt, "", "rm -r ~/small")
+	copies := 0
+	newName := func() string { copies++; return fmt.Sprint("copy", copies) }
+
+	put := func(name string) { must(session.PutFiles(b.Context(), "in/.", "~/small/"+name, plainly)) }
+	putByTar := func(name string) {
+		tar := exec.Command("tar", "-cf", "-", "-C", u.Project+"/in", ".")
+		c := command("", "mkdir -p ~/small/"+name+" && tar -xof - -C ~/small/"+name)
+		c.Stdin = must(tar.StdoutPipe())
+		noError(b, tar.Start())
+		wantOutput(b, must(session.Exec(b.Context(), c)), "")
+		noError(b, tar.Wait())
+	}
+	get := func(name string) { must(session.GetFiles(b.Context(), "~/small/in/.", name, plainly)) }
+	getByTar := func(name string) {
+		tar := exec.Command("tar", "-xof", "-", "-C", u.Project+"/"+name)
+		c, pipe := command("", "tar -cf - -C ~/small/in ."), must(tar.StdinPipe())
+		c.Stdout = pipe
+		noError(b, os.MkdirAll(u.Project+"/"+name, 0o755), tar.Start())
+		noError(b, errorOf(session.Exec(b.Context(), c)), pipe.Close(), tar.Wait())
+	}
+	b.Run("put", func(b *testing.B) { compare(b, func() { put(newName()) }, func() { putByTar(newName()) }) })
+	b.Run("get", func(b *testing.B) { compare(b, func() { get(newName()) }, func() { getByTar(newName()) }) })
+	b.Run("put-over", func(b *testing.B) { compare(b, func() { put("a") }, func() { putByTar("b") }) })
+	b.Run("get-over", func(b *testing.B) { compare(b, func() { get("a") }, func() { getByTar("b") }) })
 }

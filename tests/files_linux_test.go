@@ -125,6 +125,8 @@ func errorOf[T any](_ T, err error) error { return err }
 
 var plainly runtime.FileOptions
 
+const busyBoxTools = "cat chmod chown date dd head ln ls mkdir mv readlink rm rmdir sha256sum tar touch"
+
 func TestFilesWithBusyBoxTools(t *testing.T) {
 	t.Parallel()
 	busybox, err := exec.LookPath("busybox")
@@ -132,7 +134,7 @@ func TestFilesWithBusyBoxTools(t *testing.T) {
 		t.Skip(err)
 	}
 	b := newMeteredBox(t, abi.Duplex)
-	for tool := range strings.FieldsSeq("cat chmod dd head ln ls mkdir mv readlink rm rmdir touch") {
+	for tool := range strings.FieldsSeq(busyBoxTools) {
 		b.standIn(tool, "exec "+busybox+" "+tool+` "$@"`)
 	}
 	for _, c := range conformance.Cases() {

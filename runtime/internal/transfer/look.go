@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,6 +18,8 @@ const (
 	maxSize = 1 << 44
 	// maxListing bounds the memory that a folder's names take.
 	maxListing = 32 << 20
+	// maxDescribed is the most paths that sandbox.bash gives to one ls.
+	maxDescribed = 10_000
 )
 
 // Look resolves a path that starts with / or ~, and moves none of its content. It also
@@ -25,7 +28,7 @@ func (s Sandbox) Look(ctx context.Context, name string) (e Entry, home string, e
 	var text script
 	text.call("look", name)
 	err = s.read(ctx, &text, 0, func(output *bufio.Reader) error {
-		f := fields{from: output, left: 4 * MaxPath}
+		f := fields{from: output, left: 6 * MaxPath}
 		resolved, line := f.next(), f.next()
 		if home = f.next(); f.err != nil {
 			return f.err
@@ -33,12 +36,23 @@ func (s Sandbox) Look(ctx context.Context, name string) (e Entry, home string, e
 		if !path.IsAbs(resolved) || resolved != path.Clean(resolved) || len(resolved) > MaxPath {
 			return errNonsense
 		}
-		if line == "" {
-			e = Entry{Path: resolved, Missing: true}
-			return nil
+		e = Entry{Path: resolved, Missing: true}
+		if line != "" {
+			if e, err = parseLong(resolved, line); err != nil {
+				return err
+			}
 		}
-		e, err = parseLong(resolved, line)
-		return err
+		e.above = path.Dir(resolved)
+		for f.more() {
+			switch key, value := f.next(), f.next(); key {
+			case "above":
+				f.require(value == "/" || path.IsAbs(value) && strings.HasPrefix(resolved, value+"/"))
+				e.above = value
+			case "tar":
+				e.hasTar = value != ""
+			}
+		}
+		return f.err
 	})
 	return e, home, err
 }
@@ -48,13 +62,72 @@ func (s Sandbox) List(ctx context.Context, dir string) (tree Tree, closed []stri
 	var text script
 	text.call("enter", dir)
 	text.call("list .")
-	l := listing{isDir: map[string]bool{".": true}}
-	err := s.read(ctx, &text, 0, func(output *bufio.Reader) error {
+	text.call("flush")
+	l, err := s.readListing(ctx, &text, dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Only a new name directly inside a listed folder is admitted, so no entry lies outside
+	// the tree, or behind a link.
+	isDir := map[string]bool{".": true}
+	for _, e := range l.tree {
+		if _, seen := isDir[e.Path]; seen || !isDir[path.Dir(e.Path)] {
+			return nil, nil, errNonsense
+		}
+		isDir[e.Path] = e.Mode.IsDir()
+	}
+	if slices.ContainsFunc(l.closed, func(name string) bool { return !isDir[name] }) {
+		return nil, nil, errNonsense
+	}
+	return l.tree, l.closed, nil
+}
+
+// A Survey says what a folder in a sandbox has at some paths.
+type Survey struct {
+	// Found has those that exist, and are not behind a link. The folder itself is ".".
+	Found map[string]Entry
+	// Closed has the folders among them that cannot be changed.
+	Closed []string
+}
+
+// CanWrite reports whether the folders on the way to a path allow a file to be put there.
+func (s Survey) CanWrite(name string) bool {
+	dir := path.Dir(name)
+	for s.Found[dir].Path == "" && dir != "." {
+		dir = path.Dir(dir)
+	}
+	return s.Found[dir].Mode.IsDir() && !slices.Contains(s.Closed, dir)
+}
+
+// Survey looks at paths below a folder that [Sandbox.Look] found. They must include the
+// folders on the way to each.
+func (s Sandbox) Survey(ctx context.Context, dir Entry, paths []string) (Survey, error) {
+	survey := Survey{Found: map[string]Entry{".": {Mode: fs.ModeDir}}}
+	if dir.Missing || len(paths) == 0 {
+		return survey, nil
+	}
+	var text script
+	text.call("enter", dir.Path)
+	text.callOn("survey", paths)
+	text.call("flush")
+	l, err := s.readListing(ctx, &text, dir.Path)
+	if err != nil {
+		return Survey{}, err
+	}
+	for _, e := range l.tree {
+		if survey.Found[path.Dir(e.Path)].Mode.IsDir() {
+			survey.Found[e.Path] = e
+		}
+	}
+	survey.Closed = l.closed
+	return survey, nil
+}
+
+// readListing runs a script that describes entries of dir, and sorts them.
+func (s Sandbox) readListing(ctx context.Context, text *script, dir string) (l listing, _ error) {
+	err := s.read(ctx, text, 0, func(output *bufio.Reader) error {
 		l.fields = fields{from: output, left: maxListing}
-		for l.err == nil {
-			if _, err := output.Peek(1); errors.Is(err, io.EOF) {
-				return nil
-			}
+		for l.more() {
 			l.readRecord()
 			if len(l.tree)+len(l.closed) > MaxEntries || l.left < 0 {
 				return errTooMany(dir)
@@ -62,7 +135,8 @@ func (s Sandbox) List(ctx context.Context, dir string) (tree Tree, closed []stri
 		}
 		return l.err
 	})
-	return l.tree, l.closed, err
+	slices.SortFunc(l.tree, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+	return l, err
 }
 
 // fields reads zero-terminated fields, up to a total size. Its first error sticks.
@@ -89,6 +163,14 @@ func (f *fields) next() string {
 	return ""
 }
 
+func (f *fields) more() bool {
+	if f.err != nil {
+		return false
+	}
+	_, err := f.from.Peek(1)
+	return !errors.Is(err, io.EOF)
+}
+
 func (f *fields) require(ok bool) {
 	if !ok && f.err == nil {
 		f.err = errNonsense
@@ -99,7 +181,6 @@ type listing struct {
 	fields
 	tree   Tree
 	closed []string
-	isDir  map[string]bool // has every path so far
 }
 
 func (l *listing) readRecord() {
@@ -107,15 +188,14 @@ func (l *listing) readRecord() {
 	case "link":
 		l.add(Entry{Path: l.next(), Mode: fs.ModeSymlink, Link: l.next()})
 	case "closed":
-		dir := path.Clean(l.next())
-		l.require(l.isDir[dir])
-		l.closed = append(l.closed, dir)
+		l.closed = append(l.closed, path.Clean(l.next()))
 	case "ls":
 		var names []string
 		for name := l.next(); name != "" && l.err == nil; name = l.next() {
 			names = append(names, name)
-			l.require(len(names) <= 200)
+			l.require(len(names) <= maxDescribed)
 		}
+		slices.Sort(names) // as ls does
 		lines := l.next()
 		for _, name := range names {
 			var line string
@@ -129,14 +209,10 @@ func (l *listing) readRecord() {
 	}
 }
 
-// add admits only a new name directly inside a folder that it has admitted, so no entry
-// lies outside the tree, or behind a link.
 func (l *listing) add(e Entry) {
 	e.Path = strings.TrimPrefix(e.Path, "./")
-	_, seen := l.isDir[e.Path]
-	l.require(!seen && e.Path == path.Clean(e.Path) && filepath.IsLocal(e.Path) && l.isDir[path.Dir(e.Path)] &&
-		len(e.Path) <= MaxPath && len(e.Link) <= MaxPath)
-	l.isDir[e.Path] = e.Mode.IsDir()
+	l.require(e.Path != "." && e.Path == path.Clean(e.Path) && filepath.IsLocal(e.Path))
+	l.require(len(e.Path) <= MaxPath && len(e.Link) <= MaxPath)
 	l.tree = append(l.tree, e)
 }
 
@@ -158,7 +234,8 @@ func parseLong(name, line string) (Entry, error) {
 		if err != nil || size < 0 || size > maxSize {
 			return Entry{}, errNonsense
 		}
-		e.Size = size
+		e.Size, e.owner = size, columns[2]+":"+columns[3]
+		e.inPlace = columns[1] != "1" || strings.HasSuffix(columns[0], "+")
 	case 'd':
 		e.Mode |= fs.ModeDir
 	case 'l': // it was no link a moment ago

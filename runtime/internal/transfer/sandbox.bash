@@ -3,8 +3,8 @@
 # The sandbox's half of a transfer. The host adds calls of these functions. They keep to
 # bash 3.2 and to options that GNU, BSD and BusyBox tools share. Fields end in a zero byte.
 
-export LC_ALL=C
-unset -v CDPATH GLOBIGNORE BLOCK_SIZE BLOCKSIZE LS_BLOCK_SIZE
+export LC_ALL=C COPYFILE_DISABLE=1
+unset -v CDPATH GLOBIGNORE BLOCK_SIZE BLOCKSIZE LS_BLOCK_SIZE QUOTING_STYLE TAR_OPTIONS
 shopt -s nullglob dotglob
 umask 022
 
@@ -46,13 +46,17 @@ resolve() {
 	real=${real:-/}
 }
 
-# Prints the real path, its line from ls if it exists, and the real home.
+# Prints the real path, its line from ls if it exists, the real home, and pairs of a name
+# and a value that a transfer needs.
 look() {
 	resolve "$1"
+	local above=${real%/*}
+	while [[ $above && ! -e $above ]]; do above=${above%/*}; done
 	printf '%s\0' "$real"
 	[[ ! -e $real ]] || ls -ldn -- "$real" || fail 70 "$real"
 	resolve "${HOME:-/}"
 	printf '\0%s\0' "$real"
+	printf '%s\0' above "${above:-/}" tar "$(type -P tar)"
 }
 
 # Enters a directory that the host has judged, unless a link has since taken its place.
@@ -61,7 +65,7 @@ enter() {
 	[[ $PWD == "$1" ]] || fail 73 "$1"
 }
 
-# Prints "ls", the paths, an empty field and their lines, which ls sorts as a glob does.
+# Prints "ls", the paths, an empty field and their lines, which ls sorts.
 describe() {
 	(($#)) || return 0
 	printf '%s\0' ls "$@" ''
@@ -69,27 +73,62 @@ describe() {
 	printf '\0'
 }
 
-list() {
-	local path plain=()
-	if [[ ! -r $1 || ! -x $1 ]]; then
-		printf '%s\0' closed "$1"
-		return
-	fi
-	for path in "$1"/*; do
+# Paths wait here, so that one ls describes as many as a command line is sure to hold.
+pending=() pending_size=0
+
+flush() {
+	describe "${pending[@]}"
+	pending=() pending_size=0
+}
+
+# Describes paths that exist, by the next flush.
+note() {
+	local path
+	for path; do
 		if [[ -L $path ]]; then
 			read_link "$path"
 			printf '%s\0' link "$path" "$target"
 		elif [[ $path == *[[:cntrl:]]* ]]; then
 			describe "$path"
 		else
-			plain+=("$path")
-			((${#plain[@]} < 200)) || { describe "${plain[@]}"; plain=(); }
+			pending+=("$path")
+			(((pending_size += ${#path} + 10) < 100000)) || flush
 		fi
 	done
-	describe "${plain[@]}"
+}
+
+list() {
+	local path
+	if [[ ! -r $1 || ! -x $1 ]]; then
+		printf '%s\0' closed "$1"
+		return
+	fi
+	note "$1"/*
 	for path in "$1"/*/; do
 		[[ -L ${path%/} ]] || list "${path%/}"
 	done
+}
+
+# Describes those of the paths that exist. A folder that cannot be changed is closed.
+survey() {
+	local path found=()
+	for path; do
+		[[ -e $path || -L $path ]] || continue
+		found+=("$path")
+		[[ ! -d $path || -L $path || -w $path && -x $path ]] || printf '%s\0' closed "$path"
+	done
+	note "${found[@]}"
+}
+
+is_folder() { [[ -d $1 && ! -L $1 ]]; }
+
+is_file() { [[ -f $1 && ! -L $1 ]]; }
+
+# is_open DESCRIPTOR PATH. Where the system can say what was opened, no swap is quick enough.
+is_open() {
+	[[ -L /proc/self/fd/$1 ]] || return 0
+	read_link "/proc/self/fd/$1"
+	[[ $target == "$2" && -f /proc/self/fd/$1 ]]
 }
 
 # send PATH SIZE FENCE prints at most one byte more than SIZE, and then FENCE.
@@ -97,81 +136,47 @@ send() {
 	resolve "$1"
 	[[ $real == "$1" && -f $1 ]] || fail 73 "$1"
 	exec 5<"$1" || fail 72 "$1"
-	# Where the system can say what was opened, no swap is quick enough.
-	if [[ -L /proc/self/fd/5 ]]; then
-		read_link /proc/self/fd/5
-		[[ $target == "$1" && -f /proc/self/fd/5 ]] || fail 73 "$1"
-	fi
+	is_open 5 "$1" || fail 73 "$1"
 	head -c "$(($2 + 1))" <&5 || fail 70 "$1"
 	printf %s "$3"
 }
 
-# begin DIR STAGE enters DIR, and has STAGE removed from it if anything fails.
-begin() {
-	mkdir -p -- "$1" || fail 70 "$1"
-	enter "$1"
-	stage=$PWD/$2
-	trap '(($? == 0)) || rm -rf -- "$stage"' EXIT
-	trap 'builtin exit 70' HUP PIPE TERM
-	umask 077
-}
-
-# receive PATH SIZE saves stdin. A connection that is cut looks like its end, so it counts.
-receive() {
-	cat >"$1" || fail 70 "$PWD"
-	local size
-	size=$(ls -ldn -- "$1" | { read -r _ _ _ _ size _ && echo "$size"; })
-	[[ $size == "$2" ]] || fail 74 "$PWD"
-}
-
-# piece PATH SIZE saves the next bytes of descriptor 5. That is a regular file, since no
-# portable tool takes an exact number of bytes from a pipe.
-piece() {
-	local said
-	said=$(dd of="$1" bs="$2" count=1 <&5 2>&1) || { printf '%s\n' "${said%%$'\n'*}" >&2; fail 70 "$PWD"; }
-}
-
-must() { "$@" || fail 70 "$PWD"; }
-
-is_folder() { [[ -d $1 && ! -L $1 ]]; }
-
-# Fails unless merge can move all of the folder FROM into the folder TO.
-can_merge() {
-	local from to
-	for from in "$1"/*; do
-		to=$2/${from##*/}
-		if is_folder "$from" && is_folder "$to"; then
-			can_merge "$from" "$to"
-		elif is_folder "$to" || { is_folder "$from" && [[ -e $to || -L $to ]]; }; then
-			fail 75 "$PWD/${to#./}"
-		fi
+# Fails if a link has taken a folder's place, since tar would follow it.
+still_folders() {
+	local path
+	for path; do
+		is_folder "$path" || fail 73 "$PWD/${path#./}"
 	done
 }
 
-# Folders that exist keep their modes and their other files.
-merge() {
-	local from whole=()
-	for from in "$1"/*; do
-		if is_folder "$2/${from##*/}"; then
-			merge "$from" "$2/${from##*/}"
-		else
-			whole+=("$from")
-			((${#whole[@]} < 200)) || { must mv -f -- "${whole[@]}" "$2/"; whole=(); }
-		fi
-	done
-	((${#whole[@]} == 0)) || must mv -f -- "${whole[@]}" "$2/"
+archive() { tar -cf - "$@" || fail 73 "$PWD"; }
+
+# Sets digest: to nothing if the path is free, and to ? if it cannot be worked out.
+digest_of() {
+	digest=
+	[[ -e $1 || -L $1 ]] || return 0
+	if is_file "$1"; then
+		digest=$({ sha256sum <"$1" || shasum -a 256 <"$1"; } 2>/dev/null)
+	fi
+	digest=${digest%% *}
+	digest=${digest:-?}
 }
 
-# Renames, where mv would move into a folder.
-replace() {
-	[[ ! -d $2 ]] || fail 75 "$PWD/${2#./}"
-	must mv -f -- "$1" "$2"
+# identify PATH TIMED prints a file's digest and, if asked, the time of its last change.
+identify() {
+	local modified=
+	digest_of "$1"
+	[[ $2 == false ]] || modified=$(date -r "$1" +%s.%N 2>/dev/null)
+	printf '%s\0' "$digest" "$modified"
 }
 
-# Removes a file, unless a link leads to it, and the folders that this leaves empty.
+# remove PATH DIGEST removes a file that still has that digest, unless a link leads to it,
+# and the folders that this leaves empty.
 remove() {
 	resolve "$PWD/${1%/*}"
-	[[ $real == "$PWD/${1%/*}" && ! -d $1 ]] || return 0
-	must rm -f -- "$1"
+	[[ $real == "$PWD/${1%/*}" ]] || return 0
+	digest_of "$1"
+	[[ $digest == "$2" ]] || return 0
+	rm -f -- "$1" || fail 70 "$PWD/$1"
 	rmdir -p -- "${1%/*}" 2>/dev/null || true
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,16 +17,22 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
 
-//go:embed sandbox.bash
-var functions string
+var (
+	//go:embed sandbox.bash
+	functions string
+	//go:embed receive.bash
+	receiving string
+)
 
 // The exit statuses of sandbox.bash. With any other, a tool has said what went wrong.
 const (
-	statusLoop     = 71
-	statusClosed   = 72
-	statusChanged  = 73
-	statusCutShort = 74
-	statusConflict = 75
+	statusLoop      = 71
+	statusClosed    = 72
+	statusChanged   = 73
+	statusCutShort  = 74
+	statusConflict  = 75
+	statusNotUndone = 76
+	statusDiverges  = 77
 )
 
 // A Sandbox is the far end of a transfer.
@@ -45,6 +52,21 @@ func (s *script) call(function string, args ...any) {
 		s.WriteString(" " + shellword.Quote(fmt.Sprint(arg)))
 	}
 	s.WriteByte('\n')
+}
+
+// callOn calls a function on relative paths, as many times as their length takes.
+func (s *script) callOn(function string, paths []string) {
+	entries := make([]Entry, len(paths))
+	for i, name := range paths {
+		entries[i].Path = name
+	}
+	for _, batch := range batches(entries) {
+		s.WriteString(function)
+		for _, e := range batch {
+			s.WriteString(" " + shellword.Quote("./"+e.Path))
+		}
+		s.WriteByte('\n')
+	}
 }
 
 // run runs a script that moves size bytes.
@@ -71,8 +93,15 @@ func (s Sandbox) run(ctx context.Context, text *script, size int64, stdin io.Rea
 }
 
 func failure(status int, stderr string) error {
-	said, path, _ := strings.Cut(stderr, "\x00")
-	said = plaintext.Cut(strings.TrimSpace(said), 300)
+	parts := strings.Split(stderr, "\x00")
+	said, path := parts[0], ""
+	if len(parts) > 1 {
+		path = parts[len(parts)-1] // an undo that fails adds its own
+	}
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
+	}
+	shown := plaintext.Cut(strings.TrimSpace(said), 300)
 	switch {
 	case status == statusLoop:
 		return errLoop(path)
@@ -82,14 +111,18 @@ func failure(status int, stderr string) error {
 		return errConflict(path)
 	case status == statusCutShort:
 		return abi.Errorf(abi.Unreachable, "the connection ended before the sandbox had the whole file").WithHint("try again")
-	case status == statusClosed || strings.Contains(said, "Permission denied") || strings.Contains(said, "Read-only file system"):
+	case status == statusDiverges:
+		return errDiverges(path)
+	case status == statusNotUndone:
+		return errNotUndone(path, shown)
+	case status == statusClosed || says("Permission denied", "Read-only file system", "Operation not permitted"):
 		return abi.Errorf(abi.Denied, "the sandbox has no permission for %q", path).WithHint("use a path that its commands can reach")
-	case strings.Contains(said, "No space left") || strings.Contains(said, "quota exceeded"):
+	case says("No space left", "quota exceeded", "Wrote only", "short write"):
 		return abi.Errorf(abi.LimitExceeded, "the sandbox's disk is full at %q", path).WithHint("free some space there")
-	case strings.Contains(said, "command not found"):
-		return abi.Errorf(abi.Unsupported, "the sandbox lacks a tool: %s", said).WithHint("use an image with the POSIX utilities")
+	case says("command not found"):
+		return abi.Errorf(abi.Unsupported, "the sandbox lacks a tool: %s", shown).WithHint("use an image with the POSIX utilities")
 	}
-	return abi.Errorf(abi.Internal, "the transfer failed in the sandbox with status %d: %s", status, said)
+	return abi.Errorf(abi.Internal, "the transfer failed in the sandbox with status %d: %s", status, shown)
 }
 
 // read runs a script, and gives its output to consume, which must take all of it.
@@ -123,13 +156,18 @@ func (s Sandbox) read(ctx context.Context, text *script, size int64, consume fun
 
 var errNonsense = abi.Errorf(abi.Internal, "the sandbox's answer is not one that a transfer gives").WithHint("run `hermbox doctor`")
 
-// write runs a script, and gives it size bytes from produce.
+// write runs a script, and gives it about size bytes from produce.
 func (s Sandbox) write(ctx context.Context, text *script, size int64, produce func(io.Writer) error) error {
 	r, w := io.Pipe()
 	produced := make(chan error, 1)
 	go func() {
 		defer w.Close()
-		produced <- produce(s.metered(ctx, w))
+		buffered := bufio.NewWriterSize(w, 64<<10)
+		err := produce(buffered)
+		if err == nil {
+			err = buffered.Flush()
+		}
+		produced <- err
 	}()
 	err := s.run(ctx, text, size, r, io.Discard)
 	r.Close()

@@ -6,43 +6,66 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // A Stage is a file or folder on its way to this machine. Nothing is seen at its
-// destination before [Stage.Commit], and nothing that it is given can leave the nearest
-// folder there that existed.
+// destination before [Stage.Commit], and no link is followed.
+//
+// What arrives waits in a private folder inside the one that it is for, so that it never
+// has to cross from one file system to another. There, "new" holds what arrives, and "old"
+// what this replaces, from which a failure is undone.
 type Stage struct {
-	root *os.Root
-	// temp is a private folder in root, and dest the destination's path from root.
-	temp, dest string
+	dest string
+	// name is that of the private folders, and parents are the folders that have one.
+	name    string
+	parents map[string]bool
+	// waiting maps each folder that is new to the path at which it waits.
+	waiting map[string]string
+	moves   []*move
+	// keep is set if the private folders hold the only copy of something.
+	keep bool
+
+	// Entries come folder by folder, so the last few stay open.
+	opened []*os.Root
 }
 
 // Stage begins to write at a destination that [Host.Look] resolved.
 func (Host) Stage(dest string) (*Stage, error) {
-	dir := dest
-	for {
-		info, err := os.Lstat(dir)
-		if err == nil && info.IsDir() || dir == filepath.Dir(dir) {
+	s := &Stage{dest: dest, name: stageName(), parents: map[string]bool{}, waiting: map[string]string{}}
+	var missing []string
+	for dir := filepath.Dir(dest); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if info, err := os.Lstat(dir); err == nil && info.IsDir() {
 			break
-		}
-		if err == nil && dir != dest {
+		} else if err == nil {
 			return nil, errConflict(dir)
 		}
-		dir = filepath.Dir(dir)
+		missing = append(missing, dir)
+	}
+	for _, dir := range slices.Backward(missing) {
+		if _, err := s.makeFolder(dir, 0o755); err != nil {
+			s.Close()
+			return nil, hostError(err)
+		}
+	}
+	return s, nil
+}
+
+// in opens a folder, and nothing that has taken its place. The result is good until a few
+// more have been opened.
+func (s *Stage) in(dir string) (*os.Root, error) {
+	if i := slices.IndexFunc(s.opened, func(root *os.Root) bool { return filepath.Clean(root.Name()) == dir }); i >= 0 {
+		return s.opened[i], nil
 	}
 	root, err := openRoot(dir)
 	if err != nil {
-		return nil, hostError(err)
+		return nil, err
 	}
-	s := &Stage{root: root, temp: stageName()}
-	if s.dest, err = filepath.Rel(dir, dest); err == nil {
-		err = root.Mkdir(s.temp, 0o700)
+	if s.opened = slices.Insert(s.opened, 0, root); len(s.opened) > 4 {
+		s.opened[4].Close()
+		s.opened = s.opened[:4]
 	}
-	if err != nil {
-		root.Close()
-		return nil, hostError(&fs.PathError{Op: "writing in", Path: dir, Err: errors.Unwrap(err)})
-	}
-	return s, nil
+	return root, nil
 }
 
 func openRoot(dir string) (*os.Root, error) {
@@ -63,15 +86,60 @@ func openRoot(dir string) (*os.Root, error) {
 	return nil, err
 }
 
-func (s *Stage) staged(name string) string { return filepath.Join(s.temp, "new", name) }
+// place returns the folder in which an entry for the path to waits, or "" for a folder
+// that exists. The move is nil if the entry goes with a new folder.
+func (s *Stage) place(to string, isDir bool) (string, *move, error) {
+	dir := filepath.Dir(to)
+	if folder, isNew := s.waiting[dir]; isNew {
+		return folder, nil, nil
+	}
+	old, err := os.Lstat(to)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return "", nil, err
+	case old.IsDir() != isDir:
+		return "", nil, errConflict(to)
+	case isDir:
+		return "", nil, nil
+	}
+	if !s.parents[dir] {
+		root, err := s.in(dir)
+		if err != nil {
+			return "", nil, err
+		}
+		for _, sub := range []string{"", "new", "old"} {
+			if err := root.Mkdir(filepath.Join(s.name, sub), 0o700); err != nil {
+				return "", nil, &fs.PathError{Op: "writing in", Path: dir, Err: errors.Unwrap(err)}
+			}
+			s.parents[dir] = true
+		}
+	}
+	m := &move{dir: dir, name: filepath.Base(to), stage: s.name, old: old}
+	s.moves = append(s.moves, m)
+	return filepath.Join(dir, s.name, "new"), m, nil
+}
 
 // Write adds a regular file of a tree. The path "." stands for the destination itself.
 func (s *Stage) Write(e Entry, fill func(io.Writer) error) error {
-	file, err := s.root.OpenFile(s.staged(e.Path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	to := filepath.Join(s.dest, e.Path)
+	folder, m, err := s.place(to, false)
 	if err != nil {
 		return hostError(err)
 	}
-	if err = fill(file); err == nil {
+	root, err := s.in(folder)
+	if err != nil {
+		return hostError(err)
+	}
+	file, err := root.OpenFile(filepath.Base(to), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return hostError(err)
+	}
+	switch err = fill(file); {
+	case err != nil:
+	case m != nil && m.old != nil && m.old.Mode().IsRegular():
+		m.inherit(file)
+	default:
 		err = file.Chmod(permissions(e.Mode))
 	}
 	if closeErr := file.Close(); err == nil {
@@ -82,62 +150,92 @@ func (s *Stage) Write(e Entry, fill func(io.Writer) error) error {
 
 // make adds a folder or a link.
 func (s *Stage) make(e Entry) error {
-	name := s.staged(e.Path)
-	if !e.Mode.IsDir() {
-		return hostError(s.root.Symlink(e.Link, name))
-	}
-	if err := s.root.Mkdir(name, 0o700); err != nil {
+	to := filepath.Join(s.dest, e.Path)
+	if e.Mode.IsDir() {
+		parent, err := s.makeFolder(to, 0o700)
+		if parent != nil {
+			err = parent.Chmod(filepath.Base(to), permissions(e.Mode))
+		}
 		return hostError(err)
 	}
-	return hostError(s.root.Chmod(name, permissions(e.Mode)))
+	folder, _, err := s.place(to, false)
+	if err != nil {
+		return hostError(err)
+	}
+	root, err := s.in(folder)
+	if err != nil {
+		return hostError(err)
+	}
+	return hostError(root.Symlink(e.Link, filepath.Base(to)))
 }
 
-// Commit moves what was written into place. Folders that exist keep their modes and their
-// other files.
+// makeFolder returns where it has made the folder, or nil if that exists.
+func (s *Stage) makeFolder(to string, mode fs.FileMode) (*os.Root, error) {
+	folder, _, err := s.place(to, true)
+	if folder == "" {
+		return nil, err
+	}
+	parent, err := s.in(folder)
+	if err != nil {
+		return nil, err
+	}
+	if err := parent.Mkdir(filepath.Base(to), mode); err != nil {
+		return nil, err
+	}
+	s.waiting[to] = filepath.Join(folder, filepath.Base(to))
+	return parent, nil
+}
+
+// Commit moves all that was written into place, or none of it. Folders that exist keep
+// their modes and their other files, and files their owner, group, mode and hard links.
 func (s *Stage) Commit() error {
-	var moves [][2]string
-	if err := s.plan(s.staged("."), s.dest, &moves); err != nil {
-		return hostError(err)
-	}
-	if err := s.root.MkdirAll(filepath.Dir(s.dest), 0o755); err != nil {
-		return hostError(err)
-	}
-	for _, move := range moves {
-		if err := s.root.Rename(move[0], move[1]); err != nil {
+	for _, m := range s.moves {
+		if err := s.step(m, m.backUp); err != nil {
 			return hostError(err)
+		}
+	}
+	if err := checkAgreement(s.moves); err != nil {
+		return err
+	}
+	for i, m := range s.moves {
+		if err := s.step(m, m.apply); err != nil {
+			return s.undo(s.moves[:i+1], hostError(err))
 		}
 	}
 	return nil
 }
 
-// plan finds the renames that merge from into to, so that a conflict stops all of them.
-func (s *Stage) plan(from, to string, moves *[][2]string) error {
-	source, err := s.root.Lstat(from)
+func (s *Stage) step(m *move, f func(*os.Root) error) error {
+	root, err := s.in(m.dir)
 	if err != nil {
 		return err
 	}
-	switch existing, err := s.root.Lstat(to); {
-	case errors.Is(err, fs.ErrNotExist) || err == nil && !source.IsDir() && !existing.IsDir():
-		*moves = append(*moves, [2]string{from, to})
-		return nil
-	case err != nil:
-		return err
-	case source.IsDir() != existing.IsDir():
-		return errConflict(filepath.Join(s.root.Name(), to))
-	}
-	folder, err := s.root.Open(from + string(filepath.Separator) + ".")
-	if err != nil {
-		return err
-	}
-	names, err := folder.Readdirnames(0)
-	folder.Close()
-	for _, name := range names {
-		if err == nil {
-			err = s.plan(filepath.Join(from, name), filepath.Join(to, name), moves)
+	return f(root)
+}
+
+func (s *Stage) undo(moves []*move, cause error) error {
+	result := cause
+	for _, m := range slices.Backward(moves) {
+		if err := s.step(m, m.undo); err != nil {
+			s.keep, result = true, errNotUndone(filepath.Join(m.dir, s.name, "old"), cause)
 		}
 	}
-	return err
+	return result
 }
 
 // Close removes whatever was not committed.
-func (s *Stage) Close() error { return errors.Join(s.root.RemoveAll(s.temp), s.root.Close()) }
+func (s *Stage) Close() (err error) {
+	if !s.keep {
+		for dir := range s.parents {
+			root, removeErr := s.in(dir)
+			if removeErr == nil {
+				removeErr = root.RemoveAll(s.name)
+			}
+			err = errors.Join(err, removeErr)
+		}
+	}
+	for _, root := range s.opened {
+		root.Close()
+	}
+	return err
+}

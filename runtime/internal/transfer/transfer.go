@@ -39,6 +39,17 @@ type Entry struct {
 	Link string
 	// Missing is set if nothing is at Path.
 	Missing bool
+
+	// The rest is known only in a sandbox.
+
+	// owner is the numbers of the user and the group, as chown takes them.
+	owner string
+	// inPlace is set for a file with hard links or an ACL, which a rename would lose.
+	inPlace bool
+	// above is the nearest path above that exists, and hasTar says whether the sandbox has
+	// tar. Only [Sandbox.Look] sets them.
+	above  string
+	hasTar bool
 }
 
 // A Tree is what a folder holds. Paths are relative and use slashes, and a folder comes
@@ -53,6 +64,15 @@ func (t Tree) Files() (files []Entry, size int64) {
 		}
 	}
 	return files, size
+}
+
+// Paths returns the path of each entry.
+func (t Tree) Paths() []string {
+	paths := make([]string, len(t))
+	for i, e := range t {
+		paths[i] = e.Path
+	}
+	return paths
 }
 
 // Regular returns the error that says why e is not a regular file, if it is not.
@@ -94,6 +114,16 @@ func errConflict(path string) error {
 		WithHint("move it, or choose another destination")
 }
 
+func errDiverges(path string) error {
+	return abi.Errorf(abi.Invalid, "%q is a hard link to another file that is being replaced, with other content", path).
+		WithHint("remove one of the two, or choose another destination")
+}
+
+func errNotUndone(stage string, cause any) error {
+	return abi.Errorf(abi.Internal, "the transfer failed, and not all that it replaced could be put back: %v", cause).
+		WithHint("the old files are in %q, and in folders of that name beside the other files", stage)
+}
+
 func errTooMany(path string) error {
 	return abi.Errorf(abi.LimitExceeded, "%q holds more than %d entries, or too long a list of names", path, MaxEntries).WithHint("make an archive of it")
 }
@@ -127,10 +157,13 @@ func Copy(to io.Writer, from io.Reader, e Entry) error {
 	return err
 }
 
+// worthTar reports whether tar saves more processes than it costs.
+func worthTar(entries []Entry) bool { return len(entries) > 2 }
+
 // batches splits a tree so that each part has a bounded script and a bounded size. A
 // large file is alone in its part.
 func batches(entries []Entry) (parts [][]Entry) {
-	const maxEntries, maxNames, maxSize, large = 500, 64 << 10, 8 << 20, 1 << 20
+	const maxEntries, maxNames, maxSize, large = 4000, 64 << 10, 32 << 20, 1 << 20
 	start, names, size := 0, 0, int64(0)
 	for i, e := range entries {
 		names, size = names+len(e.Path)+len(e.Link), size+e.Size

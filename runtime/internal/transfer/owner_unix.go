@@ -1,0 +1,27 @@
+//go:build linux || darwin
+
+package transfer
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// hasLinksOrACL reports whether a file has other names, or one of Linux's ACLs.
+func hasLinksOrACL(path string, info fs.FileInfo) bool {
+	if info.Sys().(*syscall.Stat_t).Nlink > 1 {
+		return true
+	}
+	_, err := unix.Lgetxattr(path, "system.posix_acl_access", nil)
+	return err == nil
+}
+
+func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+
+func copyOwner(to *os.File, from fs.FileInfo) error {
+	stat := from.Sys().(*syscall.Stat_t)
+	return to.Chown(int(stat.Uid), int(stat.Gid))
+}
