@@ -65,12 +65,27 @@ enter() {
 	[[ $PWD == "$1" ]] || fail 73 "$1"
 }
 
-# Prints "ls", the paths, an empty field and their lines, which ls sorts.
+# Describes paths: a link as "link", its path and its target, and the others as "ls", their
+# paths, an empty field and their lines, which ls sorts.
 describe() {
+	local lines path others=()
 	(($#)) || return 0
-	printf '%s\0' ls "$@" ''
-	ls -ldn -- "$@" || fail 73 "$PWD"
-	printf '\0'
+	lines=$(ls -ldn -- "$@") || fail 73 "$PWD"
+	# Asking about each path is slow, so it is done only if ls has seen a link.
+	if [[ $lines != l* && $lines != *$'\n'l[-r]* ]] || [[ $# == 1 && ! -L $1 ]]; then
+		printf '%s\0' ls "$@" '' "$lines"
+		return
+	fi
+	for path; do
+		if [[ -L $path ]]; then
+			read_link "$path"
+			printf '%s\0' link "$path" "$target"
+		else
+			others+=("$path")
+		fi
+	done
+	((${#others[@]} < $#)) || fail 73 "$PWD"
+	describe "${others[@]}"
 }
 
 # Paths wait here, so that one ls describes as many as a command line is sure to hold.
@@ -81,20 +96,19 @@ flush() {
 	pending=() pending_size=0
 }
 
-# Describes paths that exist, by the next flush.
+# Describes paths that exist, by the next flush. One that could break a line goes alone.
 note() {
-	local path
-	for path; do
-		if [[ -L $path ]]; then
-			read_link "$path"
-			printf '%s\0' link "$path" "$target"
-		elif [[ $path == *[[:cntrl:]]* ]]; then
-			describe "$path"
-		else
-			pending+=("$path")
-			(((pending_size += ${#path} + 10) < 100000)) || flush
-		fi
-	done
+	local all="$*"
+	local size=$((${#all} + 9 * $#))
+	if ((size < 50000)) && [[ $all != *$'\n'* ]]; then
+		pending+=("$@")
+		(((pending_size += size) < 50000)) || flush
+	elif (($# == 1)); then
+		describe "$1"
+	else
+		note "${@:1:$# / 2}"
+		note "${@:$# / 2 + 1}"
+	fi
 }
 
 list() {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 )
 
 // A Stage is a file or folder on its way to this machine. Nothing is seen at its
@@ -131,7 +132,8 @@ func (s *Stage) Write(e Entry, fill func(io.Writer) error) error {
 	if err != nil {
 		return hostError(err)
 	}
-	file, err := root.OpenFile(filepath.Base(to), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	// O_NONBLOCK means nothing for a regular file, but spares Go setting and clearing it.
+	file, err := root.OpenFile(filepath.Base(to), os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return hostError(err)
 	}
