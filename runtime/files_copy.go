@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
@@ -154,22 +155,46 @@ func (c *courier) listAllowed(ctx context.Context, dir, dest string, result *Tra
 	if err != nil {
 		return nil, err
 	}
-	// The user chose dest, but the sandbox chooses the names below it.
-	guardDest := c.hostList().Check(dest) == nil
+	denied := c.checkTree(tree, dir, dest)
 	left := map[string]bool{}
-	tree = slices.DeleteFunc(tree, func(e transfer.Entry) bool {
-		denied := c.checkInSandbox(path.Join(dir, e.Path))
-		if denied == nil && guardDest {
-			denied = c.hostList().Check(filepath.Join(dest, e.Path))
+	allowed := make(transfer.Tree, 0, len(tree))
+	for i, e := range tree {
+		switch {
+		case left[path.Dir(e.Path)] || !result.admit(e, denied[i]):
+			left[e.Path] = true
+		case e.LeadsOut():
+			result.skip(e, "it is a link that may lead out of the folder")
+		default:
+			allowed = append(allowed, e)
 		}
-		left[e.Path] = left[path.Dir(e.Path)] || !result.admit(e, denied) ||
-			e.LeadsOut() && !result.skip(e, "it is a link that may lead out of the folder")
-		return left[e.Path]
-	})
+	}
 	if i := slices.IndexFunc(closed, func(name string) bool { return !left[name] }); i >= 0 {
 		return nil, abi.Errorf(abi.Denied, "the sandbox has no permission for %q", path.Join(dir, closed[i])).WithHint("change its mode there")
 	}
-	return tree, nil
+	return allowed, nil
+}
+
+// checkTree applies the denylist to each entry of a folder in the sandbox, both where it is
+// and where it would land. For small files that is a large part of the time, so both run at once.
+func (c *courier) checkTree(tree transfer.Tree, dir, dest string) []error {
+	there, here := make([]error, len(tree)), make([]error, len(tree))
+	var checking sync.WaitGroup
+	// The user chose dest, but the sandbox chooses the names below it.
+	if c.hostList().Check(dest) == nil {
+		checking.Go(func() {
+			for i, e := range tree {
+				here[i] = c.hostList().Check(filepath.Join(dest, e.Path))
+			}
+		})
+	}
+	for i, e := range tree {
+		there[i] = c.checkInSandbox(path.Join(dir, e.Path))
+	}
+	checking.Wait()
+	for i := range tree {
+		there[i] = cmp.Or(there[i], here[i])
+	}
+	return there
 }
 
 func (c *courier) count(source transfer.Entry, tree transfer.Tree, result *Transfer) error {

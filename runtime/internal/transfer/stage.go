@@ -29,6 +29,11 @@ type Stage struct {
 
 	// Entries come folder by folder, so the last few stay open.
 	opened []*os.Root
+	// unmasked is the last folder and mode with which a file needed no chmod.
+	unmasked struct {
+		folder string
+		mode   fs.FileMode
+	}
 }
 
 // Stage begins to write at a destination that [Host.Look] resolved.
@@ -132,22 +137,39 @@ func (s *Stage) Write(e Entry, fill func(io.Writer) error) error {
 	if err != nil {
 		return hostError(err)
 	}
+	replaces, mode := m != nil && m.old != nil && m.old.Mode().IsRegular(), permissions(e.Mode)
+	if replaces {
+		mode = 0o600
+	}
 	// O_NONBLOCK means nothing for a regular file, but spares Go setting and clearing it.
-	file, err := root.OpenFile(filepath.Base(to), os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
+	file, err := root.OpenFile(filepath.Base(to), os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, mode)
 	if err != nil {
 		return hostError(err)
 	}
 	switch err = fill(file); {
 	case err != nil:
-	case m != nil && m.old != nil && m.old.Mode().IsRegular():
+	case replaces:
 		m.inherit(file)
 	default:
-		err = file.Chmod(permissions(e.Mode))
+		err = s.setMode(file, folder, mode)
 	}
 	if closeErr := file.Close(); err == nil {
 		err = closeErr
 	}
 	return hostError(err)
+}
+
+// setMode corrects what the umask has done to a new file. Most often that is nothing, and
+// then it does nothing to the next file of that folder and mode either.
+func (s *Stage) setMode(file *os.File, folder string, mode fs.FileMode) error {
+	if s.unmasked.folder == folder && s.unmasked.mode == mode {
+		return nil
+	}
+	if info, err := file.Stat(); err != nil || info.Mode() != mode {
+		return file.Chmod(mode)
+	}
+	s.unmasked.folder, s.unmasked.mode = folder, mode
+	return nil
 }
 
 // make adds a folder or a link.
