@@ -63,7 +63,7 @@ func (s sentCache) wrote(key string, there transfer.Entry, id transfer.Identity)
 // cacheRecordDir returns where a sandbox's sentCache is kept. A remote machine keeps its
 // files when the sandbox on it is purged, so its record must outlast that too.
 func (r *Runtime) cacheRecordDir(t *target) string {
-	if t.flags.IsRemote && !t.flags.IsContainer {
+	if t.flags.IsRemote && !t.flags.IsContainer && !t.flags.SessionIsolatedWhenNonpersistent {
 		return filepath.Join(r.statePath("synced"), digest(t.name, t.plan.Place, t.plan.Identity))
 	}
 	return t.sandbox.Dir

@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	goruntime "runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/abi"
 )
@@ -105,6 +108,24 @@ func TestCacheSyncPassesOverAGrowingFile(t *testing.T) {
 	noError(t, syscall.Unmount(growing, syscall.MNT_DETACH))
 	wantText(t, u.sync(), "")
 	wantText(t, u.skills(), "./growing:done\n./plain:1")
+}
+
+func TestCacheSyncPassesOverWhatItCannotRead(t *testing.T) {
+	t.Parallel()
+	b := newMeteredBox(t, abi.Duplex)
+	u := newFilesUser(b.user, b.rt)
+	u.here("mkdir -p " + u.Profile + "/skills/folder; cd " + u.Profile + "/skills; echo 1 | tee file plain >folder/f")
+	wantText(t, u.sync(), "")
+	u.here("cd " + u.Profile + "/skills; echo 22 | tee file plain >folder/f; chmod 0 file folder")
+
+	// Root's privileges belong to the thread, which ends with the test.
+	goruntime.LockOSThread()
+	noError(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
+	wantWords(t, u.sync(), "skills/file", "skills/folder")
+	wantText(t, u.skills(), "./file:1\n./folder/f:1\n./plain:22")
+	noError(t, os.Chmod(u.Profile+"/skills/file", 0o644), os.Chmod(u.Profile+"/skills/folder", 0o755))
+	wantText(t, u.sync(), "")
+	wantText(t, u.skills(), "./file:22\n./folder/f:22\n./plain:22")
 }
 
 func TestCacheSyncKeepsAFileThatChangesDuringTheUpload(t *testing.T) {

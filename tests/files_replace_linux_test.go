@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -191,6 +192,47 @@ func TestTwoNamesOfOneFileCannotGetDifferentContent(t *testing.T) {
 		noError(t, move(u.Project+"/in/.", u.Project+"/out"))
 		wantText(t, u.here("[ out/a -ef out/b ]; cat out/*"), "1\n1")
 	}
+}
+
+func TestReplacedFileKeepsItsACL(t *testing.T) {
+	t.Parallel()
+	b := newMeteredBox(t, abi.Duplex)
+	u := newFilesUser(b.user, b.rt)
+	// The owner and user 1 may read and write, and the group may do nothing.
+	const name, nobody = "system.posix_acl_access", "\xff\xff\xff\xff"
+	const acl = "\x02\x00\x00\x00" + "\x01\x00\x06\x00" + nobody + "\x02\x00\x06\x00\x01\x00\x00\x00" +
+		"\x04\x00\x00\x00" + nobody + "\x10\x00\x06\x00" + nobody + "\x20\x00\x00\x00" + nobody
+	u.here("echo new >in; touch out")
+	if err := syscall.Setxattr(u.Project+"/out", name, []byte(acl), 0); err != nil {
+		t.Skipf("the file system has no ACLs: %v", err)
+	}
+	for _, move := range []func(from, to string) error{u.put, u.get} {
+		u.here("echo old >out")
+		noError(t, move(u.Project+"/in", u.Project+"/out"))
+		kept := make([]byte, len(acl))
+		noError(t, errorOf(syscall.Getxattr(u.Project+"/out", name, kept)))
+		wantText(t, string(kept)+u.here("cat out"), acl+"new")
+	}
+}
+
+func TestParallelWritesLeaveOneWholeFile(t *testing.T) {
+	t.Parallel()
+	b := newMeteredBox(t, abi.Duplex)
+	b.sh("echo >~/f")
+	var writers sync.WaitGroup
+	for _, letter := range []string{"a", "b", "c", "d"} {
+		writers.Go(func() {
+			for range 3 {
+				if _, err := b.session.WriteFile(t.Context(), "~/f", strings.NewReader(strings.Repeat(letter, 1<<18)), plainly); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	got := fileText(b.Home + "/f")
+	wantText(t, got, strings.Repeat(got[:1], 1<<18))
+	wantTree(t, b.Home, "f")
 }
 
 // mountOn mounts until the test ends.

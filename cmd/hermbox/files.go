@@ -15,8 +15,9 @@ import (
 
 func filesCommand() *cli.Command {
 	const rules = `As with cp -R, a destination that is a folder gets the copy inside it, and a source
-that ends in /. stands for what it holds. Modes are kept, and nothing changes until
-all of it has arrived. Credentials are never copied.
+that ends in /. stands for what it holds. Nothing changes until all of it has
+arrived. A new file gets the source's mode; one that is replaced keeps its own, with
+its owner and hard links. Credentials are never copied.
 
 Example:
   `

@@ -104,7 +104,7 @@ in_place() {
 		destination "$from"
 		is_file "$from" || fail 73 "$PWD/${to#./}"
 		is_file "$to" || fail 73 "$PWD/${to#./}"
-		[[ -r $to && -w $to ]] || fail 72 "$PWD/${to#./}"
+		true <>"$to" || fail 70 "$PWD/${to#./}"
 		copy=$stage/${#copies[@]}
 		must mv -- "$from" "$copy"
 		[[ -r $copy ]] || must chmod 600 "$copy"
@@ -159,7 +159,8 @@ back_up() {
 	done
 }
 
-commit() {
+# Replaces each file in turn, in a way that can be undone.
+replace_all() {
 	local each arrived
 	for each in "${stages[@]}"; do
 		back_up "$each"
@@ -174,6 +175,17 @@ commit() {
 		moved+=("${arrived[@]}")
 		in_parts move_to "${each%/*}" "${arrived[@]}" || fail 70 "$PWD"
 	done
+}
+
+# A single rename needs no backup, whose link another writer would take for one to keep.
+rename_one() {
+	local arrived=("${stages[0]}"/new/*)
+	((${#stages[@]} == 1 && ${#arrived[@]} == 1 && ${#rewrites[@]} == 0)) || return
+	move_to "${stages[0]%/*}" "${arrived[0]}" 2>/dev/null
+}
+
+commit() {
+	rename_one || replace_all
 	trap - EXIT
 	remove_stages || true # the files are in place
 }

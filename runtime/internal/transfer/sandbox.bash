@@ -61,6 +61,7 @@ look() {
 
 # Enters a directory that the host has judged, unless a link has since taken its place.
 enter() {
+	[[ -d $1 || ! -e $1 ]] || fail 75 "$1"
 	cd -P -- "$1" || fail 72 "$1"
 	[[ $PWD == "$1" ]] || fail 73 "$1"
 }

@@ -96,7 +96,7 @@ func failure(status int, stderr string) error {
 	parts := strings.Split(stderr, "\x00")
 	said, path := parts[0], ""
 	if len(parts) > 1 {
-		path = parts[len(parts)-1] // an undo that fails adds its own
+		path = strings.Replace(parts[len(parts)-1], "//", "/", 1) // an undo that fails adds its own
 	}
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
