@@ -125,7 +125,7 @@ func errorOf[T any](_ T, err error) error { return err }
 
 var plainly runtime.FileOptions
 
-const busyBoxTools = "cat chmod chown date dd head ln ls mkdir mv readlink rm rmdir sha256sum tar touch"
+const busyBoxTools = "cat chmod chown date dd find head ln ls mkdir mv readlink rm rmdir sha256sum tar touch"
 
 func TestFilesWithBusyBoxTools(t *testing.T) {
 	t.Parallel()

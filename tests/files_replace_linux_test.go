@@ -81,11 +81,11 @@ var fakeSandboxes = map[string]func(*testing.T) *meteredBox{
 		b.Path += ":/usr/bin:/bin"
 		return b
 	},
-	"no tar": func(t *testing.T) *meteredBox {
+	"no tar or find": func(t *testing.T) *meteredBox {
 		b := newMeteredBox(t, abi.Duplex)
 		b.Path = t.TempDir()
 		for _, tool := range testhost.ImagePrograms() {
-			if path, err := exec.LookPath(tool); err == nil && tool != "tar" {
+			if path, err := exec.LookPath(tool); err == nil && tool != "tar" && tool != "find" {
 				noError(t, os.Symlink(path, b.Path+"/"+tool))
 			}
 		}
@@ -313,7 +313,9 @@ func TestFilesOfAnOrdinaryUser(t *testing.T) {
 		fails("in/.", "out", "in/empty")
 		u.here("chmod 644 in/empty; chmod 555 out/z")
 		fails("in/.", "out", "permission")
-		u.here("chmod 755 out/z; echo old >shared")
+		u.here("chmod 755 out/z; chmod 0 in/z")
+		fails("in/.", "out", "in/z")
+		u.here("chmod 755 in/z; echo old >shared")
 
 		noError(t, files(action, "new", "shared"))
 		wantText(t, u.here("stat -c '%u:%g %a' shared; cat shared"), "0:0 666\nnew")

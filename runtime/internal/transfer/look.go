@@ -61,8 +61,7 @@ func (s Sandbox) Look(ctx context.Context, name string) (e Entry, home string, e
 func (s Sandbox) List(ctx context.Context, dir string) (tree Tree, closed []string, _ error) {
 	var text script
 	text.call("enter", dir)
-	text.call("list .")
-	text.call("flush")
+	text.call("list_all")
 	l, err := s.readListing(ctx, &text, dir)
 	if err != nil {
 		return nil, nil, err
@@ -187,6 +186,15 @@ func (l *listing) readRecord() {
 	switch l.next() {
 	case "link":
 		l.add(Entry{Path: l.next(), Mode: fs.ModeSymlink, Link: l.next()})
+	case "found":
+		name, line, target := l.next(), l.next(), l.next()
+		e := Entry{Path: name, Mode: fs.ModeSymlink, Link: target}
+		if !strings.HasPrefix(line, "l") {
+			var err error
+			e, err = parseLong(name, line)
+			l.require(err == nil)
+		}
+		l.add(e)
 	case "closed":
 		l.closed = append(l.closed, path.Clean(l.next()))
 	case "ls":

@@ -124,6 +124,17 @@ list() {
 	done
 }
 
+# Describes all below this folder. GNU's find does so in a third of the time.
+list_all() {
+	if find . -maxdepth 0 -executable -printf '' 2>/dev/null; then
+		find . ! -name . -printf 'found\0%p\0%M %n %U %G %s\0%l\0' , \
+			-type d ! \( -readable -executable \) -printf 'closed\0%p\0' -prune || fail 73 "$PWD"
+	else
+		list .
+		flush
+	fi
+}
+
 # Describes those of the paths that exist. A folder that cannot be changed is closed.
 survey() {
 	local path found=()

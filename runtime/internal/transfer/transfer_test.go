@@ -37,6 +37,7 @@ var honestListing = folder("./d") + file("./d/f") + link("./l", "d/f") + "closed
 var hostileListings = map[string]string{
 	"a parent":            file("../f"),
 	"a parent later on":   folder("./d") + file("./d/../../f"),
+	"a parent from find":  "found\x00../f\x00-rw-r--r-- 1 0 0 0\x00\x00",
 	"an absolute path":    file("/tmp/f"),
 	"the folder itself":   link(".", "/"),
 	"a file in a link":    link("./l", "..") + file("./l/f"),
