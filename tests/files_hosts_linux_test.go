@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/fakebackend"
 	"github.com/hermbox/hermbox/internal/testenv"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/media"
@@ -155,11 +153,6 @@ func BenchmarkSmallFiles(b *testing.B) {
 	b.Run("ssh", func(b *testing.B) {
 		u := newSSHUser(b)
 		benchmarkSmallFiles(b, u.User, u.rt)
-	})
-	b.Run("fake", func(b *testing.B) {
-		u := testenv.NewUser(b)
-		u.Configure(meteredConfig)
-		benchmarkSmallFiles(b, u, u.Open(fakebackend.New(abi.Duplex, u.Root)))
 	})
 }
 

@@ -19,7 +19,7 @@ type Identity struct {
 	Modified time.Time
 }
 
-// Identify returns the identity of each of some files below dir, with its time if timed is set.
+// Identify returns the identities of files below dir, with their times if timed is set.
 func (s Sandbox) Identify(ctx context.Context, dir string, files Tree, timed bool) (map[string]Identity, error) {
 	identities := map[string]Identity{}
 	if len(files) == 0 {
