@@ -27,15 +27,6 @@ func (u filesUser) skills() string {
 	return u.there("cd ~/.hermes/skills; grep -R . . | LC_ALL=C sort")
 }
 
-func wantWords(t *testing.T, text string, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			t.Errorf("want %q in %q", word, text)
-		}
-	}
-}
-
 func syncsOnlyItsOwn(t *testing.T, u filesUser) {
 	skills := u.Profile + "/skills/"
 	u.there(`mkdir -p ~/.hermes/skills/deploy ~/dotfiles; cd ~/.hermes/skills
