@@ -11,7 +11,8 @@ import (
 // It takes letters in the pairs that English has, and the separators of names and paths. A
 // digit or a symbol makes a value a secret, unless it is a mere count such as 12345678.
 func ReadsAsWords(value string) bool {
-	if strings.Contains("01234567890", value) || strings.Trim(value, value[:1]) == "" || isPath(value) {
+	const counting = "01234567890"
+	if strings.Contains(counting, value) || strings.Trim(value, value[:1]) == "" || isPath(value) {
 		return true
 	}
 	var previous rune
