@@ -38,7 +38,24 @@ func newFakeRemote(t testing.TB, transport abi.Transport) *fakeRemote {
 	r := &fakeRemote{User: testenv.NewUser(t)}
 	r.fake = fakebackend.New(transport, r.Root)
 	r.rt = sync.OnceValue(func() *runtime.Runtime { return r.Open(r.fake) })
+	t.Cleanup(r.powerOff)
 	return r
+}
+
+// powerOff ends what a cut connection left running, which would write to the folder as it is removed.
+func (r *fakeRemote) powerOff() {
+	for range 100 {
+		left := r.processes()
+		if len(left) == 0 {
+			return
+		}
+		for pid := range left {
+			if process, err := os.FindProcess(pid); err == nil {
+				_ = process.Kill() // it may have ended
+			}
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 func onFakeRemotes(t *testing.T, test func(t *testing.T, r *fakeRemote)) {
