@@ -157,11 +157,35 @@ func TestReplacedFilesKeepOwnerModeAndLinks(t *testing.T) {
 
 		u.there(cd + "chmod 666 d/private d/linked d/sub/owned")
 		u.here(prepare)
+		u.here("mv other d/other; ln -s d/other other") // a get reaches no name outside its destination
 		before = u.here(describe)
 		noError(t, u.get(dir+"/d", "."))
 		wantText(t, u.here(describe+";"+contents), before+edited)
 		noError(t, u.get(dir+"/target", "d/private"))
 		wantText(t, u.here(describe+"; cat d/private"), before+"\nuntouched")
+	})
+}
+
+func TestAFolderReachesNoHardLinkOutsideIt(t *testing.T) {
+	onFakeSandboxes(t, func(t *testing.T, u filesUser) {
+		u.there(`mkdir app; echo theirs >app/lib; echo same >app/same`)
+		u.here(`mkdir app store; echo ours >store/lib; echo same >store/same; ln store/* app`)
+		noError(t, u.get("app", "."))
+		wantText(t, u.here(`cat app/lib store/lib; stat -c %h app/same`), "theirs\nours\n2")
+		// Here the user has chosen the name.
+		noError(t, u.get("app/lib", "app/same"))
+		wantText(t, u.here(`cat store/same`), "theirs")
+	})
+}
+
+func TestNewFoldersInASharedOneAreShared(t *testing.T) {
+	onFakeSandboxes(t, func(t *testing.T, u filesUser) {
+		const prepare, modes = `mkdir -m 2775 shared; umask 022; mkdir -p t/sub; touch t/sub/{1..20}`, `stat -c %a shared/t shared/t/sub`
+		u.here(prepare)
+		u.there(prepare)
+		noError(t, u.put("t", "shared"))
+		noError(t, u.get("t", "shared"))
+		wantText(t, u.there(modes)+"\n"+u.here(modes), "2755\n2755\n2755\n2755")
 	})
 }
 
@@ -316,6 +340,10 @@ func TestFilesOfAnOrdinaryUser(t *testing.T) {
 		u.here("chmod 755 out/z; chmod 0 in/z")
 		fails("in/.", "out", "in/z")
 		u.here("chmod 755 in/z; echo old >shared")
+
+		u.here("echo same >" + action + "-same; chmod 444 " + action + "-same; echo same >same; ln " + action + "-same " + action + "-link")
+		noError(t, files(action, "same", action+"-same"))
+		fails("new", action+"-same", "remove it first")
 
 		noError(t, files(action, "new", "shared"))
 		wantText(t, u.here("stat -c '%u:%g %a' shared; cat shared"), "0:0 666\nnew")

@@ -19,6 +19,10 @@ type move struct {
 	old fs.FileInfo
 	// inPlace is set if the old file is written over, because a rename would lose something.
 	inPlace bool
+	// onlyForLinks is set if a rename would lose nothing but the old file's other names.
+	onlyForLinks bool
+	// needless is set if the old file stays, since it has the content already.
+	needless bool
 	// applied is set once there is something to undo.
 	applied bool
 }
@@ -29,18 +33,40 @@ func (m *move) saved() string   { return filepath.Join(m.stage, "old", m.name) }
 
 // inherit makes a new file like the one that it replaces, if it can.
 func (m *move) inherit(file *os.File) {
-	if m.inPlace = hasLinksOrACL(m.path(), m.old); m.inPlace {
-		return
-	}
 	err := copyOwner(file, m.old)
 	if err == nil {
 		err = file.Chmod(m.old.Mode().Perm())
 	}
-	m.inPlace = err != nil
+	alike := err == nil && !hasACL(m.path())
+	m.inPlace = !alike || linkCount(m.old) > 1
+	m.onlyForLinks = alike && m.inPlace
+}
+
+// keepInside has a move write to none of the old file's names that lie outside the destination,
+// such as those in a package store or a backup. inside is the number of the others.
+func (m *move) keepInside(inside int) error {
+	switch {
+	case linkCount(m.old) <= inside:
+	case m.changesNothing():
+		m.needless = true
+	case m.onlyForLinks:
+		m.inPlace = false
+	default:
+		return errCannotKeep(m.path())
+	}
+	return nil
+}
+
+func (m *move) changesNothing() bool {
+	digest := m.digest()
+	return digest != nil && bytes.Equal(digest, digestOf(m.path()))
 }
 
 // backUp does all that is likely to fail, and changes nothing.
 func (m *move) backUp(root *os.Root) error {
+	if m.needless {
+		return nil
+	}
 	now, err := root.Lstat(m.name)
 	if errors.Is(err, fs.ErrNotExist) && !m.inPlace {
 		m.old = nil
@@ -66,7 +92,12 @@ func (m *move) backUp(root *os.Root) error {
 		m.inPlace = true
 	}
 	old, err := m.openOld(root)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		if m.needless = m.changesNothing(); m.needless {
+			return nil
+		}
+		return errCannotKeep(m.path())
+	} else if err != nil {
 		return err
 	}
 	defer old.Close()
@@ -95,9 +126,12 @@ func checkAgreement(moves []*move) error {
 	return nil
 }
 
-// digest returns that of what has arrived, or nil if it cannot be read.
-func (m *move) digest() []byte {
-	file, err := open(Entry{Path: filepath.Join(m.dir, m.arrived())})
+// digest returns that of what has arrived.
+func (m *move) digest() []byte { return digestOf(filepath.Join(m.dir, m.arrived())) }
+
+// digestOf returns nil if the file cannot be read.
+func digestOf(path string) []byte {
+	file, err := open(Entry{Path: path})
 	if err != nil {
 		return nil
 	}
@@ -123,6 +157,9 @@ func (m *move) openOld(root *os.Root) (*os.File, error) {
 }
 
 func (m *move) apply(root *os.Root) error {
+	if m.needless {
+		return nil
+	}
 	if m.inPlace {
 		return m.overwrite(root, m.arrived())
 	}

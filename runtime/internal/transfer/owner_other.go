@@ -4,11 +4,14 @@ package transfer
 
 import (
 	"io/fs"
+	"math"
 	"os"
 )
 
-// hasLinksOrACL cannot tell here, so every file is written in place.
-func hasLinksOrACL(string, fs.FileInfo) bool { return true }
+// linkCount cannot tell here, so every file is taken to have names elsewhere.
+func linkCount(fs.FileInfo) int { return math.MaxInt }
+
+func hasACL(string) bool { return false }
 
 // inodeOf only narrows down which files may be the same.
 func inodeOf(info fs.FileInfo) uint64 { return uint64(info.ModTime().UnixNano()) }

@@ -10,11 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hasLinksOrACL reports whether a file has other names, or one of Linux's ACLs.
-func hasLinksOrACL(path string, info fs.FileInfo) bool {
-	if info.Sys().(*syscall.Stat_t).Nlink > 1 {
-		return true
-	}
+func linkCount(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
+
+// hasACL reports whether a file has one of Linux's ACLs.
+func hasACL(path string) bool {
 	_, err := unix.Lgetxattr(path, "system.posix_acl_access", nil)
 	return err == nil
 }

@@ -66,10 +66,23 @@ piece() {
 	said=$(dd of="$1" bs="$2" count=1 <&5 2>&1) || { printf '%s\n' "${said%%$'\n'*}" >&2; fail 70 "$PWD"; }
 }
 
+# A shared folder passes that bit down, and tar takes it away.
+restore_setgid() {
+	local path
+	for path; do
+		is_folder "$path" && chmod g+s "$path" 2>/dev/null && restore_setgid "$path"/*
+	done
+	return 0
+}
+
 # extract PATH saves an archive from stdin, which is whole if it ends with that file.
 extract() {
+	local each
 	must tar -xmopf -
 	[[ -f $1 ]] || fail 74 "$PWD"
+	for each in "${stages[@]}"; do
+		[[ ! -g $each/new ]] || restore_setgid "$each/new"/*
+	done
 }
 
 # Sets stage and to, for a path in STAGE/new.
@@ -84,15 +97,19 @@ expect() {
 	[[ $digest == "$2" ]] || fail 73 "$PWD/${1#./}"
 }
 
+are_equal() {
+	local first
+	digest_of "$1"
+	first=$digest
+	digest_of "$2"
+	[[ $digest == "$first" && $digest != "?" ]]
+}
+
 # agree TO COPY fails if another name of the file TO is to get other content than COPY.
 agree() {
-	local first
 	must measure "$1"
 	if [[ $1 -ef ${name_by_inode[inode]-} ]]; then
-		digest_of "${copy_by_inode[inode]}"
-		first=$digest
-		digest_of "$2"
-		[[ $digest == "$first" && $digest != "?" ]] || fail 77 "$PWD/${1#./}"
+		are_equal "${copy_by_inode[inode]}" "$2" || fail 77 "$PWD/${1#./}"
 	fi
 	name_by_inode[inode]=$1 copy_by_inode[inode]=$2
 }
@@ -104,7 +121,12 @@ in_place() {
 		destination "$from"
 		is_file "$from" || fail 73 "$PWD/${to#./}"
 		is_file "$to" || fail 73 "$PWD/${to#./}"
-		true <>"$to" || fail 70 "$PWD/${to#./}"
+		if ! true 2>/dev/null <>"$to"; then
+			# Git's objects are read-only, and a clone links to them.
+			are_equal "$from" "$to" || fail 78 "$PWD/${to#./}"
+			must rm -f -- "$from"
+			continue
+		fi
 		copy=$stage/${#copies[@]}
 		must mv -- "$from" "$copy"
 		[[ -r $copy ]] || must chmod 600 "$copy"

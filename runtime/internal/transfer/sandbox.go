@@ -26,13 +26,14 @@ var (
 
 // The exit statuses of sandbox.bash. With any other, a tool has said what went wrong.
 const (
-	statusLoop      = 71
-	statusClosed    = 72
-	statusChanged   = 73
-	statusCutShort  = 74
-	statusConflict  = 75
-	statusNotUndone = 76
-	statusDiverges  = 77
+	statusLoop       = 71
+	statusClosed     = 72
+	statusChanged    = 73
+	statusCutShort   = 74
+	statusConflict   = 75
+	statusNotUndone  = 76
+	statusDiverges   = 77
+	statusCannotKeep = 78
 )
 
 // A Sandbox is the far end of a transfer.
@@ -113,6 +114,8 @@ func failure(status int, stderr string) error {
 		return abi.Errorf(abi.Unreachable, "the connection ended before the sandbox had the whole file").WithHint("try again")
 	case status == statusDiverges:
 		return errDiverges(path)
+	case status == statusCannotKeep:
+		return errCannotKeep(path)
 	case status == statusNotUndone:
 		return errNotUndone(path, shown)
 	case status == statusClosed || says("Permission denied", "Read-only file system", "Operation not permitted"):

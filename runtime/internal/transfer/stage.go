@@ -178,7 +178,7 @@ func (s *Stage) make(e Entry) error {
 	if e.Mode.IsDir() {
 		parent, err := s.makeFolder(to, 0o700)
 		if parent != nil {
-			err = parent.Chmod(filepath.Base(to), permissions(e.Mode))
+			err = setFolderMode(parent, filepath.Base(to), permissions(e.Mode))
 		}
 		return hostError(err)
 	}
@@ -191,6 +191,15 @@ func (s *Stage) make(e Entry) error {
 		return hostError(err)
 	}
 	return hostError(root.Symlink(e.Link, filepath.Base(to)))
+}
+
+// setFolderMode keeps the setgid bit that a shared folder passes down.
+func setFolderMode(parent *os.Root, name string, mode fs.FileMode) error {
+	info, err := parent.Lstat(name)
+	if err != nil {
+		return err
+	}
+	return parent.Chmod(name, mode|info.Mode()&fs.ModeSetgid)
 }
 
 // makeFolder returns where it has made the folder, or nil if that exists.
@@ -213,6 +222,9 @@ func (s *Stage) makeFolder(to string, mode fs.FileMode) (*os.Root, error) {
 // Commit moves all that was written into place, or none of it. Folders that exist keep
 // their modes and their other files, and files their owner, group, mode and hard links.
 func (s *Stage) Commit() error {
+	if err := s.keepInside(); err != nil {
+		return err
+	}
 	for _, m := range s.moves {
 		if err := s.step(m, m.backUp); err != nil {
 			return hostError(err)
@@ -227,6 +239,37 @@ func (s *Stage) Commit() error {
 		}
 	}
 	return nil
+}
+
+// keepInside is for the files of a folder, whose names the sandbox has chosen.
+func (s *Stage) keepInside() error {
+	var names map[uint64]int
+	for _, m := range s.moves {
+		if !m.inPlace || m.path() == s.dest || linkCount(m.old) == 1 {
+			continue
+		}
+		if names == nil {
+			names = countNames(s.dest)
+		}
+		if err := m.keepInside(names[inodeOf(m.old)]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// countNames returns how many names each file has in a folder, by its inode.
+func countNames(dir string) map[uint64]int {
+	names := map[uint64]int{}
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil && linkCount(info) > 1 {
+				names[inodeOf(info)]++
+			}
+		}
+		return nil // a name that cannot be seen counts as one outside
+	})
+	return names
 }
 
 func (s *Stage) step(m *move, f func(*os.Root) error) error {

@@ -119,6 +119,11 @@ func errDiverges(path string) error {
 		WithHint("remove one of the two, or choose another destination")
 }
 
+func errCannotKeep(path string) error {
+	return abi.Errorf(abi.Denied, "there is no permission to replace %q and keep its owner and links", path).
+		WithHint("remove it first, or choose another destination")
+}
+
 func errNotUndone(stage string, cause any) error {
 	return abi.Errorf(abi.Internal, "the transfer failed, and not all that it replaced could be put back: %v", cause).
 		WithHint("the old files are in %q, and in folders of that name beside the other files", stage)
