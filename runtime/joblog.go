@@ -62,7 +62,7 @@ func (w *jobWatch) copyLog(ctx context.Context, to io.Writer, follow bool) error
 			_, err = io.WriteString(to, "[... the rest was lost with the job's sandbox ...]\n")
 			return err
 		case report.Full:
-			_, err = io.WriteString(to, "[... the rest could not be written to the sandbox's disk ...]\n")
+			_, err = io.WriteString(to, "[... the rest was removed from the sandbox's disk, or could not be written to it ...]\n")
 			return err
 		case report.State != shell.JobRunning || !follow:
 			return nil

@@ -27,6 +27,7 @@ func TestLoginKeepsOnlyPlainChanges(t *testing.T) {
 	records := []string{
 		"SAME=1", "JAVA_HOME=/nix/store/0c3y9sz5vb3k7d1n8w2q4r6m0x/jdk", "EMPTY=", "OPTS=-Xmx2g\n-ea", "PROXY=http://proxy:3128",
 		"MY_TOKEN=x", "DB=postgres://me:hunter2@db/x", "ODD=f3a9c07be1d24468a5b0c9d8", "FLAGS=--password=hunter2", "COPY=known",
+		"REDISCLI_AUTH=x", "SENTRY=https://key@host/1",
 		"A_LARGE=" + strings.Repeat("x ", maxLoginSize), "BASH_ENV=/x", "SHELLOPTS=errexit", "a;id;b=1", "1A=1", "end",
 	}
 	after, complete := parseLogin("noise<"+strings.Join(records, "\x00more noise<")+"\x00", "<")
@@ -34,7 +35,7 @@ func TestLoginKeepsOnlyPlainChanges(t *testing.T) {
 	if got := strings.Join(slices.Sorted(maps.Keys(kept)), " "); !complete || got != "EMPTY JAVA_HOME OPTS PROXY" {
 		t.Errorf("kept %s", got)
 	}
-	if len(notices) != 2 || !strings.Contains(notices[0], "COPY, DB, FLAGS, MY_TOKEN, ODD;") || !strings.Contains(notices[1], "A_LARGE") {
+	if len(notices) != 2 || !strings.Contains(notices[0], "COPY, DB, FLAGS, MY_TOKEN, ODD, REDISCLI_AUTH, SENTRY;") || !strings.Contains(notices[1], "A_LARGE") {
 		t.Errorf("got notices %q", notices)
 	}
 	if _, complete := parseLogin("<A=1\x00<end", "<"); complete {

@@ -3,6 +3,7 @@ package runtime
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -89,9 +90,18 @@ func loginChanges(before, after map[string]string, holdsSecret func(string) bool
 	return variables, notices
 }
 
+// These are too broad to mask by, but a variable that is left out of a login costs only a notice.
+var (
+	secretLoginName = regexp.MustCompile(`(?i)(AUTH|PW|PASS|SESSION|DSN|COOKIE|WEBHOOK(_URL)?)$`)
+	userInURL       = regexp.MustCompile(`https?://[^/\s]+@`)
+)
+
 // looksSecret has to guess, since hermbox does not know the sandbox's own secrets.
 func looksSecret(name, value string) bool {
 	if credential.IsSecretName(name) || credential.PasswordsIn(name, value) != nil {
+		return true
+	}
+	if secretLoginName.MatchString(name) || userInURL.MatchString(value) {
 		return true
 	}
 	if name == "PATH" || strings.HasPrefix(value, "/") && strings.Count(value, "/") > 2 {
@@ -100,7 +110,7 @@ func looksSecret(name, value string) bool {
 	if credential.MaskShapes(value, "") != value {
 		return true
 	}
-	separates := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	separates := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '+' }
 	return slices.ContainsFunc(strings.FieldsFunc(value, separates), func(word string) bool {
 		return len(word) >= 20 && strings.ContainsFunc(word, unicode.IsDigit)
 	})

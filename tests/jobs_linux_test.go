@@ -244,7 +244,7 @@ func TestDockerJobFillsItsDisks(t *testing.T) {
 	a.wantJob(id, "exited", "full\n")
 	id = a.startJob(fmt.Sprintf(fill, "/root"))
 	a.awaitJob(id, 3)
-	a.wantJob(id, "exited", "[... the rest could not be written to the sandbox's disk ...]\n")
+	a.wantJob(id, "exited", "[... the rest was removed from the sandbox's disk, or could not be written to it ...]\n")
 	a.awaitJob(a.startJob(`exit 5`), 5)
 }
 
