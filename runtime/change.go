@@ -17,7 +17,7 @@ func (r *Runtime) updateInPlace(ctx context.Context, t *target, stored store.San
 		return false, nil
 	}
 	// Until the outcome is recorded, the sandbox must pass for neither the old settings nor the new.
-	stored.Fingerprint = ""
+	stored.Fingerprint, stored.Transient = "", stored.Transient && t.plan.Transient
 	if err := r.store.SaveSandbox(stored); err != nil {
 		return false, err
 	}
@@ -42,7 +42,7 @@ func (r *Runtime) prepareForChange(ctx context.Context, t *target, stored store.
 		return nil, abi.Errorf(abi.NotConfigured, "the sandbox's settings have changed, but a command or job still runs in it").
 			WithHint("wait for it, end it with `hermbox jobs kill`, or change the settings back")
 	}
-	expired := t.lifetime() > 0 && t.idleFor > t.lifetime()
+	expired := r.hasLainIdle(t.policy, stored.ID, t.idleFor)
 	switch {
 	case t.carriesFiles():
 		r.endWork(ctx, t, stored)

@@ -92,7 +92,8 @@ func (r *Runtime) followAddress(ctx context.Context, t *target) error {
 		return err
 	}
 	for _, record := range r.similarSandboxes(t) {
-		if !r.isOurs(record) || record.Life == "" {
+		// A record that names no profile could be the original's, and only its own place can tell.
+		if !r.isOurs(record) || record.Life == "" || record.Profile == "" {
 			continue
 		}
 		sandbox := t.sandbox
@@ -132,6 +133,9 @@ func (r *Runtime) whyNew(t *target) (notices []string) {
 		case record.Foreign:
 			notices = append(notices, "this is a new sandbox: the profile is a copy, and "+record.ID+
 				" stays with the original in "+record.Profile)
+		case record.Profile == "":
+			notices = append(notices, "this is a new sandbox: "+record.ID+" keeps its files at another address of "+t.name+
+				"; if both lead to one place, run `hermbox sessions purge "+t.record.ID+"`, and one command at the earlier address")
 		default:
 			notices = append(notices, "this is a new sandbox: "+record.ID+" keeps its files at another address of "+t.name)
 		}

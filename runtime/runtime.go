@@ -69,6 +69,7 @@ type Runtime struct {
 	close    context.CancelFunc
 	running  sync.WaitGroup
 	sweeping sync.Once
+	used     sync.Map // has the ID of each sandbox that this process has used
 	held     held
 
 	// policy is replaced under mu. A plugin's log reads it without, since a reload may be

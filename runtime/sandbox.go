@@ -25,6 +25,7 @@ func (r *Runtime) useSandbox(ctx context.Context, t *target) (release func(), er
 		}
 	}
 	if release, err = r.occupySandbox(ctx, t); err == nil {
+		r.used.Store(t.record.ID, true)
 		r.startSweeping()
 	}
 	return release, err
@@ -83,9 +84,14 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 		return nil
 	}
 	if changed {
-		if applied, err := r.updateInPlace(ctx, t, stored); applied || err != nil {
+		applied, err := r.updateInPlace(ctx, t, stored)
+		if vanished = err != nil && abi.AsError(err).Kind == abi.SandboxGone; vanished {
+			changed = false
+		} else if applied || err != nil {
 			return err
 		}
+	}
+	if changed {
 		release, err := r.prepareForChange(ctx, t, stored)
 		if err != nil {
 			return err
@@ -95,7 +101,7 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	if !known && !t.sandbox.Trial {
 		t.notices = append(t.notices, r.whyNew(t)...)
 	}
-	created, err := r.callCreate(ctx, t, stored, known)
+	created, err := r.callCreate(ctx, t, stored, known, vanished)
 	if err != nil {
 		return err
 	}
@@ -109,9 +115,10 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 }
 
 // callCreate records the sandbox before and after the backend's Create.
-func (r *Runtime) callCreate(ctx context.Context, t *target, stored store.Sandbox, known bool) (abi.Created, error) {
+func (r *Runtime) callCreate(ctx context.Context, t *target, stored store.Sandbox, known, vanished bool) (abi.Created, error) {
 	record := t.record
 	record.Ready, record.Stopped, record.Life, record.State = false, false, stored.Life, stored.State
+	record.Transient = t.plan.Transient && (stored.Transient || stored.Stopped || stored.Life == "")
 	if known {
 		record.Place, record.OtherPlaces = stored.Place, stored.OtherPlaces
 	}
@@ -124,6 +131,7 @@ func (r *Runtime) callCreate(ctx context.Context, t *target, stored store.Sandbo
 	t.notices = append(t.notices, t.withheldFromProgram()...)
 	created, err := t.backend.Create(ctx, t.sandbox)
 	if err == nil {
+		record.Transient = record.Transient || t.plan.Transient && vanished && created.State != stored.State
 		record.Ready, record.Life, record.State, record.Home = true, rand.Text(), created.State, created.Home
 		t.adopt(record)
 		return created, r.store.SaveSandbox(record)

@@ -43,7 +43,22 @@ func (r *Runtime) startSweeping() {
 	})
 }
 
-func (p *policy) lifetime() time.Duration { return p.config.Duration("terminal.lifetime_seconds") }
+const keyLifetime = "terminal.lifetime_seconds"
+
+func (p *policy) lifetime() time.Duration { return p.config.Duration(keyLifetime) }
+
+// hasLainIdle reports whether a sandbox is due to be stopped. A shorter lifetime that was given
+// to this process alone holds only for the sandboxes that it has used.
+func (r *Runtime) hasLainIdle(p *policy, id string, idle time.Duration) bool {
+	if p.lifetime() == 0 || idle <= p.lifetime() {
+		return false
+	}
+	if _, used := r.used.Load(id); used {
+		return true
+	}
+	standing := p.config.Standing(keyLifetime).Duration(keyLifetime)
+	return standing > 0 && idle > standing
+}
 
 func (r *Runtime) sweep(p *policy) {
 	ctx, cancel := context.WithTimeout(context.Background(), sweepPatience)
@@ -52,7 +67,7 @@ func (r *Runtime) sweep(p *policy) {
 	for _, record := range records {
 		idle := r.idleTime(record.ID)
 		expired := !record.Persistent && idle > recordLifetime
-		if idle > p.lifetime() && (!record.Stopped || expired) && !r.store.Locked(record.ID) {
+		if (!record.Stopped || expired) && r.hasLainIdle(p, record.ID, idle) && !r.store.Locked(record.ID) {
 			err = errors.Join(err, r.withSandbox(ctx, record.ID, func(record store.Sandbox) error {
 				return r.stopIfIdle(ctx, p, record)
 			}))
@@ -70,8 +85,8 @@ func (r *Runtime) stopIfIdle(ctx context.Context, p *policy, record store.Sandbo
 		return nil
 	}
 	defer release()
-	switch idle := r.idleTime(record.ID); {
-	case idle <= p.lifetime():
+	switch {
+	case !r.hasLainIdle(p, record.ID, r.idleTime(record.ID)):
 		return nil
 	case record.Stopped:
 		return r.store.RemoveSandbox(record.ID)

@@ -67,6 +67,9 @@ func (r *Runtime) stopIfUnheld(ctx context.Context, p *policy, id string) error 
 	}
 	defer unseize()
 	return r.withSandbox(ctx, id, func(record store.Sandbox) error {
+		if !record.Transient {
+			return nil // it has work from before the setting
+		}
 		release, free := r.vacate(ctx, p, record)
 		if !free {
 			return nil

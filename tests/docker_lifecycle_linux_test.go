@@ -22,8 +22,17 @@ func TestDockerContainerEndsWithItsLastProcess(t *testing.T) {
 		t.Fatalf("by default, a later process finds %q", got)
 	}
 
-	// The container that is running now is like one that a killed process has left.
+	u.removeContainer(u.sandbox())
 	u.set("docker_persist_across_processes: false")
+	once("true")
+	killed := hermbox(u.User, "exec", "--", write+"; echo written; sleep 2")
+	output := must(killed.StdoutPipe())
+	if err := killed.Start(); err != nil {
+		t.Fatal(err)
+	}
+	must(output.Read(make([]byte, 1)))
+	_ = killed.Process.Kill() // which Wait then reports
+	_ = killed.Wait()
 	if got := once(read); got != "/workspace/kept" || u.remains(u.sandbox()) != 2 {
 		t.Fatalf("a later process finds %q, and leaves %d containers and volumes", got, u.remains(u.sandbox()))
 	}

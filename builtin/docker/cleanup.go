@@ -28,7 +28,7 @@ func (d *docker) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 	}
 	transient := !setting[bool](sandbox, "persist_across_processes")
 	for _, c := range containers {
-		if !sandbox.Persistent || transient && nameOf(c) == sandbox.ID {
+		if !sandbox.Persistent || transient && isTransient(c.Labels) && nameOf(c) == sandbox.ID {
 			err = e.remove(ctx, c.ID, c.Labels)
 		} else {
 			err = e.stop(ctx, c.ID)
@@ -50,6 +50,17 @@ func (d *docker) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 		}
 	}
 	return e.removeCopies(ctx, sandbox.ID)
+}
+
+func isTransient(labels map[string]string) bool { return labels[transientLabel] == "true" }
+
+// transienceNotices are for a container that the settings would have removed, but that has older files.
+func (s *spec) transienceNotices(c *container.InspectResponse) []string {
+	if !s.plan.Transient || isTransient(c.Config.Labels) {
+		return nil
+	}
+	return []string{"terminal.docker_persist_across_processes is not applied to this container, which has files from " +
+		"before it was false; to give those up, run `docker rm --force " + c.Config.Labels[sandboxLabel] + "`"}
 }
 
 // Has looks for volumes too, which outlast a container.
@@ -139,7 +150,8 @@ func (e *engine) stop(ctx context.Context, id string) error {
 
 // remove destroys a container with its anonymous volumes. Named ones stay.
 func (e *engine) remove(ctx context.Context, id string, labels map[string]string) error {
-	if err := e.removeContainer(ctx, id, true); err != nil {
+	// The engine would take those of a container that has gone for this one's.
+	if err := e.removeContainer(ctx, id, labels[borrowsLabel] != "true"); err != nil {
 		return err
 	}
 	for name := range strings.FieldsSeq(labels[inheritedLabel]) {

@@ -31,6 +31,14 @@ const (
 	volumesLabel = labelPrefix + "volumes"
 	// inheritedLabel lists the anonymous volumes that a container took over from its predecessor.
 	inheritedLabel = labelPrefix + "inherited"
+	// coveredLabel has those of them that a mount hides, as JSON, by their paths.
+	coveredLabel = labelPrefix + "covered"
+	// borrowsLabel is true of a container that has another's volumes.
+	borrowsLabel = labelPrefix + "borrows"
+	// transientLabel is true of a container whose files were all written in the knowledge that it would be removed.
+	transientLabel = labelPrefix + "transient"
+	// flagLabelsLabel lists the labels that came from flags.
+	flagLabelsLabel = labelPrefix + "labels"
 )
 
 // A creation is one call of Create.
@@ -81,6 +89,11 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 	if err != nil {
 		return "", err
 	}
+	if found == nil {
+		if found, err = c.bringBack(quick); err != nil {
+			return "", err
+		}
+	}
 	if found != nil && c.spec.matches(found) && limitsOf(found.HostConfig.Resources) == limitsOf(c.spec.Host.Resources) {
 		return found.ID, c.attach(ctx, found)
 	}
@@ -106,6 +119,7 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 
 // attach readies the container that the sandbox has.
 func (c *creation) attach(ctx context.Context, found *container.InspectResponse) error {
+	c.notices = append(c.notices, c.spec.transienceNotices(found)...)
 	if c.stash().exists() {
 		c.notef("an unfinished change of settings had stopped the container, which ended its processes; its files are kept")
 	} else if !found.State.Running {
@@ -155,8 +169,12 @@ func (c *creation) create(ctx context.Context, name string, from origin, old *co
 	if e.isTCP() && len(s.plan.Mounts) > 0 {
 		notices = append(notices, "the engine is reached over TCP, so mounts name paths on its machine, which may not be this one")
 	}
+	s.Config.Labels[flagLabelsLabel] = strings.Join(slices.Sorted(maps.Keys(s.Config.Labels)), " ")
 	s.Config.Labels[fingerprintLabel], s.Config.Labels[imageLabel] = s.shape, s.imageName()
 	s.Config.Labels[sandboxLabel], s.Config.Labels[profileLabel] = c.sandbox.ID, profileOf(c.sandbox)
+	if err := e.noteBorrowed(ctx, s); err != nil {
+		return "", nil, err
+	}
 	from.apply(s)
 	notices = append(notices, s.mountOwnDirs(c.sandbox, old)...)
 	if err := e.createVolumes(ctx, s); err != nil {

@@ -51,6 +51,9 @@ func (s *spec) takeFingerprints(sandbox backend.Sandbox) {
 	}
 	s.shape = hash(wanted)
 	s.plan.Fingerprint = fmt.Sprint(s.shape, " ", s.Host.NanoCPUs, " ", s.Host.Memory)
+	if s.plan.Transient {
+		s.plan.Fingerprint += " transient"
+	}
 	s.firstRelease = hash(struct {
 		Config         container.Config
 		Host           container.HostConfig
@@ -65,6 +68,9 @@ func (s *spec) takeFingerprints(sandbox backend.Sandbox) {
 // release's label is a digest of the SDK's structs. Should those change, its containers are
 // replaced once, with their files.
 func (s *spec) matches(c *container.InspectResponse) bool {
+	if isTransient(c.Config.Labels) && !s.plan.Transient {
+		return false // its label would have it removed later, with files that were meant to last
+	}
 	label := c.Config.Labels[fingerprintLabel]
 	return label == s.shape || label == s.firstRelease
 }

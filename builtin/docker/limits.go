@@ -30,14 +30,17 @@ func (d *docker) Update(ctx context.Context, sandbox backend.Sandbox) (bool, []s
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	found, err := e.find(ctx, sandbox.ID, sandbox.ID)
-	if err != nil || found == nil || found.ID != sandbox.State || !found.State.Running || !s.matches(found) {
+	if err == nil && found == nil {
+		return false, nil, abi.Errorf(abi.SandboxGone, "the container has vanished")
+	}
+	if err != nil || found.ID != sandbox.State || !found.State.Running || !s.matches(found) {
 		return false, nil, err
 	}
 	info, err := e.abilities(ctx)
 	if err != nil {
 		return false, nil, err
 	}
-	notices := s.fit(info)
+	notices := append(s.fit(info), s.transienceNotices(found)...)
 	applied, err := e.applyLimits(ctx, found, s)
 	return applied, notices, err
 }

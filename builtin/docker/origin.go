@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/image"
-	"github.com/docker/docker/api/types/mount"
 )
 
 // maxLayers is safely below the 125 that engines allow. Each copy of a container adds one.
@@ -22,9 +22,9 @@ type origin struct {
 	image, imageID string
 	// user is the one that the configured image names.
 	user string
-	// source is the container that was copied, and volumes are its anonymous ones.
+	// source is the container that was copied, and volumes are its anonymous ones, by their paths.
 	source  *container.InspectResponse
-	volumes []container.MountPoint
+	volumes map[string]string
 }
 
 // configuredImage pulls it if need be.
@@ -94,58 +94,24 @@ func (c *creation) flatten(ctx context.Context, id, name string, base image.Insp
 // apply has the spec start from the origin. A copy remembers its container's settings and labels,
 // so those that matter are all set.
 func (o origin) apply(s *spec) {
+	labels := s.Config.Labels
 	s.Config.Image = o.image
-	s.Config.Labels[volumesLabel] = strings.Join(s.namedVolumes(), " ")
-	s.Config.Labels[userLabel], s.Config.Labels[sourceLabel], s.Config.Labels[inheritedLabel] = o.user, "", ""
+	labels[userLabel], labels[sourceLabel] = o.user, ""
+	labels[transientLabel] = strconv.FormatBool(s.plan.Transient && (o.source == nil || isTransient(o.source.Config.Labels)))
+	s.inheritVolumes(o.volumes)
 	if o.source == nil {
 		return
 	}
-	s.Config.Labels[sourceLabel] = o.source.ID
+	labels[sourceLabel] = o.source.ID
+	for name := range strings.FieldsSeq(o.source.Config.Labels[flagLabelsLabel]) {
+		if _, given := labels[name]; !given {
+			labels[name] = "" // the nearest that a copy can come to having none
+		}
+	}
 	s.Config.User = cmp.Or(s.Config.User, o.user, "0")
 	// These are the image's variables, which a flattened copy lacks, and some that Podman sets anew.
 	imageEnv := slices.DeleteFunc(slices.Clone(o.source.Config.Env), func(entry string) bool {
 		return strings.HasPrefix(entry, "HOME=") || strings.HasPrefix(entry, "HOSTNAME=")
 	})
 	s.Config.Env = append(imageEnv, s.Config.Env...)
-
-	var inherited []string
-	for _, m := range o.volumes {
-		if _, wanted := s.Config.Volumes[m.Destination]; wanted || !slices.Contains(s.targets, m.Destination) {
-			delete(s.Config.Volumes, m.Destination) // or Podman would make a new one
-			inherited = append(inherited, m.Name)
-			s.Host.Mounts = append(s.Host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: m.Name, Target: m.Destination})
-		}
-	}
-	s.Config.Labels[inheritedLabel] = strings.Join(inherited, " ")
-}
-
-// anonymousVolumes returns those that the engine made for a container, as for an image's VOLUME.
-// Podman's account of a container does not tell them from the operator's.
-func anonymousVolumes(c *container.InspectResponse, base image.InspectResponse) []container.MountPoint {
-	named, labelled := c.Config.Labels[volumesLabel]
-	return slices.DeleteFunc(slices.Clone(c.Mounts), func(m container.MountPoint) bool {
-		if m.Type != mount.TypeVolume || len(m.Name) != 64 || strings.Trim(m.Name, "0123456789abcdef") != "" {
-			return true
-		}
-		if labelled || base.Config == nil {
-			return !labelled || strings.Contains(named, m.Name)
-		}
-		_, declared := base.Config.Volumes[m.Destination]
-		return !declared
-	})
-}
-
-// namedVolumes returns those that the operator mounts.
-func (s *spec) namedVolumes() (names []string) {
-	for _, bind := range s.Host.Binds {
-		if source, _, _ := strings.Cut(bind, ":"); isVolumeName(source) {
-			names = append(names, source)
-		}
-	}
-	for _, m := range s.Host.Mounts {
-		if m.Type == mount.TypeVolume {
-			names = append(names, m.Source)
-		}
-	}
-	return names
 }

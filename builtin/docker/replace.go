@@ -119,7 +119,7 @@ func (c *creation) removeUnused(ctx context.Context) error {
 		if !strings.HasPrefix(nameOf(next), c.sandbox.ID+nextInfix) {
 			continue
 		}
-		if err := e.remove(ctx, next.ID, nil); err != nil {
+		if err := e.removeContainer(ctx, next.ID, next.Labels[borrowsLabel] != "true"); err != nil {
 			return err
 		}
 		if strings.HasPrefix(next.Image, copyRepository(c.sandbox.ID)+":") {
@@ -140,6 +140,8 @@ func (c *creation) finish(ctx context.Context) error {
 	if err != nil || current == nil {
 		return err
 	}
+	c.noteUnmounted(previous, current)
+	c.notices = append(c.notices, c.spec.transienceNotices(current)...)
 	source := current.Config.Labels[sourceLabel]
 	if source == previous.ID {
 		c.notef("the sandbox's settings have changed, so it has a new container; " +
@@ -156,13 +158,25 @@ func (c *creation) finish(ctx context.Context) error {
 	name := c.keptName(was)
 	if taken, err := e.find(ctx, id, name); err != nil {
 		return err
-	} else if taken != nil {
-		name += "-" + previous.ID[:8]
+	} else if taken != nil { // only the newest comes back
+		if err := e.rename(ctx, taken.ID, name+"-"+taken.ID[:8]); err != nil {
+			return err
+		}
 	}
 	c.notef("the sandbox's settings have changed to another image, so only %s, %s and the temporary directories came over; "+
 		"the rest is in the stopped container %[3]s, and comes back with the image %[4]s; `docker cp %[3]s:PATH .` copies from it, "+
 		"and `docker rm %[3]s` or `hermbox sessions purge` removes it", homeDir, workspaceDir, name, was)
 	return e.rename(ctx, previous.ID, name)
+}
+
+// bringBack gives a sandbox that has no container the one that was kept for its image, if any.
+func (c *creation) bringBack(ctx context.Context) (*container.InspectResponse, error) {
+	kept, err := c.engine.find(ctx, c.sandbox.ID, c.keptName(c.spec.imageName()))
+	if err != nil || kept == nil {
+		return nil, err
+	}
+	c.notef("the sandbox's container had gone, and the one that was kept for the image %s is back", imageOf(kept))
+	return kept, c.engine.rename(ctx, kept.ID, c.sandbox.ID)
 }
 
 // findCurrent returns the sandbox's container, if it has one, after undoing or finishing a

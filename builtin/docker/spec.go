@@ -21,6 +21,7 @@ const (
 	homeDir      = "/root" // for every user, so that the cache has one place
 	workspaceDir = "/workspace"
 
+	sharedPrefix     = "hermbox-shared-"
 	defaultPidsLimit = 2048
 	noNewPrivileges  = "no-new-privileges"
 )
@@ -42,6 +43,8 @@ type spec struct {
 	userHome string
 	// targets are the paths in the container at which the operator mounts something.
 	targets []string
+	// borrowed are the volumes that come from other containers.
+	borrowed []string
 	// own are those of homeDir and workspaceDir that hermbox provides.
 	own []string
 	// links are those on the way to the mounts' sources.
@@ -78,7 +81,7 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	maps.Copy(s.plan.Env, setting[map[string]string](sandbox, "env"))
 	s.plan.Transient = !setting[bool](sandbox, "persist_across_processes")
 	if key := setting[string](sandbox, "shared_container_key"); key != "" && sandbox.Persistent {
-		s.SharedVolumes = "hermbox-shared-" + ownDigest(sandbox.Profile, s.userHome, key)
+		s.SharedVolumes = sharedPrefix + ownDigest(sandbox.Profile, s.userHome, key)
 		s.plan.Exposed = true // a command could destroy another profile's files
 	}
 
@@ -209,5 +212,6 @@ func (s *spec) clone() *spec {
 	c := *s
 	c.Config.Labels, c.Host.Tmpfs = maps.Clone(s.Config.Labels), maps.Clone(s.Host.Tmpfs)
 	c.Config.Volumes, c.Host.Mounts = maps.Clone(s.Config.Volumes), slices.Clone(s.Host.Mounts)
+	c.targets = slices.Clone(s.targets)
 	return &c
 }

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"archive/tar"
 	"context"
 	"errors"
 	"io"
@@ -77,7 +78,8 @@ func (c *creation) save(ctx context.Context, old *container.InspectResponse) err
 		if err := c.pack(ctx, old.ID, dir, exclusions(dir, mounts), filepath.Join(partial, archiveName(dir))); err != nil {
 			return abi.Errorf(abi.AsError(err).Kind, "the settings take a new container, "+
 				"but the files in %s cannot be carried over: %v", dir, err).
-				WithHint("change the settings back, or give up those files with `docker stop %s`", c.sandbox.ID)
+				WithHint("change the settings back, or give up all that is in %s with `docker stop %s`",
+					strings.Join(memoryDirs(old), ", "), c.sandbox.ID)
 		}
 	}
 	return os.Rename(partial, string(c.stash()))
@@ -150,16 +152,35 @@ func (c *creation) restore(ctx context.Context, id string) (leftOut []string, _ 
 			leftOut = append(leftOut, dir)
 			continue
 		}
-		options := exclusions(dir, theirs)
-		if len(options) > 0 {
+		archive, options := filepath.Join(string(c.stash()), entry.Name()), exclusions(dir, theirs)
+		if len(options) > 0 && hasAnyOf(archive, dir, theirs) {
 			leftOut = append(leftOut, dir)
 		}
-		if err := c.unpack(ctx, id, dir, options, filepath.Join(string(c.stash()), entry.Name())); err != nil {
+		if err := c.unpack(ctx, id, dir, options, archive); err != nil {
 			return nil, abi.Errorf(abi.AsError(err).Kind, "the files in %s cannot be put in the container: %v", dir, err).
 				WithHint("change the settings back, or move the folder %s, which has them, elsewhere", c.stash())
 		}
 	}
 	return leftOut, nil
+}
+
+// hasAnyOf reports whether a directory's archive may have something at or below one of the paths.
+func hasAnyOf(archive, dir string, paths []string) bool {
+	file, err := os.Open(archive)
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	for entries := tar.NewReader(file); ; {
+		header, err := entries.Next()
+		if err != nil {
+			return !errors.Is(err, io.EOF)
+		}
+		name := dir + strings.TrimSuffix(strings.TrimPrefix(header.Name, "."), "/")
+		if slices.ContainsFunc(paths, func(path string) bool { return name == path || isBelow(name, path) }) {
+			return true
+		}
+	}
 }
 
 func (c *creation) unpack(ctx context.Context, id, dir string, options []string, path string) error {
@@ -186,6 +207,12 @@ func (c *creation) dropStash(leftOut []string) error {
 	}
 	if len(leftOut) == 0 {
 		return os.RemoveAll(kept)
+	}
+	archives, _ := os.ReadDir(kept) // what stays goes with the sandbox
+	for _, archive := range archives {
+		if !slices.ContainsFunc(leftOut, func(dir string) bool { return archiveName(dir) == archive.Name() }) {
+			_ = os.Remove(filepath.Join(kept, archive.Name()))
+		}
 	}
 	c.notef("the new container's mounts leave no place for some or all of what was in %s; "+
 		"there are copies in %s until the sandbox is removed",

@@ -49,6 +49,7 @@ type Witness interface {
 type Updater interface {
 	// Update applies the settings to the running sandbox without disturbing its processes.
 	// If they take more than that, it reports false, and Create is called once nothing runs.
+	// For a sandbox that no longer exists, the error is of kind SandboxGone.
 	Update(context.Context, Sandbox) (applied bool, notices []string, _ error)
 }
 

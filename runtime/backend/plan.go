@@ -19,7 +19,8 @@ type Plan struct {
 	// does, a persistent sandbox is cleaned up and Create is called again, with its old state.
 	// Commands are refused in any other. An [Updater] does better in both cases.
 	Fingerprint string
-	// Transient has the sandbox cleaned up as soon as no process that used it is left.
+	// Transient has the sandbox cleaned up as soon as no process that used it is left, unless it
+	// was already running without this. The Fingerprint must change with it.
 	Transient bool
 
 	// Mounts are this machine's paths that the operator has made visible in the sandbox.

@@ -52,6 +52,18 @@ func (c *Config) With(call Call) (*Config, error) {
 	return &next, nil
 }
 
+// Standing returns c as it would be if neither an overlay nor the process's environment set a key.
+func (c *Config) Standing(key string) *Config {
+	s := *c.settings[key]
+	s.offers = slices.DeleteFunc(slices.Clone(s.offers), func(o offer) bool {
+		return o.source == fromOverlay || o.source == fromEnvironment
+	})
+	next := *c
+	next.settings = maps.Clone(c.settings)
+	next.settings[key] = &s
+	return &next
+}
+
 // choose replaces a setting, which other Configs share, with a copy that has the call's offer.
 func (c *Config) choose(name string, value any) {
 	s := *c.settings[name]

@@ -56,6 +56,8 @@ type Sandbox struct {
 	Life  string `json:"life,omitempty"`
 	State string `json:"state,omitempty"`
 	Home  string `json:"home,omitempty"`
+	// Transient is set if every command in this life has had it end with its processes.
+	Transient bool `json:"transient,omitempty"`
 	// TempCleared is set if files in its temporary directory went when it was stopped while idle.
 	TempCleared bool `json:"temp_cleared,omitempty"`
 }
