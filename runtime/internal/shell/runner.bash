@@ -145,7 +145,9 @@ report_held() {
 # So does a quarter of an hour of silence, in case the host is gone without a word.
 serve() {
 	adopt 3 >(watchdog)
-	while read -r -t 900 -n 100 __hermbox_word __hermbox_tag && [[ $__hermbox_word == "$__hermbox_nonce" ]]; do
+	while read -r -t 900 -n 100 __hermbox_word __hermbox_tag; do
+		# Podman drops the end of the output if a process exits while its input is still coming.
+		[[ $__hermbox_word == "$__hermbox_nonce" ]] || exec cat >/dev/null 3>&-
 		# The relays inherit 4, the other end of 9. Before bash 4, read waits whole seconds only.
 		__hermbox_watched=
 		((BASH_VERSINFO[0] > 3)) && exec 4>/proc/self/fd/9 && __hermbox_watched=true
