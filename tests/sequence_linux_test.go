@@ -162,7 +162,7 @@ func (s *sequence) changeSettingAndDie() {
 }
 
 func (s *sequence) tryRejectedSetting() {
-	s.configure(s.pick("docker_extra_args: [--runtime, absent]", "docker_extra_args: [--user, absent]"))
+	s.configure(s.pick("docker_extra_args: [--group-add, absent]", "docker_extra_args: [--user, absent]"))
 	if said, err := hermbox(s.User, "exec", "--", "true").CombinedOutput(); err == nil {
 		s.T.Errorf("the engine took the setting: %s", said)
 	}
