@@ -78,7 +78,8 @@ restore_setgid() {
 # extract PATH saves an archive from stdin, which is whole if it ends with that file.
 extract() {
 	local each
-	must tar -xmopf -
+	# BusyBox applies the mask for any user but root, whatever -p says. The stages are private.
+	(umask 0 && exec tar -xmopf -) || fail 70 "$PWD"
 	[[ -f $1 ]] || fail 74 "$PWD"
 	for each in "${stages[@]}"; do
 		[[ ! -g $each/new ]] || restore_setgid "$each/new"/*
