@@ -31,8 +31,13 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)
-	// Many of these tests spend their time waiting. The command line may still choose another number.
-	if err := flag.Set("test.parallel", strconv.Itoa(4*goruntime.GOMAXPROCS(0))); err != nil {
+	// Many of these tests spend their time waiting, but with every backend at work more of them would
+	// starve those that have short timeouts. The command line may still choose another number.
+	perProcessor := 4
+	if testenv.Thorough() {
+		perProcessor = 2
+	}
+	if err := flag.Set("test.parallel", strconv.Itoa(perProcessor*goruntime.GOMAXPROCS(0))); err != nil {
 		panic(err)
 	}
 	m.Run()

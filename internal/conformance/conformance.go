@@ -120,7 +120,15 @@ func (p *probe) exec(command runtime.Command) runtime.Result {
 		command.Timeout = patience
 	}
 	result, _ := p.session.Exec(p.ctx, command) // the result holds the error
+	// On a busy machine a short timeout can pass before the shell starts. Nothing has run then.
+	for retries := 2; retries > 0 && command.Timeout < patience && neverStarted(result); retries-- {
+		result, _ = p.session.Exec(p.ctx, command)
+	}
 	return result
+}
+
+func neverStarted(result runtime.Result) bool {
+	return result.Error != nil && strings.Contains(result.Error.Message, "did not start the command")
 }
 
 func (p *probe) run(text string) runtime.Result { return p.exec(runtime.Command{Text: text}) }

@@ -10,8 +10,10 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
-// running prints the names of the pid files whose processes run. A zombie does not.
-const running = `for f in *.pid; do read -r pid <"$f"; kill -0 "$pid" 2>/dev/null && ! grep -qs '^State:.Z' "/proc/$pid/status" && echo "$f"; done; true`
+// running prints the names of the pid files whose processes run. A zombie does not, and a process
+// in another directory is a stranger that has been given the same pid.
+const running = `for f in *.pid; do read -r pid <"$f"; [[ ! -e /proc/$pid/cwd || /proc/$pid/cwd -ef . ]] && ` +
+	`kill -0 "$pid" 2>/dev/null && ! grep -qs '^State:.Z' "/proc/$pid/status" && echo "$f"; done; true`
 
 func processCases() []Case {
 	return append(filterCases(), []Case{
