@@ -34,15 +34,11 @@ func (s *Session) Close(ctx context.Context) error { return s.CloseIn(ctx, Scope
 // running for the jobs of another project.
 func (s *Session) CloseIn(ctx context.Context, scope Scope) error {
 	r := s.runtime
-	ctx, end, err := r.begin(ctx)
+	ctx, p, end, err := r.beginWithPolicy(ctx)
 	if err != nil {
 		return err
 	}
 	defer end()
-	p, err := r.current()
-	if err != nil {
-		return err
-	}
 	sandboxes, err := s.sandboxesIn(p, scope)
 	if err != nil {
 		return err
@@ -156,15 +152,11 @@ func (r *Runtime) killOwnJobs(ctx context.Context, p *policy, record store.Sandb
 // StopSandbox stops a persistent sandbox in which nothing runs, as if it had lain idle. Its files
 // and sessions stay. Any other sandbox is left as it is, since stopping that would lose work.
 func (r *Runtime) StopSandbox(ctx context.Context, id string) error {
-	ctx, end, err := r.begin(ctx)
+	ctx, p, end, err := r.beginWithPolicy(ctx)
 	if err != nil {
 		return err
 	}
 	defer end()
-	p, err := r.current()
-	if err != nil {
-		return err
-	}
 	if record, known, err := r.store.Sandbox(id); !known || record.ID != id || !record.Persistent {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
@@ -14,15 +13,11 @@ import (
 // calls [Runtime.useSandbox] if it needs it. Notices are logged, and errors made printable.
 func (s *Session) errand(ctx context.Context, backend string, f func(context.Context, *target) error) error {
 	r := s.runtime
-	ctx, end, err := r.begin(ctx)
+	ctx, p, end, err := r.beginWithPolicy(ctx)
 	if err != nil {
 		return err
 	}
 	defer end()
-	p, err := r.current()
-	if err != nil {
-		return err
-	}
 	t, err := p.choose(config.Call{Backend: backend})
 	if err == nil {
 		err = r.locate(t, s.id)
@@ -48,7 +43,7 @@ func (s *Session) errand(ctx context.Context, backend string, f func(context.Con
 // again, once.
 func (r *Runtime) runInSandbox(ctx context.Context, t *target, call shell.Call) (shell.Outcome, error) {
 	outcome, err := r.shell.Run(ctx, t.shellSandbox(), call)
-	if err == nil || abi.AsError(err).Kind != abi.SandboxGone || t.sandbox.Trial {
+	if !isGone(err) || t.sandbox.Trial {
 		return outcome, err
 	}
 	if err := r.createSandbox(ctx, t, t.record.Life); err != nil {

@@ -53,7 +53,7 @@ func (w *jobWatch) runIfUp(ctx context.Context, text string) (output []byte, err
 		if err == nil || ctx.Err() != nil {
 			break
 		}
-		if abi.AsError(err).Kind == abi.SandboxGone {
+		if isGone(err) {
 			return nil, w.errNotUp()
 		}
 	}

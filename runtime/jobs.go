@@ -126,15 +126,11 @@ func (r *Runtime) withJob(ctx context.Context, id string, f func(context.Context
 }
 
 func (r *Runtime) eachJob(ctx context.Context, f func(context.Context, *jobWatch) error) error {
-	ctx, end, err := r.begin(ctx)
+	ctx, p, end, err := r.beginWithPolicy(ctx)
 	if err != nil {
 		return err
 	}
 	defer end()
-	p, err := r.current()
-	if err != nil {
-		return err
-	}
 	sandboxes, err := r.store.Sandboxes()
 	for _, sandbox := range sandboxes {
 		err := r.eachJobIn(p, sandbox, func(w *jobWatch) error {

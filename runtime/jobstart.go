@@ -64,7 +64,7 @@ func (w *jobWatch) confirmStart(ctx context.Context, output []byte, startErr err
 		if _, err := w.learn(ctx, output); err == nil {
 			return nil
 		}
-	} else if abi.AsError(startErr).Kind == abi.SandboxGone {
+	} else if isGone(startErr) {
 		w.record(ctx, shell.JobReport{State: shell.JobNotStarted})
 		return nil
 	}

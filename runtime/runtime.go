@@ -171,6 +171,20 @@ func (r *Runtime) Close() error {
 	return err
 }
 
+// beginWithPolicy is [Runtime.begin] for a call that keeps to the policy as it is now.
+func (r *Runtime) beginWithPolicy(ctx context.Context) (_ context.Context, _ *policy, end func(), _ error) {
+	ctx, end, err := r.begin(ctx)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	p, err := r.current()
+	if err != nil {
+		end()
+		return nil, nil, nil, err
+	}
+	return ctx, p, end, nil
+}
+
 // begin counts a call, and returns a context that [Runtime.Close] ends too.
 func (r *Runtime) begin(ctx context.Context) (_ context.Context, end func(), _ error) {
 	r.mu.Lock()

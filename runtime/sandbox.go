@@ -85,8 +85,8 @@ func (r *Runtime) createSandbox(ctx context.Context, t *target, endedLife string
 	}
 	if changed {
 		applied, err := r.updateInPlace(ctx, t, stored)
-		if vanished = err != nil && abi.AsError(err).Kind == abi.SandboxGone; vanished {
-			changed = false
+		if isGone(err) {
+			vanished, changed = true, false
 		} else if applied || err != nil {
 			return err
 		}
@@ -183,6 +183,8 @@ func (t *target) noteLosses(earlier store.Sandbox, vanished, changed bool) {
 	}
 	t.recreated, t.notices = true, append(t.notices, notice)
 }
+
+func isGone(err error) bool { return err != nil && abi.AsError(err).Kind == abi.SandboxGone }
 
 func isNotConfigured(err error) bool { return err != nil && abi.AsError(err).Kind == abi.NotConfigured }
 

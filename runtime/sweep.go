@@ -131,15 +131,11 @@ func (r *Runtime) Sandboxes() ([]SandboxInfo, error) {
 // or not. With forget, its record goes even if the backend cannot be reached; the error
 // is still returned.
 func (r *Runtime) RemoveSandbox(ctx context.Context, id string, forget bool) error {
-	ctx, end, err := r.begin(ctx)
+	ctx, p, end, err := r.beginWithPolicy(ctx)
 	if err != nil {
 		return err
 	}
 	defer end()
-	p, err := r.current()
-	if err != nil {
-		return err
-	}
 	if _, ok, err := r.store.Sandbox(filepath.Base(id)); err != nil || !ok || id != filepath.Base(id) {
 		return cmp.Or(err, error(abi.Errorf(abi.Invalid, "there is no sandbox %q", id).WithHint("`hermbox sessions list` shows them")))
 	}

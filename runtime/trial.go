@@ -56,7 +56,7 @@ func (e *execution) tryInRunningSandbox(ctx context.Context) (ran bool, _ error)
 	}
 	t.adopt(stored)
 	err = e.runTrialShell(ctx)
-	return err == nil || abi.AsError(err).Kind != abi.SandboxGone, err
+	return !isGone(err), err
 }
 
 func (e *execution) runTrialShell(ctx context.Context) error {
