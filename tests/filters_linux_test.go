@@ -1,11 +1,8 @@
 package tests
 
 import (
-	"bufio"
 	"os"
-	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -31,22 +28,7 @@ func TestSubstitutionIsKilledAtTheTimeoutIfHermboxDies(t *testing.T) {
 				must(r.rt().Session("").Exec(t.Context(), doomed))
 				return
 			}
-			cmd := exec.Command(must(os.Executable()), "-test.run", t.Name())
-			cmd.Env = []string{"DOOMED_ROOT=" + r.Root, "TMPDIR=" + r.Root, "PATH=" + os.Getenv("PATH")}
-			stdout := must(cmd.StdoutPipe())
-			if err := cmd.Start(); err != nil {
-				t.Fatal(err)
-			}
-			pid := strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
-			_ = cmd.Process.Kill()
-			_ = cmd.Wait()
-			if !alive(pid) {
-				t.Errorf("%q was killed before its timeout", pid)
-			}
-			awaitGone(t, pid)
-			for pid := range r.processes() {
-				_ = syscall.Kill(pid, syscall.SIGKILL) // a spool would wait a minute more
-			}
+			r.outliveHermbox(t, "PATH="+os.Getenv("PATH"))
 		})
 	}
 }

@@ -375,23 +375,29 @@ func TestRemoteTimeoutHoldsIfHermboxDies(t *testing.T) {
 			r.exec(runtime.Command{Text: `trap '' TERM; setsid sleep 300 & echo $!; wait`, Timeout: 4 * time.Second, Stdout: os.Stdout})
 			return
 		}
-		cmd := exec.Command(must(os.Executable()), "-test.run", t.Name())
-		cmd.Env = []string{"DOOMED_ROOT=" + r.Root, "TMPDIR=" + r.Root}
-		stdout := must(cmd.StdoutPipe())
-		if err := cmd.Start(); err != nil {
-			t.Fatal(err)
-		}
-		pid := strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		if !alive(pid) {
-			t.Errorf("%q was killed before its timeout", pid)
-		}
-		awaitGone(t, pid)
-		for pid := range r.processes() {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // a spool would wait a minute more
-		}
+		r.outliveHermbox(t)
 	})
+}
+
+// outliveHermbox runs the test again with DOOMED_ROOT set, and kills that process once it has printed
+// a pid. That must live on until its timeout, and no longer.
+func (r *fakeRemote) outliveHermbox(t *testing.T, env ...string) {
+	cmd := exec.Command(must(os.Executable()), "-test.run", t.Name())
+	cmd.Env = append([]string{"DOOMED_ROOT=" + r.Root, "TMPDIR=" + r.Root}, env...)
+	stdout := must(cmd.StdoutPipe())
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	pid := strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+	if !alive(pid) {
+		t.Errorf("%q was killed before its timeout", pid)
+	}
+	awaitGone(t, pid)
+	for pid := range r.processes() {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // a spool would wait a minute more
+	}
 }
 
 func BenchmarkRemote(b *testing.B) {
