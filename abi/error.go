@@ -49,30 +49,37 @@ type Error struct {
 	Kind    Kind   `json:"kind"`
 	Message string `json:"message"`
 	Hint    string `json:"hint"`
+
+	cause error // it does not cross the wire
 }
 
-// Errorf returns an error of the given kind.
+// Errorf returns an error of the given kind. As with [fmt.Errorf], it wraps each operand of %w.
 func Errorf(kind Kind, format string, args ...any) *Error {
-	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+	cause := fmt.Errorf(format, args...)
+	return &Error{Kind: kind, Message: cause.Error(), cause: cause}
 }
 
-// WithHint returns a copy of e that names the next step.
+// WithHint returns an error like e that names the next step. It wraps e.
 func (e *Error) WithHint(format string, args ...any) *Error {
-	return &Error{Kind: e.Kind, Message: e.Message, Hint: fmt.Sprintf(format, args...)}
+	return &Error{Kind: e.Kind, Message: e.Message, Hint: fmt.Sprintf(format, args...), cause: e}
 }
 
 func (e *Error) Error() string { return e.Message }
 
-// AsError flattens err for the wire. The message is all of err's text; the kind
-// and hint are those of the first Error that it wraps, else [Internal] and none.
+// Unwrap returns the cause, for [errors.Is] and [errors.As]. An error that was decoded from
+// JSON has none.
+func (e *Error) Unwrap() error { return e.cause }
+
+// AsError wraps err in an Error. The message is all of err's text; the kind and hint
+// are those of the first Error that it wraps, else [Internal] and none.
 // AsError(nil) is nil.
 func AsError(err error) *Error {
 	if err == nil {
 		return nil
 	}
-	flat := &Error{Kind: Internal, Message: err.Error()}
-	if cause, ok := errors.AsType[*Error](err); ok {
-		flat.Kind, flat.Hint = cause.Kind, cause.Hint
+	wrapped := &Error{Kind: Internal, Message: err.Error(), cause: err}
+	if inner, ok := errors.AsType[*Error](err); ok {
+		wrapped.Kind, wrapped.Hint = inner.Kind, inner.Hint
 	}
-	return flat
+	return wrapped
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
 	"github.com/hermbox/hermbox/runtime/internal/journal"
 	"github.com/hermbox/hermbox/runtime/internal/store"

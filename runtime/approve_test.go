@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
 )

@@ -12,9 +12,9 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/wasm"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/internal/plugin"
-	"github.com/hermbox/hermbox/runtime/internal/wasm"
+	"github.com/hermbox/hermbox/runtime/internal/wasmbackend"
 )
 
 // BackendInfo describes a backend.
@@ -105,7 +105,7 @@ func (r *Runtime) addBundled(files fs.FS) error {
 		if err != nil {
 			return fmt.Errorf("the bundled plugin %s: %w", name, err)
 		}
-		p := plugin.New(m, func() (wasm.Source, error) {
+		p := wasmbackend.New(m, func() (wasm.Source, error) {
 			if err := r.policy.Load().pins().CheckCapabilities(m); err != nil {
 				return wasm.Source{}, err
 			}
@@ -149,8 +149,8 @@ func bundledSource(files fs.FS, name string) (wasm.Source, error) {
 	}, err
 }
 
-func (r *Runtime) pluginHost() plugin.Host {
-	return plugin.Host{
+func (r *Runtime) pluginHost() wasmbackend.Host {
+	return wasmbackend.Host{
 		CacheDir: r.statePath("compiled"),
 		Limits:   wasm.DefaultLimits(),
 		Log: func(name, line string) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/statefile"
-	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
 )
 

@@ -7,7 +7,7 @@ import (
 	goruntime "runtime"
 	"strings"
 
-	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/internal/config"
 )
 
 // A Description tells a model where its commands run. For a remote backend it says

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
 

@@ -9,13 +9,13 @@ import (
 	"sync/atomic"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/internal/wasm"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/config"
-	"github.com/hermbox/hermbox/runtime/internal/plugin"
-	"github.com/hermbox/hermbox/runtime/internal/wasm"
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/runtime/internal/wasmbackend"
 )
 
 // An installed is a third party's plugin under one policy. Its backend has no module but
@@ -23,7 +23,7 @@ import (
 type installed struct {
 	record  *plugins.Installed
 	pins    func() plugins.Pins
-	backend *plugin.Plugin
+	backend *wasmbackend.Backend
 	// withholds is the record's Withholds, worked out once.
 	withholds func() (strip, credentials []string)
 
@@ -66,7 +66,7 @@ func (r *Runtime) addInstalled(p *policy) {
 			}
 			i := &installed{record: record, pins: p.pins}
 			i.withholds = sync.OnceValues(func() (_, _ []string) { return record.Withholds(p.pins()) })
-			i.backend = plugin.New(record.Manifest, i.open, r.pluginHost())
+			i.backend = wasmbackend.New(record.Manifest, i.open, r.pluginHost())
 			p.installed[record.Manifest.Name] = i
 			if record.Fault == nil {
 				record.Fault = claimKeys(owners, record.Manifest)

@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/wasm"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/journal"
-	"github.com/hermbox/hermbox/runtime/internal/plugin"
-	"github.com/hermbox/hermbox/runtime/internal/wasm"
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/runtime/internal/wasmbackend"
 )
 
 // Plugins returns the manager of the profile's plugins. It holds the policy of the moment,
@@ -58,7 +58,7 @@ func (r *Runtime) fitsBuiltin(p *policy, m abi.Manifest) error {
 		return err
 	}
 	builtin := schemaOf(registry)
-	if err := registry.Register(plugin.New(m, nil, plugin.Host{}), backend.Installed); err != nil {
+	if err := registry.Register(wasmbackend.New(m, nil, wasmbackend.Host{}), backend.Installed); err != nil {
 		return err
 	}
 	owners := map[string]string{}

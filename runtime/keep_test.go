@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/config"
 )
 
 func TestAChangeNeverDestroysAThrowawaySandbox(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/internal/config"
 )
 
 func TestMergePaths(t *testing.T) {

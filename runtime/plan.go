@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/config"
 )
 
 // plan asks what the target's backend makes of its settings.

@@ -5,11 +5,11 @@ import (
 	"sync"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 // A policy is everything that decides how a command runs. It never changes: a call

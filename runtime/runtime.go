@@ -21,8 +21,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/journal"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/internal/shell"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/internal/config"
 )
 
 // A Summary says where the next command would run, and under what policy.

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/config"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 	"github.com/hermbox/hermbox/runtime/internal/workspace"

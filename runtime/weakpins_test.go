@@ -8,8 +8,8 @@ import (
 
 	"github.com/hermbox/hermbox/builtin/docker"
 	"github.com/hermbox/hermbox/builtin/ssh"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/runtime/config"
+	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // policyProblems returns what doctor holds against an enforced policy.

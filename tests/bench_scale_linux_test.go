@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // BenchmarkOutput reads 1 GiB of a build log from the program, which masks 20 secrets in it,

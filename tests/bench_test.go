@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // compare runs a subject and its baseline in turn, so that both meet the same noise,

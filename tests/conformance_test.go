@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/conformance"
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 )
 

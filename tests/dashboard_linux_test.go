@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 var screenshots = flag.String("screenshots", "", "a `folder` for pictures of the dashboard")

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
 )
 
-func onDaytona(t testing.TB) (*cloud, *vendors.Daytona) {
-	fake := vendors.NewDaytona(t)
+func onDaytona(t testing.TB) (*cloud, *fakevendors.Daytona) {
+	fake := fakevendors.NewDaytona(t)
 	c := newCloud(t, "daytona", "DAYTONA_API_KEY", fake.Server)
 	c.creates, c.executes, c.uploads = "POST /api/sandbox", "/process/execute", "/files/bulk-upload"
-	c.export("DAYTONA_API_KEY="+vendors.Token, "DAYTONA_API_URL="+fake.URL+"/api")
+	c.export("DAYTONA_API_KEY="+fakevendors.Token, "DAYTONA_API_URL="+fake.URL+"/api")
 	return c.set("daytona_toolbox_url: "+fake.URL+"/toolbox", "container_disk: 10240"), fake
 }
 
@@ -74,7 +74,7 @@ func TestDaytonaFailedCreateLeavesNothing(t *testing.T) {
 		t.Errorf("%q is left, after %s", c.Names(), requests)
 	}
 	c.set("daytona_toolbox_url: " + fake.URL + "/toolbox")
-	c.Fail(c.creates, vendors.Fault{Status: 429, Header: http.Header{"Retry-After-Sandbox-Create": {"60"}}})
+	c.Fail(c.creates, fakevendors.Fault{Status: 429, Header: http.Header{"Retry-After-Sandbox-Create": {"60"}}})
 	c.fails("true", abi.RateLimited, "try again in 1m")
 }
 
@@ -93,16 +93,16 @@ func TestDaytonaTellsADeletedSandboxFromOtherRefusals(t *testing.T) {
 	t.Parallel()
 	c, _ := onDaytona(t)
 	c.set("container_persistent: false").prints("touch file", "")
-	c.Fail(c.executes, vendors.Fault{Status: 401})
+	c.Fail(c.executes, fakevendors.Fault{Status: 401})
 	c.fails("true", abi.Denied, "DAYTONA_API_KEY")
-	c.Fail(c.executes, vendors.Fault{Status: 404})
+	c.Fail(c.executes, fakevendors.Fault{Status: 404})
 	c.fails("true", abi.NotConfigured, "daytona_toolbox_url")
 	if notices := c.prints("ls", "file\n"); notices != "" {
 		t.Error(notices)
 	}
 	for _, status := range []int{400, 401, 404} {
 		c.Vanish()
-		c.Fail(c.executes, vendors.Fault{Status: status})
+		c.Fail(c.executes, fakevendors.Fault{Status: status})
 		c.notices("echo new", "new\n", "vanished")
 	}
 }

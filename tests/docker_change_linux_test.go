@@ -18,8 +18,8 @@ import (
 	"github.com/docker/docker/api/types/filters"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/internal/testhost"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 )
 
 // These write a file in each kind of place that a container has, and count those that are there.

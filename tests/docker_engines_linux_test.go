@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/conformance"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/internal/testhost"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 )
 
 // onEachEngine runs a test on Docker, and in thorough runs on both kinds of Podman too.

@@ -11,8 +11,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/internal/testhost"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 	"github.com/hermbox/hermbox/runtime"
 )
 

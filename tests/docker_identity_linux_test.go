@@ -18,7 +18,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testhost"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 )
 
 // saysIn runs the program with its profile in another folder.

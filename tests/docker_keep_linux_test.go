@@ -11,7 +11,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
-	"github.com/hermbox/hermbox/internal/testhost"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 )
 
 func (u *dockerUser) volumeAt(name, path string) string {

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testhost"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 )
 
 func TestDockerPullsWithCredentials(t *testing.T) {

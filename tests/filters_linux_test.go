@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/fakebackend"
+	"github.com/hermbox/hermbox/internal/testing/fakebackend"
 	"github.com/hermbox/hermbox/runtime"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/acmebox"
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/acmebox"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // installAcmebox starts a service, and installs and enables its plugin. It returns the

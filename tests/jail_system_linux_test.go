@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // A mount over the file, in a namespace of the test's own, gives it another inode as renaming does.

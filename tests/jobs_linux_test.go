@@ -17,10 +17,10 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/fakebackend"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/internal/testhost"
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakebackend"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
@@ -208,7 +208,7 @@ func TestJobRecordHoldsNoSecretAndSendsNoNewOne(t *testing.T) {
 	a := userOn(t, "daytona")
 	id := a.startSleeper()
 	noError(t, filepath.WalkDir(a.Profile+"/hermbox/sandboxes", func(path string, _ fs.DirEntry, err error) error {
-		if text, _ := os.ReadFile(path); strings.Contains(string(text), vendors.Token) {
+		if text, _ := os.ReadFile(path); strings.Contains(string(text), fakevendors.Token) {
 			t.Errorf("%s holds the key", path)
 		}
 		return err

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // killAtRandom runs hermbox once to the end, to learn how long that takes, and then kills

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testcluster"
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testcluster"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // tenancy is a namespace that admits only restricted pods, the role that the manual gives,

@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // This makes a pod and a claim in the cluster, which needs a default storage class.

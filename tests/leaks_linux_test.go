@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -43,7 +43,7 @@ func TestSessionStateTellsAPluginNothing(t *testing.T) {
 	c, _ := onDaytona(t)
 	c.Write(c.Profile+"/.env", "OPENAI_API_KEY="+anothersSecret)
 	split := func(secret string) string { return secret[:3] + `""` + secret[3:] }
-	c.notices("export GUESS="+split(anothersSecret)+" OWN="+split(vendors.Token), "", "holds a secret): OWN")
+	c.notices("export GUESS="+split(anothersSecret)+" OWN="+split(fakevendors.Token), "", "holds a secret): OWN")
 	c.prints(`echo ${#GUESS} ${#OWN}`, fmt.Sprintln(len(anothersSecret), 0))
 }
 

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 )
 

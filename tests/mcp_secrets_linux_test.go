@@ -7,7 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/builtin/modal"
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // This spends money at Modal.

@@ -20,9 +20,9 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/hermbox/hermbox/internal/acmebox"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/testing/acmebox"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 const pluginToken = "a-token-for-plugin-tests"

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 func alive(pid string) bool {

@@ -7,15 +7,15 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
 	"github.com/hermbox/hermbox/runtime"
 )
 
-func onSprites(t testing.TB) (*cloud, *vendors.Sprites) {
-	fake := vendors.NewSprites(t)
+func onSprites(t testing.TB) (*cloud, *fakevendors.Sprites) {
+	fake := fakevendors.NewSprites(t)
 	c := newCloud(t, "sprites", "SPRITES_TOKEN", fake.Server)
 	c.creates, c.executes = "POST /v1/sprites", "/exec"
-	return c.export("SPRITES_TOKEN=" + vendors.Token).set("sprites_url: " + fake.URL), fake
+	return c.export("SPRITES_TOKEN=" + fakevendors.Token).set("sprites_url: " + fake.URL), fake
 }
 
 func TestSpritesWarmCommandOpensNoConnection(t *testing.T) {
@@ -42,7 +42,7 @@ func TestSpritesSaysWhatItCannotApply(t *testing.T) {
 	t.Parallel()
 	c, fake := onSprites(t)
 	notices := c.set("container_cpu: 2", "container_memory: 0").prints("true", "")
-	if asked := fake.Asked(c.Names()[0]); asked != (vendors.SpriteConfig{CPUs: 2, StorageGB: 50}) ||
+	if asked := fake.Asked(c.Names()[0]); asked != (fakevendors.SpriteConfig{CPUs: 2, StorageGB: 50}) ||
 		!strings.Contains(notices, "container_cpu") || strings.Contains(notices, "container_memory") ||
 		strings.Contains(notices, "\n") {
 		t.Errorf("asked for %+v, with the notices %q", asked, notices)
@@ -59,6 +59,6 @@ func TestSpritesCloseWithoutAnExitIsNoSuccess(t *testing.T) {
 			t.Errorf("%+v, %v", got, got.Error)
 		}
 	}
-	c.Fail(c.executes, vendors.Fault{Status: 503}) // as while a sprite wakes
+	c.Fail(c.executes, fakevendors.Fault{Status: 503}) // as while a sprite wakes
 	c.prints(countRuns, "3\n")
 }

@@ -17,8 +17,8 @@ import (
 	sshbackend "github.com/hermbox/hermbox/builtin/ssh"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/internal/testhost"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testhost"
 	"github.com/hermbox/hermbox/runtime"
 )
 

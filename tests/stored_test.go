@@ -9,8 +9,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/hermbox/hermbox/internal/acmebox"
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/acmebox"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
 // Every release must pass these tests as they stand: they are what users have stored.

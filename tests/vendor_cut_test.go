@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
 )
 
 // A trigger is an empty input that does something when it is reached.
@@ -25,8 +25,8 @@ func TestCloudCutUploadNeverLooksComplete(t *testing.T) {
 		c.prints("echo old >doc", "")
 		half := make([]byte, 16<<20)
 		outage := trigger(func() {
-			c.Fail(c.uploads, slices.Repeat([]vendors.Fault{{Short: 20_000}}, 4)...)
-			c.Fail(c.executes, slices.Repeat([]vendors.Fault{{Status: 502}}, 4)...)
+			c.Fail(c.uploads, slices.Repeat([]fakevendors.Fault{{Short: 20_000}}, 4)...)
+			c.Fail(c.executes, slices.Repeat([]fakevendors.Fault{{Status: 502}}, 4)...)
 		})
 		cut := command(c.backend, "echo $$ >pid; cat >t && mv t doc")
 		cut.Stdin = io.MultiReader(bytes.NewReader(half), outage, bytes.NewReader(half))

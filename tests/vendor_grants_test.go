@@ -11,8 +11,8 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/route"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 func TestCloudRoutesThatMintTokensAreNotGranted(t *testing.T) {

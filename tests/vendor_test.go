@@ -19,25 +19,25 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/testenv"
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 // A cloud is a user of one cloud backend. Its runtime opens at the first command.
 type cloud struct {
 	*testenv.User
-	*vendors.Server // nil for the live service
-	backend         string
-	credential      string
+	*fakevendors.Server // nil for the live service
+	backend             string
+	credential          string
 	// These end the requests that make a sandbox, start a command, and write a file.
 	creates, executes, uploads string
 	keys                       []string
 	rt                         func() *runtime.Runtime
 }
 
-func newCloud(t testing.TB, backend, credential string, server *vendors.Server) *cloud {
+func newCloud(t testing.TB, backend, credential string, server *fakevendors.Server) *cloud {
 	c := &cloud{User: testenv.NewUser(t), Server: server, backend: backend, credential: credential}
 	c.rt = sync.OnceValue(c.open)
 	if server != nil {
@@ -118,7 +118,7 @@ func (c *cloud) notices(text, stdout, words string) {
 func (c *cloud) fails(text string, kind abi.Kind, words string) {
 	c.T.Helper()
 	result := c.try(text)
-	if all := fmt.Sprintf("%#v", result.Error); !failedWith(result, kind) || !strings.Contains(all, words) || strings.Contains(all, vendors.Token) {
+	if all := fmt.Sprintf("%#v", result.Error); !failedWith(result, kind) || !strings.Contains(all, words) || strings.Contains(all, fakevendors.Token) {
 		c.T.Fatalf("want %s with %q, got %+v, %s", kind, words, result, all)
 	}
 }
@@ -161,7 +161,7 @@ func TestCloudConforms(t *testing.T) {
 func (c *cloud) checkFiles() {
 	content := make([]byte, 600<<10)
 	rand.Read(content)
-	copy(content[1000:], vendors.Token) // which is masked in output, and must not be in a file
+	copy(content[1000:], fakevendors.Token) // which is masked in output, and must not be in a file
 	session, options := c.rt().Session(""), runtime.FileOptions{Backend: c.backend}
 	var back bytes.Buffer
 	_, err := session.WriteFile(c.T.Context(), "~/random bytes", bytes.NewReader(content), options)
@@ -179,10 +179,10 @@ func TestCloudFilesMoveByteForByte(t *testing.T) {
 
 func TestCloudOutputIsMaskedUnlessRaw(t *testing.T) {
 	onClouds(t, func(t *testing.T, c *cloud) {
-		leak := command(c.backend, "echo "+vendors.Token[:5]+`""`+vendors.Token[5:])
+		leak := command(c.backend, "echo "+fakevendors.Token[:5]+`""`+fakevendors.Token[5:])
 		c.prints(leak.Text, "[REDACTED]\n")
 		leak.Raw = true
-		if got := must(c.rt().Session("").Exec(t.Context(), leak)); got.Stdout != vendors.Token+"\n" {
+		if got := must(c.rt().Session("").Exec(t.Context(), leak)); got.Stdout != fakevendors.Token+"\n" {
 			t.Errorf("%+v", got)
 		}
 	})
@@ -198,7 +198,7 @@ func TestCloudPersistentSandboxKeepsItsFiles(t *testing.T) {
 	onClouds(t, func(t *testing.T, c *cloud) {
 		c.checkPersistence()
 		_ = filepath.WalkDir(c.Root, func(path string, _ fs.DirEntry, _ error) error {
-			if text, _ := os.ReadFile(path); bytes.Contains(text, []byte(vendors.Token)) {
+			if text, _ := os.ReadFile(path); bytes.Contains(text, []byte(fakevendors.Token)) {
 				t.Errorf("%s holds the credential", path)
 			}
 			return nil
@@ -245,7 +245,7 @@ func TestCloudSaysThatAStoppedSandboxWasDeleted(t *testing.T) {
 func TestCloudPurgeAtAWrongAddressFails(t *testing.T) {
 	onClouds(t, func(t *testing.T, c *cloud) {
 		c.prints("true", "")
-		name, lost := c.Names()[0], vendors.Fault{Status: 404}
+		name, lost := c.Names()[0], fakevendors.Fault{Status: 404}
 		c.rt().Close() // so that no runner asks meanwhile
 		c.rt = sync.OnceValue(c.open)
 		rt := c.rt()
@@ -287,7 +287,7 @@ func TestCloudLostCredentialKeepsTheRecord(t *testing.T) {
 
 func TestCloudWrongCredentialIsNamedAndNotShown(t *testing.T) {
 	onClouds(t, func(t *testing.T, c *cloud) {
-		c.export(c.credential+"="+vendors.Token+"-old").fails("true", abi.Denied, c.credential)
+		c.export(c.credential+"="+fakevendors.Token+"-old").fails("true", abi.Denied, c.credential)
 		if c.Requests(); c.health().OK || len(c.Requests()) != 1 {
 			t.Error("doctor passed, or asked more than once")
 		}
@@ -302,25 +302,25 @@ func TestCloudDoctorCreatesNothing(t *testing.T) {
 	})
 }
 
-func busy(retryAfter string) vendors.Fault {
-	return vendors.Fault{Status: 429, Header: http.Header{"Retry-After": {retryAfter}}}
+func busy(retryAfter string) fakevendors.Fault {
+	return fakevendors.Fault{Status: 429, Header: http.Header{"Retry-After": {retryAfter}}}
 }
 
 func TestCloudFailuresOfCreate(t *testing.T) {
 	onClouds(t, func(t *testing.T, c *cloud) {
-		thrice := func(fault vendors.Fault) []vendors.Fault { return []vendors.Fault{fault, fault, fault} }
+		thrice := func(fault fakevendors.Fault) []fakevendors.Fault { return []fakevendors.Fault{fault, fault, fault} }
 		for _, test := range []struct {
-			faults []vendors.Fault
+			faults []fakevendors.Fault
 			kind   abi.Kind
 			words  string
 		}{
-			{[]vendors.Fault{{Status: 403}}, abi.Denied, "403"},
-			{[]vendors.Fault{{Status: 404}}, abi.NotConfigured, "url"},
-			{[]vendors.Fault{{Status: 400}}, abi.Invalid, "400"},
-			{[]vendors.Fault{busy("3600")}, abi.RateLimited, "try again in 1h"},
+			{[]fakevendors.Fault{{Status: 403}}, abi.Denied, "403"},
+			{[]fakevendors.Fault{{Status: 404}}, abi.NotConfigured, "url"},
+			{[]fakevendors.Fault{{Status: 400}}, abi.Invalid, "400"},
+			{[]fakevendors.Fault{busy("3600")}, abi.RateLimited, "try again in 1h"},
 			{thrice(busy("0")), abi.RateLimited, "429"},
-			{thrice(vendors.Fault{Status: 503}), abi.Unreachable, "503"},
-			{thrice(vendors.Fault{}), abi.Unreachable, "EOF"},
+			{thrice(fakevendors.Fault{Status: 503}), abi.Unreachable, "503"},
+			{thrice(fakevendors.Fault{}), abi.Unreachable, "EOF"},
 		} {
 			c.Fail(c.creates, test.faults...)
 			c.fails("true", test.kind, test.words)
@@ -329,7 +329,7 @@ func TestCloudFailuresOfCreate(t *testing.T) {
 			}
 		}
 		// The repeat finds the name taken.
-		c.Fail(c.creates, vendors.Fault{Status: 502, Late: true})
+		c.Fail(c.creates, fakevendors.Fault{Status: 502, Late: true})
 		if c.prints("true", ""); len(c.Names()) != 1 || c.count(c.creates) != 2 {
 			t.Errorf("a lost answer made %q", c.Names())
 		}
@@ -349,7 +349,7 @@ func TestCloudRefusedCommandIsRepeated(t *testing.T) {
 		c.prints(countRuns, "2\n")
 		c.rt().Close()
 		c.rt = sync.OnceValue(c.open)
-		c.Fail(c.executes, vendors.Fault{Status: 410})
+		c.Fail(c.executes, fakevendors.Fault{Status: 410})
 		c.notices(countRuns, "3\n", "vanished")
 	})
 }
@@ -361,7 +361,7 @@ func (c *cloud) checkRequests() {
 	if c.prints("echo hi", "hi\n"); len(c.Requests()) != 1 {
 		c.T.Error("a warm command took more than one request")
 	}
-	for _, fault := range []vendors.Fault{{Status: 502, Late: true}, {Late: true}, {Cut: 20}} {
+	for _, fault := range []fakevendors.Fault{{Status: 502, Late: true}, {Late: true}, {Cut: 20}} {
 		c.Fail(c.executes, fault)
 		c.fails("echo >>~/runs", abi.Unreachable, "")
 	}

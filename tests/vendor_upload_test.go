@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
 )
 
 func onUploaders(t *testing.T, test func(t *testing.T, c *cloud)) {
@@ -59,7 +59,7 @@ func TestCloudLargeInputIsUploadedAndWaitsForItsReader(t *testing.T) {
 
 func TestCloudFailedUploadNeverChangesTheInput(t *testing.T) {
 	onUploaders(t, func(t *testing.T, c *cloud) {
-		for name, fault := range map[string]vendors.Fault{
+		for name, fault := range map[string]fakevendors.Fault{
 			"a cut connection":             {Short: 20_000},
 			"success for a fragment":       {Short: 20_000, Status: 200},
 			"success for nothing":          {Status: 200},
@@ -78,7 +78,7 @@ func TestCloudFailedUploadNeverChangesTheInput(t *testing.T) {
 
 func TestCloudInputGoesAsTextIfUploadsKeepFailing(t *testing.T) {
 	onUploaders(t, func(t *testing.T, c *cloud) {
-		c.Fail(c.uploads, slices.Repeat([]vendors.Fault{{Status: 403}}, 100)...)
+		c.Fail(c.uploads, slices.Repeat([]fakevendors.Fault{{Status: 403}}, 100)...)
 		c.feed("", 500<<10)
 		if n := c.count(c.uploads); n < 1 || n > 4 {
 			t.Errorf("%d uploads were tried", n)
@@ -89,8 +89,8 @@ func TestCloudInputGoesAsTextIfUploadsKeepFailing(t *testing.T) {
 func TestCloudRepeatedRequestTakesAnUploadOnce(t *testing.T) {
 	onUploaders(t, func(_ *testing.T, c *cloud) {
 		// Every other request has its effect and loses its answer.
-		answered, lost := vendors.Fault{Skip: true}, vendors.Fault{Late: true, Status: 502}
-		c.Fail(c.executes, slices.Repeat([]vendors.Fault{answered, lost}, 2)...)
+		answered, lost := fakevendors.Fault{Skip: true}, fakevendors.Fault{Late: true, Status: 502}
+		c.Fail(c.executes, slices.Repeat([]fakevendors.Fault{answered, lost}, 2)...)
 		c.feed("", 14<<20)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
 )
 
 // A plugin and its fake could share a misreading of the protocol. The vendor's client cannot.
@@ -20,12 +20,12 @@ func TestVendorClientsAgreeWithTheFakes(t *testing.T) {
 	if exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)").Run() != nil {
 		t.Skip("the vendors' clients need Node.js 24 or later in PATH")
 	}
-	for name, start := range map[string]func(testing.TB) *vendors.Server{
-		"daytona": func(t testing.TB) *vendors.Server { return vendors.NewDaytona(t).Server },
-		"sprites": func(t testing.TB) *vendors.Server { return vendors.NewSprites(t).Server },
-		"vercel": func(t testing.TB) *vendors.Server {
-			fake := vendors.NewVercel(t)
-			fake.Fail("/cmd", vendors.Fault{Cut: 1000})
+	for name, start := range map[string]func(testing.TB) *fakevendors.Server{
+		"daytona": func(t testing.TB) *fakevendors.Server { return fakevendors.NewDaytona(t).Server },
+		"sprites": func(t testing.TB) *fakevendors.Server { return fakevendors.NewSprites(t).Server },
+		"vercel": func(t testing.TB) *fakevendors.Server {
+			fake := fakevendors.NewVercel(t)
+			fake.Fail("/cmd", fakevendors.Fault{Cut: 1000})
 			return fake.Server
 		},
 	} {
@@ -34,8 +34,8 @@ func TestVendorClientsAgreeWithTheFakes(t *testing.T) {
 			fake := start(t)
 			node := exec.CommandContext(t.Context(), "node", name+".ts")
 			node.Dir, node.Env = "vendorclients", []string{
-				"HOME=" + t.TempDir(), "FAKE_URL=" + fake.URL, "FAKE_TOKEN=" + vendors.Token,
-				"FAKE_TEAM=" + vendors.VercelTeam, "FAKE_PROJECT=" + vendors.VercelProject,
+				"HOME=" + t.TempDir(), "FAKE_URL=" + fake.URL, "FAKE_TOKEN=" + fakevendors.Token,
+				"FAKE_TEAM=" + fakevendors.VercelTeam, "FAKE_PROJECT=" + fakevendors.VercelProject,
 			}
 			output, err := node.CombinedOutput()
 			if requests := fake.Requests(); err != nil || len(requests) == 0 || len(fake.Names()) > 0 {

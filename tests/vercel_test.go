@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/vendors"
+	"github.com/hermbox/hermbox/internal/testing/fakevendors"
 )
 
-func onVercel(t testing.TB) (*cloud, *vendors.Vercel) {
-	fake := vendors.NewVercel(t)
+func onVercel(t testing.TB) (*cloud, *fakevendors.Vercel) {
+	fake := fakevendors.NewVercel(t)
 	c := newCloud(t, "vercel_sandbox", "VERCEL_TOKEN", fake.Server)
 	c.creates, c.executes, c.uploads = "POST /v3/sandboxes", "/cmd", "/fs/write"
-	c.export("VERCEL_TOKEN="+vendors.Token, "VERCEL_TEAM_ID="+vendors.VercelTeam, "VERCEL_PROJECT_ID="+vendors.VercelProject)
+	c.export("VERCEL_TOKEN="+fakevendors.Token, "VERCEL_TEAM_ID="+fakevendors.VercelTeam, "VERCEL_PROJECT_ID="+fakevendors.VercelProject)
 	return c.set("vercel_api_url: " + fake.URL), fake
 }
 
@@ -83,7 +83,7 @@ func TestVercelDeletesNothingForAnUnknownRefusal(t *testing.T) {
 	c.prints("touch file", "")
 	c.close()
 	for status, kind := range map[int]abi.Kind{400: abi.Invalid, 410: abi.Unreachable} {
-		c.Fail("GET /v2/sandboxes/"+c.Names()[0], vendors.Fault{Status: status})
+		c.Fail("GET /v2/sandboxes/"+c.Names()[0], fakevendors.Fault{Status: status})
 		c.fails("true", kind, "")
 	}
 	c.prints("ls", "file\n")
@@ -116,16 +116,16 @@ func TestVercelBrokenStreamIsReplayed(t *testing.T) {
 	c, _ := onVercel(t)
 	c.prints("true", "")
 	// The first line quotes the request, and the output comes in lines of at most 32 KiB.
-	c.Fail(c.executes, vendors.Fault{Cut: 60_000})
-	c.Fail("/logs", vendors.Fault{Cut: 100})
+	c.Fail(c.executes, fakevendors.Fault{Cut: 60_000})
+	c.Fail("/logs", fakevendors.Fault{Cut: 100})
 	c.prints(countRuns+`; head -c 45000 /dev/zero | tr '\0' x`, "1\n"+strings.Repeat("x", 45000))
 	if got := c.count("/logs"); got != 2 {
 		t.Errorf("the logs were asked for %d times", got)
 	}
 
 	// A session that has ended since must not pass for one that never began the command.
-	c.Fail(c.executes, vendors.Fault{Cut: 60_000})
-	c.Fail("/logs", vendors.Fault{Status: 410})
+	c.Fail(c.executes, fakevendors.Fault{Cut: 60_000})
+	c.Fail("/logs", fakevendors.Fault{Status: 410})
 	c.fails(countRuns+"; head -c 45000 /dev/zero", abi.Unreachable, "may have run")
 	c.prints(countRuns, "3\n")
 }
@@ -133,13 +133,13 @@ func TestVercelBrokenStreamIsReplayed(t *testing.T) {
 func TestVercelNeedsItsIDs(t *testing.T) {
 	t.Parallel()
 	c, _ := onVercel(t)
-	c.export("VERCEL_PROJECT_ID=").Write(c.Project+"/.env", "VERCEL_PROJECT_ID="+vendors.VercelProject) // which has no say
+	c.export("VERCEL_PROJECT_ID=").Write(c.Project+"/.env", "VERCEL_PROJECT_ID="+fakevendors.VercelProject) // which has no say
 	c.fails("true", abi.NotConfigured, "set for VERCEL_PROJECT_ID")
 	if requests := c.Requests(); len(requests) > 0 {
 		t.Errorf("it sent %q", requests)
 	}
-	c.Write(c.Profile+"/.env", "VERCEL_PROJECT_ID="+vendors.Token)
+	c.Write(c.Profile+"/.env", "VERCEL_PROJECT_ID="+fakevendors.Token)
 	c.fails("true", abi.NotConfigured, "VERCEL_PROJECT_ID holds a secret")
-	c.Write(c.Profile+"/.env", "VERCEL_PROJECT_ID="+vendors.VercelProject)
+	c.Write(c.Profile+"/.env", "VERCEL_PROJECT_ID="+fakevendors.VercelProject)
 	c.prints("true", "")
 }

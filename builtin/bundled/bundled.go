@@ -9,7 +9,7 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/internal/plugins"
 )
 
 //go:generate go test . -update

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/internal/plugins"
 )
 
 var update = flag.Bool("update", false, "rebuild the plugins whose sources have changed")

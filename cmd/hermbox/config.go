@@ -12,9 +12,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/config"
 )
 
 func configCommand() *cli.Command {

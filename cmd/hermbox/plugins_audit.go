@@ -13,9 +13,9 @@ import (
 
 	"github.com/hermbox/hermbox/builtin/bundled"
 	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 func pluginsAuditCommand() *cli.Command {

@@ -15,9 +15,9 @@ import (
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/scaffold"
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/trial"
 	"github.com/hermbox/hermbox/internal/credential"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 func pluginsNewCommand() *cli.Command {

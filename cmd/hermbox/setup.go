@@ -11,8 +11,8 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/toolchain"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/config"
 )
 
 func setupCommand() *cli.Command {

@@ -182,7 +182,7 @@ func TestWhatAGrantRecords(t *testing.T) {
 
 // Package config does not export its keys, so this reads them from its source.
 func TestNoKeyOfHermboxCanBeClaimed(t *testing.T) {
-	source, err := os.ReadFile("../../runtime/config/keys.go")
+	source, err := os.ReadFile("../config/keys.go")
 	keys := regexp.MustCompile(`"terminal\.([a-z_]+)"`).FindAllStringSubmatch(string(source), -1)
 	if len(keys) == 0 {
 		t.Fatalf("no keys were found: %v", err)

@@ -4,6 +4,7 @@ package paths
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -40,4 +41,32 @@ func Resolve(path string) string {
 		return path
 	}
 	return filepath.Join(Resolve(parent), filepath.Base(path))
+}
+
+// WithinAny reports whether path is [Within] one of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
+}
+
+// CutHome returns what follows the ~ of "~" or "~/x", and whether path has that form.
+// The rest is empty or starts with a separator.
+func CutHome(path string) (rest string, ok bool) {
+	rest, ok = strings.CutPrefix(path, "~")
+	if !ok || rest != "" && !os.IsPathSeparator(rest[0]) {
+		return path, false
+	}
+	return rest, true
+}
+
+// ExpandHome puts home in place of a leading ~. Any other path is returned as it is, and so is
+// every path if home is empty. Nothing is cleaned, so it serves for a sandbox's paths too.
+func ExpandHome(path, home string) string {
+	rest, ok := CutHome(path)
+	switch {
+	case !ok || home == "":
+		return path
+	case rest == "":
+		return home
+	}
+	return strings.TrimSuffix(home, "/") + rest
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/abi/guest"
 	"github.com/hermbox/hermbox/abi/guest/guesttest"
-	"github.com/hermbox/hermbox/internal/acmebox"
+	"github.com/hermbox/hermbox/internal/testing/acmebox"
 )
 
 const token = "acme-test-token"

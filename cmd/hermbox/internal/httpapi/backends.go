@@ -8,9 +8,9 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/builtin/bundled"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 func (s *Server) findBackend(name string) (runtime.BackendInfo, error) {

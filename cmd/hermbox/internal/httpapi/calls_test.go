@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 // A contract holds calls to the document that the server gives out.

@@ -15,8 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/config"
 )
 
 // maxJSONSize leaves room for the longest command or reply, or some 45 MiB of input in base64.

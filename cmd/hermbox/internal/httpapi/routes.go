@@ -7,8 +7,8 @@ import (
 	"strconv"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/config"
 )
 
 //go:generate go test -run TestOpenAPI -update

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hermbox/hermbox/internal/fakebackend"
-	"github.com/hermbox/hermbox/internal/testenv"
+	"github.com/hermbox/hermbox/internal/testing/fakebackend"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 )
 

@@ -20,8 +20,8 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/dockerconfig"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 // A plugin in a registry is an artifact with one layer, or two if it is signed.

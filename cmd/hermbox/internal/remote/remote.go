@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 // patience bounds a whole transfer. The largest plugin then needs about 1 Mbit/s.

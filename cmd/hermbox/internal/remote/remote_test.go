@@ -11,8 +11,8 @@ import (
 	"oras.land/oras-go/v2/content"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/wasmtest"
-	"github.com/hermbox/hermbox/runtime/plugins"
+	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/testing/wasmtest"
 )
 
 func tinyPlugin(t *testing.T) []byte {

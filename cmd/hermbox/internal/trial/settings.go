@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/config"
 )
 
 // configure writes the trial's settings: the user's for this plugin, then the options'.

@@ -17,9 +17,9 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/conformance"
 	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/plugins"
 )
 
 // Options say how a plugin is tried.

@@ -1,0 +1,193 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hermbox/hermbox/internal/config/internal/dotenv"
+	"github.com/hermbox/hermbox/internal/config/internal/yamlfile"
+	"github.com/hermbox/hermbox/internal/textfile"
+)
+
+// Set writes a key to the profile's config.yaml, changing no other line. The
+// text of a list or map is JSON, or YAML in brackets. A pinned key, or a parent
+// of one, is refused with [ErrPinned].
+func (c *Config) Set(key, text string) error {
+	if err := c.refusePinned(key); err != nil {
+		return err
+	}
+	if !isText(key + text) {
+		return fmt.Errorf("the value of %q must be UTF-8 text without NUL", key)
+	}
+	path, known := c.catalog.split(key)
+	var value any
+	var err error
+	switch {
+	case known == nil:
+		value, err = c.untypedValue(key, text)
+	case known.Name == key:
+		value, err = c.typedValue(known, text)
+	case known.Type == Map && path[len(path)-1] != "":
+		value = text
+	default:
+		err = c.catalog.unknownKey(key)
+	}
+	if err != nil {
+		return err
+	}
+	return c.editConfig(known, func(file string) (string, error) { return yamlfile.Set(file, path, value) })
+}
+
+// Unset removes a key or a section from the profile's config.yaml, if it is
+// there. It refuses what [Config.Set] refuses as pinned.
+func (c *Config) Unset(key string) error {
+	if err := c.refusePinned(key); err != nil {
+		return err
+	}
+	path, known := c.catalog.split(key)
+	if len(c.under(key)) == 0 && key != keyOldBackend && (known == nil || known.Type != Map) {
+		return c.catalog.unknownKey(key)
+	}
+	return c.editConfig(known, func(file string) (string, error) { return yamlfile.Unset(file, path) })
+}
+
+// Append adds an item to a List key in the profile's config.yaml, unless it is
+// there. Items that parallel calls add are all kept.
+func (c *Config) Append(key, item string) error {
+	if err := c.refusePinned(key); err != nil {
+		return err
+	}
+	path, known := c.catalog.split(key)
+	switch {
+	case known == nil || known.Name != key:
+		return c.catalog.unknownKey(key)
+	case known.Type != List:
+		return fmt.Errorf("cannot add to %s: it is not a list", key)
+	case !isText(item):
+		return fmt.Errorf("an item of %s must be UTF-8 text without NUL", key)
+	case strings.Contains(item, "${"):
+		return fmt.Errorf("cannot add an item with ${...} to %s: it would be expanded on loading, and mean something else", key)
+	}
+	// A new list replaces the default, so it starts with the default's items.
+	initial, _ := known.Default.([]string)
+	return c.editConfig(known, func(file string) (string, error) { return yamlfile.Append(file, path, initial, item) })
+}
+
+// SetCredential writes a secret to the profile's .env, which it makes private.
+// The name must be one that is kept from commands, and not pinned.
+func (c *Config) SetCredential(name, value string) error {
+	if err := c.checkVariable(name); err != nil {
+		return err
+	}
+	switch {
+	case !c.catalog.isCredential(name):
+		return fmt.Errorf("%s is not a credential's name, so commands would see its value; use a name that ends in _TOKEN, _KEY or _SECRET", name)
+	case value == "" || !isText(value):
+		return fmt.Errorf("the value of %s must be UTF-8 text without NUL, and not empty", name)
+	}
+	return c.editFile(envName, 0o600, func(file string) (string, error) { return dotenv.Set(file, name, value) })
+}
+
+// UnsetCredential removes a variable from the profile's .env, if it is there.
+func (c *Config) UnsetCredential(name string) error {
+	if err := c.checkVariable(name); err != nil {
+		return err
+	}
+	return c.editFile(envName, fs.ModePerm, func(file string) (string, error) { return dotenv.Unset(file, name) })
+}
+
+func isText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
+
+func pinnedError(name, file string) error {
+	//nolint:revive,staticcheck // administrators know this sentence from Hermes
+	return fmt.Errorf("Cannot set '%s': it is %w (%s) and cannot be changed.", name, ErrPinned, file)
+}
+
+func (c *Config) refusePinned(key string) error {
+	for _, name := range c.names {
+		s := c.settings[name]
+		if s.pinned() && (name == key || strings.HasPrefix(name, key+".") || s.key == nil && strings.HasPrefix(key, name+".")) {
+			return pinnedError(key, s.winner().source)
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkVariable(name string) error {
+	const letters, digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_", "0123456789"
+	if name == "" || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+digits) != "" {
+		// Not quoted: NAME=secret is an easy slip.
+		return errors.New(`a variable's name has only letters, digits and "_", and starts with no digit`)
+	}
+	if _, pinned := valuesOf(c.managed.env)[name]; pinned {
+		return pinnedError(name, c.managed.path(envName))
+	}
+	return nil
+}
+
+// typedValue checks text as loading will see it, and returns what to write.
+func (c *Config) typedValue(key *knownKey, text string) (any, error) {
+	expanded := key.parseText(text, c.trusted)
+	value, err := key.convert(expanded)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s %w", key.Name, err)
+	case key.Name == KeyBackend && key.isUnset(expanded):
+		return nil, fmt.Errorf("%s cannot be empty; unset it instead", key.Name)
+	case !strings.Contains(text, "${"):
+		return value, nil
+	case key.Type == List || key.Type == Map:
+		return key.convert(key.parseText(text, nil))
+	}
+	return text, nil
+}
+
+// untypedValue admits a key of Hermes's own where it is unlikely to be a typo.
+func (c *Config) untypedValue(key, text string) (any, error) {
+	section, inside := sectionOf(key), c.under(key)
+	isOpen := isShared(section) || section == "model" || !slices.Contains(sections, section) && len(c.under(section)) > 0
+	switch {
+	case len(inside) > 0 && c.settings[key] == nil:
+		return nil, fmt.Errorf("%s is a section; set a key in it, such as %s", key, inside[0].name)
+	case c.catalog.nearest(key, slip) != "", slices.Contains(strings.Split(key, "."), ""), !isOpen && len(inside) == 0:
+		return nil, c.catalog.unknownKey(key)
+	}
+	n, err := yamlfile.Parse(text, nil)
+	if err == nil && (strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{") || fmt.Sprint(n.Value()) == text) {
+		return n.Value(), nil
+	}
+	return text, nil
+}
+
+// editConfig edits the file as loading reads it: with plain blanks, and with the key,
+// which may be nil, written out if it is a quoted list or map.
+func (c *Config) editConfig(key *knownKey, edit func(string) (string, error)) error {
+	return c.editFile(c.configName, fs.ModePerm, func(file string) (string, error) {
+		file, _ = yamlfile.PlainBlanks(file)
+		if key == nil || key.Type != List && key.Type != Map {
+			return edit(file)
+		}
+		path := strings.Split(key.Name, ".")
+		if text, isQuoted := yamlfile.StringAt(file, path); isQuoted {
+			if value, err := key.convert(key.parseVariable(strings.TrimSpace(text))); err == nil {
+				if file, err = yamlfile.Set(file, path, value); err != nil {
+					return "", err
+				}
+			}
+		}
+		return edit(file)
+	})
+}
+
+func (c *Config) editFile(name string, allowed fs.FileMode, edit func(string) (string, error)) error {
+	path := filepath.Join(c.profile, name)
+	if err := textfile.Update(path, allowed, edit); err != nil {
+		return fmt.Errorf("cannot change %w", inFile(path, err))
+	}
+	return nil
+}

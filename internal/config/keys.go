@@ -1,0 +1,223 @@
+package config
+
+import (
+	"math"
+	"slices"
+)
+
+// The names of the general keys. Each one's type and default stand in builtinKeys.
+const (
+	KeyBackend        = "terminal.backend"
+	KeyCwd            = "terminal.cwd"
+	KeyTimeout        = "terminal.timeout"
+	KeyPersistent     = "terminal.container_persistent"
+	KeyIdleLimit      = "terminal.lifetime_seconds"
+	KeyEnvPassthrough = "terminal.env_passthrough"
+	KeyRemoteHome     = "terminal.remote_home"
+	KeyMaxOutput      = "tool_output.max_bytes"
+
+	KeyApprovalMode    = "approvals.mode"
+	KeyDeny            = "approvals.deny"
+	KeyApprovalTimeout = "approvals.timeout"
+	KeyAllowFlag       = "approvals.allow_flag"
+	KeyAskEverywhere   = "approvals.ask_everywhere"
+	KeyAllowlist       = "command_allowlist"
+
+	KeyMediaStrict       = "gateway.strict"
+	KeyMediaSource       = "gateway.media_source"
+	KeyMediaDirs         = "gateway.media_delivery_allow_dirs"
+	KeyMediaTrustRecent  = "gateway.trust_recent_files"
+	KeyMediaRecentWindow = "gateway.trust_recent_files_seconds"
+
+	KeyMCPBackends = "mcp.backends"
+)
+
+// The names of the keys that every container backend shares. See [ResourceKeys].
+const (
+	KeyContainerCPU    = "terminal.container_cpu"
+	KeyContainerMemory = "terminal.container_memory"
+	KeyContainerDisk   = "terminal.container_disk"
+)
+
+const (
+	keyOldBackend       = "terminal.env_type" // Hermes still reads it where there is no terminal.backend
+	keyDenyCapabilities = "plugins.deny_capabilities"
+)
+
+// sections are the top-level keys that concern hermbox. The rest are Hermes's own.
+var sections = []string{"terminal", "approvals", "tool_output", "plugins", "gateway", "mcp", KeyAllowlist}
+
+// isShared reports whether Hermes keeps keys in a section that hermbox does not list.
+func isShared(section string) bool {
+	return section == "plugins" || section == "gateway" || section == "mcp"
+}
+
+// namedSections are Hermes's sections whose keys are names that the user chooses.
+var namedSections = []string{
+	"mcp_servers", "providers", "custom_providers", "quick_commands", "personalities", "platforms",
+	"model_overrides", "model_aliases", "auxiliary", "tools", "toolsets", "skills", "hooks", "plugins",
+}
+
+// hermesKeys lie in hermbox's sections, but concern only Hermes.
+var hermesKeys = []string{
+	"terminal.sudo_password", "tool_output.max_lines", "tool_output.max_line_length",
+	"approvals.single_query_mode", "approvals.unattended_mode", "approvals.smart_policy", "approvals.approvers",
+	"approvals.denial_breaker_threshold", "approvals.mcp_reload_confirm", "approvals.destructive_slash_confirm",
+}
+
+// askingPins each mean that dangerous commands wait for a person.
+var askingPins = []Pin{PinnedTo(KeyApprovalMode, "manual"), PinnedTo(KeyAskEverywhere, true), PinnedTo(KeyAllowFlag, false)}
+
+// builtinKeys are applied on every backend.
+var builtinKeys = []Key{
+	{
+		Name: KeyBackend, Type: String, Default: "local", Help: "where commands run",
+		Weakens: []Pin{PinnedTo(KeyMediaSource, "sandbox")}, // on local, every file is the sandbox's
+	},
+	{Name: KeyCwd, Type: String, Help: "the directory of a session's first command"},
+	{Name: KeyTimeout, Type: Int, Default: 180, Help: "seconds before a command is killed"},
+	{Name: KeyPersistent, Type: Bool, Default: true, Help: "whether a sandbox outlives its sessions"},
+	{
+		Name: KeyEnvPassthrough, Type: List, Help: "names of variables to pass to commands",
+		Weakens: []Pin{SandboxPin()},
+	},
+	{Name: KeyMaxOutput, Type: Int, Default: 50_000, Help: "output kept in a structured result"},
+	{
+		Name: KeyApprovalMode, Type: String, Default: "manual", Choices: []string{"manual", "off"},
+		Help: "whether dangerous commands ask first", Weakens: append([]Pin{{Key: KeyAllowlist}}, askingPins...),
+	},
+	{Name: KeyDeny, Type: List, Help: "patterns of commands that never run"},
+	{Name: KeyApprovalTimeout, Type: Int, Default: 300, Help: "seconds to wait for an answer"},
+	{Name: KeyAllowFlag, Type: Bool, Default: true, Help: "whether --approve is accepted", Weakens: askingPins},
+	{
+		Name: KeyAskEverywhere, Type: Bool, Help: "whether dangerous commands ask on isolated backends too",
+		Weakens: askingPins,
+	},
+	{Name: KeyAllowlist, Type: List, Help: "patterns of commands that run without asking", Weakens: askingPins},
+	{Name: KeyMCPBackends, Type: List, Help: "further backends that a model may choose over MCP"},
+	{
+		Name: KeyIdleLimit, Type: Int, Default: 300,
+		Help: "how long a sandbox may lie idle before it is stopped; 0 is for ever",
+	},
+	{
+		Name: KeyMediaStrict, Type: Bool,
+		Help:    "whether MEDIA admits only allowed roots and recent files, and never fetches",
+		Weakens: []Pin{PinnedTo(KeyMediaTrustRecent, false), {Key: KeyMediaRecentWindow}},
+	},
+	{
+		Name: KeyMediaSource, Type: String, Default: "sandbox", Choices: []string{"auto", "sandbox"},
+		Help:    "whether MEDIA may name any file on this machine",
+		Weakens: []Pin{SandboxPin()},
+	},
+	{
+		Name: KeyMediaDirs, Type: List, Help: "further allowed roots for MEDIA",
+		Weakens: []Pin{
+			SandboxPin(), PinnedTo(KeyMediaSource, "sandbox"),
+			PinnedTo(KeyMediaStrict, true), PinnedTo(KeyMediaTrustRecent, false),
+		},
+	},
+	{Name: KeyMediaTrustRecent, Type: Bool, Default: true, Help: "whether strict mode admits recent files"},
+	{
+		Name: KeyMediaRecentWindow, Type: Int, Default: 600, Help: "seconds for which a changed file counts as recent",
+		Weakens: []Pin{{Key: KeyMediaStrict, When: admitsRecentFiles}},
+	},
+	{Name: KeyRemoteHome, Type: String, Help: "the home in a remote sandbox, for ~ in paths and for the denylist"},
+}
+
+func admitsRecentFiles(c *Config) bool {
+	return c.Bool(KeyMediaStrict) && (c.Bool(KeyMediaTrustRecent) || !c.Pinned(KeyMediaTrustRecent))
+}
+
+// ResourceKeys returns the keys that every container backend shares, as the named one's.
+func ResourceKeys(owner string) []Key {
+	keys := []Key{
+		{Name: KeyContainerCPU, Type: Float, Default: 1.0, Help: "a container's processors; 0 is no limit"},
+		{Name: KeyContainerMemory, Type: Int, Default: 5120, Help: "a container's memory in MB; 0 is no limit"},
+		{Name: KeyContainerDisk, Type: Int, Default: 51200, Help: "a container's disk in MB; 0 is no limit"},
+	}
+	for i := range keys {
+		keys[i].Backend = owner
+	}
+	return keys
+}
+
+const sandboxImage = "nousresearch/hermes-sandbox:desktop"
+
+// dormantKeys have a known type, but are not applied until a Schema declares them.
+var dormantKeys = []Key{
+	{Name: "terminal.degraded_mode", Type: String, Default: "warn", Choices: []string{"warn", "fail"}},
+	{Name: "terminal.temp_dir", Type: String},
+	{Name: "terminal.sandbox_dir", Type: String},
+	{Name: "terminal.persistent_shell", Type: Bool, Default: true},
+	{Name: "terminal.container_cpu", Type: Float, Default: 1.0},
+	{Name: "terminal.container_memory", Type: Int, Default: 5120},
+	{Name: "terminal.container_disk", Type: Int, Default: 51200},
+	{Name: "terminal.docker_image", Type: String, Default: sandboxImage},
+	{Name: "terminal.docker_forward_env", Type: List},
+	{Name: "terminal.docker_volumes", Type: List},
+	{Name: "terminal.docker_extra_args", Type: List},
+	{Name: "terminal.docker_env", Type: Map},
+	{Name: "terminal.docker_network", Type: Bool, Default: true},
+	{Name: "terminal.docker_persist_across_processes", Type: Bool, Default: true},
+	{Name: "terminal.docker_orphan_reaper", Type: Bool, Default: true},
+	{Name: "terminal.docker_mount_cwd_to_workspace", Type: Bool},
+	{Name: "terminal.docker_run_as_host_user", Type: Bool},
+	{Name: "terminal.docker_snap_compat", Type: Bool},
+	{Name: "terminal.docker_shm_size", Type: String, Default: "1g"},
+	{Name: "terminal.docker_shared_container_key", Type: String},
+	{Name: "terminal.ssh_host", Type: String},
+	{Name: "terminal.ssh_user", Type: String},
+	{Name: "terminal.ssh_key", Type: String},
+	{Name: "terminal.ssh_port", Type: Int, Default: 22},
+	{Name: "terminal.singularity_image", Type: String, Default: "docker://nikolaik/python-nodejs:python3.14-nodejs22"},
+	{Name: "terminal.modal_image", Type: String, Default: sandboxImage},
+	{Name: "terminal.modal_mode", Type: String, Default: "auto", Choices: []string{"auto", "direct", "managed"}},
+	{Name: "terminal.daytona_image", Type: String, Default: sandboxImage},
+	{Name: "terminal.vercel_runtime", Type: String, Default: "node24"},
+	{Name: "terminal.vercel_image", Type: String},
+	{Name: "terminal.credential_files", Type: List},
+	{Name: "terminal.shell_init_files", Type: List},
+	{Name: "terminal.auto_source_bashrc", Type: Bool, Default: true},
+	{Name: "terminal.home_mode", Type: String, Default: "auto", Choices: []string{"auto", "real", "profile"}},
+	{Name: "terminal.daemon_term_grace_seconds", Type: Float, Default: 2.0},
+	{Name: "terminal.oneshot_completion_wait_seconds", Type: Int, Default: 600},
+	{Name: "terminal.sync_back_max_bytes", Type: Int, Default: min(2<<30, math.MaxInt)},
+	{Name: "terminal.font_family", Type: String},
+	{Name: "terminal.client_env_passthrough", Type: List},
+	{Name: "terminal.process_wait_auto_notify", Type: Bool, Default: true},
+	{Name: "approvals.cron_mode", Type: String, Default: "deny"},
+	{Name: "plugins.enabled", Type: List},
+	{Name: "plugins.disabled", Type: List},
+	{Name: "plugins.isolation", Type: String},
+	{Name: "plugins.allow", Type: List},
+	{Name: "plugins.trusted_keys", Type: List},
+	{Name: keyDenyCapabilities, Type: List},
+}
+
+// isDenyList reports whether a managed value adds to the user's instead of replacing it.
+func isDenyList(name string) bool { return name == KeyDeny || name == keyDenyCapabilities }
+
+// isProtection reports whether losing a key's value leaves commands less confined.
+func isProtection(name string) bool {
+	return isDenyList(name) || slices.Contains([]string{
+		KeyBackend, KeyAllowFlag, KeyAskEverywhere, "terminal.docker_network",
+		"plugins.allow", "plugins.trusted_keys", "gateway.strict", "gateway.trust_recent_files",
+	}, name)
+}
+
+// irregularVariable returns the variable of a key that is not TERMINAL_ and its name.
+func irregularVariable(name string) string {
+	switch name {
+	case KeyBackend:
+		return "TERMINAL_ENV"
+	case "gateway.strict":
+		return "HERMES_MEDIA_DELIVERY_STRICT"
+	case KeyMediaDirs:
+		return "HERMES_MEDIA_ALLOW_DIRS"
+	case "gateway.trust_recent_files":
+		return "HERMES_MEDIA_TRUST_RECENT_FILES"
+	case "gateway.trust_recent_files_seconds":
+		return "HERMES_MEDIA_TRUST_RECENT_SECONDS"
+	}
+	return ""
+}

@@ -1,0 +1,61 @@
+package plugins_test
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plugins"
+)
+
+func TestFindings(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	calls := func(manifest string) *plugins.File { return file(manifest, "", abi.FuncHTTPRequest) }
+	control := u.manager().Audit(calls(edit(honest, "BOX_REGION", "BOX_TOKEN")), nil)
+	if len(control.Findings) != 1 || !slices.Contains(control.Imports, "extism:host/user.http_request") {
+		t.Errorf("an honest plugin has %+v", control)
+	}
+	for _, test := range []struct {
+		file     *plugins.File
+		severity plugins.Severity
+		words    string
+	}{
+		{file(honest, "", abi.FuncHTTPRequest, abi.FuncProcessRun), plugins.High, "without the process capability"},
+		{file(honest, "", abi.FuncHTTPRequest, "evil\x1b[2K"), plugins.High, "no plugin may use"},
+		{calls(edit(honest, "BOX_PIN", "OPENAI_API_KEY")), plugins.High, "OPENAI_API_KEY sent to https://api.box.example"},
+		{file(edit(isConfined, "name: box", "name: jail"), "", abi.FuncConfinedRun), plugins.High, "reserved"},
+		{file(runsAProgram, "", abi.FuncProcessRun), plugins.High, "runs boxctl"},
+		{file(honest, ""), plugins.Medium, "imports none of its functions"},
+		{calls(edit(honest, "guards: false", "guards: true")), plugins.Medium, "without approval"},
+		{calls(edit(honest, "POST /v1/boxes", "POST /*/boxes")), plugins.Medium, "wildcard"},
+		{calls(edit(honest, "BOX_REGION", "EDITOR")), plugins.Medium, "inherits EDITOR"},
+		{calls(honest), plugins.Low, "inherits BOX_REGION"},
+		{calls(edit(honest, "type: url,", "type: url, env: BOX_URL,", "BOX_REGION", "BOX_TOKEN")), plugins.Low, "the value of BOX_URL"},
+	} {
+		report := u.manager().Audit(test.file, nil)
+		if first := report.Findings[0]; first.Severity != test.severity || !strings.Contains(first.Message, test.words) {
+			t.Errorf("want %s %q first, got %+v", test.severity, test.words, report.Findings)
+		}
+		if strings.Contains(strings.Join(report.Imports, ""), "\x1b") {
+			t.Errorf("an import has an escape code: %q", report.Imports)
+		}
+	}
+}
+
+func BenchmarkAudit5MB(b *testing.B) {
+	const size = 5 << 20
+	u := newUser(b)
+	padding := append(binary.AppendUvarint([]byte{0}, size), make([]byte, size)...)
+	f := must(plugins.Parse("box", append(module(honest, "", abi.FuncHTTPRequest), padding...), nil))
+	u.keygen("author")
+	u.Write(u.Root+"/box.wasm", string(f.Module()))
+	u.Write(u.Root+"/box.wasm.minisig", string(u.sign(f, "author").Signature()))
+	for b.Loop() {
+		if u.manager().Audit(must(plugins.Read(u.Root+"/box.wasm")), nil).Signer.Key == "" {
+			b.Fatal("the signature was not checked")
+		}
+	}
+}
