@@ -3,13 +3,16 @@ package runtime
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/internal/errs"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
 	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
@@ -47,131 +50,137 @@ const (
 // An Asker puts a question to a person. It must give up when its context is done.
 type Asker func(context.Context, Question) (Answer, error)
 
+// ErrNeedsApproval is matched by the error for a command, or a write, that nobody said yes or no to.
+var ErrNeedsApproval = errors.New("approval is needed")
+
 // Check says what [Session.Exec] would decide about a command, and runs nothing. Only
 // the command's Text and Backend matter.
 func (s *Session) Check(command Command) (Verdict, error) {
-	p, err := s.runtime.current()
-	if err != nil {
-		return Verdict{}, err
-	}
-	t, err := p.choose(config.Call{Backend: command.Backend})
-	if err == nil {
-		err = s.runtime.locate(t, s.id)
-	}
-	if errors.As(err, new(refusal)) {
-		return Verdict{Decision: approval.Deny.String(), Reason: p.printable(err.Error()), Rules: []string{}, Backend: command.Backend}, nil
-	} else if err != nil {
-		return Verdict{}, p.report(err)
-	}
-	session, _ := s.runtime.store.Session(t.record.ID, s.id) // one that cannot be read has approved nothing
-	return t.verdict(s.runtime.judge(t, session, command.Text)), nil
+	return fromPolicy(s.runtime, func(p *policy.Policy) (Verdict, error) {
+		_, t, err := s.runtime.locate(p, config.Call{Backend: command.Backend}, s.id, nil)
+		if errors.Is(err, policy.ErrRefused) {
+			return verdictOf(p, command.Backend, approval.Verdict{Decision: approval.Deny, Reason: err.Error()}), nil
+		} else if err != nil {
+			return Verdict{}, err
+		}
+		session, _ := s.runtime.sandboxes.LoadSession(t, nil) // one that cannot be read has approved nothing
+		return verdictOf(p, t.Name, t.Policy.Judge(command.Text, t.Flags, session.Approved)), nil
+	})
 }
 
-func (r *Runtime) judge(t *target, session store.Session, text string) approval.Verdict {
-	return approval.Policy{
-		Deny:       t.config.Strings("approvals.deny"),
-		Allowlist:  slices.Concat(t.config.Strings("command_allowlist"), session.Approved),
-		Off:        t.config.String("approvals.mode") == "off",
-		SkipGuards: t.flags.SkipContainerGuards,
-		Home:       t.config.UserHome(),
-		Protected:  r.guardedDirs(t.policy),
-	}.Check(text)
+func verdictOf(p *policy.Policy, backend string, v approval.Verdict) Verdict {
+	rules := append([]string{}, v.Rules...)
+	return Verdict{Decision: v.Decision.String(), Reason: p.Printable(v.Reason), Rules: rules, Backend: backend}
 }
 
-func (t *target) verdict(v approval.Verdict) Verdict {
-	return Verdict{Decision: v.Decision.String(), Reason: t.printable(v.Reason), Rules: append([]string{}, v.Rules...), Backend: t.name}
+// An approvalRequest is a command, and its caller's ways of getting a yes.
+type approvalRequest struct {
+	text     string
+	approved bool
+	ask      Asker
+	earlier  *consent // nil unless a person has said yes already
 }
 
 // A consent is a person's yes to a command, as it was put to them.
 type consent struct {
-	target *target
+	target sandbox.Target
 	rules  []string
 }
 
 // covers reports whether the yes still holds: for no further rule, and in the same sandbox, or
 // in a jail in place of this machine.
-func (c *consent) covers(t *target, rules []string) bool {
+func (c *consent) covers(t sandbox.Target, rules []string) bool {
 	if c == nil || slices.ContainsFunc(rules, func(rule string) bool { return !slices.Contains(c.rules, rule) }) {
 		return false
 	}
-	return t.record.ID == c.target.record.ID || t.confined && c.target.onThisMachine()
+	return t.Record.ID == c.target.Record.ID || t.Location == sandbox.Jail && c.target.Location.OnThisMachine()
 }
 
 // approve returns a refusal unless the command may run, and a consent if a person had to be
-// asked. granted is their earlier one, if any. Any decision but a plain yes is logged.
-func (e *execution) approve(ctx context.Context, session store.Session, granted *consent) (*consent, error) {
-	t := e.target
-	verdict := e.runtime.judge(t, session, e.command.Text)
-	if verdict.Decision == approval.Allow || verdict.Decision == approval.Ask && granted.covers(t, verdict.Rules) {
-		return nil, nil
-	}
-	var (
-		decision string
-		answered *consent
-		err      error
-	)
+// asked. Any decision but a plain yes is logged.
+func (s *Session) approve(
+	ctx context.Context, t sandbox.Target, session store.Session, request approvalRequest, notices *notice.List,
+) (answered *consent, err error) {
+	verdict := t.Policy.Judge(request.text, t.Flags, session.Approved)
+	var decision string
 	switch {
+	case verdict.Decision == approval.Allow:
+		return nil, nil
 	case verdict.Decision == approval.Deny:
 		decision = "denied"
-		err = abi.Errorf(abi.Denied, "the command is blocked: %s", verdict.Reason).WithHint("no approval can override this")
-	case e.command.Approved && t.config.Bool("approvals.allow_flag"):
+		err = abi.Errorf(abi.Denied, "the command is blocked: %s", verdict.Reason).
+			WithHint("no approval can override this")
+	case request.earlier.covers(t, verdict.Rules):
+		return nil, nil
+	case request.approved && t.Policy.Settings.Approval.AllowFlag:
 		decision = "approved by the caller"
 	default:
-		decision, err = e.ask(ctx, verdict)
+		decision, err = s.ask(ctx, t, request, verdict, notices)
 		answered = &consent{t, verdict.Rules}
 	}
-	e.log(journal.Entry{Kind: journal.Decision, Decision: decision, Reason: verdict.Reason, Rules: verdict.Rules})
+	t.Policy.Log(journal.Entry{
+		Kind: journal.Decision, Backend: t.Name, Session: s.id, Command: request.text,
+		Decision: decision, Reason: verdict.Reason, Rules: verdict.Rules,
+	})
 	if err != nil {
-		return nil, refusal{err}
+		return nil, policy.Refuse(err)
 	}
 	return answered, nil
 }
 
 // ask seeks a yes, and returns the decision in the log's words.
-func (e *execution) ask(ctx context.Context, verdict approval.Verdict) (decision string, _ error) {
-	t, text := e.target, e.command.Text
-	unapproved := abi.Errorf(abi.Denied, "the command needs approval: %s", verdict.Reason)
+func (s *Session) ask(
+	ctx context.Context, t sandbox.Target, request approvalRequest, verdict approval.Verdict, notices *notice.List,
+) (decision string, _ error) {
+	p, settings := t.Policy, t.Policy.Settings.Approval
+	unapproved := func(hint string) error {
+		err := abi.Errorf(abi.Denied, "the command needs approval: %s", verdict.Reason).WithHint("%s", hint)
+		return errs.Mark(err, ErrNeedsApproval)
+	}
 	switch {
-	case e.command.Ask != nil:
-	case !t.config.Bool("approvals.allow_flag"):
-		return "nobody to ask", unapproved.WithHint("approvals.allow_flag turns --approve off; run it where a person can be asked")
+	case request.ask != nil:
+	case settings.AllowFlag:
+		return "nobody to ask", unapproved("there is nobody to ask; a person can run it on a terminal, or with --approve")
 	default:
-		return "nobody to ask", unapproved.WithHint("there is nobody to ask; a person can run it on a terminal, or with --approve")
+		return "nobody to ask", unapproved("approvals.allow_flag turns --approve off; run it where a person can be asked")
 	}
 
-	allowlist, _ := t.config.Get("command_allowlist")
-	question := Question{Command: t.secrets.Redact(text), Verdict: t.verdict(verdict), CanRemember: !allowlist.Pinned && !t.secrets.Contains(text)}
-	askCtx, cancel := context.WithTimeout(ctx, t.config.Duration("approvals.timeout"))
+	askCtx, cancel := context.WithTimeout(ctx, settings.Timeout)
 	defer cancel()
-	answer, err := e.command.Ask(askCtx, question)
+	answer, err := request.ask(askCtx, Question{
+		Command:     p.Secrets.Redact(request.text),
+		Verdict:     verdictOf(p, t.Name, verdict),
+		CanRemember: !settings.AllowlistPinned && !p.Secrets.Contains(request.text),
+	})
 	switch {
 	case ctx.Err() != nil:
 		return "interrupted", ctx.Err()
 	case askCtx.Err() != nil:
-		return "no answer", unapproved.WithHint("no answer came within approvals.timeout")
+		return "no answer", unapproved("no answer came within approvals.timeout")
 	case err != nil:
-		return "no answer", unapproved.WithHint("the question could not be put: %v", err)
+		return "no answer", unapproved("the question could not be put: " + err.Error())
 	case answer != Once && answer != ForSession && answer != Always:
-		return "denied by the user", abi.Errorf(abi.Denied, "the user denied the command: %s", verdict.Reason).WithHint("do not try it again in another form")
+		return "denied by the user", abi.Errorf(abi.Denied, "the user denied the command: %s", verdict.Reason).
+			WithHint("do not try it again in another form")
 	}
-	if err := e.remember(ctx, answer); err != nil {
-		t.notices = append(t.notices, fmt.Sprintf("the approval holds for this call only: %v", err))
+	if err := s.remember(ctx, t, request.text, answer); err != nil {
+		notices.Addf("the approval holds for this call only: %v", err)
 		answer = Once
 	}
 	return "approved " + map[Answer]string{Once: "once", ForSession: "for the session", Always: "always"}[answer], nil
 }
 
-func (e *execution) remember(ctx context.Context, answer Answer) error {
-	t, entry := e.target, approval.AllowlistEntry(e.command.Text)
+func (s *Session) remember(ctx context.Context, t sandbox.Target, text string, answer Answer) error {
+	entry := approval.AllowlistEntry(text)
 	switch {
 	case answer == Once:
 		return nil
-	case t.secrets.Contains(e.command.Text):
+	case t.Policy.Secrets.Contains(text):
 		return errors.New("the command holds a secret")
 	case answer == Always:
-		return t.config.Append("command_allowlist", entry)
+		return t.Policy.Config.Append(config.KeyAllowlist, entry)
 	}
-	return e.runtime.store.UpdateSession(ctx, t.record.ID, e.id, func(session *store.Session) {
+	return s.runtime.sandboxes.Store.UpdateSession(ctx, t.Record.ID, s.id, func(session *store.Session) {
 		session.Approved = append(session.Approved, entry)
 	})
 }

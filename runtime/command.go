@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"io"
+	"strings"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -49,6 +50,22 @@ type Command struct {
 	Approved bool
 	// Ask is called for a command that needs approval. Nil means that the answer is no.
 	Ask Asker
+}
+
+func (c Command) check() error {
+	switch {
+	case len(c.Text) > MaxCommandSize:
+		return abi.Errorf(abi.LimitExceeded, "the command is longer than %d MiB", MaxCommandSize>>20).
+			WithHint("send data on stdin")
+	case strings.Contains(c.Text+c.Cwd, "\x00"):
+		return abi.Errorf(abi.Invalid, "the command or its directory holds a zero byte, which bash cannot read").
+			WithHint("send binary data on stdin")
+	case c.Background && c.Stdin != nil:
+		return abi.Errorf(abi.Invalid, "a job cannot be given input").WithHint("write it to a file first")
+	case c.Timeout < 0:
+		return abi.Errorf(abi.Invalid, "the timeout is negative").WithHint("leave it out to use terminal.timeout")
+	}
+	return nil
 }
 
 // A Status says how a call ended.

@@ -8,81 +8,98 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/store"
 )
-
-func withHint(err *abi.Error) string {
-	if err.Hint == "" {
-		return err.Message
-	}
-	return err.Message + "; " + err.Hint
-}
-
-// Doctor examines the configuration and every backend, and runs one real command where
-// commands run. Only the selected backend's faults count as failures.
-func (r *Runtime) Doctor(ctx context.Context) ([]config.Finding, error) {
-	p, err := r.current()
-	if err != nil {
-		return nil, err
-	}
-	backends := p.backends.All()
-	rows := make([][]config.Finding, len(backends))
-	var examined sync.WaitGroup
-	for i, b := range backends {
-		examined.Go(func() { rows[i] = r.backendFindings(ctx, p, b) })
-	}
-	examined.Wait()
-
-	findings := slices.Concat(p.config.Findings(), slices.Concat(rows...), r.TryCommand(ctx, ""))
-	for i := range findings {
-		findings[i].Detail = p.printable(findings[i].Detail)
-	}
-	return findings, nil
-}
-
-func (r *Runtime) backendFindings(ctx context.Context, p *policy, entry backend.Entry) (findings []config.Finding) {
-	name := entry.Manifest().Name
-	checks, err := r.quickHealth(ctx, p, entry)
-	if err != nil {
-		checks = []abi.Check{{Label: "health", Detail: err.Error()}}
-	}
-	for _, check := range checks {
-		finding := config.Finding{Status: config.OK, Label: name + ": " + check.Label, Detail: check.Detail}
-		if !check.OK {
-			finding.Status = Unused
-			if strings.EqualFold(name, p.config.String("terminal.backend")) {
-				finding.Status = config.Fail
-			}
-		}
-		findings = append(findings, finding)
-	}
-	return findings
-}
 
 // Unused is the status of a backend that is not ready, and is not the selected one.
 const Unused config.Status = "unused"
+
+// Doctor examines the configuration and every backend, and runs one real command where
+// commands run. Only the selected backend's faults count as failures.
+func (r *Runtime) Doctor(ctx context.Context) (findings []config.Finding, err error) {
+	err = r.call(ctx, func(ctx context.Context, p *policy.Policy) error {
+		backends := p.Backends.All()
+		rows := make([][]config.Finding, len(backends))
+		var examined sync.WaitGroup
+		for i, entry := range backends {
+			examined.Go(func() { rows[i] = r.backendFindings(ctx, p, entry) })
+		}
+		examined.Wait()
+
+		findings = slices.Concat(p.Config.Findings(), slices.Concat(rows...), r.TryCommand(ctx, ""))
+		for i := range findings {
+			findings[i].Detail = p.Printable(findings[i].Detail)
+		}
+		return nil
+	})
+	return findings, err
+}
+
+func (r *Runtime) backendFindings(ctx context.Context, p *policy.Policy, entry backend.Entry) (all []config.Finding) {
+	name := entry.Manifest().Name
+	for _, check := range r.sandboxes.QuickHealth(ctx, p, entry) {
+		finding := config.Finding{Status: Unused, Label: name + ": " + check.Label, Detail: check.Detail}
+		switch {
+		case check.OK:
+			finding.Status = config.OK
+		case name == p.Settings.Backend:
+			finding.Status = config.Fail
+		}
+		all = append(all, finding)
+	}
+	return all
+}
 
 // TryCommand runs a real command on a backend, or on the selected one if name is empty. The
 // first finding says where it ran or why not, and any others are warnings. It changes
 // no sandbox: unless one runs with today's settings, it makes its own and removes it.
 func (r *Runtime) TryCommand(ctx context.Context, name string) []config.Finding {
 	const label = "test command"
-	session := r.Session("doctor-" + rand.Text())
 	command := Command{Backend: name, Text: `echo "host $HOSTNAME, uid $UID, directory $PWD"`}
-	result, err := session.exec(ctx, command, true)
+	result, err := r.Session("doctor-"+rand.Text()).trial(ctx, command)
 
-	finding := config.Finding{Status: config.OK, Label: label, Detail: fmt.Sprintf("ran on %s: %s", result.Backend, plaintext.Cut(strings.TrimSpace(result.Stdout), 300))}
-	if err != nil {
-		finding.Status, finding.Detail = config.Fail, withHint(result.Error)
-	} else if result.ExitCode != 0 {
-		finding.Status, finding.Detail = config.Fail, fmt.Sprintf("ended on %s with status %d: %s", result.Backend, result.ExitCode, plaintext.Cut(result.Stderr, 300))
+	finding := config.Finding{Status: config.Fail, Label: label}
+	switch {
+	case err != nil:
+		finding.Detail = policy.WithHint(err)
+	case result.ExitCode != 0:
+		finding.Detail = fmt.Sprintf("ended on %s with status %d: %s",
+			result.Backend, result.ExitCode, plaintext.Cut(result.Stderr, 300))
+	default:
+		finding.Status = config.OK
+		finding.Detail = fmt.Sprintf("ran on %s: %s", result.Backend, plaintext.Cut(strings.TrimSpace(result.Stdout), 300))
 	}
 	findings := []config.Finding{finding}
-	for _, notice := range result.Notices {
-		findings = append(findings, config.Finding{Status: config.Warn, Label: label, Detail: notice})
+	for _, text := range result.Notices {
+		findings = append(findings, config.Finding{Status: config.Warn, Label: label, Detail: text})
 	}
 	return findings
+}
+
+// trial is [Session.Exec] for a diagnostic's command, which has no session and disturbs no sandbox.
+func (s *Session) trial(ctx context.Context, command Command) (Result, error) {
+	return s.withReport(ctx, command, func(ctx context.Context, p *policy.Policy, report *report) error {
+		target, err := s.locateCommand(p, command, report)
+		if err != nil {
+			return err
+		}
+		if _, err := s.approve(ctx, target, store.Session{}, approvalRequest{text: command.Text}, nil); err != nil {
+			return err
+		}
+		return s.runtime.sandboxes.Trial(ctx, target, &report.notices, func(lease *sandbox.Lease) error {
+			start := lease.Target().FirstDir(lease.Notices)
+			ran, err := runShell(ctx, lease, command, start, shell.State{})
+			report.result, report.startDir = ran.result, start.Dir
+			if start.From == "" {
+				return err
+			}
+			return start.Explain(err)
+		})
+	})
 }

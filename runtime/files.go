@@ -1,18 +1,14 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"io"
 	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
 	"strings"
 
-	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/files"
+	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
 	"github.com/hermbox/hermbox/runtime/media"
 )
@@ -33,6 +29,11 @@ type FileOptions struct {
 	MaxBytes int64
 	// Progress is called as bytes move, from one goroutine at a time.
 	Progress func(done, total int64)
+
+	// Approved and Ask are as in a [Command]. They apply to a write that a command would need
+	// approval for, such as one to ~/.bashrc, and the question shows that command.
+	Approved bool
+	Ask      Asker
 }
 
 // FileInfo describes a file or folder in a sandbox.
@@ -45,166 +46,125 @@ type FileInfo struct {
 
 func infoOf(e transfer.Entry) FileInfo { return FileInfo{Path: e.Path, Size: e.Size, Mode: e.Mode} }
 
+// A Transfer says what [Session.PutFiles] or [Session.GetFiles] did.
+type Transfer struct {
+	// Path is where the copy is.
+	Path  string `json:"path"`
+	Files int    `json:"files"`
+	Bytes int64  `json:"bytes"`
+	// Skipped lists what a folder held that was left out.
+	Skipped []Skipped `json:"skipped"`
+}
+
+// Skipped names an entry of a folder, from that folder, and says why it was not copied.
+type Skipped struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+func transferOf(copied files.Copied) Transfer {
+	t := Transfer{Path: copied.Path, Files: copied.Files, Bytes: copied.Bytes, Skipped: []Skipped{}}
+	for _, skipped := range copied.Skipped {
+		t.Skipped = append(t.Skipped, Skipped(skipped))
+	}
+	return t
+}
+
 // StatFile resolves a path in the sandbox, as realpath does. The denylist applies.
-func (s *Session) StatFile(ctx context.Context, name string, options FileOptions) (info FileInfo, err error) {
-	err = s.withFiles(ctx, options, func(ctx context.Context, c *courier) error {
-		e, err := c.lookAllowed(ctx, name)
-		if err == nil && e.Missing {
-			return e.Regular()
-		}
-		info = infoOf(e)
-		return err
+func (s *Session) StatFile(ctx context.Context, name string, options FileOptions) (FileInfo, error) {
+	e, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) (transfer.Entry, error) {
+		return op.Stat(ctx, name)
 	})
-	return info, err
+	return infoOf(e), err
 }
 
 // ReadFile streams a regular file in the sandbox to w, byte for byte. The denylist
 // applies. After an error, discard what w was given.
-func (s *Session) ReadFile(ctx context.Context, name string, w io.Writer, options FileOptions) (info FileInfo, err error) {
-	err = s.withFiles(ctx, options, func(ctx context.Context, c *courier) (err error) {
-		defer func() { c.log("read", name, info.Size, err) }()
-		e, err := c.lookAllowed(ctx, name)
-		if err == nil {
-			err = cmp.Or(e.Regular(), c.expect(e.Path, e.Size))
-		}
-		if err != nil {
-			return err
-		}
-		info = infoOf(e)
-		return c.sandbox.Read(ctx, e, w)
+func (s *Session) ReadFile(ctx context.Context, name string, w io.Writer, options FileOptions) (FileInfo, error) {
+	e, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) (transfer.Entry, error) {
+		return op.Read(ctx, name, w)
 	})
-	return info, err
+	return infoOf(e), err
 }
 
 // WriteFile makes or replaces a file in the sandbox, with the folders above it. A file that
 // exists keeps its owner, group, mode and hard links. If content fails, nothing changes.
 //
-// Unless the backend's commands run without approval, the denylist applies to the path.
-// Approval does not: see [Session.Check].
-func (s *Session) WriteFile(ctx context.Context, name string, content io.Reader, options FileOptions) (info FileInfo, err error) {
-	err = s.withFiles(ctx, options, func(ctx context.Context, c *courier) (err error) {
-		defer func() { c.log("write", name, info.Size, err) }()
-		e, err := c.lookForWriting(ctx, name)
-		switch {
-		case err != nil:
-			return err
-		case namesFolder(name):
-			return abi.Errorf(abi.Invalid, "%q names a folder", name).WithHint("add the file's name")
-		case e.Missing:
-			e.Mode = 0o644
-		case !e.Mode.IsRegular():
-			return e.Regular()
-		}
-		content, size, done, err := c.measure(content)
-		if err != nil {
-			return err
-		}
-		defer done()
-		if err := c.expect(e.Path, size); err != nil {
-			return err
-		}
-		e.Size = size
-		info = infoOf(e)
-		return c.sandbox.Write(ctx, e, func(w io.Writer) error { return transfer.Copy(w, content, e) })
+// Unless the backend's commands run without approval, the denylist applies to the path, and a
+// write needs approval wherever a command's would.
+func (s *Session) WriteFile(ctx context.Context, name string, content io.Reader, options FileOptions) (FileInfo, error) {
+	e, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) (transfer.Entry, error) {
+		return op.Write(ctx, name, content)
 	})
-	return info, err
+	return infoOf(e), err
 }
 
-// measure learns the size of content, through a temporary file if need be. Only by its
-// size can the sandbox tell a whole file from one whose connection was cut.
-func (c *courier) measure(content io.Reader) (_ io.Reader, size int64, done func(), _ error) {
-	if sized, ok := content.(interface{ Len() int }); ok {
-		return content, int64(sized.Len()), func() {}, nil
+// RestoreSecrets prepares new content for a file that a model has seen masked. Each line with
+// a [Mask] that is as it was shown gets its secret back from the file. Any other mask is an
+// error, unless the file holds no secret. The result is for [Session.WriteFile], not for the model.
+func (s *Session) RestoreSecrets(ctx context.Context, name, content string, options FileOptions) (string, error) {
+	if !strings.Contains(content, Mask) {
+		return content, nil
 	}
-	spool, err := c.newSpool()
-	if err != nil {
-		return nil, 0, nil, err
-	}
-	if size, err = io.Copy(spool, io.LimitReader(content, c.limit()+1)); err != nil {
-		spool.Close()
-		return nil, 0, nil, err
-	}
-	return io.NewSectionReader(spool, 0, size), size, func() { spool.Close() }, nil
-}
-
-// newSpool returns a file with no name, so that a crash leaves nothing.
-func (c *courier) newSpool() (*os.File, error) {
-	spool, err := os.CreateTemp(c.runtime.statePath(""), ".upload-*")
-	if err == nil {
-		os.Remove(spool.Name())
-	}
-	return spool, err
-}
-
-// withFiles is [Session.errand] for a call that moves files.
-func (s *Session) withFiles(ctx context.Context, options FileOptions, f func(context.Context, *courier) error) error {
-	var cause error
-	err := s.errand(ctx, options.Backend, func(ctx context.Context, t *target) error {
-		c := s.newCourier(t, options)
-		defer c.release()
-		cause = f(ctx, c)
-		return cause
+	return withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) (string, error) {
+		return op.RestoreSecrets(ctx, name, content)
 	})
-	if errors.Is(cause, fs.ErrNotExist) {
-		return transfer.NotFound(err)
-	}
-	return err
 }
 
-func (c *courier) limit() int64 { return min(cmp.Or(c.options.MaxBytes, DefaultMaxTransfer), 1<<62) }
-
-// expect checks the size of what is about to move, and starts to report its progress.
-func (c *courier) expect(name string, total int64) error {
-	if total > c.limit() {
-		return tooLarge{abi.Errorf(abi.LimitExceeded, "%q has %d bytes, and the limit is %d", name, total, c.limit()).
-			WithHint("compress it, or split it into parts")}
-	}
-	if c.options.Progress != nil {
-		var done int64
-		c.sandbox.Moved = func(bytes int) {
-			done += int64(bytes)
-			c.options.Progress(done, total)
-		}
-	}
-	return nil
+// PutFiles copies a file or folder on this machine into the sandbox, with its modes. The
+// denylist applies to what is read, and approval to the destination. Never let a model choose from.
+//
+// As with cp -R, a destination that is a folder gets the copy inside it, and a source that
+// ends in /. stands for what it holds. Nothing changes until all of it has arrived. A file
+// that is replaced keeps its owner, group, mode and hard links.
+func (s *Session) PutFiles(ctx context.Context, from, to string, options FileOptions) (Transfer, error) {
+	copied, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) (files.Copied, error) {
+		return op.Put(ctx, from, to)
+	})
+	return transferOf(copied), err
 }
 
-// tooLarge tells a file that is past its limit from a disk that is full.
-type tooLarge struct{ error }
-
-func (t tooLarge) Unwrap() error { return t.error }
-
-func statusOf(err error) media.Status {
-	switch {
-	case err == nil:
-		return media.Delivered
-	case errors.Is(err, fs.ErrNotExist):
-		return media.NotFound
-	case errors.As(err, new(tooLarge)):
-		return media.TooLarge
-	case abi.AsError(err).Kind == abi.Denied:
-		return media.Denied
-	}
-	return media.Failed
+// GetFiles is [Session.PutFiles] in the other direction. Nothing is written outside the
+// destination, whatever the sandbox sends. Never let a model choose to.
+func (s *Session) GetFiles(ctx context.Context, from, to string, options FileOptions) (Transfer, error) {
+	copied, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) (files.Copied, error) {
+		return op.Get(ctx, from, to)
+	})
+	return transferOf(copied), err
 }
 
-func (c *courier) log(action, name string, size int64, err error) {
-	entry := journal.Entry{Kind: journal.Delivery, Backend: c.name, Session: c.id, Status: string(statusOf(err)), Path: name, Bytes: size, Reason: action}
-	if err != nil {
-		entry.Bytes, entry.Reason = 0, action+": "+err.Error()
-	}
-	c.runtime.record(c.policy, entry)
+// SandboxPath returns the path under which the session's commands find a file of this
+// machine's: one in the profile's cache folders, or under a mount. Any other path comes
+// back unchanged. It starts nothing, so the result may begin with ~/.
+func (s *Session) SandboxPath(ctx context.Context, backend, hostPath string) (string, error) {
+	return withTarget(ctx, s, backend, func(_ context.Context, t sandbox.Target, _ *notice.List) (string, error) {
+		return files.SandboxPath(t, hostPath), nil
+	})
 }
 
-// namesFolder reports whether a path can only mean a folder.
-func namesFolder(name string) bool {
-	return strings.HasSuffix(filepath.ToSlash(name), "/") || lastName(name) == ""
+// HostPath is the reverse of [Session.SandboxPath]. It checks nothing: a path that comes
+// from a model must still be read through [Session.ReadFile] or [Session.DeliverMedia].
+func (s *Session) HostPath(ctx context.Context, backend, sandboxPath string) (string, error) {
+	return withTarget(ctx, s, backend, func(_ context.Context, t sandbox.Target, _ *notice.List) (string, error) {
+		return files.HostPath(t, sandboxPath), nil
+	})
 }
 
-// lastName returns what a copy of name is called, or "" if the path does not say.
-func lastName(name string) string {
-	if base := path.Base(filepath.ToSlash(name)); name != "~" && name != "~/" && base != "." && base != ".." && base != "/" {
-		return base
-	}
-	return ""
+// DeliverMedia takes the MEDIA tags out of a model's reply, and makes a private copy of
+// each file that policy admits. A file that is not delivered is no error: its receipt
+// says why. backend stands in for terminal.backend.
+func (s *Session) DeliverMedia(ctx context.Context, backend, reply string) (media.Reply, error) {
+	var text strings.Builder
+	receipts, err := s.StreamMedia(ctx, backend, strings.NewReader(reply), &text)
+	return media.Reply{Text: text.String(), Attachments: receipts}, err
+}
+
+// StreamMedia is [Session.DeliverMedia] for a reply that is still being written. Each line
+// goes to text as soon as it is complete, without its tags.
+func (s *Session) StreamMedia(ctx context.Context, backend string, reply io.Reader, text io.Writer) ([]media.Receipt, error) {
+	options := FileOptions{Backend: backend, MaxBytes: media.MaxFileSize}
+	receipts, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) ([]media.Receipt, error) {
+		return op.DeliverMedia(ctx, reply, text)
+	})
+	return append([]media.Receipt{}, receipts...), err
 }

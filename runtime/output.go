@@ -1,13 +1,22 @@
 package runtime
 
 import (
-	"fmt"
+	"cmp"
 	"io"
 	"reflect"
 
 	"github.com/hermbox/hermbox/runtime/internal/capture"
+	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
+
+// Mask is what output shows in place of a secret.
+const Mask = secrets.Mask
+
+// MaskedNotice goes with output that masking has changed.
+const MaskedNotice = "a secret in the output was replaced with " + Mask +
+	", so do not save the output as a copy of the original"
 
 // A stream counts one of a command's outputs, masks secrets in it, and passes it to
 // the caller's writer or keeps it for the result.
@@ -19,17 +28,17 @@ type stream struct {
 	count  int64
 }
 
-func (r *Runtime) newStream(t *target, name string, to io.Writer, raw bool) *stream {
+func newStream(p *policy.Policy, name string, to io.Writer, raw bool) *stream {
 	s := &stream{name: name, to: to}
 	if to == nil {
-		s.kept = capture.New(t.config.Int("tool_output.max_bytes"), r.statePath("output"), "."+name)
+		s.kept = capture.New(p.Settings.MaxOutput, p.Dirs.State("output"), "."+name)
 		if raw {
 			s.kept.KeepOffDisk() // secrets and all
 		}
 		s.to = s.kept
 	}
 	if !raw {
-		masker := t.secrets.Writer(s.to)
+		masker := p.Secrets.Writer(s.to)
 		s.to, s.masker = masker, masker
 	}
 	return s
@@ -41,7 +50,7 @@ func (s *stream) Write(p []byte) (int, error) {
 }
 
 // finish flushes the stream, and returns what was kept of it.
-func (s *stream) finish(t *target) (kept capture.Result, err error) {
+func (s *stream) finish(notices *notice.List) (kept capture.Result, err error) {
 	if s.masker != nil {
 		err = s.masker.Close()
 	}
@@ -49,12 +58,28 @@ func (s *stream) finish(t *target) (kept capture.Result, err error) {
 		kept = s.kept.Finish()
 	}
 	if kept.Err != nil {
-		t.notices = append(t.notices, fmt.Sprintf("the fuller %s could not be saved: %v", s.name, kept.Err))
+		notices.Addf("the fuller %s could not be saved: %v", s.name, kept.Err)
 	}
 	return kept, err
 }
 
 func (s *stream) masked() bool { return s.masker != nil && s.masker.Masked() }
+
+// finishOutput flushes both streams, and returns a result that has only their part of it.
+func finishOutput(stdout, stderr *stream, notices *notice.List) (Result, error) {
+	out, outErr := stdout.finish(notices)
+	errOut, errErr := stderr.finish(notices)
+	result := Result{
+		Stdout: out.Text, StdoutPath: out.Path, StdoutBytes: stdout.count,
+		Stderr: errOut.Text, StderrPath: errOut.Path, StderrBytes: stderr.count,
+		Truncated: out.Truncated || errOut.Truncated,
+		Masked:    stdout.masked() || stderr.masked(),
+	}
+	if result.Masked {
+		notices.Add(MaskedNotice)
+	}
+	return result, cmp.Or(outErr, errErr)
+}
 
 func sameWriter(a, b io.Writer) bool {
 	return a != nil && reflect.ValueOf(a).Comparable() && a == b

@@ -10,7 +10,7 @@ import (
 const DefaultSession = "default"
 
 // A Session keeps a directory, exported variables and functions from one command to
-// the next, and from one process to the next. It has separate ones in each sandbox.
+// the next, and from one process to the next. It has separate ones in each record.
 //
 // Its commands may run side by side; each keeps the changes that it made.
 type Session struct {
@@ -24,7 +24,7 @@ func (r *Runtime) Session(id string) *Session {
 	return &Session{runtime: r, id: cmp.Or(id, DefaultSession)}
 }
 
-// SessionInfo describes a session in one sandbox.
+// SessionInfo describes a session in one record.
 type SessionInfo struct {
 	ID        string    `json:"id"`
 	Backend   string    `json:"backend"`
@@ -36,21 +36,22 @@ type SessionInfo struct {
 
 // Sessions lists the profile's sessions, the most recently used first.
 func (r *Runtime) Sessions() ([]SessionInfo, error) {
-	p := r.latest()
-	sandboxes, err := r.store.Sandboxes()
+	p := r.policies.CurrentOrLast()
+	records, err := r.sandboxes.Store.Sandboxes()
 	if err != nil {
 		return nil, err
 	}
 	all := []SessionInfo{}
-	for _, sandbox := range sandboxes {
-		sessions, err := r.store.Sessions(sandbox.ID)
+	for _, record := range records {
+		sessions, err := r.sandboxes.Store.Sessions(record.ID)
 		if err != nil {
 			return nil, err
 		}
 		for _, session := range sessions {
 			all = append(all, SessionInfo{
-				ID: p.secrets.Redact(string(session.ID)), Backend: sandbox.Backend, Sandbox: sandbox.ID, Workspace: sandbox.Workspace,
-				Cwd: p.secrets.Redact(string(session.Shell.Dir)), LastUsed: session.Used.UTC(),
+				ID:      p.Secrets.Redact(string(session.ID)),
+				Backend: record.Backend, Sandbox: record.ID, Workspace: record.Workspace,
+				Cwd: p.Secrets.Redact(string(session.Shell.Dir)), LastUsed: session.Used.UTC(),
 			})
 		}
 	}

@@ -1,10 +1,9 @@
 package runtime
 
 import (
-	"fmt"
-
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
 
 // A Summary says where the next command would run, and under what policy.
@@ -26,44 +25,33 @@ type Summary struct {
 }
 
 // Summary takes the steps that lead up to a command, and reports where they lead.
-func (r *Runtime) Summary() (Summary, error) {
-	p, err := r.current()
-	if err != nil {
-		return Summary{}, err
+func (r *Runtime) Summary() (Summary, error) { return fromPolicy(r, r.summarize) }
+
+func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
+	choice, t, problem := r.locate(p, config.Call{}, DefaultSession, nil)
+	flags := t.Flags
+	if problem != nil && choice.Backend.Backend != nil {
+		flags = r.sandboxes.Flags(p, choice.Backend)
 	}
-	t, err := p.choose(config.Call{})
-	if err == nil {
-		err = r.locate(t, DefaultSession)
-	}
-	setting, _ := p.config.Get("terminal.backend")
+	setting, _ := p.Config.Get(config.KeyBackend)
 	summary := Summary{
-		Backend: t.name, BackendOrigin: setting.Origin, Pinned: setting.Pinned,
-		Approval: t.approvalInWords(), Profile: r.profile, Managed: p.config.Managed(),
+		Backend: choice.Name, BackendOrigin: setting.Origin, Pinned: setting.Pinned,
+		Problem:  abi.AsError(p.Report(problem)),
+		Approval: p.DescribeApproval(flags),
+		Profile:  p.Dirs.Profile,
+		Managed:  p.Config.Managed(),
 	}
-	if err != nil {
-		summary.Problem = p.report(err)
-	}
-	for _, entry := range p.backends.All() {
+	for _, entry := range p.Backends.All() {
 		summary.Backends = append(summary.Backends, entry.Manifest().Name)
 	}
 
-	sandboxes, err := r.store.Sandboxes()
-	for _, sandbox := range sandboxes {
-		sessions, _ := r.store.Sessions(sandbox.ID) // listing them names the fault
+	records, err := r.sandboxes.Store.Sandboxes()
+	for _, record := range records {
+		sessions, _ := r.sandboxes.Store.Sessions(record.ID) // listing them names the fault
 		summary.Sessions += len(sessions)
-		if sandbox.Ready {
+		if record.Ready {
 			summary.Sandboxes++
 		}
 	}
 	return summary, err
-}
-
-func (t *target) approvalInWords() string {
-	words := "dangerous commands ask"
-	if t.flags.SkipContainerGuards {
-		words = "nothing asks, because the sandbox is isolated"
-	} else if t.config.String("approvals.mode") == "off" {
-		words = "off, though hardline commands are blocked"
-	}
-	return fmt.Sprintf("%s; %d deny rules", words, len(t.config.Strings("approvals.deny")))
 }

@@ -20,8 +20,8 @@ import (
 type Job struct {
 	ID      string `json:"id"`
 	Sandbox string `json:"sandbox"`
-	// Life is the sandbox's when the job began. In a later one the job is gone.
-	Life    string    `json:"life"`
+	// Generation is the sandbox's when the job began. In a later one the job is gone.
+	Generation    string    `json:"life"`
 	Session string    `json:"session"`
 	Command string    `json:"command"`
 	Started time.Time `json:"started"`

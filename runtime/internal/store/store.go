@@ -52,11 +52,11 @@ type Sandbox struct {
 	// part of the sandbox may exist.
 	Ready   bool `json:"ready"`
 	Stopped bool `json:"stopped"`
-	// Life is new each time that the sandbox is created.
-	Life  string `json:"life,omitempty"`
+	// Generation is new each time that the sandbox is created.
+	Generation  string `json:"life,omitempty"`
 	State string `json:"state,omitempty"`
 	Home  string `json:"home,omitempty"`
-	// Transient is set if every command in this life has had it end with its processes.
+	// Transient is set if every command in this generation has had it end with its processes.
 	Transient bool `json:"transient,omitempty"`
 	// TempCleared is set if files in its temporary directory went when it was stopped while idle.
 	TempCleared bool `json:"temp_cleared,omitempty"`

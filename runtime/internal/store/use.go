@@ -17,8 +17,8 @@ func touch(path string) {
 	_ = os.Chtimes(path, time.Time{}, time.Now()) // it may have been removed meanwhile
 }
 
-// Occupy marks a sandbox as in use until release is called.
-func (s Store) Occupy(ctx context.Context, id string) (release func(), err error) {
+// LockUse marks a sandbox as in use until release is called.
+func (s Store) LockUse(ctx context.Context, id string) (release func(), err error) {
 	unlock, err := statefile.Share(ctx, s.usedFile(id))
 	if err != nil {
 		return nil, err
@@ -30,13 +30,13 @@ func (s Store) Occupy(ctx context.Context, id string) (release func(), err error
 	}, nil
 }
 
-// Visit is [Store.Occupy] for a caller that is not to keep the sandbox from being idle.
-func (s Store) Visit(ctx context.Context, id string) (release func(), err error) {
+// LockUseUntimed is [Store.LockUse] for a caller that is not to keep the sandbox from being idle.
+func (s Store) LockUseUntimed(ctx context.Context, id string) (release func(), err error) {
 	return statefile.Share(ctx, s.usedFile(id))
 }
 
-// Vacate holds off [Store.Occupy] until release is called, unless the sandbox is in use.
-func (s Store) Vacate(id string) (release func(), free bool) {
+// TryLockUnused holds off [Store.LockUse] until release is called, unless the sandbox is in use.
+func (s Store) TryLockUnused(id string) (release func(), free bool) {
 	// Long enough for calls that only came to read the record to leave again.
 	ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)
 	defer cancel()
@@ -46,13 +46,13 @@ func (s Store) Vacate(id string) (release func(), free bool) {
 
 func (s Store) heldFile(id string) string { return filepath.Join(s.Dir(id), "held") }
 
-// Hold marks a sandbox as this process's, between its commands too, until release is called.
-func (s Store) Hold(ctx context.Context, id string) (release func(), err error) {
+// LockOwner marks a sandbox as this process's, between its commands too, until release is called.
+func (s Store) LockOwner(ctx context.Context, id string) (release func(), err error) {
 	return statefile.Share(ctx, s.heldFile(id))
 }
 
-// Seize holds off [Store.Hold] until release is called, unless a process holds the sandbox.
-func (s Store) Seize(id string) (release func(), free bool) { return tryLock(s.heldFile(id)) }
+// TryLockUnowned holds off [Store.LockOwner] until release is called, unless a process holds the sandbox.
+func (s Store) TryLockUnowned(id string) (release func(), free bool) { return tryLock(s.heldFile(id)) }
 
 // tryLock does not wait.
 func tryLock(path string) (unlock func(), free bool) {

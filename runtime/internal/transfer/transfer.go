@@ -9,12 +9,14 @@ package transfer
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"strings"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/errs"
 )
 
 const (
@@ -80,7 +82,7 @@ func (e Entry) Regular() error {
 	what := "a device"
 	switch {
 	case e.Missing:
-		return NotFound(abi.Errorf(abi.Invalid, "%q does not exist", e.Path).WithHint("check the path with ls"))
+		return notFound(abi.Errorf(abi.Invalid, "%q does not exist", e.Path).WithHint("check the path with ls"))
 	case e.Mode.IsRegular():
 		return nil
 	case e.Mode.IsDir():
@@ -93,13 +95,10 @@ func (e Entry) Regular() error {
 	return abi.Errorf(abi.Invalid, "%q is %s", e.Path, what).WithHint("save its content in a regular file")
 }
 
-// NotFound makes err match [fs.ErrNotExist].
-func NotFound(err error) error { return notFound{err} }
+// ErrNotFound is matched by the error for a missing file, as [fs.ErrNotExist] is.
+var ErrNotFound = fmt.Errorf("%w at either end of a transfer", fs.ErrNotExist)
 
-type notFound struct{ error }
-
-func (n notFound) Unwrap() error      { return n.error }
-func (notFound) Is(target error) bool { return target == fs.ErrNotExist }
+func notFound(err error) error { return errs.Mark(err, ErrNotFound) }
 
 func errChanged(path string) error {
 	return abi.Errorf(abi.Invalid, "%q changed while it was being transferred", path).WithHint("wait until it is complete, then try again")

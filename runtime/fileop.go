@@ -1,0 +1,89 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/approval"
+	"github.com/hermbox/hermbox/runtime/internal/files"
+	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+)
+
+// withTarget calls f with the session's target on a backend, for a call that has no result to
+// give notices in. They go to the logger.
+func withTarget[T any](
+	ctx context.Context, s *Session, backend string, f func(context.Context, sandbox.Target, *notice.List) (T, error),
+) (value T, err error) {
+	err = s.runtime.call(ctx, func(ctx context.Context, p *policy.Policy) error {
+		var notices notice.List
+		t, err := s.locateFiles(ctx, p, backend, &notices)
+		if err == nil {
+			value, err = f(ctx, t, &notices)
+		} else {
+			err = files.NotAboutTheFile(err)
+		}
+		for _, text := range notices.All() {
+			if !slices.Contains(p.Config.Warnings(), text) { // those were logged on loading
+				p.Info(text)
+			}
+		}
+		return err
+	})
+	return value, err
+}
+
+func (s *Session) locateFiles(
+	ctx context.Context, p *policy.Policy, backend string, notices *notice.List,
+) (sandbox.Target, error) {
+	_, t, err := s.runtime.locate(p, config.Call{Backend: backend}, s.id, notices)
+	if err != nil {
+		return t, err
+	}
+	if t, err = s.runtime.sandboxes.FollowAddress(ctx, t); err != nil {
+		return t, err
+	}
+	return s.runtime.sandboxes.WithRecordedHome(t)
+}
+
+// withFiles is [withTarget] for a call that moves files.
+func withFiles[T any](
+	ctx context.Context, s *Session, options FileOptions, f func(context.Context, *files.Op) (T, error),
+) (T, error) {
+	move := func(ctx context.Context, t sandbox.Target, notices *notice.List) (T, error) {
+		op := files.NewOp(s.runtime.sandboxes, t, files.Options{
+			FromLaunchDir: options.FromLaunchDir,
+			MaxBytes:      min(cmp.Or(options.MaxBytes, DefaultMaxTransfer), 1<<62),
+			Progress:      options.Progress,
+			Approve: func(ctx context.Context, t sandbox.Target, command string) error {
+				request := approvalRequest{text: command, approved: options.Approved, ask: options.Ask}
+				return s.approveWrite(ctx, t, request, notices)
+			},
+		}, notices)
+		defer op.Close()
+		return f(ctx, op)
+	}
+	return withTarget(ctx, s, options.Backend, move)
+}
+
+// approveWrite returns an error unless the command that stands for a write may run.
+func (s *Session) approveWrite(ctx context.Context, t sandbox.Target, request approvalRequest, notices *notice.List) error {
+	session, err := s.runtime.sandboxes.LoadSession(t, notices)
+	if err != nil {
+		return err
+	}
+	answered, err := s.approve(ctx, t, session, request, notices)
+	if err != nil || answered == nil {
+		return err
+	}
+	// A person may take minutes to answer, and policy may have changed meanwhile.
+	verdict, err := s.Check(Command{Text: request.text, Backend: t.Name})
+	if err == nil && verdict.Decision == approval.Deny.String() {
+		return policy.Refuse(abi.Errorf(abi.Denied, "the write is now blocked: %s", verdict.Reason))
+	}
+	return err
+}

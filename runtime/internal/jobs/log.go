@@ -1,0 +1,97 @@
+package jobs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/store"
+)
+
+// WriteLog writes the job's output, and reports whether a secret was masked in it. The secrets
+// of the job's own project count, wherever this process was launched.
+func (w *Watch) WriteLog(ctx context.Context, to io.Writer, follow bool) (masked bool, err error) {
+	project := cmp.Or(string(w.job.LaunchDir), w.sandbox.Workspace)
+	redactor := w.policy.SecretsWith(project).Writer(to)
+	if w.job.Collected {
+		err = copyFile(redactor, w.sandboxes.Store.JobLog(w.job))
+	} else {
+		err = w.copyLog(ctx, redactor, follow)
+	}
+	err = errors.Join(err, redactor.Close())
+	return redactor.Masked() || w.job.Masked, err
+}
+
+func copyFile(to io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, file)
+	return err
+}
+
+// copyLog reads the log in the sandbox, piece by piece.
+func (w *Watch) copyLog(ctx context.Context, to io.Writer, follow bool) error {
+	var offset int64
+	// A job that never stops printing must not hold a reader who only wants what is there.
+	const piecesKept = 3
+	for backoff, pieces := newBackoff(), 0; follow || pieces < piecesKept; pieces++ {
+		report, err := w.ask(ctx, func(job shell.Job) string { return job.Read(offset) })
+		if err != nil {
+			return err
+		}
+		if report.Offset > offset {
+			fmt.Fprintf(to, "[... %d bytes left out ...]\n", report.Offset-offset)
+		}
+		if _, err := to.Write(report.Output); err != nil {
+			return err
+		}
+		offset = report.Offset + int64(len(report.Output))
+		switch {
+		case len(report.Output) > 0:
+			backoff = newBackoff()
+		case report.State == shell.JobLost:
+			_, err = io.WriteString(to, "[... the rest was lost with the job's sandbox ...]\n")
+			return err
+		case report.Full:
+			_, err = io.WriteString(to, "[... the rest was removed from the sandbox's disk, or could not be written to it ...]\n")
+			return err
+		case report.State != shell.JobRunning || !follow:
+			return nil
+		default:
+			if err := backoff.wait(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// collect moves the log of a job that has ended to this machine.
+func (w *Watch) collect(ctx context.Context) error {
+	if w.job.Collected || w.active() {
+		return nil
+	}
+	var log bytes.Buffer
+	masked, err := w.WriteLog(ctx, &log, false)
+	if err != nil {
+		return err
+	}
+	s := w.sandboxes.Store
+	if err := statefile.Write(s.JobLog(w.job), log.Bytes()); err != nil {
+		return err
+	}
+	if err := w.update(ctx, func(job *store.Job) { job.Collected, job.Masked = true, masked }); err != nil {
+		return err
+	}
+	_, _ = w.run(ctx, w.job.Process.Remove()) // failing that, a small directory is left
+	return nil
+}

@@ -1,0 +1,53 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/approval"
+)
+
+// SkipsApproval reports whether dangerous commands run unasked, because they cannot reach
+// anything of the user's. Nothing else decides that.
+func (p *Policy) SkipsApproval(entry backend.Entry, plan backend.Plan) bool {
+	m := entry.Manifest()
+	// A workspace on this machine is the user's real one, confined or not.
+	reachesThisMachine := !m.Flags.IsRemote || len(plan.Mounts) > 0 || plan.Exposed
+	if !m.Flags.SkipContainerGuards || reachesThisMachine || p.Settings.Approval.AskEverywhere {
+		return false
+	}
+	switch entry.Origin {
+	case backend.Installed:
+		return p.installed[m.Name].record.SkipsGuards(p.pins())
+	case backend.Bundled:
+		return !p.pins().KeepGuards()
+	}
+	return true
+}
+
+// Judge says whether a command may run under flags from [Policy.Flags]. approved has the commands
+// that a person has allowed for the session.
+func (p *Policy) Judge(text string, flags abi.Flags, approved []string) approval.Verdict {
+	return approval.Policy{
+		Deny:       p.Settings.Approval.Deny,
+		Allowlist:  slices.Concat(p.Settings.Approval.Allowlist, approved),
+		Off:        p.Settings.Approval.Off,
+		SkipGuards: flags.SkipContainerGuards,
+		Home:       p.Config.UserHome(),
+		Protected:  p.GuardedDirs(),
+	}.Check(text)
+}
+
+// DescribeApproval says in words what [Policy.Judge] does under those flags.
+func (p *Policy) DescribeApproval(flags abi.Flags) string {
+	words := "dangerous commands ask"
+	switch {
+	case flags.SkipContainerGuards:
+		words = "nothing asks, because the sandbox is isolated"
+	case p.Settings.Approval.Off:
+		words = "off, though hardline commands are blocked"
+	}
+	return fmt.Sprintf("%s; %d deny rules", words, len(p.Settings.Approval.Deny))
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"fmt"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/credential"
+	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/secrets"
+)
+
+// Printable masks the secrets in a message, and makes it one line of plain text.
+func (p *Policy) Printable(text string) string { return plaintext.Line(p.Secrets.Redact(text)) }
+
+// Report is [Policy.Printable] for an error, which stays its cause. Report(nil) is nil.
+func (p *Policy) Report(err error) error {
+	if err == nil {
+		return nil
+	}
+	report := abi.AsError(err)
+	report.Message, report.Hint = p.Printable(report.Message), p.Printable(report.Hint)
+	return report
+}
+
+// WithHint returns an error's message followed by its hint, if it has one.
+func WithHint(err error) string {
+	e := abi.AsError(err)
+	if e.Hint == "" {
+		return e.Message
+	}
+	return e.Message + "; " + e.Hint
+}
+
+// Warn gives the embedder's logger a warning.
+func (p *Policy) Warn(text string) { p.logger.Warn(p.Printable(text)) }
+
+// Info tells the embedder's logger of progress, or of a notice that has no result to go in.
+func (p *Policy) Info(text string) { p.logger.Info(p.Printable(text)) }
+
+// Debug tells the embedder's logger of a failure that will be tried again.
+func (p *Policy) Debug(text string) { p.logger.Debug(p.Printable(text)) }
+
+// Log appends an entry to the profile's log, without its secrets. A log that cannot be written
+// gives a warning, and does not stop work.
+func (p *Policy) Log(entry journal.Entry) {
+	if err := p.log.Append(p.maskEntry(entry)); err != nil {
+		p.Warn("the log could not be written: " + err.Error())
+	}
+}
+
+// ReadLog returns the newest n entries of the log, or all if n is negative, oldest first.
+func (p *Policy) ReadLog(n int) ([]journal.Entry, error) {
+	entries, unreadable, err := p.log.Last(n)
+	if unreadable > 0 {
+		p.Warn(fmt.Sprintf("%d lines of the log could not be read", unreadable))
+	}
+	for i, entry := range entries {
+		entries[i] = p.maskEntry(entry) // a secret may have become known since
+	}
+	return entries, err
+}
+
+func (p *Policy) maskEntry(e journal.Entry) journal.Entry {
+	for _, text := range []*string{&e.Backend, &e.Session, &e.Command, &e.Cwd, &e.Reason, &e.Path} {
+		*text = p.MaskForStorage(*text)
+	}
+	return e
+}
+
+// MaskForStorage masks text that is to be stored, which may hold a secret that is not yet known.
+func (p *Policy) MaskForStorage(text string) string {
+	const longest = 16 << 10 // no record keeps as much
+	text = p.Secrets.Redact(text)
+	return credential.MaskShapes(text[:min(len(text), longest)], secrets.Mask)
+}

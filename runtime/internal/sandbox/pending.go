@@ -1,0 +1,41 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/hermbox/hermbox/internal/statefile"
+)
+
+const pendingFormat = 1
+
+// pendingNotices tell what happened to a sandbox when something other than a command started it
+// again, such as a transfer. That has no result to say so in, so the next command's does.
+type pendingNotices struct {
+	Notices   []string `json:"notices"`
+	Recreated bool     `json:"recreated,omitempty"`
+}
+
+func (l *Lease) pendingFile() string { return filepath.Join(l.target.Spec.Dir, "untold.json") }
+
+// savePendingNotices replaces those of an earlier generation.
+func (l *Lease) savePendingNotices(notices []string) {
+	if len(notices) == 0 {
+		return
+	}
+	pending := pendingNotices{Recreated: l.recreated}
+	for _, text := range notices {
+		pending.Notices = append(pending.Notices, l.target.Policy.Printable(text))
+	}
+	_ = statefile.Save(l.pendingFile(), pendingFormat, pending) // they are logged in any case
+}
+
+func (l *Lease) takePendingNotices() {
+	pending, err := statefile.Load[pendingNotices](l.pendingFile(), pendingFormat)
+	if err != nil {
+		return
+	}
+	_ = os.Remove(l.pendingFile()) // failing that, they are told again
+	l.Notices.Add(pending.Notices...)
+	l.recreated = l.recreated || pending.Recreated
+}

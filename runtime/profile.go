@@ -1,0 +1,37 @@
+package runtime
+
+import (
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+)
+
+// Workspace returns the project that the runtime was launched in: the top of its git
+// checkout, or else the launch directory.
+func (r *Runtime) Workspace() string { return r.policies.Last().Dirs.Workspace() }
+
+// Config returns the configuration that the next command would run under.
+func (r *Runtime) Config() (*config.Config, error) {
+	return fromPolicy(r, func(p *policy.Policy) (*config.Config, error) { return p.Config, nil })
+}
+
+// Reload reads the configuration again, whether or not it seems to have changed.
+func (r *Runtime) Reload() error { return r.policies.Reload() }
+
+// Plugins returns the manager of the profile's plugins. It holds the policy of the moment,
+// so ask for a new one for each piece of work.
+func (r *Runtime) Plugins() (*plugins.Manager, error) { return r.policies.Plugins() }
+
+// Host returns the variables and the helpers' environment that a backend would be given, for
+// other work that needs them, such as signing in to a registry.
+func (r *Runtime) Host() (backend.Host, error) {
+	return fromPolicy(r, func(p *policy.Policy) (backend.Host, error) { return p.Host(abi.Manifest{}), nil })
+}
+
+// Redact masks known secrets, as in a command's output. It is for text that reaches a
+// model in another way, such as a file's.
+func (r *Runtime) Redact(text string) (string, error) {
+	return fromPolicy(r, func(p *policy.Policy) (string, error) { return p.Secrets.Redact(text), nil })
+}
