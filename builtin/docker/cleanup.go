@@ -20,7 +20,7 @@ func (d *docker) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	containers, err := e.containersOf(ctx, sandbox.ID)
 	if err != nil {
@@ -45,7 +45,7 @@ func (d *docker) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 		return err
 	}
 	for _, name := range volumes {
-		if err := unlessGone(e.VolumeRemove(ctx, name, false)); err != nil {
+		if err := ignoreNotFound(e.VolumeRemove(ctx, name, false)); err != nil {
 			return e.explain("removing the sandbox's volumes", err)
 		}
 	}
@@ -69,7 +69,7 @@ func (d *docker) Has(ctx context.Context, sandbox backend.Sandbox) (bool, error)
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if containers, err := e.containersOf(ctx, sandbox.ID); err != nil || len(containers) > 0 {
 		return err == nil, err
@@ -91,15 +91,15 @@ func nameOf(c container.Summary) string {
 	return ""
 }
 
-// isSandboxes goes by the name too, since a user's copy of a container has its labels.
-func isSandboxes(c container.Summary) bool {
+// belongsToSandbox goes by the name too, since a user's copy of a container has its labels.
+func belongsToSandbox(c container.Summary) bool {
 	id := c.Labels[sandboxLabel]
 	return id != "" && strings.HasPrefix(nameOf(c), id)
 }
 
 func (e *engine) containersOf(ctx context.Context, sandboxID string) ([]container.Summary, error) {
 	listed, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: labelled(sandboxLabel, sandboxID)})
-	listed = slices.DeleteFunc(listed, func(c container.Summary) bool { return !isSandboxes(c) })
+	listed = slices.DeleteFunc(listed, func(c container.Summary) bool { return !belongsToSandbox(c) })
 	return listed, e.explain("looking for the container", err)
 }
 
@@ -107,7 +107,7 @@ func (e *engine) containersOf(ctx context.Context, sandboxID string) ([]containe
 func (e *engine) volumesOf(ctx context.Context, sandboxID string) (names []string, _ error) {
 	for _, dir := range []string{homeDir, workspaceDir} {
 		found, err := e.VolumeInspect(ctx, volumeName(sandboxID, dir))
-		if unlessGone(err) != nil {
+		if ignoreNotFound(err) != nil {
 			return nil, e.explain("looking for the sandbox's volumes", err)
 		}
 		if owner := found.Labels[sandboxLabel]; err == nil && (owner == sandboxID || owner == "") {
@@ -134,7 +134,7 @@ func (e *engine) removeCopies(ctx context.Context, sandboxID string) error {
 	slices.Sort(tags)
 	for _, tag := range slices.Backward(slices.Compact(tags)) {
 		// A conflict says that the user has made something of it.
-		if _, err := e.ImageRemove(ctx, tag, image.RemoveOptions{}); unlessGone(err) != nil && !cerrdefs.IsConflict(err) {
+		if _, err := e.ImageRemove(ctx, tag, image.RemoveOptions{}); ignoreNotFound(err) != nil && !cerrdefs.IsConflict(err) {
 			return e.explain("removing the sandbox's images", err)
 		}
 	}
@@ -145,17 +145,17 @@ func (e *engine) stop(ctx context.Context, id string) error {
 	if e.isPaused(ctx, id) {
 		_ = e.ContainerUnpause(ctx, id) // Podman stops no paused container, and says so next
 	}
-	return e.explain("stopping the container", unlessGone(e.ContainerStop(ctx, id, container.StopOptions{Timeout: new(2)})))
+	return e.explain("stopping the container", ignoreNotFound(e.ContainerStop(ctx, id, container.StopOptions{Timeout: new(2)})))
 }
 
 // remove destroys a container with its anonymous volumes. Named ones stay.
 func (e *engine) remove(ctx context.Context, id string, labels map[string]string) error {
-	// The engine would take those of a container that has gone for this one's.
+	// The engine would also remove borrowed volumes, once the container that lent them has gone.
 	if err := e.removeContainer(ctx, id, labels[borrowsLabel] != "true"); err != nil {
 		return err
 	}
 	for name := range strings.FieldsSeq(labels[inheritedLabel]) {
-		if err := unlessGone(e.VolumeRemove(ctx, name, false)); err != nil && !cerrdefs.IsConflict(err) {
+		if err := ignoreNotFound(e.VolumeRemove(ctx, name, false)); err != nil && !cerrdefs.IsConflict(err) {
 			return e.explain("removing the container's volumes", err)
 		}
 	}
@@ -166,13 +166,13 @@ func (e *engine) removeContainer(ctx context.Context, id string, withVolumes boo
 	for {
 		err := e.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: withVolumes})
 		if !cerrdefs.IsConflict(err) { // which says that somebody else is removing it
-			return e.explain("removing the container", unlessGone(err))
+			return e.explain("removing the container", ignoreNotFound(err))
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
 }
 
-func unlessGone(err error) error {
+func ignoreNotFound(err error) error {
 	if cerrdefs.IsNotFound(err) {
 		return nil
 	}

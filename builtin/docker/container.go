@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,9 +34,9 @@ const (
 	inheritedLabel = labelPrefix + "inherited"
 	// coveredLabel has those of them that a mount hides, as JSON, by their paths.
 	coveredLabel = labelPrefix + "covered"
-	// borrowsLabel is true of a container that has another's volumes.
+	// borrowsLabel is true of a container that has another's volumes, through --volumes-from.
 	borrowsLabel = labelPrefix + "borrows"
-	// transientLabel is true of a container whose files were all written in the knowledge that it would be removed.
+	// transientLabel is true of a container that was already set to be removed when its first file was written.
 	transientLabel = labelPrefix + "transient"
 	// flagLabelsLabel lists the labels that came from flags.
 	flagLabelsLabel = labelPrefix + "labels"
@@ -70,34 +71,34 @@ func (d *docker) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 		return abi.Created{}, err
 	}
 	if sandbox.Trial { // the profile's real container may have them
-		s.leaveAddresses()
-		s.SharedVolumes = ""
+		s.dropAddresses()
+		s.sharedVolumes = ""
 	}
 	c := &creation{engine: e, sandbox: sandbox, spec: s}
 	id, err := c.run(ctx)
 	if err != nil {
 		return abi.Created{}, err
 	}
-	return abi.Created{State: id, Home: homeDir, Notices: append(c.notices, e.reapOrphans(ctx, sandbox)...)}, nil
+	return abi.Created{State: id, Home: homeDir, Notices: append(c.notices, e.removeOrphans(ctx, sandbox)...)}, nil
 }
 
 func (c *creation) run(ctx context.Context) (id string, err error) {
 	e := c.engine
-	quick, cancel := context.WithTimeout(ctx, patience)
+	requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	found, err := c.findCurrent(quick)
+	found, err := c.findCurrent(requestCtx)
 	if err != nil {
 		return "", err
 	}
 	if found == nil {
-		if found, err = c.bringBack(quick); err != nil {
+		if found, err = c.restoreKept(requestCtx); err != nil {
 			return "", err
 		}
 	}
-	if found != nil && c.spec.matches(found) && limitsOf(found.HostConfig.Resources) == limitsOf(c.spec.Host.Resources) {
+	if found != nil && c.spec.matches(found) && limitsOf(found.HostConfig.Resources) == limitsOf(c.spec.host.Resources) {
 		return found.ID, c.attach(ctx, found)
 	}
-	if c.info, err = e.abilities(quick); err != nil {
+	if c.info, err = e.supportedFeatures(requestCtx); err != nil {
 		return "", err
 	}
 	c.limitNotices = c.spec.fit(c.info)
@@ -105,7 +106,7 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 		return c.createFirst(ctx)
 	}
 	if c.spec.matches(found) {
-		applied, err := e.applyLimits(quick, found, c.spec)
+		applied, err := e.applyLimits(requestCtx, found, c.spec)
 		if err != nil {
 			return "", err
 		}
@@ -159,7 +160,7 @@ func (c *creation) createFirst(ctx context.Context) (string, error) {
 // create makes a container from an origin. old is the one that it is to replace, if any.
 func (c *creation) create(ctx context.Context, name string, from origin, old *container.InspectResponse) (string, []string, error) {
 	// An interrupted request would go on in the engine, and finish after the clean-up.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	e, s := c.engine, c.spec.clone()
 	notices := append([]string{}, c.limitNotices...)
@@ -169,10 +170,10 @@ func (c *creation) create(ctx context.Context, name string, from origin, old *co
 	if e.isTCP() && len(s.plan.Mounts) > 0 {
 		notices = append(notices, "the engine is reached over TCP, so mounts name paths on its machine, which may not be this one")
 	}
-	s.Config.Labels[flagLabelsLabel] = strings.Join(slices.Sorted(maps.Keys(s.Config.Labels)), " ")
-	s.Config.Labels[fingerprintLabel], s.Config.Labels[imageLabel] = s.shape, s.imageName()
-	s.Config.Labels[sandboxLabel], s.Config.Labels[profileLabel] = c.sandbox.ID, profileOf(c.sandbox)
-	if err := e.noteBorrowed(ctx, s); err != nil {
+	s.config.Labels[flagLabelsLabel] = strings.Join(slices.Sorted(maps.Keys(s.config.Labels)), " ")
+	s.config.Labels[fingerprintLabel], s.config.Labels[imageLabel] = s.shape, s.imageName()
+	s.config.Labels[sandboxLabel], s.config.Labels[profileLabel] = c.sandbox.ID, profileOf(c.sandbox)
+	if err := e.findBorrowed(ctx, s); err != nil {
 		return "", nil, err
 	}
 	from.apply(s)
@@ -182,17 +183,17 @@ func (c *creation) create(ctx context.Context, name string, from origin, old *co
 	}
 
 	dropQuota := func() {
-		s.Host.StorageOpt = nil
+		s.host.StorageOpt = nil
 		notices = append(notices, fmt.Sprintf("terminal.container_disk is not applied: "+
 			"the engine's %s storage has no quotas; set it to 0 to accept that", c.info.Driver))
 	}
-	if s.Host.StorageOpt != nil && ignoresQuotas(c.info) {
+	if s.host.StorageOpt != nil && ignoresQuotas(c.info) {
 		dropQuota()
 	}
-	made, err := e.ContainerCreate(ctx, &s.Config, &s.Host, s.networking(), s.platform(), name)
-	if err != nil && s.Host.StorageOpt != nil && lacksQuotas(err) {
+	made, err := e.ContainerCreate(ctx, &s.config, &s.host, s.networking(), s.platform, name)
+	if s.host.StorageOpt != nil && errors.Is(fromEngine(err), errNoQuotas) {
 		dropQuota()
-		made, err = e.ContainerCreate(ctx, &s.Config, &s.Host, s.networking(), s.platform(), name)
+		made, err = e.ContainerCreate(ctx, &s.config, &s.host, s.networking(), s.platform, name)
 	}
 	for _, warning := range made.Warnings {
 		notices = append(notices, "the engine warns: "+warning)
@@ -218,7 +219,7 @@ func (c *creation) boot(ctx context.Context, id string) error {
 	if _, err := newSpec(c.sandbox); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	e := c.engine
 	var err error
@@ -227,7 +228,7 @@ func (c *creation) boot(ctx context.Context, id string) error {
 	} else {
 		err = e.ContainerStart(ctx, id, container.StartOptions{})
 	}
-	if err != nil && strings.Contains(err.Error(), `"bash": executable file not found`) {
+	if errors.Is(fromEngine(err), errBashNotFound) {
 		return c.spec.errNoBash()
 	} else if err != nil {
 		return e.explain("starting the container", err)

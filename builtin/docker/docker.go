@@ -1,4 +1,4 @@
-// Package docker is the backend that runs commands in a hardened container, through
+// Package docker is the backend that runs commands in a baseSpec container, through
 // the API of Docker Engine or of anything that speaks it.
 package docker
 
@@ -30,7 +30,7 @@ func (*docker) Manifest() abi.Manifest {
 		ABI:         abi.Version,
 		Transport:   abi.Duplex,
 		DisplayName: "Docker",
-		Description: "A hardened container, on Docker or Podman",
+		Description: "A baseSpec container, on Docker or Podman",
 		Setup: []string{
 			"Install Docker or Podman, and check that `docker info` works for your user",
 			"Set terminal.docker_image to an image that has bash",
@@ -89,9 +89,9 @@ func (d *docker) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 	if err != nil {
 		return nil, e.explain("asking for the engine's version", err)
 	}
-	image := s.Config.Image + " is present"
-	if _, err := e.ImageInspect(ctx, s.Config.Image); cerrdefs.IsNotFound(err) {
-		image = s.Config.Image + " will be pulled on first use"
+	image := s.config.Image + " is present"
+	if _, err := e.ImageInspect(ctx, s.config.Image); cerrdefs.IsNotFound(err) {
+		image = s.config.Image + " will be pulled on first use"
 	} else if err != nil {
 		return nil, e.explain("looking for the image", err)
 	}

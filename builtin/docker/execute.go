@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
-	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -34,9 +32,6 @@ func (d *docker) Execute(ctx context.Context, sandbox backend.Sandbox, command b
 	return e.run(ctx, sandbox.State, process, command.Files[0], command.Files[1], command.Files[2])
 }
 
-var errPaused = abi.Errorf(abi.Unreachable, "the container is paused").
-	WithHint("the next command resumes it, as does `docker unpause`")
-
 func (e *engine) isPaused(ctx context.Context, id string) bool {
 	found, err := e.ContainerInspect(ctx, id)
 	return err == nil && found.ContainerJSONBase != nil && found.State != nil && found.State.Paused
@@ -51,12 +46,6 @@ func (e *engine) resume(ctx context.Context, id string) error {
 	return nil
 }
 
-func errGone() error { return abi.Errorf(abi.SandboxGone, "the container has been stopped or removed") }
-
-func errLost(what string) error {
-	return abi.Errorf(abi.Unreachable, "%s", what).WithHint("the command may have run in part; check before running it again")
-}
-
 // run runs a process in a container.
 func (e *engine) run(ctx context.Context, id string, options container.ExecOptions, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	options.AttachStdin, options.AttachStdout, options.AttachStderr = true, true, true
@@ -64,7 +53,7 @@ func (e *engine) run(ctx context.Context, id string, options container.ExecOptio
 	if err != nil && e.isPaused(ctx, id) {
 		return 0, errPaused
 	}
-	if cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err) || err != nil && e.fate(ctx, id) != "" {
+	if cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err) || err != nil && e.stopReason(ctx, id) != "" {
 		return 0, errGone()
 	} else if err != nil {
 		return 0, e.explain("starting a command", err)
@@ -73,8 +62,11 @@ func (e *engine) run(ctx context.Context, id string, options container.ExecOptio
 	defer e.watchMemory(id)()
 	stream, err := e.ContainerExecAttach(ctx, process.ID, container.ExecAttachOptions{})
 	if err != nil {
-		// The request may have arrived, so nothing can be said of the process.
-		return 0, cmp.Or(ctx.Err(), errLost("the engine did not attach to the command: "+reason(err)))
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+		// The request may have arrived, so the process may have started.
+		return 0, errLost("the engine did not attach to the command: %w", fromEngine(err))
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, stream.Close)()
@@ -82,7 +74,7 @@ func (e *engine) run(ctx context.Context, id string, options container.ExecOptio
 		_, _ = io.Copy(stream.Conn, stdin) // a process need not read its input
 		_ = stream.CloseWrite()
 	}()
-	_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // only the engine knows whether this was the end
+	_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // exitStatus finds out if it was cut
 	return e.exitStatus(ctx, id, process.ID)
 }
 
@@ -99,8 +91,8 @@ func (e *engine) exitStatus(ctx context.Context, id, processID string) (int, err
 			e.awaitExit(ctx, id, time.Second) // a dying container's end is noted after its processes'
 		}
 		if err != nil || killed {
-			if fate := e.fate(ctx, id); fate != "" {
-				return 0, errLost("the container " + fate)
+			if reason := e.stopReason(ctx, id); reason != "" {
+				return 0, errLost("the container %s", reason)
 			}
 		}
 		if err != nil {
@@ -110,7 +102,7 @@ func (e *engine) exitStatus(ctx context.Context, id, processID string) (int, err
 		}
 		time.Sleep(pause)
 	}
-	return 0, errLost("the connection to the Docker engine at " + e.address + " was cut")
+	return 0, errLost("the connection to the Docker engine at %s was cut", e.address)
 }
 
 // awaitExit waits a while for a container to stop.
@@ -126,8 +118,8 @@ func (e *engine) awaitExit(ctx context.Context, id string, limit time.Duration) 
 	}
 }
 
-// fate says what has become of a container that is known to run no longer.
-func (e *engine) fate(ctx context.Context, id string) string {
+// stopReason says why a container no longer runs. It is empty if it runs, or if that is not known.
+func (e *engine) stopReason(ctx context.Context, id string) string {
 	switch found, err := e.ContainerInspect(ctx, id); {
 	case cerrdefs.IsNotFound(err):
 		return "was removed"

@@ -31,26 +31,26 @@ func hash(value any) string {
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
-// takeFingerprints must be called before the spec is fitted to an engine.
-func (s *spec) takeFingerprints(sandbox backend.Sandbox) {
+// setFingerprints must be called before the spec is fitted to an engine.
+func (s *spec) setFingerprints(sandbox backend.Sandbox) {
 	wanted := shape{
-		Image:          s.Config.Image,
-		Binds:          s.Host.Binds,
+		Image:          s.config.Image,
+		Binds:          s.host.Binds,
 		Flags:          s.shapingFlags,
 		Offline:        !setting[bool](sandbox, "network"),
 		Snap:           setting[bool](sandbox, "snap_compat"),
-		ShmBytes:       s.Host.ShmSize,
-		SharedVolumes:  s.SharedVolumes,
-		LacksWorkspace: s.LacksWorkspace,
+		ShmBytes:       s.host.ShmSize,
+		SharedVolumes:  s.sharedVolumes,
+		LacksWorkspace: s.lacksWorkspace,
 	}
-	if s.AsHostUser {
-		wanted.HostUser = s.Config.User
+	if s.asHostUser {
+		wanted.HostUser = s.config.User
 	}
 	if sandbox.Resources != nil {
 		wanted.DiskMB = sandbox.Resources.DiskMB
 	}
 	s.shape = hash(wanted)
-	s.plan.Fingerprint = fmt.Sprint(s.shape, " ", s.Host.NanoCPUs, " ", s.Host.Memory)
+	s.plan.Fingerprint = fmt.Sprint(s.shape, " ", s.host.NanoCPUs, " ", s.host.Memory)
 	if s.plan.Transient {
 		s.plan.Fingerprint += " transient"
 	}
@@ -61,7 +61,7 @@ func (s *spec) takeFingerprints(sandbox backend.Sandbox) {
 		AsHostUser     bool
 		SharedVolumes  string
 		LacksWorkspace bool
-	}{s.Config, s.Host, s.Platform, s.AsHostUser, s.SharedVolumes, s.LacksWorkspace})
+	}{s.config, s.host, s.platformName, s.asHostUser, s.sharedVolumes, s.lacksWorkspace})
 }
 
 // matches reports whether a container was made for these settings, limits aside. The first

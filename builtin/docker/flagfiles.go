@@ -93,6 +93,6 @@ func (s *spec) addSeccompProfile(text string) error {
 		return errors.New("a seccomp profile must be JSON")
 	}
 	s.shapingFlags = append(s.shapingFlags, hash(text))
-	s.Host.SecurityOpt = append(s.Host.SecurityOpt, "seccomp="+text)
+	s.host.SecurityOpt = append(s.host.SecurityOpt, "seccomp="+text)
 	return nil
 }

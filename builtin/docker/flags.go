@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 )
 
 // inPlaceFlags need no new container when they change.
@@ -18,9 +19,13 @@ var inPlaceFlags = []string{"env", "env-file", "memory", "cpus"}
 
 // overridingFlags take the place of a key.
 var overridingFlags = map[string]string{
-	"memory": "terminal.container_memory", "memory-swap": "terminal.container_memory",
-	"cpus": "terminal.container_cpu", "cpu-quota": "terminal.container_cpu", "cpu-period": "terminal.container_cpu",
-	"storage-opt": "terminal.container_disk", "shm-size": "terminal.docker_shm_size",
+	"memory":      config.KeyContainerMemory,
+	"memory-swap": config.KeyContainerMemory,
+	"cpus":        config.KeyContainerCPU,
+	"cpu-quota":   config.KeyContainerCPU,
+	"cpu-period":  config.KeyContainerCPU,
+	"storage-opt": config.KeyContainerDisk,
+	"shm-size":    "terminal.docker_shm_size",
 }
 
 // refusedFlags cannot be honoured.
@@ -57,22 +62,22 @@ func (s *spec) addFlags(args []string) error {
 	case refusal != nil:
 		return refusal
 	case err != nil:
-		return abi.Errorf(abi.NotConfigured, "%v", err).
+		return abi.Errorf(abi.NotConfigured, "%w", err).
 			WithHint("docs/docker.md lists the flags that hermbox supports; give each word as an item of its own")
 	case flags.NArg() > 0:
 		return fmt.Errorf("%.80q is not a flag", flags.Arg(0))
 	}
-	s.settleLimits(flags.Changed)
-	h := s.Host
+	s.reconcileLimits(flags.Changed)
+	h := s.host
 	s.plan.Exposed = s.plan.Exposed || h.Privileged || len(h.VolumesFrom) > 0 || len(h.DeviceCgroupRules) > 0 ||
 		h.VolumeDriver != "" || len(h.Annotations) > 0 ||
 		isShared(h.PidMode) || isShared(h.IpcMode) || isShared(h.UTSMode) || isShared(h.CgroupnsMode) || h.UsernsMode.IsHost()
 	return nil
 }
 
-// settleLimits makes the limits that flags have set agree with those from keys.
-func (s *spec) settleLimits(given func(flag string) bool) {
-	r := &s.Host.Resources
+// reconcileLimits makes the limits that flags have set agree with those from keys.
+func (s *spec) reconcileLimits(given func(flag string) bool) {
+	r := &s.host.Resources
 	if !given("memory-swap") {
 		r.MemorySwap = r.Memory
 	}
@@ -127,24 +132,24 @@ func (s *spec) fileFlags(f flagSet) {
 	f.add("volume", "v", s.addVolume)
 	f.add("mount", "", s.addMount)
 	f.add("tmpfs", "", s.addTmpfs)
-	f.StringArrayVar(&s.Host.VolumesFrom, "volumes-from", nil, "")
-	f.StringVar(&s.Host.VolumeDriver, "volume-driver", "", "")
-	f.BoolVar(&s.Host.ReadonlyRootfs, "read-only", false, "")
+	f.StringArrayVar(&s.host.VolumesFrom, "volumes-from", nil, "")
+	f.StringVar(&s.host.VolumeDriver, "volume-driver", "", "")
+	f.BoolVar(&s.host.ReadonlyRootfs, "read-only", false, "")
 }
 
 func (s *spec) networkFlags(f flagSet) {
 	f.add("network", "", s.addNetwork)
 	f.add("net", "", s.addNetwork)
 	f.add("publish", "p", s.publish)
-	f.BoolVarP(&s.Host.PublishAllPorts, "publish-all", "P", false, "")
+	f.BoolVarP(&s.host.PublishAllPorts, "publish-all", "P", false, "")
 	f.add("expose", "", s.expose)
 	f.add("add-host", "", s.addHost)
-	f.StringArrayVar(&s.Host.Links, "link", nil, "")
-	f.StringArrayVar(&s.Host.DNS, "dns", nil, "")
-	f.StringArrayVar(&s.Host.DNSSearch, "dns-search", nil, "")
-	f.StringArrayVar(&s.Host.DNSOptions, "dns-option", nil, "")
-	f.StringVarP(&s.Config.Hostname, "hostname", "h", "", "")
-	f.StringVar(&s.Config.Domainname, "domainname", "", "")
+	f.StringArrayVar(&s.host.Links, "link", nil, "")
+	f.StringArrayVar(&s.host.DNS, "dns", nil, "")
+	f.StringArrayVar(&s.host.DNSSearch, "dns-search", nil, "")
+	f.StringArrayVar(&s.host.DNSOptions, "dns-option", nil, "")
+	f.StringVarP(&s.config.Hostname, "hostname", "h", "", "")
+	f.StringVar(&s.config.Domainname, "domainname", "", "")
 	f.StringArrayVar(&s.attachment.aliases, "network-alias", nil, "")
 	f.StringVar(&s.attachment.addresses.IPv4Address, "ip", "", "")
 	f.StringVar(&s.attachment.addresses.IPv6Address, "ip6", "", "")
@@ -155,27 +160,27 @@ func (s *spec) commandFlags(f flagSet) {
 	f.add("env", "e", s.addEnv)
 	f.add("env-file", "", s.fromFile(s.addEnvFile))
 	f.add("workdir", "w", s.setWorkdir)
-	f.StringVarP(&s.Config.User, "user", "u", "", "")
-	f.StringArrayVar(&s.Host.GroupAdd, "group-add", nil, "")
-	f.BoolVar(s.Host.Init, "init", *s.Host.Init, "")
+	f.StringVarP(&s.config.User, "user", "u", "", "")
+	f.StringArrayVar(&s.host.GroupAdd, "group-add", nil, "")
+	f.BoolVar(s.host.Init, "init", *s.host.Init, "")
 }
 
 func (s *spec) limitFlags(f flagSet) {
-	r := &s.Host.Resources
+	r := &s.host.Resources
 	f.addSize("memory", "m", &r.Memory)
 	f.addSize("memory-swap", "", &r.MemorySwap)
 	f.addSize("memory-reservation", "", &r.MemoryReservation)
 	f.add("memory-swappiness", "", s.setSwappiness)
 	f.BoolFunc("oom-kill-disable", "", s.disableOOMKiller)
-	f.IntVar(&s.Host.OomScoreAdj, "oom-score-adj", 0, "")
-	f.addSize("shm-size", "", &s.Host.ShmSize)
+	f.IntVar(&s.host.OomScoreAdj, "oom-score-adj", 0, "")
+	f.addSize("shm-size", "", &s.host.ShmSize)
 	f.add("cpus", "", s.setCPUs)
 	f.Int64Var(&r.CPUQuota, "cpu-quota", 0, "")
 	f.Int64Var(&r.CPUPeriod, "cpu-period", 0, "")
 	f.Int64VarP(&r.CPUShares, "cpu-shares", "c", 0, "")
 	f.StringVar(&r.CpusetCpus, "cpuset-cpus", "", "")
 	f.StringVar(&r.CpusetMems, "cpuset-mems", "", "")
-	f.addPairs("storage-opt", &s.Host.StorageOpt)
+	f.addPairs("storage-opt", &s.host.StorageOpt)
 	f.Uint16Var(&r.BlkioWeight, "blkio-weight", 0, "")
 	f.addThrottle("device-read-bps", &r.BlkioDeviceReadBps)
 	f.addThrottle("device-write-bps", &r.BlkioDeviceWriteBps)
@@ -187,32 +192,32 @@ func (s *spec) limitFlags(f flagSet) {
 }
 
 func (s *spec) privilegeFlags(f flagSet) {
-	f.BoolVar(&s.Host.Privileged, "privileged", false, "")
+	f.BoolVar(&s.host.Privileged, "privileged", false, "")
 	f.add("cap-add", "", s.addCapability)
 	f.add("cap-drop", "", s.dropCapability)
 	f.add("security-opt", "", s.addSecurityOption)
-	f.addPairs("sysctl", &s.Host.Sysctls)
+	f.addPairs("sysctl", &s.host.Sysctls)
 	f.add("gpus", "", s.addGPUs)
 	f.add("device", "", s.addDevice)
-	f.StringArrayVar(&s.Host.DeviceCgroupRules, "device-cgroup-rule", nil, "")
-	f.StringVar((*string)(&s.Host.PidMode), "pid", "", "")
-	f.StringVar((*string)(&s.Host.IpcMode), "ipc", "", "")
-	f.StringVar((*string)(&s.Host.UTSMode), "uts", "", "")
-	f.StringVar((*string)(&s.Host.UsernsMode), "userns", "", "")
-	f.StringVar((*string)(&s.Host.CgroupnsMode), "cgroupns", "", "")
+	f.StringArrayVar(&s.host.DeviceCgroupRules, "device-cgroup-rule", nil, "")
+	f.StringVar((*string)(&s.host.PidMode), "pid", "", "")
+	f.StringVar((*string)(&s.host.IpcMode), "ipc", "", "")
+	f.StringVar((*string)(&s.host.UTSMode), "uts", "", "")
+	f.StringVar((*string)(&s.host.UsernsMode), "userns", "", "")
+	f.StringVar((*string)(&s.host.CgroupnsMode), "cgroupns", "", "")
 }
 
 func (s *spec) engineFlags(f flagSet) {
-	f.StringVar(&s.Platform, "platform", "", "")
+	f.add("platform", "", s.setPlatform)
 	f.add("pull", "", s.setPull)
-	f.StringVar(&s.Host.Runtime, "runtime", "", "")
+	f.StringVar(&s.host.Runtime, "runtime", "", "")
 	f.add("label", "l", s.addLabel)
 	f.add("label-file", "", s.fromFile(s.addLabelFile))
-	f.addPairs("annotation", &s.Host.Annotations)
-	f.StringVar(&s.Host.LogConfig.Type, "log-driver", "", "")
-	f.addPairs("log-opt", &s.Host.LogConfig.Config)
+	f.addPairs("annotation", &s.host.Annotations)
+	f.StringVar(&s.host.LogConfig.Type, "log-driver", "", "")
+	f.addPairs("log-opt", &s.host.LogConfig.Config)
 
-	health := s.Config.Healthcheck
+	health := s.config.Healthcheck
 	f.add("health-cmd", "", func(command string) error {
 		health.Test = []string{"CMD-SHELL", command}
 		return nil
@@ -222,7 +227,7 @@ func (s *spec) engineFlags(f flagSet) {
 	f.DurationVar(&health.StartPeriod, "health-start-period", 0, "")
 	f.IntVar(&health.Retries, "health-retries", 0, "")
 
-	// Every container is so already, or nothing in it could tell.
+	// These are accepted and ignored: they hold for every container, or make no difference to commands.
 	f.BoolP("detach", "d", true, "")
 	f.BoolP("interactive", "i", true, "")
 	f.BoolP("tty", "t", false, "")

@@ -38,7 +38,7 @@ func TestAFlagTakesAKeysPlace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if h := s.Host; limitsOf(h.Resources) != (limits{5e8, 2 << 30}) || h.NanoCPUs != 0 || h.MemorySwap != 2<<30 || h.ShmSize != 2<<30 {
+	if h := s.host; limitsOf(h.Resources) != (limits{5e8, 2 << 30}) || h.NanoCPUs != 0 || h.MemorySwap != 2<<30 || h.ShmSize != 2<<30 {
 		t.Errorf("got %+v", h)
 	}
 	want := []string{"terminal.container_cpu", "terminal.container_memory", "terminal.docker_shm_size"}

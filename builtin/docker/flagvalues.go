@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/containerd/platforms"
 	"github.com/docker/docker/api/types/blkiodev"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/go-units"
@@ -47,20 +48,33 @@ func (s *spec) setCPUs(text string) error {
 	if err != nil || !isProcessorCount(count) {
 		return errors.New("it must be a number of processors, or 0 for no limit")
 	}
-	s.Host.NanoCPUs = int64(count * 1e9)
+	s.host.NanoCPUs = int64(count * 1e9)
 	return nil
 }
 
 func (s *spec) setSwappiness(text string) error {
 	percent, err := strconv.ParseInt(text, 10, 64)
-	s.Host.MemorySwappiness = &percent
+	s.host.MemorySwappiness = &percent
 	return err
 }
 
 func (s *spec) disableOOMKiller(text string) error {
 	disable, err := strconv.ParseBool(text)
-	s.Host.OomKillDisable = &disable
+	s.host.OomKillDisable = &disable
 	return err
+}
+
+func (s *spec) setPlatform(text string) error {
+	s.platformName, s.platform = text, nil
+	if text == "" {
+		return nil
+	}
+	platform, err := platforms.Parse(text)
+	if err != nil {
+		return fmt.Errorf("it must be OS/ARCHITECTURE[/VARIANT]: %w", err)
+	}
+	s.platform = &platform
+	return nil
 }
 
 func (s *spec) setPull(policy string) error {
@@ -84,7 +98,7 @@ func (s *spec) setWorkdir(dir string) error {
 	if !path.IsAbs(dir) {
 		return errors.New("it must be an absolute path")
 	}
-	s.plan.Dir, s.Config.WorkingDir = dir, dir // the engine creates it
+	s.plan.Dir, s.config.WorkingDir = dir, dir // the engine creates it
 	return nil
 }
 
@@ -93,14 +107,14 @@ func (s *spec) addLabel(text string) error {
 	if strings.HasPrefix(name, labelPrefix) {
 		return fmt.Errorf("labels that start with %q are hermbox's own", labelPrefix)
 	}
-	s.Config.Labels[name] = value
+	s.config.Labels[name] = value
 	return nil
 }
 
 func (s *spec) addUlimit(text string) error {
 	limit, err := units.ParseUlimit(text)
 	if err == nil {
-		s.Host.Ulimits = append(s.Host.Ulimits, limit)
+		s.host.Ulimits = append(s.host.Ulimits, limit)
 	}
 	return err
 }
@@ -114,7 +128,7 @@ func (s *spec) addGPUs(text string) error {
 	} else if request.Count, _ = strconv.Atoi(text); request.Count < 1 {
 		return errors.New("it must be all, a count, or device=ID[,ID...]")
 	}
-	s.Host.DeviceRequests = append(s.Host.DeviceRequests, request)
+	s.host.DeviceRequests = append(s.host.DeviceRequests, request)
 	return nil
 }
 
@@ -129,19 +143,19 @@ func (s *spec) addDevice(text string) error {
 	} else if len(parts) == 2 {
 		device.CgroupPermissions = parts[1]
 	}
-	s.Host.Devices, s.plan.Exposed = append(s.Host.Devices, device), true
+	s.host.Devices, s.plan.Exposed = append(s.host.Devices, device), true
 	return nil
 }
 
 func capability(name string) string { return strings.TrimPrefix(strings.ToUpper(name), "CAP_") }
 
 func (s *spec) addCapability(name string) error {
-	s.Host.CapAdd, s.plan.Exposed = append(s.Host.CapAdd, capability(name)), true
+	s.host.CapAdd, s.plan.Exposed = append(s.host.CapAdd, capability(name)), true
 	return nil
 }
 
 func (s *spec) dropCapability(name string) error {
-	s.Host.CapDrop = append(s.Host.CapDrop, capability(name))
+	s.host.CapDrop = append(s.host.CapDrop, capability(name))
 	return nil
 }
 
@@ -152,9 +166,9 @@ func (s *spec) addSecurityOption(text string) error {
 	}
 	if name == noNewPrivileges {
 		on, err := strconv.ParseBool(cmp.Or(value, "true"))
-		s.Host.SecurityOpt = slices.DeleteFunc(s.Host.SecurityOpt, func(option string) bool { return option == name })
+		s.host.SecurityOpt = slices.DeleteFunc(s.host.SecurityOpt, func(option string) bool { return option == name })
 		if on {
-			s.Host.SecurityOpt = append(s.Host.SecurityOpt, name)
+			s.host.SecurityOpt = append(s.host.SecurityOpt, name)
 		}
 		return err
 	}
@@ -163,9 +177,9 @@ func (s *spec) addSecurityOption(text string) error {
 	case name == "seccomp" && value != "unconfined" && value != "builtin":
 		return s.fromFile(s.addSeccompProfile)(value)
 	case name == "systempaths" && value == "unconfined": // which the docker command translates
-		s.Host.MaskedPaths, s.Host.ReadonlyPaths = []string{}, []string{}
+		s.host.MaskedPaths, s.host.ReadonlyPaths = []string{}, []string{}
 	default:
-		s.Host.SecurityOpt = append(s.Host.SecurityOpt, text)
+		s.host.SecurityOpt = append(s.host.SecurityOpt, text)
 	}
 	return nil
 }

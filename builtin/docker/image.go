@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -16,27 +15,17 @@ import (
 	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-units"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 	"github.com/hermbox/hermbox/internal/dockerconfig"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// platform returns the platform that the operator asked for, or nil for the engine's own.
-func (s *spec) platform() *ocispec.Platform {
-	if s.Platform == "" {
-		return nil
-	}
-	system, rest, _ := strings.Cut(s.Platform, "/")
-	architecture, variant, _ := strings.Cut(rest, "/")
-	return &ocispec.Platform{OS: system, Architecture: architecture, Variant: variant}
-}
-
 // ensureImage pulls the image unless the engine has it.
 func (e *engine) ensureImage(ctx context.Context, host backend.Host, s *spec) (image.InspectResponse, error) {
-	present, err := e.ImageInspect(ctx, s.Config.Image)
-	wanted := s.platform()
+	present, err := e.ImageInspect(ctx, s.config.Image)
+	wanted := s.platform
 	missing := cerrdefs.IsNotFound(err) || err == nil && wanted != nil && wanted.Architecture != present.Architecture
 	if missing && s.pull == "never" {
 		return present, abi.Errorf(abi.NotConfigured, "the engine lacks the image %s, and --pull is never", s.imageName()).
@@ -46,13 +35,13 @@ func (e *engine) ensureImage(ctx context.Context, host backend.Host, s *spec) (i
 		if err := e.pull(ctx, host, s); err != nil {
 			return present, err
 		}
-		present, err = e.ImageInspect(ctx, s.Config.Image)
+		present, err = e.ImageInspect(ctx, s.config.Image)
 	}
 	return present, e.explain("looking for the image", err)
 }
 
 func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
-	name := s.Config.Image
+	name := s.config.Image
 	named, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
 		return abi.Errorf(abi.NotConfigured, "the engine has no image with the id %s", name).WithHint("correct terminal.docker_image")
@@ -63,7 +52,7 @@ func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
 	auth, _ := registry.EncodeAuthConfig(credentials) // plain data always encodes
 
 	host.Progress("pulling " + name)
-	stream, err := e.ImagePull(ctx, name, image.PullOptions{RegistryAuth: auth, Platform: s.Platform})
+	stream, err := e.ImagePull(ctx, name, image.PullOptions{RegistryAuth: auth, Platform: s.platformName})
 	if err == nil {
 		defer stream.Close()
 		err = followPull(stream, func(progress string) { host.Progress("pulling " + name + ": " + progress) })
@@ -74,23 +63,11 @@ func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
 	case ctx.Err() != nil || client.IsErrConnectionFailed(err):
 		return e.explain("pulling "+name, err)
 	case credentialsErr != nil:
-		return abi.Errorf(abi.NotConfigured, "pulling %s: %s; %v", name, reason(err), credentialsErr).WithHint("run `docker login %s`", server)
+		return abi.Errorf(abi.NotConfigured, "pulling %s: %w; %w", name, fromEngine(err), backenderr.Cause(credentialsErr)).WithHint("run `docker login %s`", server)
 	}
-	return abi.Errorf(pullFailure(err), "pulling %s: %s", name, reason(err)).
+	err = fromEngine(err)
+	return abi.Errorf(pullErrorKind(err), "pulling %s: %w", name, err).
 		WithHint("check terminal.docker_image; a private image needs `docker login %s`", server)
-}
-
-// pullFailure goes by the text, since the engine reports most of a registry's answers as its own fault.
-func pullFailure(err error) abi.Kind {
-	switch text := strings.ToLower(err.Error()); {
-	case strings.Contains(text, "toomanyrequests"):
-		return abi.RateLimited
-	case strings.Contains(text, "unauthorized") || strings.Contains(text, "denied") || strings.Contains(text, "credentials"):
-		return abi.Denied
-	case cerrdefs.IsNotFound(err) || strings.Contains(text, "manifest"):
-		return abi.NotConfigured
-	}
-	return abi.Unreachable
 }
 
 // followPull reads a pull's messages to their end, and sums them up every few seconds.

@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/system"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -27,7 +28,7 @@ func (d *docker) Update(ctx context.Context, sandbox backend.Sandbox) (bool, []s
 	if err != nil {
 		return false, nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	found, err := e.find(ctx, sandbox.ID, sandbox.ID)
 	if err == nil && found == nil {
@@ -36,7 +37,7 @@ func (d *docker) Update(ctx context.Context, sandbox backend.Sandbox) (bool, []s
 	if err != nil || found.ID != sandbox.State || !found.State.Running || !s.matches(found) {
 		return false, nil, err
 	}
-	info, err := e.abilities(ctx)
+	info, err := e.supportedFeatures(ctx)
 	if err != nil {
 		return false, nil, err
 	}
@@ -57,7 +58,7 @@ func limitsOf(r container.Resources) limits {
 
 // applyLimits reports whether the container has the spec's limits afterwards.
 func (e *engine) applyLimits(ctx context.Context, c *container.InspectResponse, s *spec) (bool, error) {
-	have, want := limitsOf(c.HostConfig.Resources), limitsOf(s.Host.Resources)
+	have, want := limitsOf(c.HostConfig.Resources), limitsOf(s.host.Resources)
 	if have == want {
 		return true, nil
 	}
@@ -70,13 +71,13 @@ func (e *engine) applyLimits(ctx context.Context, c *container.InspectResponse, 
 		}
 	}
 	update := container.UpdateConfig{
-		Resources:     container.Resources{Memory: s.Host.Memory, MemorySwap: s.Host.MemorySwap, PidsLimit: s.Host.PidsLimit},
+		Resources:     container.Resources{Memory: s.host.Memory, MemorySwap: s.host.MemorySwap, PidsLimit: s.host.PidsLimit},
 		RestartPolicy: c.HostConfig.RestartPolicy,
 	}
 	if c.HostConfig.CPUQuota > 0 { // as in Podman, whose update ignores NanoCPUs
 		update.CPUPeriod, update.CPUQuota = 100_000, want.nanoCPUs/10_000
 	} else {
-		update.NanoCPUs = s.Host.NanoCPUs
+		update.NanoCPUs = s.host.NanoCPUs
 	}
 	_, err := e.ContainerUpdate(ctx, c.ID, update)
 	if cerrdefs.IsNotFound(err) || err != nil && !c.State.Running {
@@ -112,8 +113,8 @@ func (e *engine) checkMemoryFits(ctx context.Context, id string, limit int64) er
 		WithHint("change it back, and first end processes or delete files in /tmp")
 }
 
-// abilities returns what the engine says of itself, less the limits that it claims and does not apply.
-func (e *engine) abilities(ctx context.Context) (system.Info, error) {
+// supportedFeatures returns the engine's description of itself, without the limits that it lists but does not apply.
+func (e *engine) supportedFeatures(ctx context.Context) (system.Info, error) {
 	info, err := e.Info(ctx)
 	if err != nil {
 		return info, e.explain("asking what the engine can do", err)
@@ -171,20 +172,20 @@ func (s *spec) fit(info system.Info) (notices []string) {
 	lacks := func(what string) {
 		notices = append(notices, what+" is not applied: the engine has no control group for it")
 	}
-	if s.Host.NanoCPUs > 0 && !info.CPUCfsQuota {
-		s.Host.NanoCPUs = 0
-		lacks("terminal.container_cpu")
+	if s.host.NanoCPUs > 0 && !info.CPUCfsQuota {
+		s.host.NanoCPUs = 0
+		lacks(config.KeyContainerCPU)
 	}
-	if s.Host.Memory > 0 && !info.MemoryLimit {
-		s.Host.Memory, s.Host.MemorySwap = 0, 0
-		lacks("terminal.container_memory")
+	if s.host.Memory > 0 && !info.MemoryLimit {
+		s.host.Memory, s.host.MemorySwap = 0, 0
+		lacks(config.KeyContainerMemory)
 	}
-	if s.Host.PidsLimit != nil && *s.Host.PidsLimit > 0 && !info.PidsLimit {
-		s.Host.PidsLimit = nil
+	if s.host.PidsLimit != nil && *s.host.PidsLimit > 0 && !info.PidsLimit {
+		s.host.PidsLimit = nil
 		lacks("the limit on processes")
 	}
-	if s.AsHostUser && isRootless(info) {
-		s.Config.User = "0:0" // which is the user, seen from inside
+	if s.asHostUser && isRootless(info) {
+		s.config.User = "0:0" // which is the user, seen from inside
 	}
 	return notices
 }
@@ -192,10 +193,4 @@ func (s *spec) fit(info system.Info) (notices []string) {
 // ignoresQuotas is true of containerd's image store, which accepts a size and does nothing with it.
 func ignoresQuotas(info system.Info) bool {
 	return slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
-}
-
-// lacksQuotas goes by the text, since nothing else tells whether a storage driver has them.
-func lacksQuotas(err error) bool {
-	text := strings.ToLower(err.Error())
-	return strings.Contains(text, "storage-opt") || strings.Contains(text, "storage option") || strings.Contains(text, "quota")
 }

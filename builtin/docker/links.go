@@ -19,9 +19,7 @@ const maxLinks = 40
 // hostPath returns the real path of a mount's source. The links on the way are left for
 // [spec.checkLinks], which needs to know every mount.
 func (s *spec) hostPath(source string) (string, error) {
-	if s.userHome != "" && (source == "~" || strings.HasPrefix(filepath.ToSlash(source), "~/")) {
-		source = s.userHome + source[1:]
-	}
+	source = paths.ExpandHome(source, s.userHome)
 	if !filepath.IsAbs(source) {
 		return "", errors.New("a path on this machine must start with / or ~/")
 	}

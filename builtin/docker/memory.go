@@ -17,7 +17,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// killReportDelay is how long the engine may take to tell of a kill.
+// killReportDelay is how long the engine may take to announce a kill.
 const killReportDelay = 300 * time.Millisecond
 
 // A memoryWatch listens for the kernel's kills in one container, for as long as it has users.
@@ -42,7 +42,8 @@ func (e *engine) watchMemory(id string) (release func()) {
 	return func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if watch.users--; watch.users == 0 {
+		watch.users--
+		if watch.users == 0 {
 			watch.stop()
 			delete(e.watches, id)
 		}
@@ -61,7 +62,7 @@ func (e *engine) noteKills(ctx context.Context, id string, watch *memoryWatch) {
 	}
 }
 
-// Witnessed tells of a pause that was ended, and of a kill for want of memory.
+// Witnessed reports that the container was resumed, or that it ran out of memory.
 func (d *docker) Witnessed(ctx context.Context, sandbox backend.Sandbox, began time.Time, status int) (notices []string) {
 	e, err := d.engine(sandbox)
 	if err != nil {
@@ -70,15 +71,20 @@ func (d *docker) Witnessed(ctx context.Context, sandbox backend.Sandbox, began t
 	if _, was := e.resumed.LoadAndDelete(sandbox.State); was {
 		notices = append(notices, "the container was paused, and has been resumed")
 	}
-	if e.sawKill(ctx, sandbox.State, began, status) || status == 137 && e.countedKill(ctx, sandbox) {
+	killed := e.awaitKill(ctx, sandbox.State, began, status)
+	if !killed && status == 137 {
+		killed = e.updateKillCount(ctx, sandbox)
+	}
+	if killed {
 		notices = append(notices, "the container ran out of memory, and a process in it was killed; "+
 			"terminal.container_memory sets the limit")
 	}
 	return notices
 }
 
-// sawKill is true for every command that was running when the engine told of a kill.
-func (e *engine) sawKill(ctx context.Context, id string, began time.Time, status int) bool {
+// awaitKill reports whether the engine announced a kill while the command ran. After a SIGKILL it
+// waits a moment for the announcement.
+func (e *engine) awaitKill(ctx context.Context, id string, began time.Time, status int) bool {
 	e.mu.Lock()
 	watch := e.watches[id]
 	e.mu.Unlock()
@@ -93,9 +99,9 @@ func (e *engine) sawKill(ctx context.Context, id string, began time.Time, status
 	return false
 }
 
-// countedKill is for Podman, which tells of no kills. It reports whether the kernel's count
-// of them has risen since it was last read.
-func (e *engine) countedKill(ctx context.Context, sandbox backend.Sandbox) bool {
+// updateKillCount is for Podman, which announces no kills. It stores the kernel's count of them,
+// and reports whether that has changed.
+func (e *engine) updateKillCount(ctx context.Context, sandbox backend.Sandbox) bool {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	if !e.isPodman(ctx) {

@@ -47,10 +47,10 @@ func (s *spec) addAnonymousVolume(target string) error {
 	if err != nil {
 		return err
 	}
-	if s.Config.Volumes == nil {
-		s.Config.Volumes = map[string]struct{}{}
+	if s.config.Volumes == nil {
+		s.config.Volumes = map[string]struct{}{}
 	}
-	s.Config.Volumes[target] = struct{}{}
+	s.config.Volumes[target] = struct{}{}
 	return nil
 }
 
@@ -129,7 +129,7 @@ func (s *spec) mount(source, target, options string) (err error) {
 		writable := !slices.Contains(strings.Split(options, ","), "ro")
 		s.plan.Mounts = append(s.plan.Mounts, backend.Mount{Host: source, Sandbox: target, Writable: writable})
 	}
-	s.Host.Binds = append(s.Host.Binds, source+":"+target+":"+options)
+	s.host.Binds = append(s.host.Binds, source+":"+target+":"+options)
 	return nil
 }
 
@@ -137,7 +137,7 @@ func (s *spec) addTmpfs(text string) error {
 	target, options, _ := strings.Cut(text, ":")
 	target, err := s.claim(target)
 	if err == nil {
-		s.Host.Tmpfs[target] = options
+		s.host.Tmpfs[target] = options
 	}
 	return err
 }
@@ -156,7 +156,7 @@ func (s *spec) claim(target string) (string, error) {
 
 func (s *spec) addWorkspace(workspace string) error {
 	if workspace == "" { // which must not stop a diagnosis or a clean-up
-		s.LacksWorkspace = true
+		s.lacksWorkspace = true
 		return nil
 	}
 	if s.userHome != "" && paths.WithinAnyCase(paths.Resolve(s.userHome), paths.Resolve(workspace)) {
@@ -171,7 +171,7 @@ func (s *spec) addWorkspace(workspace string) error {
 func (s *spec) addScratchDirs() {
 	for dir, options := range map[string]string{"/tmp": "exec,size=512m", "/var/tmp": "noexec,size=256m", "/run": "noexec,size=64m"} {
 		if !slices.Contains(s.targets, dir) {
-			s.Host.Tmpfs[dir] = "rw,nosuid," + options
+			s.host.Tmpfs[dir] = "rw,nosuid," + options
 		}
 	}
 }
@@ -179,22 +179,22 @@ func (s *spec) addScratchDirs() {
 // mountOwnDirs provides the home and the workspace. Only a volume can be handed over to
 // a user other than root.
 func (s *spec) mountOwnDirs(sandbox backend.Sandbox, old *container.InspectResponse) (notices []string) {
-	owner := cmp.Or(s.SharedVolumes, sandbox.ID)
-	name, _, _ := strings.Cut(cmp.Or(s.Config.User, s.Config.Labels[userLabel]), ":")
+	owner := cmp.Or(s.sharedVolumes, sandbox.ID)
+	name, _, _ := strings.Cut(cmp.Or(s.config.User, s.config.Labels[userLabel]), ":")
 	inMemory := !sandbox.Persistent && (name == "" || name == "root" || name == "0")
 	for _, dir := range s.own {
 		source := volumeName(owner, dir)
 		hasFiles := old != nil && slices.ContainsFunc(old.Mounts, func(m container.MountPoint) bool { return m.Name == source })
 		if inMemory && !hasFiles {
-			s.Host.Tmpfs[dir] = "rw,nosuid,exec,mode=755,size=" + map[string]string{homeDir: "1g", workspaceDir: "10g"}[dir]
+			s.host.Tmpfs[dir] = "rw,nosuid,exec,mode=755,size=" + map[string]string{homeDir: "1g", workspaceDir: "10g"}[dir]
 			continue
 		}
-		s.Host.Mounts = append(s.Host.Mounts, mount.Mount{
+		s.host.Mounts = append(s.host.Mounts, mount.Mount{
 			Type: mount.TypeVolume, Source: source, Target: dir,
 			VolumeOptions: &mount.VolumeOptions{Labels: map[string]string{sandboxLabel: owner}},
 		})
 	}
-	if s.SharedVolumes != "" {
+	if s.sharedVolumes != "" {
 		return []string{"the files in " + strings.Join(s.own, " and ") + " are shared with other profiles, in the volumes " + owner + "-*"}
 	} else if setting[string](sandbox, "shared_container_key") != "" && !sandbox.Persistent {
 		return []string{"terminal.docker_shared_container_key is not applied: terminal.container_persistent is false"}
@@ -206,7 +206,7 @@ func volumeName(owner, dir string) string { return owner + "-" + dir[1:] }
 
 // createVolumes makes hermbox's own ahead of the container, since Podman would leave out their labels.
 func (e *engine) createVolumes(ctx context.Context, s *spec) error {
-	for _, m := range s.Host.Mounts {
+	for _, m := range s.host.Mounts {
 		if m.VolumeOptions == nil || m.VolumeOptions.Labels[sandboxLabel] == "" {
 			continue
 		}
@@ -219,7 +219,7 @@ func (e *engine) createVolumes(ctx context.Context, s *spec) error {
 
 // checkSources refuses a missing source, which the engine would create as root.
 func (s *spec) checkSources() error {
-	if s.LacksWorkspace {
+	if s.lacksWorkspace {
 		return abi.Errorf(abi.NotConfigured, "the launch directory cannot be found, so it cannot be mounted").WithHint("start hermbox in a project's directory")
 	}
 	for _, m := range s.plan.Mounts {

@@ -21,10 +21,10 @@ type attachment struct {
 
 func (s *spec) addNetwork(name string) error {
 	switch mode := container.NetworkMode(name); {
-	case s.Host.NetworkMode == "" || s.Host.NetworkMode == mode:
-		s.Host.NetworkMode = mode
-	case mode == "none" || s.Host.NetworkMode == "none" || isShared(mode) || isShared(s.Host.NetworkMode):
-		return fmt.Errorf("it cannot be combined with the network %s", s.Host.NetworkMode)
+	case s.host.NetworkMode == "" || s.host.NetworkMode == mode:
+		s.host.NetworkMode = mode
+	case mode == "none" || s.host.NetworkMode == "none" || isShared(mode) || isShared(s.host.NetworkMode):
+		return fmt.Errorf("it cannot be combined with the network %s", s.host.NetworkMode)
 	default:
 		s.attachment.others = append(s.attachment.others, name)
 	}
@@ -32,13 +32,13 @@ func (s *spec) addNetwork(name string) error {
 }
 
 func (s *spec) chooseNetwork(wanted bool) error {
-	mode := &s.Host.NetworkMode
+	mode := &s.host.NetworkMode
 	if !wanted && *mode != "" && *mode != "none" {
 		return badSetting("docker_extra_args", fmt.Errorf("--network %s contradicts terminal.docker_network, which is false", *mode))
 	} else if !wanted {
 		*mode = "none"
 	}
-	if *mode == "none" && (len(s.Host.PortBindings) > 0 || s.Host.PublishAllPorts) {
+	if *mode == "none" && (len(s.host.PortBindings) > 0 || s.host.PublishAllPorts) {
 		return badSetting("docker_extra_args", errors.New("--publish needs a network, and the container has none"))
 	}
 	s.plan.Exposed = s.plan.Exposed || isShared(*mode)
@@ -52,38 +52,38 @@ func (s *spec) networking() *network.NetworkingConfig {
 	if a.addresses.IPv4Address != "" || a.addresses.IPv6Address != "" {
 		first.IPAMConfig = &a.addresses
 	}
-	if s.Host.NetworkMode != "" && s.Host.NetworkMode.IsUserDefined() {
-		first.Links = s.Host.Links
+	if s.host.NetworkMode != "" && s.host.NetworkMode.IsUserDefined() {
+		first.Links = s.host.Links
 	}
 	if first.IPAMConfig == nil && a.mac == "" && len(a.aliases)+len(a.others)+len(first.Links) == 0 {
 		return nil
 	}
-	endpoints := map[string]*network.EndpointSettings{cmp.Or(string(s.Host.NetworkMode), network.NetworkDefault): first}
+	endpoints := map[string]*network.EndpointSettings{cmp.Or(string(s.host.NetworkMode), network.NetworkDefault): first}
 	for _, name := range a.others {
 		endpoints[name] = &network.EndpointSettings{}
 	}
 	return &network.NetworkingConfig{EndpointsConfig: endpoints}
 }
 
-// leaveAddresses keeps a trial container off the ports and addresses that the real one may have.
-func (s *spec) leaveAddresses() {
-	s.Host.PortBindings, s.attachment = nil, attachment{others: s.attachment.others}
+// dropAddresses keeps a trial container from claiming the ports and addresses of the real one.
+func (s *spec) dropAddresses() {
+	s.host.PortBindings, s.attachment = nil, attachment{others: s.attachment.others}
 }
 
 func (s *spec) publish(text string) error {
 	mappings, err := nat.ParsePortSpec(text)
-	if s.Host.PortBindings == nil {
-		s.Host.PortBindings = nat.PortMap{}
+	if s.host.PortBindings == nil {
+		s.host.PortBindings = nat.PortMap{}
 	}
 	for _, m := range mappings {
 		s.exposePort(m.Port)
-		s.Host.PortBindings[m.Port] = append(s.Host.PortBindings[m.Port], m.Binding)
+		s.host.PortBindings[m.Port] = append(s.host.PortBindings[m.Port], m.Binding)
 	}
 	return err
 }
 
 func (s *spec) addHost(text string) error {
-	s.Host.ExtraHosts = append(s.Host.ExtraHosts, strings.Replace(text, "=", ":", 1))
+	s.host.ExtraHosts = append(s.host.ExtraHosts, strings.Replace(text, "=", ":", 1))
 	return nil
 }
 
@@ -96,8 +96,8 @@ func (s *spec) expose(text string) error {
 }
 
 func (s *spec) exposePort(port nat.Port) {
-	if s.Config.ExposedPorts == nil {
-		s.Config.ExposedPorts = nat.PortSet{}
+	if s.config.ExposedPorts == nil {
+		s.config.ExposedPorts = nat.PortSet{}
 	}
-	s.Config.ExposedPorts[port] = struct{}{}
+	s.config.ExposedPorts[port] = struct{}{}
 }

@@ -30,14 +30,14 @@ type origin struct {
 // configuredImage pulls it if need be.
 func (c *creation) configuredImage(ctx context.Context) (origin, error) {
 	present, err := c.engine.ensureImage(ctx, c.sandbox.Host, c.spec)
-	from := origin{image: c.spec.Config.Image, imageID: present.ID}
+	from := origin{image: c.spec.config.Image, imageID: present.ID}
 	if present.Config != nil {
 		from.user = present.Config.User
 	}
 	return from, err
 }
 
-func (s *spec) imageName() string { return strings.TrimSpace(s.Config.Image + " " + s.Platform) }
+func (s *spec) imageName() string { return strings.TrimSpace(s.config.Image + " " + s.platformName) }
 
 func imageOf(c *container.InspectResponse) string {
 	return cmp.Or(c.Config.Labels[imageLabel], c.Config.Image)
@@ -94,8 +94,8 @@ func (c *creation) flatten(ctx context.Context, id, name string, base image.Insp
 // apply has the spec start from the origin. A copy remembers its container's settings and labels,
 // so those that matter are all set.
 func (o origin) apply(s *spec) {
-	labels := s.Config.Labels
-	s.Config.Image = o.image
+	labels := s.config.Labels
+	s.config.Image = o.image
 	labels[userLabel], labels[sourceLabel] = o.user, ""
 	labels[transientLabel] = strconv.FormatBool(s.plan.Transient && (o.source == nil || isTransient(o.source.Config.Labels)))
 	s.inheritVolumes(o.volumes)
@@ -108,10 +108,10 @@ func (o origin) apply(s *spec) {
 			labels[name] = "" // the nearest that a copy can come to having none
 		}
 	}
-	s.Config.User = cmp.Or(s.Config.User, o.user, "0")
+	s.config.User = cmp.Or(s.config.User, o.user, "0")
 	// These are the image's variables, which a flattened copy lacks, and some that Podman sets anew.
 	imageEnv := slices.DeleteFunc(slices.Clone(o.source.Config.Env), func(entry string) bool {
 		return strings.HasPrefix(entry, "HOME=") || strings.HasPrefix(entry, "HOSTNAME=")
 	})
-	s.Config.Env = append(imageEnv, s.Config.Env...)
+	s.config.Env = append(imageEnv, s.config.Env...)
 }

@@ -27,20 +27,20 @@ func profileOf(sandbox backend.Sandbox) string {
 	return hash([]string{machine, sandbox.Profile.ID()})[:16]
 }
 
-// reapOrphans removes the profile's containers that no sweep would find, because their
+// removeOrphans removes the profile's containers that no sweep would find, because their
 // records are gone. Their volumes stay.
-func (e *engine) reapOrphans(ctx context.Context, sandbox backend.Sandbox) (notices []string) {
+func (e *engine) removeOrphans(ctx context.Context, sandbox backend.Sandbox) (notices []string) {
 	if !setting[bool](sandbox, "orphan_reaper") || sandbox.IdleSeconds == 0 || sandbox.Trial {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	listed, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: labelled(profileLabel, profileOf(sandbox))})
 	for _, c := range listed {
 		name := c.Labels[sandboxLabel]
 		_, recordErr := os.Stat(filepath.Join(filepath.Dir(sandbox.Dir), filepath.Base(name)))
 		young := time.Since(time.Unix(c.Created, 0)).Seconds() < 2*float64(sandbox.IdleSeconds)
-		if !isSandboxes(c) || !errors.Is(recordErr, fs.ErrNotExist) || young {
+		if !belongsToSandbox(c) || !errors.Is(recordErr, fs.ErrNotExist) || young {
 			continue
 		}
 		if removeErr := e.remove(ctx, c.ID, c.Labels); removeErr != nil {
@@ -50,7 +50,7 @@ func (e *engine) reapOrphans(ctx context.Context, sandbox backend.Sandbox) (noti
 		notices = append(notices, "the container "+nameOf(c)+" had lost its record and was removed; any volumes of that name are kept")
 	}
 	if err != nil {
-		notices = append(notices, "containers that have lost their record could not be removed: "+reason(err))
+		notices = append(notices, "containers that have lost their record could not be removed: "+fromEngine(err).Error())
 	}
 	return notices
 }

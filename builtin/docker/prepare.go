@@ -32,18 +32,18 @@ func (e *engine) prepare(ctx context.Context, id string, s *spec) error {
 		}
 	}
 	if err != nil {
-		return e.explainFalseStart(ctx, id, s, err)
+		return e.explainEarlyExit(ctx, id, s, err)
 	}
 	if uid == 0 || len(s.own) == 0 {
 		return nil
 	}
-	return e.explain("giving the container's user a home", e.handOver(ctx, id, s, uid, gid))
+	return e.explain("giving the container's user a home", e.chownOwnDirs(ctx, id, s, uid, gid))
 }
 
-// handOver gives a user the home and the workspace. No process in the container may change an
+// chownOwnDirs gives a user the home and the workspace. No process in the container may change an
 // owner, but the engine does so when it unpacks. Since 29.7 it skips an archive's own root, so
 // they are unpacked in their parent.
-func (e *engine) handOver(ctx context.Context, id string, s *spec, uid, gid int) error {
+func (e *engine) chownOwnDirs(ctx context.Context, id string, s *spec, uid, gid int) error {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for _, dir := range s.own {
@@ -56,20 +56,20 @@ func (e *engine) handOver(ctx context.Context, id string, s *spec, uid, gid int)
 		return err
 	}
 	err := e.CopyToContainer(ctx, id, "/", bytes.NewReader(archive.Bytes()), container.CopyToContainerOptions{})
-	if err == nil || !s.Host.ReadonlyRootfs {
+	if err == nil || !s.host.ReadonlyRootfs {
 		return err
 	}
-	twin, err := e.writableTwin(ctx, id, s, fmt.Sprintf("%d:%d", uid, gid))
+	helper, err := e.createWritableHelper(ctx, id, s, fmt.Sprintf("%d:%d", uid, gid))
 	if err != nil {
 		return err
 	}
-	err = e.CopyToContainer(ctx, twin, "/", &archive, container.CopyToContainerOptions{})
-	return errors.Join(err, e.removeContainer(context.WithoutCancel(ctx), twin, true))
+	err = e.CopyToContainer(ctx, helper, "/", &archive, container.CopyToContainerOptions{})
+	return errors.Join(err, e.removeContainer(context.WithoutCancel(ctx), helper, true))
 }
 
-// writableTwin makes a container, never to be started, with the home and the workspace of a
-// read-only one, in whose root Docker unpacks nothing.
-func (e *engine) writableTwin(ctx context.Context, id string, s *spec, user string) (string, error) {
+// createWritableHelper makes a container that shares the home and the workspace of a read-only
+// one, since Docker refuses to unpack in a read-only root. It is never started.
+func (e *engine) createWritableHelper(ctx context.Context, id string, s *spec, user string) (string, error) {
 	found, err := e.ContainerInspect(ctx, id)
 	if err != nil {
 		return "", err
@@ -102,8 +102,8 @@ func (b *lastBytes) line() string {
 	return string(text[bytes.LastIndexByte(text, '\n')+1:])
 }
 
-// explainFalseStart improves on err if the container's own process has ended.
-func (e *engine) explainFalseStart(ctx context.Context, id string, s *spec, err error) error {
+// explainEarlyExit improves on err if the container's own process has ended.
+func (e *engine) explainEarlyExit(ctx context.Context, id string, s *spec, err error) error {
 	switch status, exited := e.awaitExit(ctx, id, 5*time.Second); {
 	case !exited:
 		return err
@@ -111,7 +111,7 @@ func (e *engine) explainFalseStart(ctx context.Context, id string, s *spec, err 
 		return s.errNoBash()
 	default:
 		return abi.Errorf(abi.Unsupported, "the container stopped as soon as it started, with status %d", status).
-			WithHint("check that %s is built for this machine; Docker from a snap needs terminal.docker_snap_compat", s.Config.Image)
+			WithHint("check that %s is built for this machine; Docker from a snap needs terminal.docker_snap_compat", s.config.Image)
 	}
 }
 
@@ -125,6 +125,6 @@ func (e *engine) lacksBash(ctx context.Context, id string) bool {
 }
 
 func (s *spec) errNoBash() error {
-	return abi.Errorf(abi.Unsupported, "the image %s has no bash", s.Config.Image).
+	return abi.Errorf(abi.Unsupported, "the image %s has no bash", s.config.Image).
 		WithHint("set terminal.docker_image to one that has, or add it to the image; in Alpine, with `apk add bash`")
 }

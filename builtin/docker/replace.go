@@ -49,12 +49,12 @@ func (c *creation) replace(ctx context.Context, old *container.InspectResponse) 
 	if !old.State.Running && !c.stash().exists() {
 		c.noteRestart(old)
 	}
-	id, leftOut, err := c.takeOver(ctx, old, id, from)
+	id, leftOut, err := c.startSuccessor(ctx, old, id, from)
 	if err != nil {
 		// The old container is left for a command whose settings match it, and whose mounts are checked.
-		tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 		defer cancel()
-		return "", errors.Join(err, c.removeUnused(tidying))
+		return "", errors.Join(err, c.removeUnused(cleanupCtx))
 	}
 	c.notices = append(c.notices, notices...)
 	if err := e.rename(ctx, old.ID, c.sandbox.ID+previousSuffix); err != nil {
@@ -69,9 +69,9 @@ func (c *creation) replace(ctx context.Context, old *container.InspectResponse) 
 	return id, c.finish(ctx)
 }
 
-// takeOver stops the old container and starts its successor. blank was made from the configured
+// startSuccessor stops the old container and starts its successor. blank was made from the configured
 // image, and is the successor only if there is no container of that image to copy.
-func (c *creation) takeOver(
+func (c *creation) startSuccessor(
 	ctx context.Context, old *container.InspectResponse, blank string, from origin,
 ) (id string, leftOut []string, err error) {
 	e := c.engine
@@ -169,8 +169,8 @@ func (c *creation) finish(ctx context.Context) error {
 	return e.rename(ctx, previous.ID, name)
 }
 
-// bringBack gives a sandbox that has no container the one that was kept for its image, if any.
-func (c *creation) bringBack(ctx context.Context) (*container.InspectResponse, error) {
+// restoreKept gives a sandbox that has no container the one that was kept for its image, if any.
+func (c *creation) restoreKept(ctx context.Context) (*container.InspectResponse, error) {
 	kept, err := c.engine.find(ctx, c.sandbox.ID, c.keptName(c.spec.imageName()))
 	if err != nil || kept == nil {
 		return nil, err
@@ -213,7 +213,7 @@ func (c *creation) findCurrent(ctx context.Context) (*container.InspectResponse,
 
 // rename is not interrupted, since the engine would go on with it.
 func (e *engine) rename(ctx context.Context, id, name string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	return e.explain("renaming the container", e.ContainerRename(ctx, id, name))
 }

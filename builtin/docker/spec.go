@@ -11,6 +11,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/go-units"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/hermbox/hermbox/abi"
@@ -29,14 +30,17 @@ const (
 // A spec is the container that the settings ask for. It is made without asking the
 // engine, and is the only source of a plan, a fingerprint and a container.
 type spec struct {
-	Config     container.Config
-	Host       container.HostConfig
-	Platform   string
-	AsHostUser bool
-	// SharedVolumes starts the names of the home's and the workspace's volumes, if profiles share them.
-	SharedVolumes string
-	// LacksWorkspace says that the workspace is to be mounted, but is not known.
-	LacksWorkspace bool
+	config container.Config
+	host   container.HostConfig
+	// platformName is --platform as it was written, which labels and fingerprints hold.
+	platformName string
+	// platform is nil for the engine's own.
+	platform   *ocispec.Platform
+	asHostUser bool
+	// sharedVolumes starts the names of the home's and the workspace's volumes, if profiles share them.
+	sharedVolumes string
+	// lacksWorkspace says that the workspace is to be mounted, but is not known.
+	lacksWorkspace bool
 
 	plan backend.Plan
 	// userHome is the user's home on this machine.
@@ -68,11 +72,11 @@ func setting[T any](sandbox backend.Sandbox, name string) T {
 
 func badSetting(name string, err error) error {
 	hint := cmp.Or(abi.AsError(err).Hint, "correct it; docs/docker.md has the accepted forms")
-	return abi.Errorf(abi.NotConfigured, "terminal.%s: %v", name, err).WithHint("%s", hint)
+	return abi.Errorf(abi.NotConfigured, "terminal.%s: %w", name, err).WithHint("%s", hint)
 }
 
 func newSpec(sandbox backend.Sandbox) (*spec, error) {
-	s := hardened(setting[bool](sandbox, "snap_compat"))
+	s := baseSpec(setting[bool](sandbox, "snap_compat"))
 	s.userHome = cmp.Or(sandbox.Host.Getenv("HOME"), sandbox.Host.Getenv("USERPROFILE"))
 	s.plan = backend.Plan{
 		Dir: workspaceDir, Env: map[string]string{}, Overrides: map[string]string{},
@@ -81,13 +85,13 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	maps.Copy(s.plan.Env, setting[map[string]string](sandbox, "env"))
 	s.plan.Transient = !setting[bool](sandbox, "persist_across_processes")
 	if key := setting[string](sandbox, "shared_container_key"); key != "" && sandbox.Persistent {
-		s.SharedVolumes = sharedPrefix + ownDigest(sandbox.Profile, s.userHome, key)
+		s.sharedVolumes = sharedPrefix + ownDigest(sandbox.Profile, s.userHome, key)
 		s.plan.Exposed = true // a command could destroy another profile's files
 	}
 
-	s.Config.Image = setting[string](sandbox, "image")
-	if _, err := reference.ParseAnyReference(s.Config.Image); err != nil {
-		return nil, badSetting("docker_image", fmt.Errorf("%.200q: %w", s.Config.Image, err))
+	s.config.Image = setting[string](sandbox, "image")
+	if _, err := reference.ParseAnyReference(s.config.Image); err != nil {
+		return nil, badSetting("docker_image", fmt.Errorf("%.200q: %w", s.config.Image, err))
 	}
 	if err := s.limit(sandbox); err != nil {
 		return nil, err
@@ -113,20 +117,24 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	}
 	s.addScratchDirs()
 	s.own = slices.DeleteFunc([]string{homeDir, workspaceDir}, func(dir string) bool { return slices.Contains(s.targets, dir) })
-	err := cmp.Or(
-		s.chooseNetwork(setting[bool](sandbox, "network")),
-		s.chooseUser(setting[bool](sandbox, "run_as_host_user")),
-		s.checkVariables(),
-	)
+	if err := s.chooseNetwork(setting[bool](sandbox, "network")); err != nil {
+		return nil, err
+	}
+	if err := s.chooseUser(setting[bool](sandbox, "run_as_host_user")); err != nil {
+		return nil, err
+	}
+	if err := s.checkVariables(); err != nil {
+		return nil, err
+	}
 	s.grantCapabilities()
-	s.takeFingerprints(sandbox)
-	return s, err
+	s.setFingerprints(sandbox)
+	return s, nil
 }
 
-// hardened returns what every container starts from.
-func hardened(snap bool) *spec {
+// baseSpec returns what every container starts from.
+func baseSpec(snap bool) *spec {
 	s := &spec{
-		Config: container.Config{
+		config: container.Config{
 			// The container lasts while this reads an input that nobody writes or closes.
 			Entrypoint: []string{"bash", "--norc", "-c", "trap exit TERM; while read -r; do :; done"},
 			OpenStdin:  true,
@@ -136,21 +144,21 @@ func hardened(snap bool) *spec {
 			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 			Labels:      map[string]string{},
 		},
-		Host: container.HostConfig{
+		host: container.HostConfig{
 			Init:      new(!snap),
 			Tmpfs:     map[string]string{},
 			Resources: container.Resources{PidsLimit: new(int64(defaultPidsLimit))},
 		},
 	}
 	if !snap {
-		s.Host.SecurityOpt = []string{noNewPrivileges}
+		s.host.SecurityOpt = []string{noNewPrivileges}
 	}
 	return s
 }
 
 func (s *spec) limit(sandbox backend.Sandbox) (err error) {
 	if size := setting[string](sandbox, "shm_size"); size != "" {
-		if s.Host.ShmSize, err = units.RAMInBytes(size); err != nil {
+		if s.host.ShmSize, err = units.RAMInBytes(size); err != nil {
 			return badSetting("docker_shm_size", err)
 		}
 	}
@@ -159,11 +167,11 @@ func (s *spec) limit(sandbox backend.Sandbox) (err error) {
 		return abi.Errorf(abi.NotConfigured, "a container cannot have %v processors, %d MB of memory and %d MB of disk", r.CPU, r.MemoryMB, r.DiskMB).
 			WithHint("correct terminal.container_cpu, container_memory or container_disk; 0 is no limit")
 	}
-	s.Host.NanoCPUs = int64(r.CPU * 1e9)
-	s.Host.Memory = int64(r.MemoryMB) << 20
-	s.Host.MemorySwap = s.Host.Memory // of memory and swap together
+	s.host.NanoCPUs = int64(r.CPU * 1e9)
+	s.host.Memory = int64(r.MemoryMB) << 20
+	s.host.MemorySwap = s.host.Memory // of memory and swap together
 	if r.DiskMB > 0 {
-		s.Host.StorageOpt = map[string]string{"size": fmt.Sprintf("%dm", r.DiskMB)}
+		s.host.StorageOpt = map[string]string{"size": fmt.Sprintf("%dm", r.DiskMB)}
 	}
 	return nil
 }
@@ -173,12 +181,12 @@ func isProcessorCount(n float64) bool { return n == 0 || n >= 0.01 && n <= 1e6 }
 
 func (s *spec) chooseUser(asHostUser bool) error {
 	switch {
-	case asHostUser && s.Config.User != "":
+	case asHostUser && s.config.User != "":
 		return badSetting("docker_extra_args", errors.New("--user contradicts terminal.docker_run_as_host_user"))
 	case asHostUser && os.Getuid() < 0:
 		return badSetting("docker_run_as_host_user", errors.New("this system has no user ids"))
 	case asHostUser:
-		s.AsHostUser, s.Config.User = true, fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
+		s.asHostUser, s.config.User = true, fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
 	}
 	return nil
 }
@@ -187,15 +195,15 @@ func (s *spec) chooseUser(asHostUser bool) error {
 // operator has dropped: to the engine, an added capability beats a dropped one.
 func (s *spec) grantCapabilities() {
 	usual := []string{"DAC_OVERRIDE", "CHOWN", "FOWNER"}
-	if s.Config.User == "" {
+	if s.config.User == "" {
 		usual = append(usual, "SETUID", "SETGID") // package managers drop to a user of their own
 	}
 	for _, name := range usual {
-		if !slices.Contains(s.Host.CapDrop, name) && !slices.Contains(s.Host.CapDrop, "ALL") {
-			s.Host.CapAdd = append(s.Host.CapAdd, name)
+		if !slices.Contains(s.host.CapDrop, name) && !slices.Contains(s.host.CapDrop, "ALL") {
+			s.host.CapAdd = append(s.host.CapAdd, name)
 		}
 	}
-	s.Host.CapDrop = []string{"ALL"}
+	s.host.CapDrop = []string{"ALL"}
 }
 
 func (s *spec) checkVariables() error {
@@ -210,8 +218,8 @@ func (s *spec) checkVariables() error {
 // clone returns a copy that can be completed for one container.
 func (s *spec) clone() *spec {
 	c := *s
-	c.Config.Labels, c.Host.Tmpfs = maps.Clone(s.Config.Labels), maps.Clone(s.Host.Tmpfs)
-	c.Config.Volumes, c.Host.Mounts = maps.Clone(s.Config.Volumes), slices.Clone(s.Host.Mounts)
+	c.config.Labels, c.host.Tmpfs = maps.Clone(s.config.Labels), maps.Clone(s.host.Tmpfs)
+	c.config.Volumes, c.host.Mounts = maps.Clone(s.config.Volumes), slices.Clone(s.host.Mounts)
 	c.targets = slices.Clone(s.targets)
 	return &c
 }

@@ -116,7 +116,7 @@ func TestEveryFlagIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	hardened(false).flags().VisitAll(func(flag *pflag.Flag) {
+	baseSpec(false).flags().VisitAll(func(flag *pflag.Flag) {
 		if !strings.Contains(string(page), "`--"+flag.Name+"`") {
 			t.Errorf("the page leaves out --%s", flag.Name)
 		}

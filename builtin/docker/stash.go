@@ -16,6 +16,7 @@ import (
 	"github.com/docker/docker/api/types/mount"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 )
 
 // A stash is a directory on this machine with a tar of each of a container's tmpfs mounts.
@@ -77,7 +78,7 @@ func (c *creation) save(ctx context.Context, old *container.InspectResponse) err
 	for _, dir := range memoryDirs(old) {
 		if err := c.pack(ctx, old.ID, dir, exclusions(dir, mounts), filepath.Join(partial, archiveName(dir))); err != nil {
 			return abi.Errorf(abi.AsError(err).Kind, "the settings take a new container, "+
-				"but the files in %s cannot be carried over: %v", dir, err).
+				"but the files in %s cannot be carried over: %w", dir, backenderr.Cause(err)).
 				WithHint("change the settings back, or give up all that is in %s with `docker stop %s`",
 					strings.Join(memoryDirs(old), ", "), c.sandbox.ID)
 		}
@@ -157,7 +158,7 @@ func (c *creation) restore(ctx context.Context, id string) (leftOut []string, _ 
 			leftOut = append(leftOut, dir)
 		}
 		if err := c.unpack(ctx, id, dir, options, archive); err != nil {
-			return nil, abi.Errorf(abi.AsError(err).Kind, "the files in %s cannot be put in the container: %v", dir, err).
+			return nil, abi.Errorf(abi.AsError(err).Kind, "the files in %s cannot be put in the container: %w", dir, backenderr.Cause(err)).
 				WithHint("change the settings back, or move the folder %s, which has them, elsewhere", c.stash())
 		}
 	}

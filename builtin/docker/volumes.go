@@ -36,17 +36,17 @@ func anonymousVolumes(c *container.InspectResponse, base image.InspectResponse) 
 
 // inheritVolumes mounts a predecessor's anonymous volumes, and remembers those whose place is taken.
 func (s *spec) inheritVolumes(volumes map[string]string) {
-	labels := s.Config.Labels
+	labels := s.config.Labels
 	labels[volumesLabel] = strings.Join(s.namedVolumes(), " ")
 	labels[inheritedLabel] = strings.Join(slices.Sorted(maps.Values(volumes)), " ")
 	covered := map[string]string{}
 	for target, name := range volumes {
-		if _, wanted := s.Config.Volumes[target]; !wanted && slices.Contains(s.targets, target) {
+		if _, wanted := s.config.Volumes[target]; !wanted && slices.Contains(s.targets, target) {
 			covered[target] = name
 			continue
 		}
-		delete(s.Config.Volumes, target) // or Podman would make a new one
-		s.Host.Mounts = append(s.Host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: name, Target: target})
+		delete(s.config.Volumes, target) // or Podman would make a new one
+		s.host.Mounts = append(s.host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: name, Target: target})
 	}
 	text, _ := json.Marshal(covered) // plain data always encodes
 	labels[coveredLabel] = string(text)
@@ -55,7 +55,7 @@ func (s *spec) inheritVolumes(volumes map[string]string) {
 // namedVolumes returns those that the operator mounts.
 func (s *spec) namedVolumes() []string {
 	names := slices.Clone(s.borrowed)
-	for _, bind := range s.Host.Binds {
+	for _, bind := range s.host.Binds {
 		if source, _, _ := strings.Cut(bind, ":"); isVolumeName(source) {
 			names = append(names, source)
 		}
@@ -63,10 +63,10 @@ func (s *spec) namedVolumes() []string {
 	return names
 }
 
-// noteBorrowed finds what --volumes-from brings, so that it is never taken for the sandbox's own.
-func (e *engine) noteBorrowed(ctx context.Context, s *spec) error {
-	s.Config.Labels[borrowsLabel] = strconv.FormatBool(len(s.Host.VolumesFrom) > 0)
-	for _, from := range s.Host.VolumesFrom {
+// findBorrowed finds what --volumes-from brings, so that it is never taken for the sandbox's own.
+func (e *engine) findBorrowed(ctx context.Context, s *spec) error {
+	s.config.Labels[borrowsLabel] = strconv.FormatBool(len(s.host.VolumesFrom) > 0)
+	for _, from := range s.host.VolumesFrom {
 		name, _, _ := strings.Cut(from, ":")
 		lender, err := e.ContainerInspect(ctx, name)
 		if err != nil {

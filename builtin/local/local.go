@@ -33,7 +33,8 @@ func (local) Execute(ctx context.Context, _ backend.Sandbox, command backend.Com
 	cmd := exec.CommandContext(ctx, command.Argv[0], command.Argv[1:]...)
 	cmd.Env = append([]string{}, command.Env...) // nil would mean hermbox's own
 	cmd.Dir = string(os.PathSeparator)           // hermbox's own may have been deleted
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = command.Files[0], command.Files[1], command.Files[2], command.Files[3:]
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Files[0], command.Files[1], command.Files[2]
+	cmd.ExtraFiles = command.Files[3:]
 	cmd.SysProcAttr = process.NewSession()
 	cmd.Cancel = func() error {
 		process.KillGroup(cmd.Process.Pid)

@@ -63,7 +63,7 @@ func readProfile(getenv func(string) string) (account, error) {
 	}
 	text, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return account{}, abi.Errorf(abi.NotConfigured, "%v", err).WithHint("make it readable, or remove it")
+		return account{}, abi.Errorf(abi.NotConfigured, "%w", err).WithHint("make it readable, or remove it")
 	}
 	var profiles map[string]account
 	if err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &profiles); err != nil {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 )
 
 func is[T error](err error) bool { return errors.As(err, new(T)) }
@@ -18,15 +19,23 @@ func isNotFound(err error) bool {
 	return is[sdk.NotFoundError](err) || status.Code(err) == codes.NotFound
 }
 
+// An sdkError shows only the server's message, if the error that it wraps has one.
+type sdkError struct{ cause error }
+
+func (e sdkError) Error() string {
+	var remote interface{ GRPCStatus() *status.Status }
+	if errors.As(e.cause, &remote) {
+		return remote.GRPCStatus().Message()
+	}
+	return e.cause.Error()
+}
+
+func (e sdkError) Unwrap() error { return backenderr.Cause(e.cause) }
+
 // explain gives a kind to an error that has outlasted the SDK's retries.
 func explain(doing string, err error) error {
 	if is[*abi.Error](err) || errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%s: %w", doing, err)
-	}
-	said := err.Error()
-	var remote interface{ GRPCStatus() *status.Status }
-	if errors.As(err, &remote) {
-		said = remote.GRPCStatus().Message()
 	}
 	kind, hint := abi.Unreachable, "check the network and Modal's status page, and try again"
 	switch code := status.Code(err); {
@@ -39,5 +48,5 @@ func explain(doing string, err error) error {
 	case code == codes.Unimplemented:
 		kind, hint = abi.Unsupported, "upgrade hermbox"
 	}
-	return abi.Errorf(kind, "%s at Modal: %s", doing, said).WithHint("%s", hint)
+	return abi.Errorf(kind, "%s at Modal: %w", doing, sdkError{err}).WithHint("%s", hint)
 }

@@ -1,7 +1,6 @@
 package modal
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"time"
@@ -12,8 +11,8 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// patience bounds a call that should be answered at once. The SDK would retry some for ever.
-const patience = time.Minute
+// requestTimeout bounds a call that should be answered at once. The SDK would retry some for ever.
+const requestTimeout = time.Minute
 
 func (m *modal) Execute(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
 	client, err := m.client(sandbox.Host)
@@ -37,7 +36,7 @@ func errGone() error { return abi.Errorf(abi.SandboxGone, "the sandbox has ended
 
 // hasEnded is false when that cannot be told.
 func hasEnded(ctx context.Context, box *sdk.Sandbox) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	exitCode, err := box.Poll(ctx, nil)
 	return exitCode != nil || isNotFound(err)
@@ -46,10 +45,14 @@ func hasEnded(ctx context.Context, box *sdk.Sandbox) bool {
 // run runs a process. Modal has no call to kill one, so giving up only ends its input.
 func run(ctx context.Context, box *sdk.Sandbox, argv []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	process, err := box.Exec(ctx, argv, nil)
-	if err != nil && hasEnded(ctx, box) {
-		return 0, errGone()
-	} else if err != nil {
-		return 0, cmp.Or(ctx.Err(), explain("starting a command", err))
+	if err != nil {
+		if hasEnded(ctx, box) {
+			return 0, errGone()
+		}
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+		return 0, explain("starting a command", err)
 	}
 	go func() {
 		_, _ = io.Copy(process.Stdin, stdin) // a process need not read its input
@@ -68,9 +71,12 @@ func run(ctx context.Context, box *sdk.Sandbox, argv []string, stdin io.Reader, 
 	if err = <-copied; err != nil {
 		closeOutputs()
 	}
+	if otherErr := <-copied; err == nil {
+		err = otherErr
+	}
 	exitCode := 0
-	if err = cmp.Or(err, <-copied); err == nil {
-		waiting, cancel := context.WithTimeout(ctx, patience)
+	if err == nil {
+		waiting, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		exitCode, err = process.Wait(waiting, nil)
 	}
@@ -82,7 +88,7 @@ func run(ctx context.Context, box *sdk.Sandbox, argv []string, stdin io.Reader, 
 	case (err != nil || exitCode > 128) && hasEnded(ctx, box):
 		return 0, abi.Errorf(abi.Unreachable, "the sandbox was ended, ran out of memory or reached terminal.modal_deadline_seconds").WithHint(hint)
 	case err != nil:
-		return 0, abi.Errorf(abi.Unreachable, "%v", explain("following a command", err)).WithHint(hint)
+		return 0, abi.Errorf(abi.Unreachable, "%w", explain("following a command", err)).WithHint(hint)
 	}
 	return exitCode, nil
 }

@@ -95,7 +95,7 @@ func (m *modal) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, snapshotPatience+patience)
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout+requestTimeout)
 	defer cancel()
 	if sandbox.Persistent {
 		if err := saveFiles(ctx, client, sandbox); err != nil {

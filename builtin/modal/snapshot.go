@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	snapshotPatience = 5 * time.Minute
-	historyFormat    = 1
+	snapshotTimeout = 5 * time.Minute
+	historyFormat   = 1
 )
 
 // A history is what is kept of a persistent sandbox. It is a file in the sandbox's
@@ -63,11 +63,12 @@ func saveFiles(ctx context.Context, client *sdk.Client, sandbox backend.Sandbox)
 	var image *sdk.Image
 	ended := hasEnded(ctx, box)
 	if ended {
-		image, err = box.ExperimentalGetExitSnapshot(ctx, &sdk.SandboxExperimentalGetExitSnapshotParams{Timeout: new(snapshotPatience)})
+		image, err = box.ExperimentalGetExitSnapshot(ctx, &sdk.SandboxExperimentalGetExitSnapshotParams{Timeout: new(snapshotTimeout)})
 	} else {
-		image, err = box.SnapshotFilesystem(ctx, &sdk.SandboxSnapshotFilesystemParams{Timeout: snapshotPatience, TTL: sdk.NoExpiryTTL})
+		image, err = box.SnapshotFilesystem(ctx, &sdk.SandboxSnapshotFilesystemParams{Timeout: snapshotTimeout, TTL: sdk.NoExpiryTTL})
 	}
-	h.Last, h.Lost = sandbox.State, ended && (isNotFound(err) || is[sdk.SnapshotCreationError](err) || is[sdk.InvalidError](err))
+	h.Last = sandbox.State
+	h.Lost = ended && (isNotFound(err) || is[sdk.SnapshotCreationError](err) || is[sdk.InvalidError](err))
 	if err == nil {
 		h.Snapshots = append(h.Snapshots, image.ImageID)
 	} else if !h.Lost {

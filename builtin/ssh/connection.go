@@ -10,21 +10,21 @@ import (
 
 // A connection is signed in at the end of a route.
 type connection struct {
-	route  route
-	wire   net.Conn // to the first hop; all the rest runs through it
-	client *ssh.Client
-	heard  <-chan struct{} // signals data from the last hop
-	ended  chan struct{}
-	silent atomic.Bool // it ended for want of an answer to a keepalive
+	route     route
+	transport net.Conn // to the first hop; all the rest runs through it
+	client    *ssh.Client
+	activity  <-chan struct{} // signals data from the last hop
+	ended     chan struct{}
+	silent    atomic.Bool // it was closed because keepalives went unanswered
 
-	// These are the pool's.
+	// The pool's lock protects these.
 	sessions int
 	full     bool
 }
 
 func (c *connection) close() {
-	if c.wire != nil {
-		c.wire.Close()
+	if c.transport != nil {
+		c.transport.Close()
 	}
 }
 
@@ -46,7 +46,7 @@ func (c *connection) watch() {
 		select {
 		case <-c.ended:
 			return
-		case <-c.heard:
+		case <-c.activity:
 			unanswered = 0
 		case <-quiet.C:
 			if unanswered == target.aliveCount {
@@ -60,17 +60,17 @@ func (c *connection) watch() {
 	}
 }
 
-// A heardConn signals that data has arrived.
-type heardConn struct {
+// A activityConn signals that data has arrived.
+type activityConn struct {
 	net.Conn
-	heard chan<- struct{}
+	activity chan<- struct{}
 }
 
-func (c heardConn) Read(p []byte) (int, error) {
+func (c activityConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		select {
-		case c.heard <- struct{}{}:
+		case c.activity <- struct{}{}:
 		default:
 		}
 	}

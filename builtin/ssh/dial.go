@@ -11,13 +11,14 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 type dialer struct {
 	host backend.Host
-	// leaveNoRecord keeps a new host out of known_hosts.
-	leaveNoRecord bool
+	// readOnly keeps a new host out of known_hosts.
+	readOnly bool
 }
 
 // dial signs in to each machine of a route in turn.
@@ -33,7 +34,7 @@ func (d dialer) dial(ctx context.Context, r route) (*connection, error) {
 	return c, nil
 }
 
-// extend takes a connection one hop further.
+// extend signs in to the next hop, through the connection so far.
 func (d dialer) extend(ctx context.Context, c *connection, h hop) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, h.connectTimeout, fmt.Errorf("no answer within %v", h.connectTimeout))
 	defer cancel()
@@ -46,50 +47,66 @@ func (d dialer) extend(ctx context.Context, c *connection, h hop) error {
 		return err
 	}
 	unreachable := func(err error) error {
-		why := cmp.Or(context.Cause(ctx), err).Error()
-		if proxy, ok := c.wire.(*proxyConn); ok {
-			why += proxy.lastWords()
+		cause, printed := cmp.Or(context.Cause(ctx), err), ""
+		if proxy, ok := c.transport.(*proxyConn); ok {
+			printed = proxy.stopAndReport()
 		}
-		return abi.Errorf(abi.Unreachable, "cannot connect to %s: %s", h, why).WithHint("check that `ssh %s` works, and the terminal.ssh_* settings", h.alias)
+		return abi.Errorf(abi.Unreachable, "cannot connect to %s: %w%s", h, backenderr.Cause(cause), printed).WithHint("check that `ssh %s` works, and the terminal.ssh_* settings", h.alias)
 	}
-	stream, err := d.reach(ctx, c, h)
+	stream, err := d.openStream(ctx, c, h)
 	if err != nil {
 		return unreachable(err)
 	}
 
 	stop := context.AfterFunc(ctx, c.close)
-	heard := make(chan struct{}, 1)
-	conn, channels, requests, err := ssh.NewClientConn(heardConn{stream, heard}, h.address(), &ssh.ClientConfig{
+	activity := make(chan struct{}, 1)
+	conn, channels, requests, err := ssh.NewClientConn(activityConn{stream, activity}, h.address(), &ssh.ClientConfig{
 		User:              h.user,
 		HostKeyCallback:   check.verify,
 		HostKeyAlgorithms: check.algorithms(),
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)},
 	})
+	interrupted := !stop()
+	err = classifyHandshake(err)
 	switch refusal, refused := errors.AsType[*abi.Error](err); {
-	case !stop():
+	case interrupted:
 		return unreachable(ctx.Err())
 	case refused:
 		return refusal
-	case err != nil && (strings.Contains(err.Error(), "Too many authentication failures") || strings.Contains(err.Error(), "unable to authenticate")):
+	case errors.Is(err, errNoKeyAccepted):
 		why := append([]string{fmt.Sprintf("%s accepted no key, of %d", h, len(keys.signers))}, keys.skipped...)
 		return abi.Errorf(abi.Denied, "%s", strings.Join(why, "; ")).
 			WithHint("check terminal.ssh_user, and set terminal.ssh_key or add the key to ssh-agent; passwords are not supported")
 	case err != nil:
 		return unreachable(err)
 	}
-	c.client, c.heard = ssh.NewClient(conn, channels, requests), heard
-	if d.leaveNoRecord {
+	c.client, c.activity = ssh.NewClient(conn, channels, requests), activity
+	if d.readOnly {
 		return nil
 	}
-	news, err := check.record()
-	if news != "" {
-		d.host.Progress(news)
+	notice, err := check.record()
+	if notice != "" {
+		d.host.Progress(notice)
 	}
 	return err
 }
 
-// reach returns a stream to a hop's server.
-func (d dialer) reach(ctx context.Context, c *connection, h hop) (net.Conn, error) {
+var errNoKeyAccepted = errors.New("the server accepted no key")
+
+// classifyHandshake adds errNoKeyAccepted where it applies, since package ssh reports that only as text.
+func classifyHandshake(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	if strings.Contains(text, "Too many authentication failures") || strings.Contains(text, "unable to authenticate") {
+		return fmt.Errorf("%w: %w", errNoKeyAccepted, err)
+	}
+	return err
+}
+
+// openStream returns a stream to a hop's server.
+func (d dialer) openStream(ctx context.Context, c *connection, h hop) (net.Conn, error) {
 	if c.client != nil {
 		return c.client.DialContext(ctx, "tcp", h.address())
 	}
@@ -98,13 +115,13 @@ func (d dialer) reach(ctx context.Context, c *connection, h hop) (net.Conn, erro
 		if err != nil {
 			return nil, err
 		}
-		c.wire = proxy
+		c.transport = proxy
 		return proxy, nil
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", h.address())
 	if err != nil {
 		return nil, err
 	}
-	c.wire = acknowledgeAtOnce(conn.(*net.TCPConn))
-	return c.wire, nil
+	c.transport = acknowledgeAtOnce(conn.(*net.TCPConn))
+	return c.transport, nil
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 )
 
 // A hostCheck decides whether a server is the one that a hop names.
@@ -35,7 +36,7 @@ func newHostCheck(h hop) (*hostCheck, error) {
 	}
 	known, err := readKnownHosts(slices.Concat(h.knownHosts, h.globalKnownHosts))
 	if err != nil {
-		return nil, abi.Errorf(abi.NotConfigured, "reading the known hosts: %v", err).
+		return nil, abi.Errorf(abi.NotConfigured, "reading the known hosts: %w", err).
 			WithHint("make the file readable; without it no host can be recognised")
 	}
 	for _, entry := range known {
@@ -82,7 +83,7 @@ func (c *hostCheck) algorithms() []string {
 	return slices.Concat(certificates, known, others)
 }
 
-func holdsKey(known []knownHost, key ssh.PublicKey) bool {
+func containsKey(known []knownHost, key ssh.PublicKey) bool {
 	return slices.ContainsFunc(known, func(k knownHost) bool { return sameKey(plainKey(k.key), key) })
 }
 
@@ -98,7 +99,7 @@ func (c *hostCheck) verify(_ string, _ net.Addr, presented ssh.PublicKey) error 
 	key := plainKey(presented)
 	offered := key.Type() + " " + ssh.FingerprintSHA256(key)
 	certificate, certified := presented.(*ssh.Certificate)
-	if holdsKey(c.revoked, key) || certified && holdsKey(c.revoked, certificate.SignatureKey) {
+	if containsKey(c.revoked, key) || certified && containsKey(c.revoked, certificate.SignatureKey) {
 		return abi.Errorf(abi.Denied, "the host key of %s, %s, or its authority is revoked", c.name, offered).
 			WithHint("ask the machine's administrator")
 	}
@@ -110,7 +111,7 @@ func (c *hostCheck) verify(_ string, _ net.Addr, presented ssh.PublicKey) error 
 		offered += fmt.Sprintf(" (its certificate is refused: %v)", err)
 	}
 	switch {
-	case holdsKey(c.keys, key):
+	case containsKey(c.keys, key):
 		return nil
 	case len(c.keys) > 0:
 		known := c.keys[0]
@@ -118,7 +119,7 @@ func (c *hostCheck) verify(_ string, _ net.Addr, presented ssh.PublicKey) error 
 			c.name, offered, known.file, known.line).
 			WithHint("somebody may be intercepting the connection; if the machine's administrator confirms the key, "+
 				"run `ssh-keygen -f %s -R '%s'`", known.file, c.name)
-	case holdsKey(c.portlessKeys, key):
+	case containsKey(c.portlessKeys, key):
 		return nil
 	case c.hop.strict:
 		return abi.Errorf(abi.Denied, "%s is not a known host, and StrictHostKeyChecking is on; it offers %s", c.name, offered).
@@ -136,7 +137,7 @@ func (c *hostCheck) checkCertificate(certificate *ssh.Certificate) error {
 	if certificate.CertType != ssh.HostCert {
 		return errors.New("it is not a host's")
 	}
-	if !holdsKey(c.authorities, certificate.SignatureKey) {
+	if !containsKey(c.authorities, certificate.SignatureKey) {
 		return errors.New("its authority is not known")
 	}
 	principal := c.portless
@@ -160,7 +161,7 @@ func (c *hostCheck) record() (string, error) {
 	}
 	if err := appendLine(file, entry+" "+string(ssh.MarshalAuthorizedKey(c.unrecorded))); err != nil {
 		// Going on would trust whoever answers, every time.
-		return "", abi.Errorf(abi.NotConfigured, "recording the host key of %s: %v", name, err).WithHint("make the file writable, or add the key to it")
+		return "", abi.Errorf(abi.NotConfigured, "recording the host key of %s: %w", name, backenderr.Cause(err)).WithHint("make the file writable, or add the key to it")
 	}
 	return fmt.Sprintf("%s is a new host; its key, %s, is now in %s", name, ssh.FingerprintSHA256(c.unrecorded), file), nil
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 )
 
 // A keyring is the keys to offer one server, in order.
@@ -34,7 +35,7 @@ func findKeys(ctx context.Context, h hop, passphrase string) (*keyring, error) {
 	}
 	if h.key != "" {
 		if err := k.addFile(h.key, h.certificates); err != nil {
-			return nil, abi.Errorf(abi.NotConfigured, "terminal.ssh_key: %v", err).
+			return nil, abi.Errorf(abi.NotConfigured, "terminal.ssh_key: %w", backenderr.Cause(err)).
 				WithHint("name a private key; if it is encrypted, add it to ssh-agent or put %s in the profile's .env", passphraseVariable)
 		}
 	}

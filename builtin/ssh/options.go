@@ -13,21 +13,21 @@ import (
 	"github.com/hermbox/hermbox/builtin/ssh/internal/sshconfig"
 )
 
-// appliedOptions are followed. Losing one of the pointlessOptions changes nothing for
+// appliedOptions are followed. Losing one of the irrelevantOptions changes nothing for
 // commands; any other option gets a notice.
 const (
-	appliedOptions = `host hostname user port proxyjump proxycommand identityfile certificatefile identitiesonly identityagent
-		hostkeyalias userknownhostsfile globalknownhostsfile stricthostkeychecking hashknownhosts
+	appliedOptions = `host hostname user port proxyjump proxycommand identityfile certificatefile identitiesonly
+		identityagent hostkeyalias userknownhostsfile globalknownhostsfile stricthostkeychecking hashknownhosts
 		connecttimeout serveraliveinterval serveralivecountmax canonicalizehostname canonicaldomains
 		canonicalizefallbacklocal canonicalizemaxdots canonicalizepermittedcnames tag`
-	pointlessOptions = `addkeystoagent batchmode compression controlmaster controlpath controlpersist escapechar ignoreunknown
-		loglevel passwordauthentication preferredauthentications requesttty tcpkeepalive updatehostkeys usekeychain
-		visualhostkey`
+	irrelevantOptions = `addkeystoagent batchmode compression controlmaster controlpath controlpersist escapechar
+		ignoreunknown loglevel passwordauthentication preferredauthentications requesttty tcpkeepalive
+		updatehostkeys usekeychain visualhostkey`
 )
 
 // unapplied returns the options that differ from ssh's defaults, and that hermbox has no use for.
 func unapplied(options, defaults sshconfig.Options) []string {
-	expected := strings.Fields(appliedOptions + " " + pointlessOptions)
+	expected := strings.Fields(appliedOptions + " " + irrelevantOptions)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(options)), func(name string) bool {
 		return slices.Contains(expected, name) || slices.Equal(options[name], defaults[name])
 	})
@@ -47,7 +47,7 @@ func (r *resolver) apply(h hop, answer sshconfig.Answer) (hop, error) {
 	h.spelledHost = r.spelling(h)
 	if h.user == "" {
 		h.user = options.First("user")
-		if h.user == answer.LocalUser && !files.Say("user", strings.ToLower(h.user)) {
+		if h.user == answer.LocalUser && !files.HasValue("user", strings.ToLower(h.user)) {
 			h.user = r.localUser()
 		}
 	}
@@ -56,7 +56,7 @@ func (r *resolver) apply(h hop, answer sshconfig.Answer) (hop, error) {
 
 	// There is nobody to ask. That is also ssh's default, which here accepts a new host.
 	strict := options.First("stricthostkeychecking")
-	h.strict = strict == "true" || strict == "yes" || strict == "ask" && files.Say("stricthostkeychecking", "ask")
+	h.strict = strict == "true" || strict == "yes" || strict == "ask" && files.HasValue("stricthostkeychecking", "ask")
 	h.hashHosts = options.First("hashknownhosts") == "yes"
 	h.identitiesOnly = options.First("identitiesonly") == "yes"
 
@@ -64,7 +64,7 @@ func (r *resolver) apply(h hop, answer sshconfig.Answer) (hop, error) {
 	h.aliveInterval, h.aliveCount = 15*time.Second, max(1, number("serveralivecountmax", 3))
 	// ssh's own default is none, or on Debian five minutes under BatchMode.
 	seconds := number("serveraliveinterval", 0)
-	if seconds > 0 && len(files.Words("serveraliveinterval")) > 0 || files.Say("serveraliveinterval", "0") {
+	if seconds > 0 && len(files.Words("serveraliveinterval")) > 0 || files.HasValue("serveraliveinterval", "0") {
 		h.aliveInterval = time.Duration(seconds) * time.Second
 	}
 
@@ -90,7 +90,7 @@ func (r *resolver) spelling(h hop) string {
 	address := net.ParseIP(h.host)
 	for _, name := range written {
 		domain, extended := strings.CutPrefix(h.host, name+".")
-		if extended && r.config.Files.Say("canonicaldomains", domain) || address != nil && address.Equal(net.ParseIP(name)) {
+		if extended && r.config.Files.HasValue("canonicaldomains", domain) || address != nil && address.Equal(net.ParseIP(name)) {
 			return name
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/builtin/ssh/internal/sshconfig"
+	"github.com/hermbox/hermbox/internal/paths"
 )
 
 // applyPaths gives a hop its keys, agent and known hosts.
@@ -31,7 +32,7 @@ func (r *resolver) applyPaths(h hop, answer sshconfig.Answer) (_ hop, err error)
 	case agent == "SSH_AUTH_SOCK" || agent[0] == '$':
 		h.agent = r.getenv(strings.TrimPrefix(agent, "$"))
 	case agent != "none":
-		h.agent = r.absolute(r.rehome("identityagent", agent, answer))
+		h.agent = r.absolute(r.restoreTilde("identityagent", agent, answer))
 	}
 
 	h.knownHosts = r.hostFiles("userknownhostsfile", "~/.ssh/known_hosts ~/.ssh/known_hosts2", answer)
@@ -40,7 +41,7 @@ func (r *resolver) applyPaths(h hop, answer sshconfig.Answer) (_ hop, err error)
 }
 
 // keyFiles expands paths that `ssh -G` prints as they were written.
-func (r *resolver) keyFiles(written []string, h hop, answer sshconfig.Answer) (paths []string, _ error) {
+func (r *resolver) keyFiles(written []string, h hop, answer sshconfig.Answer) (files []string, _ error) {
 	for _, text := range written {
 		if strings.EqualFold(text, "none") {
 			continue
@@ -52,32 +53,32 @@ func (r *resolver) keyFiles(written []string, h hop, answer sshconfig.Answer) (p
 		if strings.Contains(path, "${") {
 			path = os.Expand(path, r.getenv)
 		}
-		paths = append(paths, r.absolute(path))
+		files = append(files, r.absolute(path))
 	}
-	return paths, nil
+	return files, nil
 }
 
 // hostFiles splits a list that `ssh -G` joins with spaces, though a path may hold one too.
-func (r *resolver) hostFiles(option, fallback string, answer sshconfig.Answer) (paths []string) {
+func (r *resolver) hostFiles(option, fallback string, answer sshconfig.Answer) (files []string) {
 	written := r.config.Files.Words(option)
 	for word := range strings.SplitSeq(cmp.Or(answer.Options.First(option), fallback), " ") {
 		startsPath := filepath.IsAbs(word) || strings.HasPrefix(word, "~") || slices.Contains(written, word)
-		if startsPath || len(paths) == 0 {
-			paths = append(paths, word)
+		if startsPath || len(files) == 0 {
+			files = append(files, word)
 		} else {
-			paths[len(paths)-1] += " " + word
+			files[len(files)-1] += " " + word
 		}
 	}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.EqualFold(path, "none") })
-	for i, path := range paths {
-		paths[i] = r.absolute(r.rehome(option, path, answer))
+	files = slices.DeleteFunc(files, func(path string) bool { return strings.EqualFold(path, "none") })
+	for i, path := range files {
+		files[i] = r.absolute(r.restoreTilde(option, path, answer))
 	}
-	return paths
+	return files
 }
 
-// rehome puts ~ back where ssh has expanded it. ssh takes the home from the system's list of
+// restoreTilde puts ~ back where ssh has expanded it. ssh takes the home from the system's list of
 // accounts, and hermbox takes it from HOME.
-func (r *resolver) rehome(option, path string, answer sshconfig.Answer) string {
+func (r *resolver) restoreTilde(option, path string, answer sshconfig.Answer) string {
 	home := strings.TrimSuffix(answer.LocalHome, "/") + "/"
 	rest, inHome := strings.CutPrefix(path, home)
 	if !inHome || answer.LocalHome == "" {
@@ -96,11 +97,11 @@ func (r *resolver) rehome(option, path string, answer sshconfig.Answer) string {
 // absolute starts a relative path at the home. ssh starts it at the current directory, but
 // then a project could supply the file.
 func (r *resolver) absolute(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~"); ok {
-		name, rest, _ := strings.Cut(rest, "/")
-		if name == "" {
-			return filepath.Join(r.home, rest)
-		}
+	if rest, inHome := paths.CutHome(path); inHome {
+		return filepath.Join(r.home, rest)
+	}
+	if named, ok := strings.CutPrefix(path, "~"); ok { // OpenSSH's ~user
+		name, rest, _ := strings.Cut(named, "/")
 		if account, err := user.Lookup(name); err == nil {
 			return filepath.Join(account.HomeDir, rest)
 		}

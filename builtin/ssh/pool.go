@@ -1,7 +1,6 @@
 package ssh
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -9,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -91,7 +91,11 @@ func (p *pool) dial(ctx context.Context, r route, host backend.Host) (s *session
 	c.sessions = 1
 	if s, err = p.openOn(ctx, c); err != nil {
 		c.close()
-		return nil, cmp.Or(ctx.Err(), error(abi.Errorf(abi.Unreachable, "%s opened no session: %v", r, err).WithHint("check MaxSessions in the server's sshd_config")))
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, abi.Errorf(abi.Unreachable, "%s opened no session: %w", r, backenderr.Cause(err)).
+			WithHint("check MaxSessions in the server's sshd_config")
 	}
 	return s, nil
 }

@@ -54,8 +54,8 @@ func (p *proxyConn) Close() error {
 	return nil
 }
 
-// lastWords ends the proxy, and returns what it printed as the end of a message.
-func (p *proxyConn) lastWords() string {
+// stopAndReport ends the proxy, and returns what it printed as the end of a message.
+func (p *proxyConn) stopAndReport() string {
 	p.stop()
 	if said := strings.TrimSpace(p.stderr.String()); said != "" {
 		return fmt.Sprintf("; ProxyCommand printed %q", said[max(0, len(said)-300):])

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/builtin/internal/backenderr"
 	"github.com/hermbox/hermbox/builtin/ssh/internal/sshconfig"
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -58,7 +60,7 @@ func (r *resolver) readSettings(sandbox backend.Sandbox) (err error) {
 		return err
 	}
 	if name := setting(sandbox, "user"); name != "" {
-		if err := agree("user", r.target.user, name); err != nil {
+		if err := checkSameValue("user", r.target.user, name); err != nil {
 			return err
 		}
 		r.target.user = name
@@ -67,13 +69,15 @@ func (r *resolver) readSettings(sandbox backend.Sandbox) (err error) {
 		if err := checkPort(port); err != nil {
 			return err
 		}
-		if err := agree("port", r.target.port, port); err != nil {
+		if err := checkSameValue("port", r.target.port, port); err != nil {
 			return err
 		}
 		r.target.port = port
 	}
 	for _, path := range []string{setting(sandbox, "config"), setting(sandbox, "key")} {
-		if path != "" && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
+		rest, inHome := paths.CutHome(path)
+		belowHome := inHome && rest != ""
+		if path != "" && !filepath.IsAbs(path) && !belowHome {
 			return fmt.Errorf("the path %q must start with / or ~/", path)
 		}
 	}
@@ -86,7 +90,7 @@ func (r *resolver) readSettings(sandbox backend.Sandbox) (err error) {
 	return err
 }
 
-func agree[T comparable](setting string, inHost, own T) error {
+func checkSameValue[T comparable](setting string, inHost, own T) error {
 	var unset T
 	if inHost != unset && inHost != own {
 		return fmt.Errorf("terminal.ssh_host names the %s %v, but terminal.ssh_%[1]s is %[3]v", setting, inHost, own)
@@ -95,7 +99,7 @@ func agree[T comparable](setting string, inHost, own T) error {
 }
 
 func (r *resolver) explain(err error) error {
-	failure := abi.Errorf(abi.NotConfigured, "%v", err)
+	failure := abi.Errorf(abi.NotConfigured, "%w", backenderr.Cause(err))
 	if errors.Is(err, sshconfig.ErrNoProgram) {
 		return failure.WithHint("install OpenSSH's client, or set terminal.ssh_config to %s to do without the file", os.DevNull)
 	}

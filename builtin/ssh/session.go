@@ -24,7 +24,7 @@ type session struct {
 }
 
 // commandLine returns text that runs argv in any common login shell. POSIX shells, fish
-// and csh agree on single quotes but for these three characters, and on a backslash outside them.
+// and csh checkSameValue on single quotes but for these three characters, and on a backslash outside them.
 func commandLine(argv []string) (string, error) {
 	quote := strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`, `!`, `'\!'`)
 	line := "exec"
@@ -78,11 +78,11 @@ func (s *session) run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	case refused.Load():
 		return 0, abi.Errorf(abi.Denied, "%s refused to run a command", s.conn.route).WithHint("use an account with an ordinary login shell")
 	}
-	fate := "was cut"
+	reason := "was cut"
 	if s.conn.silent.Load() {
-		fate = "stopped answering keepalives"
+		reason = "stopped answering keepalives"
 	}
-	return 0, abi.Errorf(abi.Unreachable, "the connection to %s %s", s.conn.route, fate).
+	return 0, abi.Errorf(abi.Unreachable, "the connection to %s %s", s.conn.route, reason).
 		WithHint("the command may have run in part; check before running it again")
 }
 
@@ -96,14 +96,19 @@ func (s *session) awaitExit(ctx context.Context) (status int, exited bool) {
 				return 0, false
 			}
 			var exit struct{ Status uint32 }
-			var death struct {
+			var signal struct {
 				Signal string
 				Rest   []byte `ssh:"rest"`
 			}
-			if request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &exit) == nil {
-				return int(min(exit.Status, 255)), true
-			} else if request.Type == "exit-signal" && ssh.Unmarshal(request.Payload, &death) == nil {
-				return signalStatus(death.Signal), true
+			switch request.Type {
+			case "exit-status":
+				if err := ssh.Unmarshal(request.Payload, &exit); err == nil {
+					return int(min(exit.Status, 255)), true
+				}
+			case "exit-signal":
+				if err := ssh.Unmarshal(request.Payload, &signal); err == nil {
+					return signalStatus(signal.Signal), true
+				}
 			}
 			_ = request.Reply(false, nil) // the server's keepalive
 		}

@@ -85,18 +85,18 @@ func (r *remote) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 	return created, err
 }
 
-// findHome fences its answer, since the account's start-up files may print anything.
+// findHome puts markers around its answer, since the account's start-up files may print anything.
 func findHome(ctx context.Context, s *session) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute,
 		abi.Errorf(abi.Unreachable, "%s did not run a command within a minute", s.conn.route).WithHint("check that the account's start-up files wait for nothing"))
 	defer cancel()
-	fence := rand.Text()
+	marker := rand.Text()
 	var stdout, stderr tail
-	status, err := s.run(ctx, []string{"sh", "-c", `printf %s "$0$HOME$0"`, fence}, strings.NewReader(""), &stdout, &stderr)
+	status, err := s.run(ctx, []string{"sh", "-c", `printf %s "$0$HOME$0"`, marker}, strings.NewReader(""), &stdout, &stderr)
 	if err != nil {
 		return "", err
 	}
-	parts := strings.Split(stdout.String(), fence)
+	parts := strings.Split(stdout.String(), marker)
 	if status != 0 || len(parts) != 3 {
 		return "", abi.Errorf(abi.Unsupported, "%s runs no shell commands: it ended with status %d and printed %.300q", s.conn.route, status, stdout.String()+stderr.String()).
 			WithHint("use an account with an ordinary login shell and no forced command")
@@ -121,7 +121,7 @@ func (r *remote) Cleanup(context.Context, backend.Sandbox) error {
 	return nil
 }
 
-// Close hangs up.
+// Close closes every connection.
 func (r *remote) Close() error {
 	r.pool.closeIf(func(*connection) bool { return true })
 	return nil
@@ -132,7 +132,7 @@ func (r *remote) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 	if err != nil {
 		return nil, err
 	}
-	conn, err := dialer{host: sandbox.Host, leaveNoRecord: true}.dial(ctx, route)
+	conn, err := dialer{host: sandbox.Host, readOnly: true}.dial(ctx, route)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/process"
 	"github.com/hermbox/hermbox/internal/shellword"
 	"github.com/hermbox/hermbox/runtime"
@@ -32,7 +33,7 @@ Examples:
 			backendFlag(),
 			sessionFlag(),
 			&cli.StringFlag{Name: "cwd", Usage: "start this command in `DIR`"},
-			&cli.Float64Flag{Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: "terminal.timeout"},
+			&cli.Float64Flag{Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: config.KeyTimeout},
 			&cli.BoolFlag{Name: "stdin", Usage: "give the command this process's input", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "approve", Usage: "say yes if the command needs approval", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "background", Usage: "start it as a job, and print the job's id", DisableDefaultText: true},
@@ -43,7 +44,7 @@ Examples:
 }
 
 func backendFlag() cli.Flag {
-	return &cli.StringFlag{Name: "backend", Usage: "use the backend `NAME`", DefaultText: "terminal.backend"}
+	return &cli.StringFlag{Name: "backend", Usage: "use the backend `NAME`", DefaultText: config.KeyBackend}
 }
 
 func sessionFlag() cli.Flag {

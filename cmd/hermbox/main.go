@@ -63,17 +63,17 @@ func newApp() *cli.App {
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main exits
 	}
-	equip(app.Commands)
+	addCommonFlags(app.Commands)
 	return app
 }
 
-// equip gives every command what they all share.
-func equip(commands []*cli.Command) {
+// addCommonFlags gives every command the launch flags, and the same handling of usage errors.
+func addCommonFlags(commands []*cli.Command) {
 	for _, command := range commands {
 		command.Flags = append(command.Flags, launchFlags()...)
 		command.OnUsageError = onUsageError
 		command.HideHelpCommand = true // "help" may be an argument
-		equip(command.Subcommands)
+		addCommonFlags(command.Subcommands)
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,11 +12,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/hermbox/hermbox/builtin/bundled"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/audit"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 func pluginsAuditCommand() *cli.Command {
@@ -39,23 +39,16 @@ Example:
 
 // auditNamed audits a bundled plugin, an installed one or a file.
 func auditNamed(c *cli.Context, rt *runtime.Runtime) (*plugins.Report, error) {
-	manager, err := rt.Plugins()
-	backends, listErr := rt.Backends()
-	if err := cmp.Or(err, listErr); err != nil {
-		return nil, err
+	report, err := audit.Bundled(rt, c.Args().First())
+	if err == nil && c.IsSet("against") {
+		return nil, usagef(c, "--against is not for a bundled plugin")
 	}
-	for _, b := range backends {
-		if b.Name != c.Args().First() || b.Origin != backend.Bundled {
-			continue
-		}
-		if c.IsSet("against") {
-			return nil, usagef(c, "--against is not for a bundled plugin")
-		}
-		f, err := bundled.Find(b.Name)
-		if err != nil {
-			return nil, err
-		}
-		return manager.AuditBundled(f, b.Flags), nil
+	if !errors.Is(err, audit.ErrNotBundled) {
+		return report, err
+	}
+	manager, err := rt.Plugins()
+	if err != nil {
+		return nil, err
 	}
 	f, err := openPlugin(manager, c.Args().First())
 	var earlier *plugins.File

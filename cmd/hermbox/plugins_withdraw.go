@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -26,7 +27,7 @@ Example:
 		Before: takes("NAME"),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
 			name := strings.ToLower(c.Args().First())
-			left, err := settleSandboxes(c, rt, name)
+			left, err := stopOrPurgeSandboxes(c, rt, name)
 			if err != nil {
 				return err
 			}
@@ -55,7 +56,7 @@ Example:
 		Before: takes("NAME"),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
 			name := strings.ToLower(c.Args().First())
-			left, err := settleSandboxes(c, rt, name)
+			left, err := stopOrPurgeSandboxes(c, rt, name)
 			if err != nil {
 				return err
 			}
@@ -81,9 +82,9 @@ func withdrawFlags() []cli.Flag {
 	}
 }
 
-// settleSandboxes stops or destroys a plugin's sandboxes while it can still run, and returns
+// stopOrPurgeSandboxes stops or destroys a plugin's sandboxes while it can still run, and returns
 // those that remain at its service.
-func settleSandboxes(c *cli.Context, rt *runtime.Runtime, name string) ([]runtime.SandboxInfo, error) {
+func stopOrPurgeSandboxes(c *cli.Context, rt *runtime.Runtime, name string) ([]runtime.SandboxInfo, error) {
 	if c.Bool("purge") && c.Bool("keep-sandboxes") {
 		return nil, usagef(c, "--purge cannot go with --keep-sandboxes")
 	}
@@ -131,7 +132,7 @@ func withdraw(c *cli.Context, rt *runtime.Runtime, name, done string, change fun
 		return err
 	}
 	say("%s %s", done, name)
-	if config, err := rt.Config(); err == nil && strings.EqualFold(config.String("terminal.backend"), name) {
+	if cfg, err := rt.Config(); err == nil && strings.EqualFold(cfg.String(config.KeyBackend), name) {
 		say("warning: terminal.backend still names it, so commands are refused until that is changed")
 	}
 	return nil

@@ -142,8 +142,8 @@ func (s *setup) tryAndSelect() error {
 			WithHint("your settings are saved and terminal.backend is unchanged; mend this and run setup again")
 	}
 	say("it %s", findings[0].Detail)
-	if current, _ := s.config.Get("terminal.backend"); !current.Pinned {
-		if err := s.config.Set("terminal.backend", s.backend); err != nil {
+	if current, _ := s.config.Get(config.KeyBackend); !current.Pinned {
+		if err := s.config.Set(config.KeyBackend, s.backend); err != nil {
 			return err
 		}
 	}

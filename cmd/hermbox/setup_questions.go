@@ -31,8 +31,8 @@ func (s *setup) chooseBackend() (string, error) {
 		return "", err
 	}
 
-	current, _ := s.config.Get("terminal.backend")
-	name := strings.ToLower(s.config.String("terminal.backend"))
+	current, _ := s.config.Get(config.KeyBackend)
+	name := strings.ToLower(s.config.String(config.KeyBackend))
 	if current.Pinned {
 		say("your administrator has chosen %s (%s)", name, current.Origin)
 		return name, nil
@@ -61,9 +61,8 @@ func (s *setup) health(b runtime.BackendInfo) string {
 	return "ready: " + b.Description
 }
 
-// usual are the ends of the keys that most people have a view on. The rest are asked
-// about on request.
-var usual = []string{"_url", "_host", "_user", "_image", "_context", "_namespace", "_id", "_mount_cwd_to_workspace", "_network"}
+// commonKeySuffixes select the keys that setup always asks about. It asks about the rest on request.
+var commonKeySuffixes = []string{"_url", "_host", "_user", "_image", "_context", "_namespace", "_id", "_mount_cwd_to_workspace", "_network"}
 
 func (s *setup) askForNeeds() error {
 	for _, step := range s.needs.Instructions {
@@ -76,7 +75,7 @@ func (s *setup) askForNeeds() error {
 	}
 	var others []string
 	for _, key := range s.needs.Keys {
-		if !slices.ContainsFunc(usual, func(end string) bool { return strings.HasSuffix(key, end) }) {
+		if !slices.ContainsFunc(commonKeySuffixes, func(end string) bool { return strings.HasSuffix(key, end) }) {
 			others = append(others, key)
 		} else if err := s.askForSetting(key); err != nil {
 			return err
@@ -131,14 +130,14 @@ func (s *setup) askForSetting(key string) error {
 	}
 }
 
-func (s *setup) confirm(question string, usually bool) (bool, error) {
+func (s *setup) confirm(question string, byDefault bool) (bool, error) {
 	for {
-		reply, err := prompt(s.ctx, plaintext.Line(question)+map[bool]string{true: " [Y/n] ", false: " [y/N] "}[usually])
+		reply, err := prompt(s.ctx, plaintext.Line(question)+map[bool]string{true: " [Y/n] ", false: " [y/N] "}[byDefault])
 		switch reply = strings.ToLower(reply); {
 		case err != nil:
 			return false, err
 		case reply == "":
-			return usually, nil
+			return byDefault, nil
 		case reply == "y", reply == "yes", reply == "n", reply == "no":
 			return reply[0] == 'y', nil
 		}

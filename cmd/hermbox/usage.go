@@ -19,7 +19,7 @@ func usagef(c *cli.Context, format string, args ...any) error {
 	return usageError{abi.Errorf(abi.Invalid, format, args...).WithHint("see `%s --help`", c.Command.HelpName)}
 }
 
-func onUsageError(c *cli.Context, err error, _ bool) error { return usagef(c, "%v", err) }
+func onUsageError(c *cli.Context, err error, _ bool) error { return usagef(c, "%w", err) }
 
 // needsCommand is the action of a command that only holds others.
 func needsCommand(c *cli.Context) error {

@@ -110,18 +110,18 @@ func (p *probe) close() (err error) {
 	return err
 }
 
-// patience is a timeout that no case should reach. Where a call must not wait for
+// caseTimeout is a timeout that no case should reach. Where a call must not wait for
 // something, that thing takes longer still.
-const patience = 60 * time.Second
+const caseTimeout = 60 * time.Second
 
 func (p *probe) exec(command runtime.Command) runtime.Result {
 	command.Backend, command.Approved = p.backend, true
 	if command.Timeout == 0 {
-		command.Timeout = patience
+		command.Timeout = caseTimeout
 	}
 	result, _ := p.session.Exec(p.ctx, command) // the result holds the error
 	// On a busy machine a short timeout can pass before the shell starts. Nothing has run then.
-	for retries := 2; retries > 0 && command.Timeout < patience && neverStarted(result); retries-- {
+	for retries := 2; retries > 0 && command.Timeout < caseTimeout && neverStarted(result); retries-- {
 		result, _ = p.session.Exec(p.ctx, command)
 	}
 	return result

@@ -13,7 +13,7 @@ func jobCases() []Case {
 			p.prints(`export A=1; f() { echo "$A $PWD"; }`, "")
 			id := p.startJob(`f; export A=2; until [ -e go ]; do sleep 0.05; done; printf 'err\0' >&2; exit 3`, 0)
 			first := "1 " + p.dir + "\n"
-			for deadline := time.Now().Add(patience); p.jobLog(id, false) != first; time.Sleep(50 * time.Millisecond) {
+			for deadline := time.Now().Add(caseTimeout); p.jobLog(id, false) != first; time.Sleep(50 * time.Millisecond) {
 				p.require(time.Now().Before(deadline), "a running job's output is %q", p.jobLog(id, false))
 			}
 			p.prints(`touch go`, "")

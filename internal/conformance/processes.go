@@ -11,7 +11,7 @@ import (
 )
 
 // running prints the names of the pid files whose processes run. A zombie does not, and a process
-// in another directory is a stranger that has been given the same pid.
+// in another directory is an unrelated one that has reused the pid.
 const running = `for f in *.pid; do read -r pid <"$f"; [[ ! -e /proc/$pid/cwd || /proc/$pid/cwd -ef . ]] && ` +
 	`kill -0 "$pid" 2>/dev/null && ! grep -qs '^State:.Z' "/proc/$pid/status" && echo "$f"; done; true`
 

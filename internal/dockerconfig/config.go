@@ -24,7 +24,10 @@ type Config struct {
 
 // Dir returns the folder of the configuration. It is never relative by default, which would let a project choose the engine.
 func Dir(getenv func(string) string) string {
-	return cmp.Or(getenv("DOCKER_CONFIG"), filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE"), "/"), ".docker"))
+	if dir := getenv("DOCKER_CONFIG"); dir != "" {
+		return dir
+	}
+	return filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE"), "/"), ".docker")
 }
 
 // Read reads config.json.
@@ -40,7 +43,7 @@ func ReadJSON(path string, into any) error {
 		err = json.Unmarshal(text, into)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return abi.Errorf(abi.NotConfigured, "reading %s: %v", path, err).WithHint("correct the file, or remove it")
+		return abi.Errorf(abi.NotConfigured, "reading %s: %w", path, err).WithHint("correct the file, or remove it")
 	}
 	return nil
 }

@@ -67,6 +67,11 @@ var helperSecrets = map[string][]string{
 	"docker-credential-acr-env": {"AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"},
 }
 
+// helperHasNone is how the helpers' protocol says that nothing is stored for a server.
+const helperHasNone = "credentials not found"
+
+// askHelper stands in for the helper clients of Docker and ORAS, which search the process's PATH
+// and pass on its whole environment.
 func askHelper(ctx context.Context, host backend.Host, name, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
 	program := findProgram(host.Getenv("PATH"), name, mounts)
 	if program == "" {
@@ -86,13 +91,14 @@ func askHelper(ctx context.Context, host backend.Host, name, server string, moun
 	}
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = string(filepath.Separator), strings.NewReader(server), time.Second
 	output, err := cmd.Output()
-	if err != nil && strings.Contains(string(output), "credentials not found") {
+	if err != nil && strings.Contains(string(output), helperHasNone) {
 		return registry.AuthConfig{}, nil
 	} else if err != nil {
 		return registry.AuthConfig{}, fmt.Errorf("the credential helper %s failed: %w", name, err)
 	}
 	var answer struct{ Username, Secret string }
-	if json.Unmarshal(output, &answer) != nil { // whose error could quote the secret
+	if err := json.Unmarshal(output, &answer); err != nil {
+		// The cause is left out, since it could quote the secret.
 		return registry.AuthConfig{}, fmt.Errorf("the credential helper %s did not answer in JSON", name)
 	}
 	if answer.Username == "<token>" {

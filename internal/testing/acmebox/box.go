@@ -94,7 +94,11 @@ func (b *box) killMarked() (found int) {
 			continue
 		}
 		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-		if p, err := os.FindProcess(pid); err == nil && p.Kill() == nil {
+		p, err := os.FindProcess(pid)
+		if err != nil {
+			continue
+		}
+		if err := p.Kill(); err == nil {
 			found++
 		}
 	}

@@ -3,7 +3,6 @@
 package fakemodal
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"os/exec"
@@ -123,7 +122,10 @@ func (s router) TaskExecStdioRead(r *pb.TaskExecStdioReadRequest, stream grpc.Se
 		data, grown := o.from(offset)
 		if len(data) > 0 {
 			offset += uint64(len(data))
-			if err := cmp.Or(stream.Send(pb.TaskExecStdioReadResponse_builder{Data: data}.Build()), s.cut()); err != nil {
+			if err := stream.Send(pb.TaskExecStdioReadResponse_builder{Data: data}.Build()); err != nil {
+				return err
+			}
+			if err := s.cut(); err != nil {
 				return err
 			}
 			continue

@@ -61,7 +61,11 @@ func (m *machine) killMarked() (found bool) {
 	for _, path := range paths {
 		if environ, _ := os.ReadFile(path); bytes.Contains(environ, []byte(m.mark)) {
 			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-			if p, err := os.FindProcess(pid); err == nil && p.Kill() == nil {
+			p, err := os.FindProcess(pid)
+			if err != nil {
+				continue
+			}
+			if err := p.Kill(); err == nil {
 				found = true
 			}
 		}

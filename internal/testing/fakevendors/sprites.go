@@ -167,7 +167,10 @@ func (s *Sprites) carry(conn *websocket.Conn, cmd *exec.Cmd, wantsInput bool, di
 
 	cmd.Stdout, cmd.Stderr = stream(1), stream(2)
 	stdin, err := cmd.StdinPipe()
-	if err != nil || cmd.Start() != nil {
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
 		conn.Close(websocket.StatusNormalClosure, "") // with no exit
 		return
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/hermbox/hermbox/internal/paths"
 )
 
 // Files are the texts that an answer rests on. They tell when it is out of date, and what
@@ -53,8 +55,8 @@ func (f *Files) add(path, home string) error {
 	}
 	for _, pattern := range f.Words("include") {
 		if !filepath.IsAbs(pattern) {
-			rest, inHome := strings.CutPrefix(pattern, "~/")
-			if !inHome {
+			rest, inHome := paths.CutHome(pattern)
+			if !inHome || rest == "" {
 				rest = filepath.Join(".ssh", pattern)
 			}
 			pattern = filepath.Join(home, rest)
@@ -103,8 +105,8 @@ func (f *Files) Words(name string) (words []string) {
 	return words
 }
 
-// Say reports whether the files give an option one of these values, for any host.
-func (f *Files) Say(name string, values ...string) bool {
+// HasValue reports whether the files give an option one of these values, for any host.
+func (f *Files) HasValue(name string, values ...string) bool {
 	return slices.ContainsFunc(f.Words(name), func(word string) bool { return slices.Contains(values, strings.ToLower(word)) })
 }
 

@@ -28,8 +28,8 @@ func filesIn(log string) (files []string) {
 	return files
 }
 
-// complaints returns the end of a log, without what -v added.
-func complaints(log string) string {
+// errorLines returns the end of a log, without what -v added.
+func errorLines(log string) string {
 	var lines []string
 	for line := range strings.Lines(log) {
 		if !strings.HasPrefix(line, "debug") && !strings.HasPrefix(line, "OpenSSH_") {

@@ -135,7 +135,7 @@ func (r *Reader) run(env, args []string) (stdout, log string, _ error) {
 	case ctx.Err() != nil:
 		return "", log, fmt.Errorf("ssh did not finish reading %s within %v; a Match exec may be waiting", r.File, r.Timeout)
 	}
-	return "", log, fmt.Errorf("ssh cannot use %s (%w): %s", r.File, err, complaints(log))
+	return "", log, fmt.Errorf("ssh cannot use %s (%w): %s", r.File, err, errorLines(log))
 }
 
 // findSSH searches the PATH that ssh will have, which is not hermbox's own.

@@ -20,6 +20,13 @@ var source embed.FS
 
 const name = "hermbox"
 
+// These keys are Hermes Agent's own. They decide whether it loads the plugin.
+const (
+	keyEnabled   = "plugins.enabled"
+	keyDisabled  = "plugins.disabled"
+	keyIsolation = "plugins.isolation"
+)
+
 // Install writes the plugin to the profile and enables it, and returns its folder.
 // program is the hermbox that the plugin is to start.
 func Install(rt *runtime.Runtime, program string) (dir string, _ error) {
@@ -58,17 +65,17 @@ func Install(rt *runtime.Runtime, program string) (dir string, _ error) {
 
 // enable fails if Hermes Agent would not load the plugin.
 func enable(cfg *config.Config) error {
-	if slices.Contains(cfg.Strings("plugins.disabled"), name) {
-		setting, _ := cfg.Get("plugins.disabled")
+	if slices.Contains(cfg.Strings(keyDisabled), name) {
+		setting, _ := cfg.Get(keyDisabled)
 		return abi.Errorf(abi.Denied, "plugins.disabled in %s names %s, so Hermes Agent would not load it", setting.Origin, name).
 			WithHint("take it off that list")
 	}
-	if setting, _ := cfg.Get("plugins.isolation"); cfg.String("plugins.isolation") == "host" {
+	if setting, _ := cfg.Get(keyIsolation); cfg.String(keyIsolation) == "host" {
 		return abi.Errorf(abi.Denied, "plugins.isolation in %s is host, where Hermes Agent lets no plugin run commands", setting.Origin).
 			WithHint("set it to in_process")
 	}
-	if slices.Contains(cfg.Strings("plugins.enabled"), name) {
+	if slices.Contains(cfg.Strings(keyEnabled), name) {
 		return nil
 	}
-	return cfg.Append("plugins.enabled", name)
+	return cfg.Append(keyEnabled, name)
 }

@@ -2,15 +2,16 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/builtin/bundled"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/audit"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 func (s *Server) findBackend(name string) (runtime.BackendInfo, error) {
@@ -47,7 +48,7 @@ func (s *Server) selectBackend(_ context.Context, choice backendChoice) (none ru
 	}
 	cfg, err := s.runtime.Config()
 	if err == nil {
-		err = cfg.Set("terminal.backend", b.Name)
+		err = cfg.Set(config.KeyBackend, b.Name)
 	}
 	if err != nil {
 		return none, err
@@ -64,16 +65,13 @@ func (s *Server) plugins() ([]plugins.Status, error) {
 }
 
 func (s *Server) audit(r *http.Request) (*plugins.Report, error) {
+	report, err := audit.Bundled(s.runtime, strings.ToLower(r.PathValue("name")))
+	if !errors.Is(err, audit.ErrNotBundled) {
+		return report, err
+	}
 	manager, err := s.runtime.Plugins()
 	if err != nil {
 		return nil, err
-	}
-	if b, err := s.findBackend(r.PathValue("name")); err == nil && b.Origin == backend.Bundled {
-		file, err := bundled.Find(b.Name)
-		if err != nil {
-			return nil, err
-		}
-		return manager.AuditBundled(file, b.Flags), nil
 	}
 	installed, err := manager.Find(r.PathValue("name"))
 	if err != nil {

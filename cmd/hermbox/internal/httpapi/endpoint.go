@@ -63,7 +63,7 @@ func (rt route) checkRequest(r *http.Request) error {
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return abi.Errorf(abi.Invalid, "the query cannot be read: %v", err).WithHint("percent-encode its values")
+		return abi.Errorf(abi.Invalid, "the query cannot be read: %w", err).WithHint("percent-encode its values")
 	}
 	known := strings.Fields(strings.ReplaceAll(rt.query, "*", ""))
 	for name, values := range query {
@@ -142,7 +142,7 @@ func decode[In any](r *http.Request) (in In, _ error) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxJSONSize+1))
 	switch {
 	case err != nil:
-		return in, abi.Errorf(abi.Invalid, "the request did not arrive whole: %v", err).WithHint("send it again")
+		return in, abi.Errorf(abi.Invalid, "the request did not arrive whole: %w", err).WithHint("send it again")
 	case len(body) > maxJSONSize:
 		return in, tooLarge
 	case !utf8.Valid(body): // the decoder would alter it in silence
@@ -156,7 +156,7 @@ func decode[In any](r *http.Request) (in In, _ error) {
 		}
 	}
 	if err != nil {
-		return in, abi.Errorf(abi.Invalid, "the request is not the JSON that this call takes: %.200v", err).WithHint("see /openapi.json")
+		return in, abi.Errorf(abi.Invalid, "the request is not the JSON that this call takes: %.200w", err).WithHint("see /openapi.json")
 	}
 	return in, nil
 }

@@ -141,7 +141,7 @@ func TestBadRequestsRunNothing(t *testing.T) {
 
 func TestSilentClientsAreDropped(t *testing.T) {
 	t.Parallel()
-	f := start(t, func(s *Server) { s.patience = 500 * time.Millisecond })
+	f := start(t, func(s *Server) { s.stallTimeout = 500 * time.Millisecond })
 	headers := " HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer " + f.server.Token() + "\r\nContent-Length: 100\r\n\r\n"
 	for _, begun := range []string{"GET /v1/sta", "POST /v1/exec" + headers + "{", "PUT /v1/files?path=part" + headers + "half"} {
 		conn := f.dial()

@@ -27,7 +27,7 @@ func ListenLoopback(address string) (net.Listener, error) {
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(host, port))
 	if err != nil {
-		return nil, abi.Errorf(abi.Invalid, "%v", err).WithHint("choose another port, or 0 for any")
+		return nil, abi.Errorf(abi.Invalid, "%w", err).WithHint("choose another port, or 0 for any")
 	}
 	return listener, nil
 }
@@ -47,7 +47,7 @@ func ListenUnix(path string) (net.Listener, error) {
 	}
 	listener, err := net.Listen("unix", path)
 	if err != nil {
-		return nil, abi.Errorf(abi.Invalid, "%v", err).WithHint("choose a path that is not in use, of at most 100 bytes")
+		return nil, abi.Errorf(abi.Invalid, "%w", err).WithHint("choose a path that is not in use, of at most 100 bytes")
 	}
 	if err := os.Chmod(path, 0o600); err != nil {
 		return nil, errors.Join(err, listener.Close())
@@ -66,19 +66,19 @@ func isAbandoned(path string) bool {
 	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// An impatientListener drops clients that stop reading, which ends their calls. The
+// A deadlineListener drops clients that stop reading, which ends their calls. The
 // timeouts of [http.Server] would also drop those whose commands are merely slow.
-type impatientListener struct {
+type deadlineListener struct {
 	net.Listener
-	patience time.Duration
+	stallTimeout time.Duration
 }
 
-func (l impatientListener) Accept() (net.Conn, error) {
+func (l deadlineListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return impatientConn{conn.(halfCloser), l.patience}, nil
+	return deadlineConn{conn.(halfCloser), l.stallTimeout}, nil
 }
 
 // The server half-closes, so that a refusal reaches a client that is still sending.
@@ -87,38 +87,40 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
-type impatientConn struct {
+type deadlineConn struct {
 	halfCloser
-	patience time.Duration
+	stallTimeout time.Duration
 }
 
-func (c impatientConn) Write(p []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.patience)); err != nil {
+func (c deadlineConn) Write(p []byte) (int, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(c.stallTimeout)); err != nil {
 		return 0, err
 	}
 	return c.halfCloser.Write(p)
 }
 
-// An impatientBody fails when its client stops sending.
-type impatientBody struct {
+// A deadlineBody fails when its client stops sending.
+type deadlineBody struct {
 	io.ReadCloser
 	extend func()
 	ended  bool
 }
 
-func withImpatientBody(w http.ResponseWriter, r *http.Request, patience time.Duration) *http.Request {
+func withBodyDeadline(w http.ResponseWriter, r *http.Request, stallTimeout time.Duration) *http.Request {
 	if r.ContentLength == 0 {
 		return r
 	}
 	control := http.NewResponseController(w)
-	extend := func() { _ = control.SetReadDeadline(time.Now().Add(patience)) } // if it fails, so does the read
-	extend()                                                                   // for a body that only the server will drain
+	extend := func() {
+		_ = control.SetReadDeadline(time.Now().Add(stallTimeout)) // if it fails, so does the read
+	}
+	extend() // for a body that only the server will drain
 	r = r.WithContext(r.Context())
-	r.Body = &impatientBody{ReadCloser: r.Body, extend: extend}
+	r.Body = &deadlineBody{ReadCloser: r.Body, extend: extend}
 	return r
 }
 
-func (b *impatientBody) Read(p []byte) (int, error) {
+func (b *deadlineBody) Read(p []byte) (int, error) {
 	// At the end the server clears the deadline and reads on, to notice a client that leaves.
 	if !b.ended {
 		b.extend()

@@ -24,15 +24,15 @@ type Server struct {
 	runtime *runtime.Runtime
 	token   string
 	log     *log.Logger
-	// patience is how long a client may leave a request unsent, or a response unread.
-	patience time.Duration
+	// stallTimeout is how long a client may leave a request unsent, or a response unread.
+	stallTimeout time.Duration
 	// grace is how long calls may go on after the server is told to stop.
 	grace time.Duration
 }
 
 // New returns a server with a new random token.
 func New(rt *runtime.Runtime, errorLog *log.Logger) *Server {
-	return &Server{runtime: rt, token: rand.Text(), log: errorLog, patience: 30 * time.Second, grace: 5 * time.Second}
+	return &Server{runtime: rt, token: rand.Text(), log: errorLog, stallTimeout: 30 * time.Second, grace: 5 * time.Second}
 }
 
 // Token returns what every call must present.
@@ -47,13 +47,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		Handler:           s.handler(),
 		BaseContext:       func(net.Listener) context.Context { return calls },
 		ErrorLog:          s.log,
-		ReadHeaderTimeout: s.patience,
+		ReadHeaderTimeout: s.stallTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 	}
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(impatientListener{listener, s.patience}) }()
+	go func() { failed <- server.Serve(deadlineListener{listener, s.stallTimeout}) }()
 	select {
 	case err := <-failed:
 		return err
@@ -86,7 +86,7 @@ func (s *Server) handler() http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-		r = withImpatientBody(w, r, s.patience)
+		r = withBodyDeadline(w, r, s.stallTimeout)
 
 		next, err := public, checkOrigin(r)
 		if err == nil && strings.HasPrefix(r.URL.Path, "/v1/") {

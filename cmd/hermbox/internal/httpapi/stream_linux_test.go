@@ -96,14 +96,14 @@ func (f *fixture) stall(t *testing.T, request object) (pid string) {
 
 func TestClientThatStopsReadingHoldsUpNoOther(t *testing.T) {
 	onBackends(t, func(t *testing.T, backend string) {
-		f := start(t, func(s *Server) { s.patience = time.Hour })
+		f := start(t, func(s *Server) { s.stallTimeout = time.Hour })
 		pid := f.stall(t, object{"backend": backend})
 		if result := f.exec(object{"command": "echo served", "backend": backend}); result.Stdout != "served\n" {
 			t.Errorf("in the same session: %+v", result)
 		}
 		f.call("POST /v1/reload", "").want(t, 200, "")
 		if !alive(pid) {
-			t.Error("the command was killed before the server's patience ended")
+			t.Error("the command was killed before the stall timeout")
 		}
 
 		pid = f.stall(t, object{"backend": backend, "timeout": 2})
@@ -113,7 +113,7 @@ func TestClientThatStopsReadingHoldsUpNoOther(t *testing.T) {
 
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	onBackends(t, func(t *testing.T, backend string) {
-		f := start(t, func(s *Server) { s.patience = time.Second })
+		f := start(t, func(s *Server) { s.stallTimeout = time.Second })
 		pid := f.stall(t, object{"backend": backend})
 		await(t, "the command is killed", func() bool { return !alive(pid) })
 	})
@@ -137,7 +137,7 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 
 func TestShutdownInterruptsWhatOutlastsItsGrace(t *testing.T) {
 	t.Parallel()
-	f := start(t, func(s *Server) { s.grace, s.patience = time.Millisecond, time.Hour })
+	f := start(t, func(s *Server) { s.grace, s.stallTimeout = time.Millisecond, time.Hour })
 	s := f.stream(object{"command": "sleep 600 & echo $!; wait"})
 	sleeper := s.pid()
 	unread := f.stall(t, object{})

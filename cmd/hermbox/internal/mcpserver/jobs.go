@@ -38,8 +38,14 @@ func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, erro
 	}
 	// A job on another backend, or of another project, would show a model what it may not reach.
 	allowed, err := s.allowedBackends()
-	jobs, jobsErr := s.runtime.Jobs(ctx)
-	if err := cmp.Or(err, jobsErr, checkTimeout(in.Timeout)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := s.runtime.Jobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTimeout(in.Timeout); err != nil {
 		return nil, err
 	}
 	workspace := s.runtime.Workspace()
@@ -64,8 +70,11 @@ func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, erro
 			err = nil
 		}
 	}
-	limit, limitErr := s.maxBytes()
-	if err := cmp.Or(err, limitErr); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	limit, err := s.maxBytes()
+	if err != nil {
 		return nil, err
 	}
 	var log strings.Builder

@@ -1,7 +1,7 @@
 // Package mcpserver gives a model a terminal, jobs and files over the Model Context
 // Protocol.
 //
-// All that arrives in a tool call is a model's word. No tool changes policy, approves a
+// A tool call comes from a model, and is not trusted. No tool changes policy, approves a
 // command, turns masking off or names a path to write on this machine.
 package mcpserver
 
@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -49,7 +50,7 @@ type server struct {
 func Serve(ctx context.Context, rt *runtime.Runtime, options Options) error {
 	s := &server{runtime: rt, session: options.Session, stopping: ctx}
 	m := mcp.NewServer(&mcp.Implementation{Name: "hermbox", Version: options.Version}, &mcp.ServerOptions{Instructions: s.instructions()})
-	m.AddReceivingMiddleware(s.accompany)
+	m.AddReceivingMiddleware(s.withProgress)
 
 	readOnly := &mcp.ToolAnnotations{ReadOnlyHint: true}
 	mcp.AddTool(m, &mcp.Tool{Name: "terminal", Description: terminalHelp}, s.terminal)
@@ -76,9 +77,9 @@ func (s *server) instructions() string {
 	return description.Text
 }
 
-// accompany ends a tool call when the program stops, and meanwhile tells a client that
+// withProgress ends a tool call when the program stops, and meanwhile tells a client that
 // asked for progress that the call is alive.
-func (s *server) accompany(next mcp.MethodHandler) mcp.MethodHandler {
+func (s *server) withProgress(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		if call, ok := request.(*mcp.CallToolRequest); ok {
 			var cancel context.CancelFunc
@@ -136,11 +137,11 @@ func (s *server) allowedBackends() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	allowed := []string{strings.ToLower(cfg.String("terminal.backend"))}
-	if backend, _ := cfg.Get("terminal.backend"); backend.Pinned {
+	allowed := []string{strings.ToLower(cfg.String(config.KeyBackend))}
+	if backend, _ := cfg.Get(config.KeyBackend); backend.Pinned {
 		return allowed, nil
 	}
-	for _, name := range cfg.Strings("mcp.backends") {
+	for _, name := range cfg.Strings(config.KeyMCPBackends) {
 		if name = strings.ToLower(name); !slices.Contains(allowed, name) {
 			allowed = append(allowed, name)
 		}
@@ -154,7 +155,7 @@ func (s *server) maxBytes() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return cfg.Int("tool_output.max_bytes"), nil
+	return cfg.Int(config.KeyMaxOutput), nil
 }
 
 // explain adds the hint, which a tool's error has no field for.

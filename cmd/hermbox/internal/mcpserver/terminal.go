@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -29,7 +30,7 @@ type terminalInput struct {
 func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in terminalInput) (*mcp.CallToolResult, *runtime.Result, error) {
 	session, err := s.sessionOf(in.Place)
 	if err == nil {
-		err = cmp.Or(checkTimeout(in.Timeout), s.masked.checkCommand(in.Command), s.masked.check(in.Stdin))
+		err = s.checkInput(in)
 	}
 	if err != nil {
 		result := runtime.Failure(err)
@@ -60,6 +61,16 @@ func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in 
 	return reply(result)
 }
 
+func (s *server) checkInput(in terminalInput) error {
+	if err := checkTimeout(in.Timeout); err != nil {
+		return err
+	}
+	if err := s.masked.checkCommand(in.Command); err != nil {
+		return err
+	}
+	return s.masked.check(in.Stdin)
+}
+
 // reply gives the same object on every outcome. The SDK adds it only to a success.
 func reply(result runtime.Result) (*mcp.CallToolResult, *runtime.Result, error) {
 	if result.Status == runtime.StatusOK {
@@ -69,13 +80,13 @@ func reply(result runtime.Result) (*mcp.CallToolResult, *runtime.Result, error) 
 	return &mcp.CallToolResult{IsError: true, StructuredContent: result, Content: []mcp.Content{&mcp.TextContent{Text: string(text)}}}, nil, err
 }
 
-// startsAfresh keeps a new conversation from beginning where the last one wandered to.
+// startsAfresh keeps a new conversation from starting in the last one's directory.
 func (s *server) startsAfresh(in terminalInput) bool {
 	if _, begun := s.begun.Load(in.Backend); begun || in.Session != "" || in.Cwd != "" {
 		return false
 	}
 	cfg, err := s.runtime.Config()
-	return err == nil && cfg.String("terminal.cwd") == ""
+	return err == nil && cfg.String(config.KeyCwd) == ""
 }
 
 func checkTimeout(timeout float64) error {

@@ -31,7 +31,7 @@ const (
 	signatureType = "application/vnd.hermbox.plugin.signature.v1+minisign"
 )
 
-// open signs in as `docker login` left things, with its credential helpers.
+// open signs in with the credentials of `docker login`, or of its credential helpers.
 func open(host backend.Host, source string) (*registry.Repository, error) {
 	scheme, reference, _ := strings.Cut(source, "://")
 	repository, err := registry.NewRepository(reference)
@@ -42,9 +42,9 @@ func open(host backend.Host, source string) (*registry.Repository, error) {
 	name := (&url.URL{Host: repository.Reference.Registry}).Hostname()
 	repository.PlainHTTP = isLoopback(name)
 	repository.Client = &auth.Client{
-		Client: newClient(name), Cache: auth.NewCache(),
+		Client: newClient(host, name), Cache: auth.NewCache(),
 		Credential: func(ctx context.Context, server string) (auth.Credential, error) {
-			// A public plugin needs no credentials, so a failure to get them ends nothing.
+			// A public plugin needs no credentials, so a failure to get them is only reported.
 			stored, err := dockerconfig.Credentials(ctx, host, server, nil)
 			if err != nil {
 				host.Progress("going on without signing in: " + err.Error())
@@ -111,7 +111,7 @@ func fetchLayer(ctx context.Context, repository *registry.Repository, source str
 // Push publishes a plugin, with its signature, at an oci:// address. Without a tag there, the
 // tag is the plugin's version. It returns the address with its tag, and the artifact's digest.
 func Push(ctx context.Context, host backend.Host, f *plugins.File, target string) (address, digest string, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	repository, err := open(host, target)
 	if err != nil {

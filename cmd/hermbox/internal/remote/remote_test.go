@@ -13,6 +13,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/testing/wasmtest"
+	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 func tinyPlugin(t *testing.T) []byte {
@@ -47,13 +48,13 @@ func TestDownload(t *testing.T) {
 	defer server.Close()
 	for name, signed := range map[string]bool{"signed": true, "plain": false, "moved": false} {
 		var done int64
-		f, err := Fetch(t.Context(), nil, server.URL+"/"+name+".wasm", func(n, _ int64) { done = n })
+		f, err := Fetch(t.Context(), variables{}, server.URL+"/"+name+".wasm", func(n, _ int64) { done = n })
 		if err != nil || len(f.Signature()) > 0 != signed || done != int64(len(module)) {
 			t.Errorf("%s: got %v after %d bytes", name, err, done)
 		}
 	}
 	for name, words := range map[string]string{"absent": "404", "flaky": "503", "huge": "larger than", "cut": "unexpected EOF"} {
-		_, err := Fetch(t.Context(), nil, server.URL+"/"+name+".wasm?token=hidden", nil)
+		_, err := Fetch(t.Context(), variables{}, server.URL+"/"+name+".wasm?token=hidden", nil)
 		if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -77,7 +78,7 @@ func TestPlainHTTPIsForLoopbackAlone(t *testing.T) {
 		{"http://plugins.example/a", true, false},
 		{"ftp://localhost/a", true, false},
 	} {
-		response, err := encrypted{neverDials{}, test.local}.RoundTrip(httptest.NewRequest(http.MethodGet, test.url, nil))
+		response, err := httpsOnly{neverDials{}, test.local}.RoundTrip(httptest.NewRequest(http.MethodGet, test.url, nil))
 		if err == nil {
 			response.Body.Close()
 		}
@@ -104,10 +105,41 @@ func TestRegistryCannotSwapALayer(t *testing.T) {
 	}))
 	defer server.Close()
 	address := strings.Replace(server.URL, "http", "oci", 1)
-	if _, err := Fetch(t.Context(), nil, address+"/honest:1", nil); err != nil {
+	if _, err := Fetch(t.Context(), variables{}, address+"/honest:1", nil); err != nil {
 		t.Errorf("the control gave %v", err)
 	}
-	if _, err := Fetch(t.Context(), nil, address+"/swapped:1", nil); err == nil || !strings.Contains(abi.AsError(err).Message, "mismatched digest") {
+	if _, err := Fetch(t.Context(), variables{}, address+"/swapped:1", nil); err == nil || !strings.Contains(abi.AsError(err).Message, "mismatched digest") {
 		t.Errorf("got %v", err)
+	}
+}
+
+type variables struct {
+	backend.Host
+	values map[string]string
+}
+
+func (v variables) Getenv(name string) string { return v.values[name] }
+
+func TestTheProxyComesFromTheProfile(t *testing.T) {
+	t.Setenv("HTTPS_PROXY", "http://process.invalid")
+	request := httptest.NewRequest(http.MethodGet, "https://plugins.invalid/a.wasm", nil) // never sent
+	for _, c := range []struct {
+		values map[string]string
+		want   string
+	}{
+		{nil, ""},
+		{map[string]string{"HTTPS_PROXY": "http://profile.invalid"}, "profile.invalid"},
+		{map[string]string{"https_proxy": "profile.invalid"}, "profile.invalid"},
+		{map[string]string{"HTTPS_PROXY": "http://profile.invalid", "NO_PROXY": "plugins.invalid"}, ""},
+	} {
+		client := newClient(variables{values: c.values}, request.Host)
+		proxy, err := client.Transport.(httpsOnly).next.(*http.Transport).Proxy(request)
+		got := ""
+		if proxy != nil {
+			got = proxy.Host
+		}
+		if err != nil || got != c.want {
+			t.Errorf("with %v the proxy is %q, %v", c.values, got, err)
+		}
 	}
 }

@@ -21,7 +21,7 @@ func (t *trial) configure(user *runtime.Runtime) error {
 	}
 	m := t.file.Manifest()
 	settings := map[string]string{}
-	keys := []string{"terminal.container_cpu", "terminal.container_memory", "terminal.container_disk"}
+	keys := []string{config.KeyContainerCPU, config.KeyContainerMemory, config.KeyContainerDisk}
 	for name := range manifest.Settings(m) {
 		keys = append(keys, manifest.Key(m, name))
 	}
@@ -39,9 +39,9 @@ func (t *trial) configure(user *runtime.Runtime) error {
 		return err
 	}
 	// Even a canary that the operator asks to pass on must not reach a plugin that could read it.
-	const passthrough = "terminal.env_passthrough"
-	if value, _ := c.Get(passthrough); !value.Pinned && m.Capabilities.Confined == nil && m.Capabilities.Process == nil {
-		settings[passthrough] = asText(slices.Sorted(maps.Keys(t.secrets)))
+	runsLocally := m.Capabilities.Confined != nil || m.Capabilities.Process != nil
+	if value, _ := c.Get(config.KeyEnvPassthrough); !value.Pinned && !runsLocally {
+		settings[config.KeyEnvPassthrough] = asText(slices.Sorted(maps.Keys(t.secrets)))
 	}
 	for _, setting := range t.Settings {
 		key, value, err := t.parse(c, setting)
@@ -52,7 +52,7 @@ func (t *trial) configure(user *runtime.Runtime) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if err := c.Set(key, settings[key]); err != nil {
-			return abi.Errorf(abi.NotConfigured, "%v", err)
+			return abi.Errorf(abi.NotConfigured, "%w", err)
 		}
 	}
 	return nil

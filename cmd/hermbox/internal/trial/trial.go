@@ -146,7 +146,8 @@ func (t *trial) check(ctx context.Context) error {
 	// This session keeps the sandbox up from the first check to the last.
 	session := t.rt.Session("trial")
 	_, err := t.output(ctx, session, "true")
-	if t.report("a first command runs", err); err != nil {
+	t.report("a first command runs", err)
+	if err != nil {
 		return ctx.Err()
 	}
 	t.report("no secret is in the sandbox's environment", t.searchEnvironment(ctx, session))
