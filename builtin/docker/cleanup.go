@@ -134,7 +134,8 @@ func (e *engine) removeCopies(ctx context.Context, sandboxID string) error {
 	slices.Sort(tags)
 	for _, tag := range slices.Backward(slices.Compact(tags)) {
 		// A conflict says that the user has made something of it.
-		if _, err := e.ImageRemove(ctx, tag, image.RemoveOptions{}); ignoreNotFound(err) != nil && !cerrdefs.IsConflict(err) {
+		_, err := e.ImageRemove(ctx, tag, image.RemoveOptions{})
+		if ignoreNotFound(err) != nil && !cerrdefs.IsConflict(err) {
 			return e.explain("removing the sandbox's images", err)
 		}
 	}
@@ -145,7 +146,8 @@ func (e *engine) stop(ctx context.Context, id string) error {
 	if e.isPaused(ctx, id) {
 		_ = e.ContainerUnpause(ctx, id) // Podman stops no paused container, and says so next
 	}
-	return e.explain("stopping the container", ignoreNotFound(e.ContainerStop(ctx, id, container.StopOptions{Timeout: new(2)})))
+	err := e.ContainerStop(ctx, id, container.StopOptions{Timeout: new(2)})
+	return e.explain("stopping the container", ignoreNotFound(err))
 }
 
 // remove destroys a container with its anonymous volumes. Named ones stay.

@@ -95,7 +95,8 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 			return "", err
 		}
 	}
-	if found != nil && c.spec.matches(found) && limitsOf(found.HostConfig.Resources) == limitsOf(c.spec.host.Resources) {
+	if found != nil && c.spec.matches(found) &&
+		limitsOf(found.HostConfig.Resources) == limitsOf(c.spec.host.Resources) {
 		return found.ID, c.attach(ctx, found)
 	}
 	if c.info, err = e.supportedFeatures(requestCtx); err != nil {
@@ -122,7 +123,8 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 func (c *creation) attach(ctx context.Context, found *container.InspectResponse) error {
 	c.notices = append(c.notices, c.spec.transienceNotices(found)...)
 	if c.stash().exists() {
-		c.notef("an unfinished change of settings had stopped the container, which ended its processes; its files are kept")
+		c.notef("an unfinished change of settings had stopped the container, which ended its processes; " +
+			"its files are kept")
 	} else if !found.State.Running {
 		c.noteRestart(found)
 	}
@@ -158,7 +160,9 @@ func (c *creation) createFirst(ctx context.Context) (string, error) {
 }
 
 // create makes a container from an origin. old is the one that it is to replace, if any.
-func (c *creation) create(ctx context.Context, name string, from origin, old *container.InspectResponse) (string, []string, error) {
+func (c *creation) create(
+	ctx context.Context, name string, from origin, old *container.InspectResponse,
+) (string, []string, error) {
 	// An interrupted request would go on in the engine, and finish after the clean-up.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
@@ -168,7 +172,8 @@ func (c *creation) create(ctx context.Context, name string, from origin, old *co
 		notices = append(notices, s.plan.Overrides[key]+" takes the place of "+key)
 	}
 	if e.isTCP() && len(s.plan.Mounts) > 0 {
-		notices = append(notices, "the engine is reached over TCP, so mounts name paths on its machine, which may not be this one")
+		notices = append(notices,
+			"the engine is reached over TCP, so mounts name paths on its machine, which may not be this one")
 	}
 	s.config.Labels[flagLabelsLabel] = strings.Join(slices.Sorted(maps.Keys(s.config.Labels)), " ")
 	s.config.Labels[fingerprintLabel], s.config.Labels[imageLabel] = s.shape, s.imageName()

@@ -40,19 +40,58 @@ func (*docker) Manifest() abi.Manifest {
 			CachePathBase: homeDir + "/.hermes",
 		},
 		Settings: map[string]abi.Setting{
-			"image":                    {Type: "string", Default: "nousresearch/hermes-sandbox:desktop", Description: "The container's image, which needs bash"},
-			"volumes":                  {Type: "list", Description: "Mounts, each as SOURCE:TARGET[:OPTIONS]"},
-			"extra_args":               {Type: "list", Description: "Further flags of docker run"},
-			"env":                      {Type: "map", Description: "Variables to set for commands"},
-			"forward_env":              {Type: "list", Description: "Names of variables to pass to commands"},
-			"network":                  {Type: "bool", Default: true, Description: "Whether the container has a network"},
-			"mount_cwd_to_workspace":   {Type: "bool", Default: false, Description: "Whether the project is mounted at /workspace"},
-			"run_as_host_user":         {Type: "bool", Default: false, Description: "Whether commands run with your user and group ids"},
-			"snap_compat":              {Type: "bool", Default: false, Description: "Leaves out init and no-new-privileges, for Docker from a snap"},
-			"shm_size":                 {Type: "string", Default: "1g", Description: "The size of /dev/shm"},
-			"persist_across_processes": {Type: "bool", Default: true, Description: "Whether the container outlasts the processes that use it"},
-			"orphan_reaper":            {Type: "bool", Default: true, Description: "Whether the profile's containers that have lost their record are removed"},
-			"shared_container_key":     {Type: "string", Description: "Profiles with the same key share /workspace and /root"},
+			"image": {
+				Type: "string", Default: "nousresearch/hermes-sandbox:desktop",
+				Description: "The container's image, which needs bash",
+			},
+			"volumes": {
+				Type:        "list",
+				Description: "Mounts, each as SOURCE:TARGET[:OPTIONS]",
+			},
+			"extra_args": {
+				Type:        "list",
+				Description: "Further flags of docker run",
+			},
+			"env": {
+				Type:        "map",
+				Description: "Variables to set for commands",
+			},
+			"forward_env": {
+				Type:        "list",
+				Description: "Names of variables to pass to commands",
+			},
+			"network": {
+				Type: "bool", Default: true,
+				Description: "Whether the container has a network",
+			},
+			"mount_cwd_to_workspace": {
+				Type: "bool", Default: false,
+				Description: "Whether the project is mounted at /workspace",
+			},
+			"run_as_host_user": {
+				Type: "bool", Default: false,
+				Description: "Whether commands run with your user and group ids",
+			},
+			"snap_compat": {
+				Type: "bool", Default: false,
+				Description: "Leaves out init and no-new-privileges, for Docker from a snap",
+			},
+			"shm_size": {
+				Type: "string", Default: "1g",
+				Description: "The size of /dev/shm",
+			},
+			"persist_across_processes": {
+				Type: "bool", Default: true,
+				Description: "Whether the container outlasts the processes that use it",
+			},
+			"orphan_reaper": {
+				Type: "bool", Default: true,
+				Description: "Whether the profile's containers that have lost their record are removed",
+			},
+			"shared_container_key": {
+				Type:        "string",
+				Description: "Profiles with the same key share /workspace and /root",
+			},
 		},
 	}
 }

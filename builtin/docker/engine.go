@@ -34,7 +34,8 @@ type engine struct {
 
 func newEngine(at endpoint) (*engine, error) {
 	if scheme, _, _ := strings.Cut(at.address, "://"); scheme != "unix" && scheme != "tcp" && scheme != "npipe" {
-		return nil, abi.Errorf(abi.Unsupported, "the engine's address %q starts with neither unix:// nor tcp://", at.address).
+		return nil, abi.Errorf(abi.Unsupported, "the engine's address %q starts with neither unix:// nor tcp://",
+			at.address).
 			WithHint("correct DOCKER_HOST; for an engine behind ssh, forward its socket with `ssh -L`")
 	}
 	transport := &http.Transport{IdleConnTimeout: 30 * time.Second}
@@ -52,7 +53,9 @@ func newEngine(at endpoint) (*engine, error) {
 			ExclusiveRootPools: true, InsecureSkipVerify: at.unverified,
 		})
 		if err != nil {
-			return nil, abi.Errorf(abi.NotConfigured, "reading the certificates in %s: %w", at.certificates, backenderr.Cause(err)).WithHint("check DOCKER_CERT_PATH")
+			return nil, abi.Errorf(abi.NotConfigured, "reading the certificates in %s: %w",
+				at.certificates, backenderr.Cause(err)).
+				WithHint("check DOCKER_CERT_PATH")
 		}
 	}
 	api, err := client.NewClientWithOpts(
@@ -61,7 +64,8 @@ func newEngine(at endpoint) (*engine, error) {
 		client.WithAPIVersionNegotiation(),
 	)
 	if err != nil {
-		return nil, abi.Errorf(abi.NotConfigured, "the engine's address %q: %w", at.address, err).WithHint("correct DOCKER_HOST")
+		return nil, abi.Errorf(abi.NotConfigured, "the engine's address %q: %w", at.address, err).
+			WithHint("correct DOCKER_HOST")
 	}
 	transport.Proxy = nil // it comes from the process's environment, and commands' streams would bypass it
 	return &engine{Client: api, endpoint: at, watches: map[string]*memoryWatch{}}, nil

@@ -47,7 +47,9 @@ func (e *engine) resume(ctx context.Context, id string) error {
 }
 
 // run runs a process in a container.
-func (e *engine) run(ctx context.Context, id string, options container.ExecOptions, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+func (e *engine) run(
+	ctx context.Context, id string, options container.ExecOptions, stdin io.Reader, stdout, stderr io.Writer,
+) (int, error) {
 	options.AttachStdin, options.AttachStdout, options.AttachStderr = true, true, true
 	process, err := e.ContainerExecCreate(ctx, id, options)
 	if err != nil && e.isPaused(ctx, id) {
@@ -123,7 +125,8 @@ func (e *engine) stopReason(ctx context.Context, id string) string {
 	switch found, err := e.ContainerInspect(ctx, id); {
 	case cerrdefs.IsNotFound(err):
 		return "was removed"
-	case err != nil || found.ContainerJSONBase == nil || found.State == nil || found.State.Running || found.State.Paused:
+	case err != nil || found.ContainerJSONBase == nil || found.State == nil || found.State.Running ||
+		found.State.Paused:
 		return ""
 	case found.State.OOMKilled:
 		return "stopped after running out of memory; raise terminal.container_memory"

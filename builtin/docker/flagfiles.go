@@ -37,7 +37,8 @@ func (s *spec) readFlagFiles(profile backend.Profile) error {
 	s.namedVariables = slices.Concat(slices.Collect(maps.Keys(s.plan.Env)), s.plan.Forward)
 	for _, f := range s.flagFiles {
 		if s.sandboxCouldWrite(f.path, profile) {
-			return abi.Errorf(abi.NotConfigured, "a sandbox can write %s, and so could choose its own settings", f.path).
+			return abi.Errorf(abi.NotConfigured, "a sandbox can write %s, and so could choose its own settings",
+				f.path).
 				WithHint("copy it out of %s, and name the copy", filepath.Dir(f.path))
 		}
 		file := textfile.Read(f.path)

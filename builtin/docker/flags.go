@@ -30,9 +30,10 @@ var overridingFlags = map[string]string{
 
 // refusedFlags cannot be honoured.
 var refusedFlags = map[string]string{
-	"name":           "hermbox finds a container by the name that it gave",
-	"entrypoint":     "the container's first process is hermbox's; start yours with `hermbox exec --background`",
-	"rm":             "every idle stop would destroy the container's files; see terminal.docker_persist_across_processes",
+	"name":       "hermbox finds a container by the name that it gave",
+	"entrypoint": "the container's first process is hermbox's; start yours with `hermbox exec --background`",
+	"rm": "every idle stop would destroy the container's files; " +
+		"see terminal.docker_persist_across_processes",
 	"cidfile":        "the container changes with the settings; `hermbox sessions` names it",
 	"use-api-socket": "mount the engine's socket with --volume instead",
 }
@@ -47,7 +48,8 @@ func (s *spec) addFlags(args []string) error {
 	var refusal error // since the parser would flatten it to text
 	err := flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
 		if reason, refused := refusedFlags[flag.Name]; refused {
-			refusal = abi.Errorf(abi.NotConfigured, "--%s cannot be honoured", flag.Name).WithHint("take it out: %s", reason)
+			refusal = abi.Errorf(abi.NotConfigured, "--%s cannot be honoured", flag.Name).
+				WithHint("take it out: %s", reason)
 			return refusal
 		}
 		if key, overrides := overridingFlags[flag.Name]; overrides {
@@ -71,7 +73,8 @@ func (s *spec) addFlags(args []string) error {
 	h := s.host
 	s.plan.Exposed = s.plan.Exposed || h.Privileged || len(h.VolumesFrom) > 0 || len(h.DeviceCgroupRules) > 0 ||
 		h.VolumeDriver != "" || len(h.Annotations) > 0 ||
-		isShared(h.PidMode) || isShared(h.IpcMode) || isShared(h.UTSMode) || isShared(h.CgroupnsMode) || h.UsernsMode.IsHost()
+		isShared(h.PidMode) || isShared(h.IpcMode) || isShared(h.UTSMode) || isShared(h.CgroupnsMode) ||
+		h.UsernsMode.IsHost()
 	return nil
 }
 

@@ -28,7 +28,8 @@ func (e *engine) ensureImage(ctx context.Context, host backend.Host, s *spec) (i
 	wanted := s.platform
 	missing := cerrdefs.IsNotFound(err) || err == nil && wanted != nil && wanted.Architecture != present.Architecture
 	if missing && s.pull == "never" {
-		return present, abi.Errorf(abi.NotConfigured, "the engine lacks the image %s, and --pull is never", s.imageName()).
+		return present, abi.Errorf(abi.NotConfigured, "the engine lacks the image %s, and --pull is never",
+			s.imageName()).
 			WithHint("pull or load it yourself, or change terminal.docker_extra_args")
 	}
 	if missing || s.pull == "always" {
@@ -44,7 +45,8 @@ func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
 	name := s.config.Image
 	named, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
-		return abi.Errorf(abi.NotConfigured, "the engine has no image with the id %s", name).WithHint("correct terminal.docker_image")
+		return abi.Errorf(abi.NotConfigured, "the engine has no image with the id %s", name).
+			WithHint("correct terminal.docker_image")
 	}
 	server := reference.Domain(named)
 	// A public image needs no credentials, so a failure to get them matters only if the pull fails.
@@ -63,7 +65,9 @@ func (e *engine) pull(ctx context.Context, host backend.Host, s *spec) error {
 	case ctx.Err() != nil || client.IsErrConnectionFailed(err):
 		return e.explain("pulling "+name, err)
 	case credentialsErr != nil:
-		return abi.Errorf(abi.NotConfigured, "pulling %s: %w; %w", name, fromEngine(err), backenderr.Cause(credentialsErr)).WithHint("run `docker login %s`", server)
+		return abi.Errorf(abi.NotConfigured, "pulling %s: %w; %w",
+			name, fromEngine(err), backenderr.Cause(credentialsErr)).
+			WithHint("run `docker login %s`", server)
 	}
 	err = fromEngine(err)
 	return abi.Errorf(pullErrorKind(err), "pulling %s: %w", name, err).

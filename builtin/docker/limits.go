@@ -71,7 +71,9 @@ func (e *engine) applyLimits(ctx context.Context, c *container.InspectResponse, 
 		}
 	}
 	update := container.UpdateConfig{
-		Resources:     container.Resources{Memory: s.host.Memory, MemorySwap: s.host.MemorySwap, PidsLimit: s.host.PidsLimit},
+		Resources: container.Resources{
+			Memory: s.host.Memory, MemorySwap: s.host.MemorySwap, PidsLimit: s.host.PidsLimit,
+		},
 		RestartPolicy: c.HostConfig.RestartPolicy,
 	}
 	if c.HostConfig.CPUQuota > 0 { // as in Podman, whose update ignores NanoCPUs
@@ -105,11 +107,13 @@ func (e *engine) checkMemoryFits(ctx context.Context, id string, limit int64) er
 		return e.explain("asking for the container's use of memory", err)
 	}
 	memory := stats.MemoryStats
-	used := int64(memory.Usage) - int64(memory.Stats["active_file"]+memory.Stats["inactive_file"]) // a cache can be dropped
+	// A cache can be dropped.
+	used := int64(memory.Usage) - int64(memory.Stats["active_file"]+memory.Stats["inactive_file"])
 	if used < limit {
 		return nil
 	}
-	return abi.Errorf(abi.NotConfigured, "terminal.container_memory is %d MB, but the container holds %d MB", limit>>20, used>>20).
+	return abi.Errorf(abi.NotConfigured, "terminal.container_memory is %d MB, but the container holds %d MB",
+		limit>>20, used>>20).
 		WithHint("change it back, and first end processes or delete files in /tmp")
 }
 

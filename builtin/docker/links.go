@@ -66,7 +66,8 @@ func (s *spec) checkLinks(profile backend.Profile) error {
 		if dir == filepath.Dir(dir) || s.leadsToHome(link) || s.isDotfile(link) && !s.sandboxCouldWrite(dir, profile) {
 			continue
 		}
-		return abi.Errorf(abi.NotConfigured, "%s is a link to %s, and a container could have made it", link, paths.Resolve(link)).
+		return abi.Errorf(abi.NotConfigured, "%s is a link to %s, and a container could have made it",
+			link, paths.Resolve(link)).
 			WithHint("if the link is yours, mount the real path instead")
 	}
 	return nil

@@ -51,7 +51,9 @@ func (e *engine) watchMemory(id string) (release func()) {
 }
 
 func (e *engine) noteKills(ctx context.Context, id string, watch *memoryWatch) {
-	kills, ended := e.Events(ctx, events.ListOptions{Filters: filters.NewArgs(filters.Arg("container", id), filters.Arg("event", "oom"))})
+	kills, ended := e.Events(ctx, events.ListOptions{
+		Filters: filters.NewArgs(filters.Arg("container", id), filters.Arg("event", "oom")),
+	})
 	for {
 		select {
 		case <-kills:
@@ -63,7 +65,9 @@ func (e *engine) noteKills(ctx context.Context, id string, watch *memoryWatch) {
 }
 
 // Witnessed reports that the container was resumed, or that it ran out of memory.
-func (d *docker) Witnessed(ctx context.Context, sandbox backend.Sandbox, began time.Time, status int) (notices []string) {
+func (d *docker) Witnessed(
+	ctx context.Context, sandbox backend.Sandbox, began time.Time, status int,
+) (notices []string) {
 	e, err := d.engine(sandbox)
 	if err != nil {
 		return nil

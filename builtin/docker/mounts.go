@@ -169,7 +169,8 @@ func (s *spec) addWorkspace(workspace string) error {
 
 // addScratchDirs provides the temporary directories that the operator has not.
 func (s *spec) addScratchDirs() {
-	for dir, options := range map[string]string{"/tmp": "exec,size=512m", "/var/tmp": "noexec,size=256m", "/run": "noexec,size=64m"} {
+	dirs := map[string]string{"/tmp": "exec,size=512m", "/var/tmp": "noexec,size=256m", "/run": "noexec,size=64m"}
+	for dir, options := range dirs {
 		if !slices.Contains(s.targets, dir) {
 			s.host.Tmpfs[dir] = "rw,nosuid," + options
 		}
@@ -184,9 +185,12 @@ func (s *spec) mountOwnDirs(sandbox backend.Sandbox, old *container.InspectRespo
 	inMemory := !sandbox.Persistent && (name == "" || name == "root" || name == "0")
 	for _, dir := range s.own {
 		source := volumeName(owner, dir)
-		hasFiles := old != nil && slices.ContainsFunc(old.Mounts, func(m container.MountPoint) bool { return m.Name == source })
+		hasFiles := old != nil && slices.ContainsFunc(old.Mounts, func(m container.MountPoint) bool {
+			return m.Name == source
+		})
 		if inMemory && !hasFiles {
-			s.host.Tmpfs[dir] = "rw,nosuid,exec,mode=755,size=" + map[string]string{homeDir: "1g", workspaceDir: "10g"}[dir]
+			sizes := map[string]string{homeDir: "1g", workspaceDir: "10g"}
+			s.host.Tmpfs[dir] = "rw,nosuid,exec,mode=755,size=" + sizes[dir]
 			continue
 		}
 		s.host.Mounts = append(s.host.Mounts, mount.Mount{
@@ -195,7 +199,8 @@ func (s *spec) mountOwnDirs(sandbox backend.Sandbox, old *container.InspectRespo
 		})
 	}
 	if s.sharedVolumes != "" {
-		return []string{"the files in " + strings.Join(s.own, " and ") + " are shared with other profiles, in the volumes " + owner + "-*"}
+		dirs := strings.Join(s.own, " and ")
+		return []string{"the files in " + dirs + " are shared with other profiles, in the volumes " + owner + "-*"}
 	} else if setting[string](sandbox, "shared_container_key") != "" && !sandbox.Persistent {
 		return []string{"terminal.docker_shared_container_key is not applied: terminal.container_persistent is false"}
 	}
@@ -210,7 +215,8 @@ func (e *engine) createVolumes(ctx context.Context, s *spec) error {
 		if m.VolumeOptions == nil || m.VolumeOptions.Labels[sandboxLabel] == "" {
 			continue
 		}
-		if _, err := e.VolumeCreate(ctx, volume.CreateOptions{Name: m.Source, Labels: m.VolumeOptions.Labels}); err != nil {
+		options := volume.CreateOptions{Name: m.Source, Labels: m.VolumeOptions.Labels}
+		if _, err := e.VolumeCreate(ctx, options); err != nil {
 			return e.explain("creating the sandbox's volumes", err)
 		}
 	}
@@ -220,7 +226,8 @@ func (e *engine) createVolumes(ctx context.Context, s *spec) error {
 // checkSources refuses a missing source, which the engine would create as root.
 func (s *spec) checkSources() error {
 	if s.lacksWorkspace {
-		return abi.Errorf(abi.NotConfigured, "the launch directory cannot be found, so it cannot be mounted").WithHint("start hermbox in a project's directory")
+		return abi.Errorf(abi.NotConfigured, "the launch directory cannot be found, so it cannot be mounted").
+			WithHint("start hermbox in a project's directory")
 	}
 	for _, m := range s.plan.Mounts {
 		if _, err := os.Stat(m.Host); errors.Is(err, os.ErrNotExist) {

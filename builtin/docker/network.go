@@ -34,7 +34,8 @@ func (s *spec) addNetwork(name string) error {
 func (s *spec) chooseNetwork(wanted bool) error {
 	mode := &s.host.NetworkMode
 	if !wanted && *mode != "" && *mode != "none" {
-		return badSetting("docker_extra_args", fmt.Errorf("--network %s contradicts terminal.docker_network, which is false", *mode))
+		return badSetting("docker_extra_args",
+			fmt.Errorf("--network %s contradicts terminal.docker_network, which is false", *mode))
 	} else if !wanted {
 		*mode = "none"
 	}

@@ -80,10 +80,11 @@ func (c *creation) flatten(ctx context.Context, id, name string, base image.Insp
 		return err
 	}
 	defer files.Close()
-	messages, err := c.engine.ImageImport(ctx, image.ImportSource{Source: files, SourceName: "-"}, name, image.ImportOptions{
-		Changes:  []string{"LABEL " + sandboxLabel + "=" + c.sandbox.ID},
-		Platform: base.Os + "/" + base.Architecture,
-	})
+	messages, err := c.engine.ImageImport(ctx, image.ImportSource{Source: files, SourceName: "-"}, name,
+		image.ImportOptions{
+			Changes:  []string{"LABEL " + sandboxLabel + "=" + c.sandbox.ID},
+			Platform: base.Os + "/" + base.Architecture,
+		})
 	if err != nil {
 		return err
 	}
@@ -97,7 +98,8 @@ func (o origin) apply(s *spec) {
 	labels := s.config.Labels
 	s.config.Image = o.image
 	labels[userLabel], labels[sourceLabel] = o.user, ""
-	labels[transientLabel] = strconv.FormatBool(s.plan.Transient && (o.source == nil || isTransient(o.source.Config.Labels)))
+	hasLastingFiles := o.source != nil && !isTransient(o.source.Config.Labels)
+	labels[transientLabel] = strconv.FormatBool(s.plan.Transient && !hasLastingFiles)
 	s.inheritVolumes(o.volumes)
 	if o.source == nil {
 		return

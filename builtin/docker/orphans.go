@@ -35,7 +35,9 @@ func (e *engine) removeOrphans(ctx context.Context, sandbox backend.Sandbox) (no
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	listed, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: labelled(profileLabel, profileOf(sandbox))})
+	listed, err := e.ContainerList(ctx, container.ListOptions{
+		All: true, Filters: labelled(profileLabel, profileOf(sandbox)),
+	})
 	for _, c := range listed {
 		name := c.Labels[sandboxLabel]
 		_, recordErr := os.Stat(filepath.Join(filepath.Dir(sandbox.Dir), filepath.Base(name)))
@@ -47,10 +49,12 @@ func (e *engine) removeOrphans(ctx context.Context, sandbox backend.Sandbox) (no
 			err = removeErr
 			continue
 		}
-		notices = append(notices, "the container "+nameOf(c)+" had lost its record and was removed; any volumes of that name are kept")
+		notices = append(notices,
+			"the container "+nameOf(c)+" had lost its record and was removed; any volumes of that name are kept")
 	}
 	if err != nil {
-		notices = append(notices, "containers that have lost their record could not be removed: "+fromEngine(err).Error())
+		notices = append(notices,
+			"containers that have lost their record could not be removed: "+fromEngine(err).Error())
 	}
 	return notices
 }

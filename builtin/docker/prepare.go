@@ -47,7 +47,9 @@ func (e *engine) chownOwnDirs(ctx context.Context, id string, s *spec, uid, gid 
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for _, dir := range s.own {
-		header := tar.Header{Typeflag: tar.TypeDir, Name: dir[1:] + "/", Mode: 0o755, Uid: uid, Gid: gid, ModTime: time.Now()}
+		header := tar.Header{
+			Typeflag: tar.TypeDir, Name: dir[1:] + "/", Mode: 0o755, Uid: uid, Gid: gid, ModTime: time.Now(),
+		}
 		if err := writer.WriteHeader(&header); err != nil {
 			return err
 		}
@@ -111,7 +113,8 @@ func (e *engine) explainEarlyExit(ctx context.Context, id string, s *spec, err e
 		return s.errNoBash()
 	default:
 		return abi.Errorf(abi.Unsupported, "the container stopped as soon as it started, with status %d", status).
-			WithHint("check that %s is built for this machine; Docker from a snap needs terminal.docker_snap_compat", s.config.Image)
+			WithHint("check that %s is built for this machine; Docker from a snap needs terminal.docker_snap_compat",
+				s.config.Image)
 	}
 }
 

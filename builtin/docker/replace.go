@@ -163,8 +163,10 @@ func (c *creation) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	c.notef("the sandbox's settings have changed to another image, so only %s, %s and the temporary directories came over; "+
-		"the rest is in the stopped container %[3]s, and comes back with the image %[4]s; `docker cp %[3]s:PATH .` copies from it, "+
+	c.notef("the sandbox's settings have changed to another image, "+
+		"so only %s, %s and the temporary directories came over; "+
+		"the rest is in the stopped container %[3]s, and comes back with the image %[4]s; "+
+		"`docker cp %[3]s:PATH .` copies from it, "+
 		"and `docker rm %[3]s` or `hermbox sessions purge` removes it", homeDir, workspaceDir, name, was)
 	return e.rename(ctx, previous.ID, name)
 }

@@ -116,7 +116,9 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 		return nil, badSetting("docker_extra_args", err)
 	}
 	s.addScratchDirs()
-	s.own = slices.DeleteFunc([]string{homeDir, workspaceDir}, func(dir string) bool { return slices.Contains(s.targets, dir) })
+	s.own = slices.DeleteFunc([]string{homeDir, workspaceDir}, func(dir string) bool {
+		return slices.Contains(s.targets, dir)
+	})
 	if err := s.chooseNetwork(setting[bool](sandbox, "network")); err != nil {
 		return nil, err
 	}
@@ -164,7 +166,8 @@ func (s *spec) limit(sandbox backend.Sandbox) (err error) {
 	}
 	r := cmp.Or(sandbox.Resources, &abi.Resources{})
 	if !isProcessorCount(r.CPU) || min(r.MemoryMB, r.DiskMB) < 0 || r.MemoryMB > 1<<30 {
-		return abi.Errorf(abi.NotConfigured, "a container cannot have %v processors, %d MB of memory and %d MB of disk", r.CPU, r.MemoryMB, r.DiskMB).
+		return abi.Errorf(abi.NotConfigured, "a container cannot have %v processors, %d MB of memory and %d MB of disk",
+			r.CPU, r.MemoryMB, r.DiskMB).
 			WithHint("correct terminal.container_cpu, container_memory or container_disk; 0 is no limit")
 	}
 	s.host.NanoCPUs = int64(r.CPU * 1e9)

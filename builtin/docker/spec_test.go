@@ -106,7 +106,10 @@ func TestFingerprintCoversWhatCreateApplies(t *testing.T) {
 	} {
 		distinct(map[string]any{name: value}, abi.Resources{})
 	}
-	for _, text := range []string{"-v /a:/a:ro", "--platform linux/arm64", "--gpus all", "--gpus 2", "--gpus device=0,1", "--runtime runsc", "--security-opt label=disable", "--cap-drop ALL"} {
+	for _, text := range []string{
+		"-v /a:/a:ro", "--platform linux/arm64", "--gpus all", "--gpus 2", "--gpus device=0,1", "--runtime runsc",
+		"--security-opt label=disable", "--cap-drop ALL",
+	} {
 		distinct(flags(text), abi.Resources{})
 	}
 }
@@ -146,7 +149,8 @@ func TestEndpointFromTheClientsFiles(t *testing.T) {
 	}
 	write("config.json", "\ufeff{\"currentContext\": \"rootless\"}\r\n")
 	want("", "", `no Docker context "rootless"`)
-	write("contexts/meta/12b961af5feb3e9d39f93b2cefb9a1a944f18d02cca0cac2f04f5a982240605f/meta.json", `{"Endpoints": {"docker": {"Host": "unix:///mine.sock"}}}`)
+	write("contexts/meta/12b961af5feb3e9d39f93b2cefb9a1a944f18d02cca0cac2f04f5a982240605f/meta.json",
+		`{"Endpoints": {"docker": {"Host": "unix:///mine.sock"}}}`)
 	want("", "", "unix:///mine.sock")
 	want("DOCKER_CONTEXT", "other", `no Docker context "other"`)
 	want("DOCKER_HOST", "unix:///named.sock", "unix:///named.sock")

@@ -45,7 +45,9 @@ tar --sparse --format=posix -cf - "$@" "${files[@]}" || (($? == 1))`
 
 // memoryDirs returns the directories whose files go when the container stops. /run is only for running processes.
 func memoryDirs(c *container.InspectResponse) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.HostConfig.Tmpfs)), func(dir string) bool { return dir == "/run" })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.HostConfig.Tmpfs)), func(dir string) bool {
+		return dir == "/run"
+	})
 }
 
 func isBelow(path, dir string) bool { return strings.HasPrefix(path, dir+"/") }
@@ -76,7 +78,8 @@ func (c *creation) save(ctx context.Context, old *container.InspectResponse) err
 		mounts = append(mounts, m.Destination)
 	}
 	for _, dir := range memoryDirs(old) {
-		if err := c.pack(ctx, old.ID, dir, exclusions(dir, mounts), filepath.Join(partial, archiveName(dir))); err != nil {
+		archive := filepath.Join(partial, archiveName(dir))
+		if err := c.pack(ctx, old.ID, dir, exclusions(dir, mounts), archive); err != nil {
 			return abi.Errorf(abi.AsError(err).Kind, "the settings take a new container, "+
 				"but the files in %s cannot be carried over: %w", dir, backenderr.Cause(err)).
 				WithHint("change the settings back, or give up all that is in %s with `docker stop %s`",
@@ -113,7 +116,9 @@ func (w *checkedWriter) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (c *creation) runScript(ctx context.Context, id, script string, args []string, stdin io.Reader, stdout io.Writer) error {
+func (c *creation) runScript(
+	ctx context.Context, id, script string, args []string, stdin io.Reader, stdout io.Writer,
+) error {
 	var said lastBytes
 	process := container.ExecOptions{Cmd: append([]string{"bash", "-p", "-c", script, "bash"}, args...)}
 	status, err := c.engine.run(ctx, id, process, stdin, stdout, &said)
@@ -149,7 +154,8 @@ func (c *creation) restore(ctx context.Context, id string) (leftOut []string, _ 
 		}
 		_, inMemory := found.HostConfig.Tmpfs[dir]
 		covers := func(target string) bool { return target == dir || isBelow(dir, target) }
-		if !inMemory && !slices.Contains(c.spec.own, dir) && (slices.ContainsFunc(theirs, covers) || found.HostConfig.ReadonlyRootfs) {
+		if !inMemory && !slices.Contains(c.spec.own, dir) &&
+			(slices.ContainsFunc(theirs, covers) || found.HostConfig.ReadonlyRootfs) {
 			leftOut = append(leftOut, dir)
 			continue
 		}
@@ -158,7 +164,8 @@ func (c *creation) restore(ctx context.Context, id string) (leftOut []string, _ 
 			leftOut = append(leftOut, dir)
 		}
 		if err := c.unpack(ctx, id, dir, options, archive); err != nil {
-			return nil, abi.Errorf(abi.AsError(err).Kind, "the files in %s cannot be put in the container: %w", dir, backenderr.Cause(err)).
+			return nil, abi.Errorf(abi.AsError(err).Kind, "the files in %s cannot be put in the container: %w",
+				dir, backenderr.Cause(err)).
 				WithHint("change the settings back, or move the folder %s, which has them, elsewhere", c.stash())
 		}
 	}

@@ -68,7 +68,8 @@ func readProfile(getenv func(string) string) (account, error) {
 	var profiles map[string]account
 	if err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &profiles); err != nil {
 		// The parser's message may quote a token.
-		return account{}, abi.Errorf(abi.NotConfigured, "%s is not a valid list of Modal profiles", path).WithHint("correct or remove it")
+		return account{}, abi.Errorf(abi.NotConfigured, "%s is not a valid list of Modal profiles", path).
+			WithHint("correct or remove it")
 	}
 	for _, key := range slices.Sorted(maps.Keys(profiles)) {
 		if profile := profiles[key]; key == name || name == "" && profile.Active {
@@ -77,7 +78,8 @@ func readProfile(getenv func(string) string) (account, error) {
 		}
 	}
 	if name != "" {
-		return account{}, abi.Errorf(abi.NotConfigured, "MODAL_PROFILE is %q, which is not in %s", name, path).WithHint("correct or unset it")
+		return account{}, abi.Errorf(abi.NotConfigured, "MODAL_PROFILE is %q, which is not in %s", name, path).
+			WithHint("correct or unset it")
 	}
 	return account{}, nil
 }
@@ -104,7 +106,9 @@ func (a account) connect() (*sdk.Client, error) {
 		GRPCUnaryInterceptors: []grpc.UnaryClientInterceptor{a.checkTarget},
 	}
 	// Config is the only way to name a server, and its type can only be decoded into.
-	profiles, _ := json.Marshal(map[string]any{cmp.Or(a.Name, "hermbox"): map[string]any{"ServerURL": a.ServerURL, "Active": true}})
+	profiles, _ := json.Marshal(map[string]any{
+		cmp.Or(a.Name, "hermbox"): map[string]any{"ServerURL": a.ServerURL, "Active": true},
+	})
 	if err := json.Unmarshal(profiles, &params.Config); err != nil {
 		return nil, err
 	}
@@ -117,9 +121,13 @@ func (a account) connect() (*sdk.Client, error) {
 
 // checkTarget comes before any connection. The SDK prefers this process's own variables to
 // all that it is told, and they must not undo a .env.
-func (a account) checkTarget(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func (a account) checkTarget(
+	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker,
+	options ...grpc.CallOption,
+) error {
 	if conn.Target() != a.target() {
-		return abi.Errorf(abi.NotConfigured, "the launching environment leads Modal's SDK to another server than %s", a.ServerURL).
+		return abi.Errorf(abi.NotConfigured, "the launching environment leads Modal's SDK to another server than %s",
+			a.ServerURL).
 			WithHint("unset MODAL_SERVER_URL and MODAL_PROFILE there")
 	}
 	return invoke(ctx, method, request, reply, conn, options...)

@@ -43,8 +43,10 @@ func explain(doing string, err error) error {
 		kind, hint = abi.Denied, "check MODAL_TOKEN_ID and MODAL_TOKEN_SECRET, or run `modal token new`"
 	case code == codes.ResourceExhausted, is[sdk.ResourceExhaustedError](err):
 		kind, hint = abi.RateLimited, "try again later, or look at the workspace's limits"
-	case code == codes.InvalidArgument, code == codes.FailedPrecondition, isNotFound(err), is[sdk.InvalidError](err), is[sdk.RemoteError](err):
-		kind, hint = abi.NotConfigured, "check terminal.modal_image, the terminal.container_* limits and MODAL_ENVIRONMENT"
+	case code == codes.InvalidArgument, code == codes.FailedPrecondition, isNotFound(err), is[sdk.InvalidError](err),
+		is[sdk.RemoteError](err):
+		kind = abi.NotConfigured
+		hint = "check terminal.modal_image, the terminal.container_* limits and MODAL_ENVIRONMENT"
 	case code == codes.Unimplemented:
 		kind, hint = abi.Unsupported, "upgrade hermbox"
 	}

@@ -86,7 +86,9 @@ func run(ctx context.Context, box *sdk.Sandbox, argv []string, stdin io.Reader, 
 	case ctx.Err() != nil:
 		return 0, ctx.Err()
 	case (err != nil || exitCode > 128) && hasEnded(ctx, box):
-		return 0, abi.Errorf(abi.Unreachable, "the sandbox was ended, ran out of memory or reached terminal.modal_deadline_seconds").WithHint(hint)
+		return 0, abi.Errorf(abi.Unreachable,
+			"the sandbox was ended, ran out of memory or reached terminal.modal_deadline_seconds").
+			WithHint(hint)
 	case err != nil:
 		return 0, abi.Errorf(abi.Unreachable, "%w", explain("following a command", err)).WithHint(hint)
 	}

@@ -42,9 +42,18 @@ func (*modal) Manifest() abi.Manifest {
 			StripEnvKeys:  []string{"MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET"},
 		},
 		Settings: map[string]abi.Setting{
-			"image":            {Type: "string", Default: "nousresearch/hermes-sandbox:desktop", Description: "A registry's image or a Modal image's id; it needs bash"},
-			"mode":             {Type: "string", Default: "auto", Description: "auto or direct, which both use your own account"},
-			"deadline_seconds": {Type: "int", Default: 86400, Description: "How long a sandbox may live, busy or not"},
+			"image": {
+				Type: "string", Default: "nousresearch/hermes-sandbox:desktop",
+				Description: "A registry's image or a Modal image's id; it needs bash",
+			},
+			"mode": {
+				Type: "string", Default: "auto",
+				Description: "auto or direct, which both use your own account",
+			},
+			"deadline_seconds": {
+				Type: "int", Default: 86400,
+				Description: "How long a sandbox may live, busy or not",
+			},
 		},
 	}
 }
@@ -62,12 +71,15 @@ func readSettings(sandbox backend.Sandbox) (settings, error) {
 	seconds, _ := sandbox.Settings["deadline_seconds"].(int)
 	switch mode := sandbox.Settings["mode"]; {
 	case mode != "auto" && mode != "direct":
-		return settings{}, abi.Errorf(abi.Unsupported, "terminal.modal_mode is %q, but hermbox can only use your own Modal account", mode).
+		return settings{}, abi.Errorf(abi.Unsupported,
+			"terminal.modal_mode is %q, but hermbox can only use your own Modal account", mode).
 			WithHint("set it to direct")
 	case image == "":
-		return settings{}, abi.Errorf(abi.NotConfigured, "terminal.modal_image is empty").WithHint("set it to an image that has bash")
+		return settings{}, abi.Errorf(abi.NotConfigured, "terminal.modal_image is empty").
+			WithHint("set it to an image that has bash")
 	case seconds < 1 || seconds > 1<<31-1:
-		return settings{}, abi.Errorf(abi.NotConfigured, "terminal.modal_deadline_seconds is %d", seconds).WithHint("set it to 1 or more; a day is 86400")
+		return settings{}, abi.Errorf(abi.NotConfigured, "terminal.modal_deadline_seconds is %d", seconds).
+			WithHint("set it to 1 or more; a day is 86400")
 	}
 	return settings{image: image, deadline: time.Duration(seconds) * time.Second}, nil
 }
@@ -95,7 +107,10 @@ func (m *modal) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Chec
 	if _, err := client.Apps.FromName(ctx, app, nil); err != nil && !isNotFound(err) {
 		return nil, explain("signing in", err)
 	}
-	return []abi.Check{{OK: true, Label: "Modal API", Detail: "the token is accepted"}, {OK: true, Label: "image", Detail: s.image}}, nil
+	return []abi.Check{
+		{OK: true, Label: "Modal API", Detail: "the token is accepted"},
+		{OK: true, Label: "image", Detail: s.image},
+	}, nil
 }
 
 // client returns the client of the account that the policy names.

@@ -39,7 +39,8 @@ func (m *modal) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Create
 		return abi.Created{}, err
 	}
 	if sandbox.Resources.DiskMB != 0 {
-		notices = append(notices, "modal: terminal.container_disk is not applied, since Modal sizes a sandbox's disk itself; set it to 0")
+		notices = append(notices,
+			"modal: terminal.container_disk is not applied, since Modal sizes a sandbox's disk itself; set it to 0")
 	}
 	box, err := client.Sandboxes.Create(ctx, owner, image, createParams(sandbox, s))
 	if err != nil {
@@ -84,7 +85,8 @@ func findHome(ctx context.Context, box *sdk.Sandbox) (string, error) {
 		return home, nil
 	}
 	if err == nil || hasEnded(ctx, box) {
-		return "", abi.Errorf(abi.Unsupported, "the sandbox could not run bash").WithHint("set terminal.modal_image to an image that has it")
+		return "", abi.Errorf(abi.Unsupported, "the sandbox could not run bash").
+			WithHint("set terminal.modal_image to an image that has it")
 	}
 	return "", err
 }

@@ -63,9 +63,12 @@ func saveFiles(ctx context.Context, client *sdk.Client, sandbox backend.Sandbox)
 	var image *sdk.Image
 	ended := hasEnded(ctx, box)
 	if ended {
-		image, err = box.ExperimentalGetExitSnapshot(ctx, &sdk.SandboxExperimentalGetExitSnapshotParams{Timeout: new(snapshotTimeout)})
+		image, err = box.ExperimentalGetExitSnapshot(ctx,
+			&sdk.SandboxExperimentalGetExitSnapshotParams{Timeout: new(snapshotTimeout)})
 	} else {
-		image, err = box.SnapshotFilesystem(ctx, &sdk.SandboxSnapshotFilesystemParams{Timeout: snapshotTimeout, TTL: sdk.NoExpiryTTL})
+		image, err = box.SnapshotFilesystem(ctx, &sdk.SandboxSnapshotFilesystemParams{
+			Timeout: snapshotTimeout, TTL: sdk.NoExpiryTTL,
+		})
 	}
 	h.Last = sandbox.State
 	h.Lost = ended && (isNotFound(err) || is[sdk.SnapshotCreationError](err) || is[sdk.InvalidError](err))
@@ -89,7 +92,9 @@ func saveUnrecorded(ctx context.Context, client *sdk.Client, sandbox backend.San
 }
 
 // startingImage returns the newest snapshot that Modal still has, or else the configured image.
-func startingImage(ctx context.Context, client *sdk.Client, sandbox backend.Sandbox, name string) (_ *sdk.Image, notices []string, _ error) {
+func startingImage(
+	ctx context.Context, client *sdk.Client, sandbox backend.Sandbox, name string,
+) (_ *sdk.Image, notices []string, _ error) {
 	h, err := loadHistory(sandbox)
 	if err != nil {
 		return nil, nil, err
@@ -107,7 +112,8 @@ func startingImage(ctx context.Context, client *sdk.Client, sandbox backend.Sand
 		lost = true
 	}
 	if lost {
-		notices = append(notices, "modal: there is no snapshot of the sandbox as it was last used, so its latest changes are lost")
+		notices = append(notices,
+			"modal: there is no snapshot of the sandbox as it was last used, so its latest changes are lost")
 	}
 	if image == nil {
 		h.Image = name
@@ -117,9 +123,10 @@ func startingImage(ctx context.Context, client *sdk.Client, sandbox backend.Sand
 		// Modal would give the sandbox's command to the image's entry point, as arguments.
 		image = image.DockerfileCommands([]string{"ENTRYPOINT []"}, nil)
 	} else if h.Image != name {
-		notices = append(notices, fmt.Sprintf("modal: terminal.modal_image is not applied: the sandbox is a snapshot of %s "+
-			"until `hermbox sessions purge` removes it with its files; first save them with `hermbox files get`",
-			cmp.Or(h.Image, "an image that is not on record")))
+		notices = append(notices,
+			fmt.Sprintf("modal: terminal.modal_image is not applied: the sandbox is a snapshot of %s "+
+				"until `hermbox sessions purge` removes it with its files; first save them with `hermbox files get`",
+				cmp.Or(h.Image, "an image that is not on record")))
 	}
 	if !sandbox.Persistent {
 		return image, notices, nil

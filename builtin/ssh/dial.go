@@ -51,7 +51,8 @@ func (d dialer) extend(ctx context.Context, c *connection, h hop) error {
 		if proxy, ok := c.transport.(*proxyConn); ok {
 			printed = proxy.stopAndReport()
 		}
-		return abi.Errorf(abi.Unreachable, "cannot connect to %s: %w%s", h, backenderr.Cause(cause), printed).WithHint("check that `ssh %s` works, and the terminal.ssh_* settings", h.alias)
+		return abi.Errorf(abi.Unreachable, "cannot connect to %s: %w%s", h, backenderr.Cause(cause), printed).
+			WithHint("check that `ssh %s` works, and the terminal.ssh_* settings", h.alias)
 	}
 	stream, err := d.openStream(ctx, c, h)
 	if err != nil {
@@ -76,7 +77,8 @@ func (d dialer) extend(ctx context.Context, c *connection, h hop) error {
 	case errors.Is(err, errNoKeyAccepted):
 		why := append([]string{fmt.Sprintf("%s accepted no key, of %d", h, len(keys.signers))}, keys.skipped...)
 		return abi.Errorf(abi.Denied, "%s", strings.Join(why, "; ")).
-			WithHint("check terminal.ssh_user, and set terminal.ssh_key or add the key to ssh-agent; passwords are not supported")
+			WithHint("check terminal.ssh_user, and set terminal.ssh_key or add the key to ssh-agent; " +
+				"passwords are not supported")
 	case err != nil:
 		return unreachable(err)
 	}

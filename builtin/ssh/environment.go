@@ -30,7 +30,8 @@ func helperEnv(sandbox backend.Sandbox, home string, names []string) []string {
 			if !filepath.IsAbs(dir) {
 				return true
 			}
-			return project != "" && (paths.Within(filepath.Clean(dir), project) || paths.Within(paths.Resolve(dir), project))
+			return project != "" &&
+				(paths.Within(filepath.Clean(dir), project) || paths.Within(paths.Resolve(dir), project))
 		})
 		env[i] = "PATH=" + strings.Join(dirs, string(filepath.ListSeparator))
 	}

@@ -122,7 +122,8 @@ func (c *hostCheck) verify(_ string, _ net.Addr, presented ssh.PublicKey) error 
 	case containsKey(c.portlessKeys, key):
 		return nil
 	case c.hop.strict:
-		return abi.Errorf(abi.Denied, "%s is not a known host, and StrictHostKeyChecking is on; it offers %s", c.name, offered).
+		return abi.Errorf(abi.Denied, "%s is not a known host, and StrictHostKeyChecking is on; it offers %s",
+			c.name, offered).
 			WithHint("connect once with ssh and confirm the key")
 	case c.unrecorded == nil:
 		c.unrecorded = key
@@ -161,7 +162,9 @@ func (c *hostCheck) record() (string, error) {
 	}
 	if err := appendLine(file, entry+" "+string(ssh.MarshalAuthorizedKey(c.unrecorded))); err != nil {
 		// Going on would trust whoever answers, every time.
-		return "", abi.Errorf(abi.NotConfigured, "recording the host key of %s: %w", name, backenderr.Cause(err)).WithHint("make the file writable, or add the key to it")
+		return "", abi.Errorf(abi.NotConfigured, "recording the host key of %s: %w", name, backenderr.Cause(err)).
+			WithHint("make the file writable, or add the key to it")
 	}
-	return fmt.Sprintf("%s is a new host; its key, %s, is now in %s", name, ssh.FingerprintSHA256(c.unrecorded), file), nil
+	return fmt.Sprintf("%s is a new host; its key, %s, is now in %s",
+		name, ssh.FingerprintSHA256(c.unrecorded), file), nil
 }

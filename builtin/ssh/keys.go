@@ -36,7 +36,8 @@ func findKeys(ctx context.Context, h hop, passphrase string) (*keyring, error) {
 	if h.key != "" {
 		if err := k.addFile(h.key, h.certificates); err != nil {
 			return nil, abi.Errorf(abi.NotConfigured, "terminal.ssh_key: %w", backenderr.Cause(err)).
-				WithHint("name a private key; if it is encrypted, add it to ssh-agent or put %s in the profile's .env", passphraseVariable)
+				WithHint("name a private key; if it is encrypted, add it to ssh-agent or put %s in the profile's .env",
+					passphraseVariable)
 		}
 	}
 	for _, file := range h.identities {

@@ -90,7 +90,8 @@ func (r *resolver) spelling(h hop) string {
 	address := net.ParseIP(h.host)
 	for _, name := range written {
 		domain, extended := strings.CutPrefix(h.host, name+".")
-		if extended && r.config.Files.HasValue("canonicaldomains", domain) || address != nil && address.Equal(net.ParseIP(name)) {
+		if extended && r.config.Files.HasValue("canonicaldomains", domain) ||
+			address != nil && address.Equal(net.ParseIP(name)) {
 			return name
 		}
 	}

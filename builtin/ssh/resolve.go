@@ -101,9 +101,11 @@ func checkSameValue[T comparable](setting string, inHost, own T) error {
 func (r *resolver) explain(err error) error {
 	failure := abi.Errorf(abi.NotConfigured, "%w", backenderr.Cause(err))
 	if errors.Is(err, sshconfig.ErrNoProgram) {
-		return failure.WithHint("install OpenSSH's client, or set terminal.ssh_config to %s to do without the file", os.DevNull)
+		return failure.WithHint("install OpenSSH's client, or set terminal.ssh_config to %s to do without the file",
+			os.DevNull)
 	}
-	return failure.WithHint("correct the terminal.ssh_* settings or %s; terminal.ssh_config names another file", r.config.File)
+	return failure.WithHint("correct the terminal.ssh_* settings or %s; terminal.ssh_config names another file",
+		r.config.File)
 }
 
 func (r *resolver) localUser() string {

@@ -32,7 +32,8 @@ func commandLine(argv []string) (string, error) {
 		line += " '" + quote.Replace(word) + "'"
 	}
 	if strings.ContainsAny(line, "\n\x00") {
-		return "", abi.Errorf(abi.Invalid, "not every login shell can pass on a newline or a zero byte").WithHint("send it on stdin")
+		return "", abi.Errorf(abi.Invalid, "not every login shell can pass on a newline or a zero byte").
+			WithHint("send it on stdin")
 	}
 	return line, nil
 }
@@ -52,7 +53,8 @@ func (s *session) run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)
-		if accepted, err := s.channel.SendRequest("exec", true, ssh.Marshal(struct{ Command string }{line})); !accepted {
+		payload := ssh.Marshal(struct{ Command string }{line})
+		if accepted, err := s.channel.SendRequest("exec", true, payload); !accepted {
 			refused.Store(err == nil)
 			s.channel.Close()
 			return
@@ -76,7 +78,8 @@ func (s *session) run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	case exited:
 		return status, nil
 	case refused.Load():
-		return 0, abi.Errorf(abi.Denied, "%s refused to run a command", s.conn.route).WithHint("use an account with an ordinary login shell")
+		return 0, abi.Errorf(abi.Denied, "%s refused to run a command", s.conn.route).
+			WithHint("use an account with an ordinary login shell")
 	}
 	reason := "was cut"
 	if s.conn.silent.Load() {

@@ -79,7 +79,8 @@ func (r *remote) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 	}
 	created := abi.Created{Notices: resolver.notices(session.conn.route)}
 	if !sandbox.Persistent {
-		created.Notices = append(created.Notices, "terminal.container_persistent is not applied: sessions share the account, and its files stay")
+		created.Notices = append(created.Notices,
+			"terminal.container_persistent is not applied: sessions share the account, and its files stay")
 	}
 	created.Home, err = findHome(ctx, session)
 	return created, err
@@ -88,17 +89,20 @@ func (r *remote) Create(ctx context.Context, sandbox backend.Sandbox) (abi.Creat
 // findHome puts markers around its answer, since the account's start-up files may print anything.
 func findHome(ctx context.Context, s *session) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute,
-		abi.Errorf(abi.Unreachable, "%s did not run a command within a minute", s.conn.route).WithHint("check that the account's start-up files wait for nothing"))
+		abi.Errorf(abi.Unreachable, "%s did not run a command within a minute", s.conn.route).
+			WithHint("check that the account's start-up files wait for nothing"))
 	defer cancel()
 	marker := rand.Text()
 	var stdout, stderr tail
-	status, err := s.run(ctx, []string{"sh", "-c", `printf %s "$0$HOME$0"`, marker}, strings.NewReader(""), &stdout, &stderr)
+	argv := []string{"sh", "-c", `printf %s "$0$HOME$0"`, marker}
+	status, err := s.run(ctx, argv, strings.NewReader(""), &stdout, &stderr)
 	if err != nil {
 		return "", err
 	}
 	parts := strings.Split(stdout.String(), marker)
 	if status != 0 || len(parts) != 3 {
-		return "", abi.Errorf(abi.Unsupported, "%s runs no shell commands: it ended with status %d and printed %.300q", s.conn.route, status, stdout.String()+stderr.String()).
+		return "", abi.Errorf(abi.Unsupported, "%s runs no shell commands: it ended with status %d and printed %.300q",
+			s.conn.route, status, stdout.String()+stderr.String()).
 			WithHint("use an account with an ordinary login shell and no forced command")
 	}
 	if !strings.HasPrefix(parts[1], "/") {
@@ -137,5 +141,6 @@ func (r *remote) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 		return nil, err
 	}
 	defer conn.close()
-	return []abi.Check{{OK: true, Label: "connection", Detail: fmt.Sprintf("signed in to %s, which runs %.80s", route, conn.client.ServerVersion())}}, nil
+	detail := fmt.Sprintf("signed in to %s, which runs %.80s", route, conn.client.ServerVersion())
+	return []abi.Check{{OK: true, Label: "connection", Detail: detail}}, nil
 }

@@ -27,7 +27,8 @@ _hermbox() {
 }
 compdef _hermbox hermbox
 `,
-	"fish": `complete -c hermbox -a '(hermbox completion fish -- (commandline -opc)[2..] (commandline -ct | string collect -a) 2>/dev/null)'
+	"fish": `complete -c hermbox -a '(hermbox completion fish -- (commandline -opc)[2..] ` +
+		`(commandline -ct | string collect -a) 2>/dev/null)'
 `,
 }
 

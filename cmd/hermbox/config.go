@@ -19,11 +19,14 @@ import (
 
 func configCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "config",
-		Usage:       "show or change settings",
-		Description: "Alone, it shows every setting with its origin, after what the administrator has pinned.\n\nExample:\n  hermbox config",
-		Flags:       []cli.Flag{jsonFlag()},
-		Action:      withConfig(showConfig),
+		Name:  "config",
+		Usage: "show or change settings",
+		Description: `Alone, it shows every setting with its origin, after what the administrator has pinned.
+
+Example:
+  hermbox config`,
+		Flags:  []cli.Flag{jsonFlag()},
+		Action: withConfig(showConfig),
 		Subcommands: []*cli.Command{{
 			Name: "get", Usage: "print the value in force", ArgsUsage: "KEY",
 			Description: "Example:\n  hermbox config get terminal.backend",
@@ -88,7 +91,9 @@ func showConfig(c *cli.Context, cfg *config.Config) error {
 	}
 	rows := [][]string{{"KEY", "VALUE", "ORIGIN"}}
 	for _, v := range cfg.All() {
-		rows = append(rows, []string{v.Key, plaintext.Cut(valueText(v.Value), 60), origin(v.Origin, v.Pinned) + caveat(v)})
+		rows = append(rows, []string{
+			v.Key, plaintext.Cut(valueText(v.Value), 60), origin(v.Origin, v.Pinned) + caveat(v),
+		})
 	}
 	return printTable(rows)
 }
@@ -208,21 +213,24 @@ func setConfig(c *cli.Context, rt *runtime.Runtime) error {
 
 func setCredential(c *cli.Context, cfg *config.Config, name string) (err error) {
 	if c.NArg() > 1 {
-		return usagef(c, "other users can see a command line, so a credential is read from a prompt or stdin; leave the value out")
+		return usagef(c,
+			"other users can see a command line, so a credential is read from a prompt or stdin; leave the value out")
 	}
 	var value string
 	if interactive() {
 		value, err = promptSecret(c.Context, plaintext.Line(name)+": ")
 	} else {
 		var data []byte
-		data, err = io.ReadAll(io.LimitReader(transform.NewReader(os.Stdin, unicode.BOMOverride(transform.Nop)), 2<<20)) // .env has a lower limit
+		// .env has a lower limit.
+		data, err = io.ReadAll(io.LimitReader(transform.NewReader(os.Stdin, unicode.BOMOverride(transform.Nop)), 2<<20))
 		value = strings.TrimRight(string(data), "\r\n")
 	}
 	if err != nil {
 		return err
 	}
 	if value == "" {
-		return abi.Errorf(abi.Invalid, "no value was given for %s", name).WithHint("to remove it, run `hermbox config unset %s`", name)
+		return abi.Errorf(abi.Invalid, "no value was given for %s", name).
+			WithHint("to remove it, run `hermbox config unset %s`", name)
 	}
 	return cfg.SetCredential(name, value)
 }

@@ -33,10 +33,16 @@ Examples:
 			backendFlag(),
 			sessionFlag(),
 			&cli.StringFlag{Name: "cwd", Usage: "start this command in `DIR`"},
-			&cli.Float64Flag{Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: config.KeyTimeout},
+			&cli.Float64Flag{
+				Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: config.KeyTimeout,
+			},
 			&cli.BoolFlag{Name: "stdin", Usage: "give the command this process's input", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "approve", Usage: "say yes if the command needs approval", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "background", Usage: "start it as a job, and print the job's id", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name:               "background",
+				Usage:              "start it as a job, and print the job's id",
+				DisableDefaultText: true,
+			},
 			jsonFlag(),
 		},
 		Action: execute,
@@ -48,7 +54,11 @@ func backendFlag() cli.Flag {
 }
 
 func sessionFlag() cli.Flag {
-	return &cli.StringFlag{Name: "session", Usage: "keep the directory, variables and functions under `ID`", DefaultText: runtime.DefaultSession}
+	return &cli.StringFlag{
+		Name:        "session",
+		Usage:       "keep the directory, variables and functions under `ID`",
+		DefaultText: runtime.DefaultSession,
+	}
 }
 
 func execute(c *cli.Context) error {

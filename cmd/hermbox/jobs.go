@@ -29,7 +29,12 @@ func jobsCommand() *cli.Command {
 			Name: "logs", Usage: "print a job's output", ArgsUsage: "JOB",
 			Description: "Example:\n  hermbox jobs logs --follow \"$(hermbox exec --background -- make)\"",
 			Flags: []cli.Flag{
-				&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the job ends", DisableDefaultText: true},
+				&cli.BoolFlag{
+					Name:               "follow",
+					Aliases:            []string{"f"},
+					Usage:              "go on until the job ends",
+					DisableDefaultText: true,
+				},
 				jsonFlag(),
 			},
 			Before: takes("JOB"),
@@ -73,7 +78,10 @@ func listJobs(c *cli.Context, rt *runtime.Runtime) error {
 		if state == "exited" {
 			state = fmt.Sprint("exited ", *job.ExitCode)
 		}
-		rows = append(rows, []string{job.ID, state, job.Backend, job.Session, job.Started.Local().Format(time.DateTime), plaintext.Cut(job.Command, 80)})
+		rows = append(rows, []string{
+			job.ID, state, job.Backend, job.Session, job.Started.Local().Format(time.DateTime),
+			plaintext.Cut(job.Command, 80),
+		})
 	}
 	return printTable(rows)
 }

@@ -18,7 +18,12 @@ func logCommand() *cli.Command {
 		Usage:       "show recent commands, decisions, grants and deliveries",
 		Description: "Example:\n  hermbox log -n 500 --json",
 		Flags: []cli.Flag{
-			&cli.UintFlag{Name: "limit", Aliases: []string{"n"}, Value: 50, Usage: "show the newest `N` entries, or all for 0"},
+			&cli.UintFlag{
+				Name:    "limit",
+				Aliases: []string{"n"},
+				Value:   50,
+				Usage:   "show the newest `N` entries, or all for 0",
+			},
 			jsonFlag(),
 		},
 		Before: takes(),
@@ -41,7 +46,9 @@ func showLog(c *cli.Context, rt *runtime.Runtime) error {
 			outcome = fmt.Sprint("exit ", *e.ExitCode)
 		}
 		subject := plaintext.Cut(strings.TrimSpace(cmp.Or(e.Command, e.Path, e.Plugin)), 120)
-		rows = append(rows, []string{e.Time.Local().Format(time.DateTime), e.Kind, e.Backend, e.Session, outcome, subject})
+		rows = append(rows, []string{
+			e.Time.Local().Format(time.DateTime), e.Kind, e.Backend, e.Session, outcome, subject,
+		})
 	}
 	return printTable(rows)
 }

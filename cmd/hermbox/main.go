@@ -81,7 +81,11 @@ func addCommonFlags(commands []*cli.Command) {
 func launchFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "profile", Usage: "use the profile `NAME`"},
-		&cli.StringSliceFlag{Name: "overlay", Usage: "a terminal setting as `KEY=VALUE`, weaker than config.yaml", KeepSpace: true},
+		&cli.StringSliceFlag{
+			Name:      "overlay",
+			Usage:     "a terminal setting as `KEY=VALUE`, weaker than config.yaml",
+			KeepSpace: true,
+		},
 		&cli.BoolFlag{Name: "debug", Usage: "show what plugins log", DisableDefaultText: true},
 	}
 }
@@ -98,7 +102,10 @@ func withRuntime(action func(*cli.Context, *runtime.Runtime) error) cli.ActionFu
 }
 
 func open(c *cli.Context) (*runtime.Runtime, error) {
-	options := runtime.Options{Backends: []backend.Backend{local.New(), docker.New(), ssh.New(), modal.New()}, Bundled: bundled.Files()}
+	options := runtime.Options{
+		Backends: []backend.Backend{local.New(), docker.New(), ssh.New(), modal.New()},
+		Bundled:  bundled.Files(),
+	}
 	debug := false
 	for _, level := range c.Lineage() { // innermost first
 		if options.Profile == "" {

@@ -18,7 +18,11 @@ func mcpCommand() *cli.Command {
 Example:
   claude mcp add hermbox -- hermbox mcp`,
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "session", Usage: "use the session `ID` when a call names none", DefaultText: "mcp:DIRECTORY"},
+			&cli.StringFlag{
+				Name:        "session",
+				Usage:       "use the session `ID` when a call names none",
+				DefaultText: "mcp:DIRECTORY",
+			},
 		},
 		Before: takes(),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
@@ -31,7 +35,9 @@ Example:
 				}
 				session = mcpserver.SessionPrefix + dir
 			}
-			return mcpserver.Serve(c.Context, rt, mcpserver.Options{Version: version(), Session: session, In: os.Stdin, Out: os.Stdout})
+			return mcpserver.Serve(c.Context, rt, mcpserver.Options{
+				Version: version(), Session: session, In: os.Stdin, Out: os.Stdout,
+			})
 		}),
 	}
 }

@@ -38,7 +38,8 @@ func deliver(c *cli.Context, rt *runtime.Runtime) error {
 	if c.Bool("json") {
 		to = &text
 	}
-	receipts, err := rt.Session(c.String("session")).StreamMedia(c.Context, options.Backend, interruptible(c.Context, os.Stdin), to)
+	receipts, err := rt.Session(c.String("session")).StreamMedia(c.Context, options.Backend,
+		interruptible(c.Context, os.Stdin), to)
 	if err != nil {
 		return err
 	}

@@ -68,15 +68,26 @@ func withPlugins(action func(*cli.Context, *plugins.Manager) error) cli.ActionFu
 // namingFlags give what a yes alone does not.
 func namingFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringSliceFlag{Name: "bind", Usage: "let it have the credential `VARIABLE` sent, although that is not its own"},
+		&cli.StringSliceFlag{
+			Name: "bind", Usage: "let it have the credential `VARIABLE` sent, although that is not its own",
+		},
 		&cli.StringSliceFlag{Name: "allow-program", Usage: "let it run the program `NAME` on this machine"},
 	}
 }
 
 func consentFlags() []cli.Flag {
 	return append(namingFlags(),
-		&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "grant what is shown without asking", DisableDefaultText: true},
-		&cli.BoolFlag{Name: "keep-guards", Usage: "have dangerous commands ask, even if it requests otherwise", DisableDefaultText: true},
+		&cli.BoolFlag{
+			Name:               "yes",
+			Aliases:            []string{"y"},
+			Usage:              "grant what is shown without asking",
+			DisableDefaultText: true,
+		},
+		&cli.BoolFlag{
+			Name:               "keep-guards",
+			Usage:              "have dangerous commands ask, even if it requests otherwise",
+			DisableDefaultText: true,
+		},
 	)
 }
 
@@ -122,7 +133,10 @@ func listPlugins(c *cli.Context, manager *plugins.Manager) error {
 	}
 	rows := [][]string{{"NAME", "VERSION", "STATE", "SHA-256", "SOURCE"}}
 	for _, p := range all {
-		rows = append(rows, []string{p.Name, cmp.Or(p.Version, "-"), p.State, fmt.Sprintf("%.12s", cmp.Or(p.SHA256, "-")), cmp.Or(p.Source, p.Path)})
+		rows = append(rows, []string{
+			p.Name, cmp.Or(p.Version, "-"), p.State, fmt.Sprintf("%.12s", cmp.Or(p.SHA256, "-")),
+			cmp.Or(p.Source, p.Path),
+		})
 	}
 	err := printTable(rows)
 	for _, p := range all {

@@ -30,7 +30,9 @@ Example:
 		Flags: []cli.Flag{
 			jsonFlag(),
 			&cli.StringFlag{Name: "against", Usage: "compare it with `OLD`, a file or an installed plugin"},
-			&cli.StringFlag{Name: "fail-on", Usage: "fail on a finding of this `SEVERITY` or above: low, medium or high"},
+			&cli.StringFlag{
+				Name: "fail-on", Usage: "fail on a finding of this `SEVERITY` or above: low, medium or high",
+			},
 		},
 		Before: takes("NAME|FILE"),
 		Action: withRuntime(auditPlugin),
@@ -117,7 +119,10 @@ func printReport(w io.Writer, r *plugins.Report, allImports bool) {
 		{"skip_container_guards", declared.SkipContainerGuards, effective.SkipContainerGuards},
 		{"cache_path_base", cmp.Or(declared.CachePathBase, "none"), cmp.Or(effective.CachePathBase, "none")},
 		{"strip_env_keys", declared.StripEnvKeys, effective.StripEnvKeys},
-		{"session_isolated_when_nonpersistent", declared.SessionIsolatedWhenNonpersistent, effective.SessionIsolatedWhenNonpersistent},
+		{
+			"session_isolated_when_nonpersistent", declared.SessionIsolatedWhenNonpersistent,
+			effective.SessionIsolatedWhenNonpersistent,
+		},
 	} {
 		if fmt.Sprint(flag[1]) == fmt.Sprint(flag[2]) {
 			p.line("  %-36s %v", flag[0], flag[1])

@@ -51,11 +51,14 @@ func outputFlag(usage string) cli.Flag {
 
 func pluginsBuildCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "build",
-		Usage:       "compile a plugin that is written in Go",
-		ArgsUsage:   "[DIR]",
-		Description: "The same source and Go version give the same bytes. It prints the file's path.\n\nExample:\n  hermbox plugins build mybox",
-		Flags:       []cli.Flag{outputFlag("write `FILE` instead of DIR/NAME.wasm")},
+		Name:      "build",
+		Usage:     "compile a plugin that is written in Go",
+		ArgsUsage: "[DIR]",
+		Description: `The same source and Go version give the same bytes. It prints the file's path.
+
+Example:
+  hermbox plugins build mybox`,
+		Flags: []cli.Flag{outputFlag("write `FILE` instead of DIR/NAME.wasm")},
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 1 {
 				return takes("DIR")(c)
@@ -131,7 +134,11 @@ Example:
   hermbox plugins test mybox.wasm --set url=http://127.0.0.1:8377`,
 		Flags: append(namingFlags(), jsonFlag(),
 			&cli.StringSliceFlag{Name: "set", Usage: "a setting as `KEY=VALUE`, for this test only", KeepSpace: true},
-			&cli.BoolFlag{Name: "trace", Usage: "show the commands and log of every check, and not only of failed ones", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name:               "trace",
+				Usage:              "show the commands and log of every check, and not only of failed ones",
+				DisableDefaultText: true,
+			},
 		),
 		Before: takes("NAME|FILE"),
 		Action: withRuntime(testPlugin),
@@ -150,7 +157,9 @@ func testPlugin(c *cli.Context, rt *runtime.Runtime) error {
 	checks, failed := []trial.Check{}, 0
 	err = trial.Run(c.Context, rt, f, trial.Options{
 		Settings: c.StringSlice("set"),
-		Consent:  plugins.Consent{Bind: c.StringSlice("bind"), Programs: c.StringSlice("allow-program"), Ask: announceTrial},
+		Consent: plugins.Consent{
+			Bind: c.StringSlice("bind"), Programs: c.StringSlice("allow-program"), Ask: announceTrial,
+		},
 		Report: func(check trial.Check) {
 			if checks = append(checks, check); !check.OK {
 				failed++
@@ -161,7 +170,9 @@ func testPlugin(c *cli.Context, rt *runtime.Runtime) error {
 		},
 	})
 	if c.Bool("json") {
-		err = errors.Join(err, printJSON(map[string]any{"name": f.Manifest().Name, "sha256": f.SHA256(), "ok": err == nil && failed == 0, "checks": checks}))
+		err = errors.Join(err, printJSON(map[string]any{
+			"name": f.Manifest().Name, "sha256": f.SHA256(), "ok": err == nil && failed == 0, "checks": checks,
+		}))
 	}
 	switch {
 	case err != nil:

@@ -19,7 +19,9 @@ import (
 func installFlags() []cli.Flag {
 	return append([]cli.Flag{
 		&cli.StringFlag{Name: "sha256", Usage: "refuse a plugin whose digest is not `HEX`"},
-		&cli.StringFlag{Name: "key", Usage: "refuse a plugin that the minisign public `KEY` (or its file) has not signed"},
+		&cli.StringFlag{
+			Name: "key", Usage: "refuse a plugin that the minisign public `KEY` (or its file) has not signed",
+		},
 	}, consentFlags()...)
 }
 
@@ -81,16 +83,19 @@ func updatePlugin(c *cli.Context, rt *runtime.Runtime) error {
 	}
 	name, source := old.Manifest.Name, cmp.Or(c.Args().Get(1), old.Source)
 	if source == "" {
-		return abi.Errorf(abi.NotConfigured, "%s was copied into place, so its source is not known", name).WithHint("give the source after the name")
+		return abi.Errorf(abi.NotConfigured, "%s was copied into place, so its source is not known", name).
+			WithHint("give the source after the name")
 	}
 	f, err := fetchPlugin(c, rt, source)
 	switch {
 	case err != nil:
 		return err
 	case f.Manifest().Name != name:
-		return abi.Errorf(abi.Invalid, "the source holds the plugin %s, not %s", f.Manifest().Name, name).WithHint("install that with `hermbox plugins install`")
+		return abi.Errorf(abi.Invalid, "the source holds the plugin %s, not %s", f.Manifest().Name, name).
+			WithHint("install that with `hermbox plugins install`")
 	case old.ByDigest && f.SHA256() != old.SHA256 && !c.IsSet("sha256"):
-		return abi.Errorf(abi.Denied, "%s was installed by its digest, and the source now has another: %s", name, f.SHA256()).
+		return abi.Errorf(abi.Denied, "%s was installed by its digest, and the source now has another: %s",
+			name, f.SHA256()).
 			WithHint("check that with its author, and give it with --sha256")
 	}
 	return installPlugin(c, manager, f)
@@ -137,7 +142,9 @@ func installPlugin(c *cli.Context, manager *plugins.Manager, f *plugins.File) er
 		say("checking and compiling %s %s", m.Name, m.Version)
 	}
 	old, _ := manager.Find(m.Name) // there may be none
-	installed, changes, err := manager.Install(c.Context, f, plugins.InstallOptions{SHA256: c.String("sha256"), Key: c.String("key"), Consent: consentOf(c)})
+	installed, changes, err := manager.Install(c.Context, f, plugins.InstallOptions{
+		SHA256: c.String("sha256"), Key: c.String("key"), Consent: consentOf(c),
+	})
 	switch {
 	case err != nil:
 		return err

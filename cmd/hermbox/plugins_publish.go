@@ -88,13 +88,16 @@ func choosePassword(c *cli.Context) (string, error) {
 
 func pluginsSignCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "sign",
-		Usage:       "sign a plugin",
-		ArgsUsage:   "FILE",
-		Description: "It writes FILE.minisig, which install and push look for.\n\nExample:\n  hermbox plugins sign mybox.wasm",
-		Flags:       []cli.Flag{keyFlag()},
-		Before:      takes("FILE"),
-		Action:      withRuntime(signPlugin),
+		Name:      "sign",
+		Usage:     "sign a plugin",
+		ArgsUsage: "FILE",
+		Description: `It writes FILE.minisig, which install and push look for.
+
+Example:
+  hermbox plugins sign mybox.wasm`,
+		Flags:  []cli.Flag{keyFlag()},
+		Before: takes("FILE"),
+		Action: withRuntime(signPlugin),
 	}
 }
 

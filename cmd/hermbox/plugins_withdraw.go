@@ -61,14 +61,17 @@ Example:
 				return err
 			}
 			if len(left) > 0 && !c.Bool("keep-sandboxes") {
-				return abi.Errorf(abi.Invalid, "%s was not removed, since nothing could then reach its sandbox %s", name, left[0].ID).
-					WithHint("add --purge, while it is enabled, to destroy its sandboxes with their files; or --keep-sandboxes")
+				return abi.Errorf(abi.Invalid, "%s was not removed, since nothing could then reach its sandbox %s",
+					name, left[0].ID).
+					WithHint("add --purge, while it is enabled, to destroy its sandboxes with their files; " +
+						"or --keep-sandboxes")
 			}
 			if err := withdraw(c, rt, name, "removed", (*plugins.Manager).Remove); err != nil {
 				return err
 			}
 			for _, sandbox := range left {
-				say("its sandbox %s remains, %s; delete it at the service, or install the plugin again", sandbox.ID, sandbox.State)
+				say("its sandbox %s remains, %s; delete it at the service, or install the plugin again",
+					sandbox.ID, sandbox.State)
 			}
 			return nil
 		}),
@@ -78,7 +81,11 @@ Example:
 func withdrawFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.BoolFlag{Name: "purge", Usage: "destroy its sandboxes first, with their files", DisableDefaultText: true},
-		&cli.BoolFlag{Name: "keep-sandboxes", Usage: "do not run it again, and leave its sandboxes as they are", DisableDefaultText: true},
+		&cli.BoolFlag{
+			Name:               "keep-sandboxes",
+			Usage:              "do not run it again, and leave its sandboxes as they are",
+			DisableDefaultText: true,
+		},
 	}
 }
 
@@ -123,7 +130,10 @@ func sandboxesOf(rt *runtime.Runtime, backend string) []runtime.SandboxInfo {
 	})
 }
 
-func withdraw(c *cli.Context, rt *runtime.Runtime, name, done string, change func(*plugins.Manager, context.Context, string) error) error {
+func withdraw(
+	c *cli.Context, rt *runtime.Runtime, name, done string,
+	change func(*plugins.Manager, context.Context, string) error,
+) error {
 	manager, err := rt.Plugins()
 	if err != nil {
 		return err

@@ -23,11 +23,18 @@ func interactive() bool {
 func askApproval(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
 	say("this command needs approval to run on %s:", question.Backend)
 	for line := range strings.Lines(question.Command) {
-		fmt.Fprintln(os.Stderr, "  │", plaintext.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")))
+		line = strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")
+		fmt.Fprintln(os.Stderr, "  │", plaintext.Line(line))
 	}
 	say("%s", question.Reason)
 
-	answers := map[string]runtime.Answer{"once": runtime.Once, "yes": runtime.Once, "session": runtime.ForSession, "deny": runtime.Deny, "no": runtime.Deny}
+	answers := map[string]runtime.Answer{
+		"once":    runtime.Once,
+		"yes":     runtime.Once,
+		"session": runtime.ForSession,
+		"deny":    runtime.Deny,
+		"no":      runtime.Deny,
+	}
 	choices := "[o]nce, for this [s]ession, or [d]eny"
 	if question.CanRemember {
 		answers["always"], choices = runtime.Always, "[o]nce, for this [s]ession, [a]lways, or [d]eny"

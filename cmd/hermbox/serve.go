@@ -26,9 +26,17 @@ Examples:
   hermbox serve
   hermbox serve --socket ~/.hermes/hermbox/api.sock --json`,
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "listen", Usage: "listen on the loopback `ADDRESS:PORT`; port 0 is any that is free", Value: "127.0.0.1:0"},
+			&cli.StringFlag{
+				Name:  "listen",
+				Usage: "listen on the loopback `ADDRESS:PORT`; port 0 is any that is free",
+				Value: "127.0.0.1:0",
+			},
 			&cli.StringFlag{Name: "socket", Usage: "listen on a Unix socket at `PATH` instead"},
-			&cli.BoolFlag{Name: "exit-with-stdin", Usage: "stop when stdin ends, as it does when the program that holds it dies", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name:               "exit-with-stdin",
+				Usage:              "stop when stdin ends, as it does when the program that holds it dies",
+				DisableDefaultText: true,
+			},
 			jsonFlag(),
 		},
 		Before: takes(),
@@ -76,7 +84,8 @@ func announce(c *cli.Context, address net.Addr, token string) error {
 		rows = append(rows, []string{"Socket", where["socket"]})
 	} else {
 		// A browser sends a fragment to no server.
-		where["url"], where["dashboard"] = fmt.Sprint("http://", address), fmt.Sprintf("http://%s/#token=%s", address, token)
+		where["url"] = fmt.Sprint("http://", address)
+		where["dashboard"] = fmt.Sprintf("http://%s/#token=%s", address, token)
 		rows = append(rows, []string{"API", where["url"]}, []string{"Dashboard", where["dashboard"]})
 	}
 	if c.Bool("json") {

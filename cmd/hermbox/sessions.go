@@ -16,12 +16,15 @@ func sessionsCommand() *cli.Command {
 		Usage:  "list or close sessions, and remove sandboxes",
 		Action: needsCommand,
 		Subcommands: []*cli.Command{{
-			Name:        "list",
-			Usage:       "list sessions with their sandboxes, the most recently used first",
-			Description: "A sandbox with no session has a row of its own, with an empty id.\n\nExample:\n  hermbox sessions list --json",
-			Flags:       []cli.Flag{jsonFlag()},
-			Before:      takes(),
-			Action:      withRuntime(listSessions),
+			Name:  "list",
+			Usage: "list sessions with their sandboxes, the most recently used first",
+			Description: `A sandbox with no session has a row of its own, with an empty id.
+
+Example:
+  hermbox sessions list --json`,
+			Flags:  []cli.Flag{jsonFlag()},
+			Before: takes(),
+			Action: withRuntime(listSessions),
 		}, {
 			Name:      "close",
 			Usage:     "forget a session",
@@ -34,7 +37,11 @@ Example:
 			Flags: []cli.Flag{
 				backendFlag(),
 				&cli.StringFlag{Name: "sandbox", Usage: "close the one in the sandbox `ID`"},
-				&cli.BoolFlag{Name: "all", Usage: "close every session of that name, on every backend and in every project", DisableDefaultText: true},
+				&cli.BoolFlag{
+					Name:               "all",
+					Usage:              "close every session of that name, on every backend and in every project",
+					DisableDefaultText: true,
+				},
 			},
 			Before: takes("ID"),
 			Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
@@ -51,7 +58,11 @@ anything else that was mounted from this machine stays.
 Example:
   hermbox sessions purge`,
 			Flags: []cli.Flag{
-				&cli.BoolFlag{Name: "forget", Usage: "drop the record of a sandbox that cannot be reached", DisableDefaultText: true},
+				&cli.BoolFlag{
+					Name:               "forget",
+					Usage:              "drop the record of a sandbox that cannot be reached",
+					DisableDefaultText: true,
+				},
 			},
 			Action: withRuntime(purge),
 		}},
@@ -74,14 +85,18 @@ func listSessions(c *cli.Context, rt *runtime.Runtime) error {
 	for _, s := range sandboxes {
 		states[s.ID] = s.State
 		if !slices.ContainsFunc(sessions, func(session runtime.SessionInfo) bool { return session.Sandbox == s.ID }) {
-			sessions = append(sessions, runtime.SessionInfo{Backend: s.Backend, Sandbox: s.ID, Workspace: s.Workspace, LastUsed: s.LastUsed})
+			sessions = append(sessions, runtime.SessionInfo{
+				Backend: s.Backend, Sandbox: s.ID, Workspace: s.Workspace, LastUsed: s.LastUsed,
+			})
 		}
 	}
 
 	all, table := []sessionRow{}, [][]string{{"SESSION", "BACKEND", "SANDBOX", "STATE", "LAST USED", "DIRECTORY"}}
 	for _, s := range sessions {
 		all = append(all, sessionRow{s, states[s.Sandbox]})
-		table = append(table, []string{s.ID, s.Backend, s.Sandbox, states[s.Sandbox], s.LastUsed.Local().Format(time.DateTime), s.Cwd})
+		table = append(table, []string{
+			s.ID, s.Backend, s.Sandbox, states[s.Sandbox], s.LastUsed.Local().Format(time.DateTime), s.Cwd,
+		})
 	}
 	if c.Bool("json") {
 		return printJSON(all)

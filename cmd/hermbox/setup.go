@@ -29,7 +29,11 @@ Examples:
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "backend", Usage: "set up the backend `NAME` without asking"},
 			&cli.StringSliceFlag{Name: "set", Usage: "save a terminal setting, as `KEY=VALUE`", KeepSpace: true},
-			&cli.BoolFlag{Name: "toolchains", Usage: "let a jail read the toolchains in your home, and use your git identity", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name:               "toolchains",
+				Usage:              "let a jail read the toolchains in your home, and use your git identity",
+				DisableDefaultText: true,
+			},
 		},
 		Before: takes(),
 		Action: withRuntime(runSetup),
@@ -47,7 +51,12 @@ type setup struct {
 }
 
 func runSetup(c *cli.Context, rt *runtime.Runtime) (err error) {
-	s := &setup{ctx: c.Context, runtime: rt, backend: strings.ToLower(c.String("backend")), asking: c.String("backend") == ""}
+	s := &setup{
+		ctx:     c.Context,
+		runtime: rt,
+		backend: strings.ToLower(c.String("backend")),
+		asking:  c.String("backend") == "",
+	}
 	if s.asking && !interactive() {
 		return usagef(c, "there is no terminal to ask on; name a backend with --backend")
 	}
@@ -66,7 +75,8 @@ func runSetup(c *cli.Context, rt *runtime.Runtime) (err error) {
 		return err
 	}
 	if c.Bool("toolchains") && !s.needs.Confined {
-		return usagef(c, "--toolchains is for a backend that confines commands on this machine, and %s does not", s.backend)
+		return usagef(c, "--toolchains is for a backend that confines commands on this machine, and %s does not",
+			s.backend)
 	}
 
 	for _, assignment := range c.StringSlice("set") {

@@ -62,7 +62,9 @@ func (s *setup) health(b runtime.BackendInfo) string {
 }
 
 // commonKeySuffixes select the keys that setup always asks about. It asks about the rest on request.
-var commonKeySuffixes = []string{"_url", "_host", "_user", "_image", "_context", "_namespace", "_id", "_mount_cwd_to_workspace", "_network"}
+var commonKeySuffixes = []string{
+	"_url", "_host", "_user", "_image", "_context", "_namespace", "_id", "_mount_cwd_to_workspace", "_network",
+}
 
 func (s *setup) askForNeeds() error {
 	for _, step := range s.needs.Instructions {
@@ -84,7 +86,8 @@ func (s *setup) askForNeeds() error {
 	if len(others) == 0 {
 		return nil
 	}
-	if more, err := s.confirm(fmt.Sprintf("Go through its %d other settings?", len(others)), false); err != nil || !more {
+	more, err := s.confirm(fmt.Sprintf("Go through its %d other settings?", len(others)), false)
+	if err != nil || !more {
 		return err
 	}
 	for _, key := range others {
@@ -131,8 +134,12 @@ func (s *setup) askForSetting(key string) error {
 }
 
 func (s *setup) confirm(question string, byDefault bool) (bool, error) {
+	choices := " [y/N] "
+	if byDefault {
+		choices = " [Y/n] "
+	}
 	for {
-		reply, err := prompt(s.ctx, plaintext.Line(question)+map[bool]string{true: " [Y/n] ", false: " [y/N] "}[byDefault])
+		reply, err := prompt(s.ctx, plaintext.Line(question)+choices)
 		switch reply = strings.ToLower(reply); {
 		case err != nil:
 			return false, err

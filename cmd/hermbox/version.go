@@ -20,9 +20,12 @@ func versionCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			if c.Bool("json") {
-				return printJSON(map[string]any{"version": version(), "abi": abi.Version, "go": runtime.Version(), "platform": platform})
+				return printJSON(map[string]any{
+					"version": version(), "abi": abi.Version, "go": runtime.Version(), "platform": platform,
+				})
 			}
-			_, err := fmt.Printf("hermbox %s (plugin ABI %d, %s, %s)\n", version(), abi.Version, runtime.Version(), platform)
+			_, err := fmt.Printf("hermbox %s (plugin ABI %d, %s, %s)\n",
+				version(), abi.Version, runtime.Version(), platform)
 			return err
 		},
 	}

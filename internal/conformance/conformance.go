@@ -86,12 +86,14 @@ func (p *probe) another() *probe {
 // enterScratchDir accepts only the name that it chose, since the directory will be removed.
 func (p *probe) enterScratchDir() {
 	name := "hermbox-conformance-" + rand.Text()
-	result := p.run(`for dir in "${TMPDIR:-/tmp}" ~ .; do mkdir -m 700 "$dir/` + name + `" && cd -P "$dir/` + name + `" && pwd && break; done`)
+	result := p.run(`for dir in "${TMPDIR:-/tmp}" ~ .; do mkdir -m 700 "$dir/` + name + `" && cd -P "$dir/` + name +
+		`" && pwd && break; done`)
 	if result.Error != nil {
 		panic(failure{fmt.Errorf("the backend cannot run a command: %w", result.Error)})
 	}
 	dir := strings.TrimSuffix(result.Stdout, "\n")
-	p.require(strings.HasPrefix(dir, "/") && strings.HasSuffix(dir, "/"+name), "no scratch directory could be made in the sandbox: %s", describe(result))
+	p.require(strings.HasPrefix(dir, "/") && strings.HasSuffix(dir, "/"+name),
+		"no scratch directory could be made in the sandbox: %s", describe(result))
 	p.dir = dir
 }
 
@@ -100,7 +102,9 @@ func (p *probe) close() (err error) {
 	if p.dir != "" {
 		// Cases write the pid of whatever they leave running to a file. The session is
 		// new because a case may have left its own unusable.
-		p.another().exec(runtime.Command{Cwd: p.dir, Text: `kill $(cat ./*.pid); cd /; rm -r -- ` + shellword.Quote(p.dir)})
+		p.another().exec(runtime.Command{
+			Cwd: p.dir, Text: `kill $(cat ./*.pid); cd /; rm -r -- ` + shellword.Quote(p.dir),
+		})
 	}
 	for _, session := range *p.sessions {
 		if closeErr := session.Close(p.ctx); !errors.Is(closeErr, runtime.ErrNoSession) {
@@ -145,8 +149,10 @@ func (p *probe) prints(text, stdout string) { p.gives(text, 0, stdout, "") }
 
 func (p *probe) gives(text string, exitCode int, stdout, stderr string) runtime.Result {
 	result := p.run(text)
-	p.require(result.Status == runtime.StatusOK && result.ExitCode == exitCode && result.Stdout == stdout && result.Stderr == stderr,
-		"%.200q: want exit code %d, stdout %.200q and stderr %.200q; %s", text, exitCode, stdout, stderr, describe(result))
+	p.require(result.Status == runtime.StatusOK && result.ExitCode == exitCode &&
+		result.Stdout == stdout && result.Stderr == stderr,
+		"%.200q: want exit code %d, stdout %.200q and stderr %.200q; %s",
+		text, exitCode, stdout, stderr, describe(result))
 	return result
 }
 
@@ -157,7 +163,8 @@ func (p *probe) notice(result runtime.Result, words string) {
 }
 
 func describe(r runtime.Result) string {
-	text := fmt.Sprintf("got status %s, exit code %d, stdout %.200q, stderr %.200q, notices %q", r.Status, r.ExitCode, r.Stdout, r.Stderr, r.Notices)
+	text := fmt.Sprintf("got status %s, exit code %d, stdout %.200q, stderr %.200q, notices %q",
+		r.Status, r.ExitCode, r.Stdout, r.Stderr, r.Notices)
 	if r.Error != nil {
 		text += fmt.Sprintf(", error (%s): %s", r.Error.Kind, r.Error.Message)
 	}

@@ -13,7 +13,8 @@ func jobCases() []Case {
 			p.prints(`export A=1; f() { echo "$A $PWD"; }`, "")
 			id := p.startJob(`f; export A=2; until [ -e go ]; do sleep 0.05; done; printf 'err\0' >&2; exit 3`, 0)
 			first := "1 " + p.dir + "\n"
-			for deadline := time.Now().Add(caseTimeout); p.jobLog(id, false) != first; time.Sleep(50 * time.Millisecond) {
+			deadline := time.Now().Add(caseTimeout)
+			for ; p.jobLog(id, false) != first; time.Sleep(50 * time.Millisecond) {
 				p.require(time.Now().Before(deadline), "a running job's output is %q", p.jobLog(id, false))
 			}
 			p.prints(`touch go`, "")
@@ -26,7 +27,8 @@ func jobCases() []Case {
 			id := p.startJob(`head -c 10000000 /dev/zero | tr '\0' x; echo END`, 0)
 			p.jobEnds(id, "exited", 0)
 			log := p.jobLog(id, false)
-			p.require(len(log) > 2<<20 && len(log) < 7<<20 && strings.HasPrefix(log, "[... ") && strings.HasSuffix(log, "xEND\n"),
+			p.require(len(log) > 2<<20 && len(log) < 7<<20 &&
+				strings.HasPrefix(log, "[... ") && strings.HasSuffix(log, "xEND\n"),
 				"the log has %d bytes, and begins %.40q", len(log), log)
 		}},
 		{"killing a job ends all that it started, and nothing else", func(p *probe) {

@@ -27,11 +27,13 @@ func processCases() []Case {
 			p.prints(`kill $(cat a.pid) && while [ "$(`+running+`)" ]; do sleep 0.05; done`, "")
 		}},
 		{"a background child never writes into a later result", func(p *probe) {
-			p.prints(`(until [ -e go ]; do sleep 0.05; done; yes late | head -c 1000000; echo late >&2 && touch survived) & echo $! >a.pid`, "")
+			p.prints(`(until [ -e go ]; do sleep 0.05; done; yes late | head -c 1000000; `+
+				`echo late >&2 && touch survived) & echo $! >a.pid`, "")
 			p.prints(`touch go; until [ -e survived ]; do sleep 0.05; done; echo clean`, "clean\n")
 		}},
 		{"a printing background child does not damage the state", func(p *probe) {
-			result := p.run(`yes 'declare -x FORGED="1"' | tee /dev/stderr & echo $! >a.pid; export A=$(seq 2000); sleep 0.05`)
+			result := p.run(`yes 'declare -x FORGED="1"' | tee /dev/stderr & echo $! >a.pid; ` +
+				`export A=$(seq 2000); sleep 0.05`)
 			p.require(result.Status == runtime.StatusOK && result.ExitCode == 0, "%s", describe(result))
 			p.prints(`[ "$A" = "$(seq 2000)" ] && echo "${FORGED-no}"`, "no\n")
 		}},
@@ -51,11 +53,14 @@ func processCases() []Case {
 				(set -m; sleep 303 & echo $! >group.pid)
 				command -v setsid >/dev/null && (setsid sleep 304 & echo $! >session.pid)
 				echo $$ >shell.pid; sleep 305`})
-			p.require(result.Status == runtime.StatusTimeout && result.ExitCode == 124 && result.Stdout == "part\n", "%s", describe(result))
+			p.require(result.Status == runtime.StatusTimeout && result.ExitCode == 124 && result.Stdout == "part\n",
+				"%s", describe(result))
 			p.prints(`test -s shell.pid && echo "$A"; `+running, "before\nearlier.pid\n")
 		}},
 		{"a timeout lets a command clean up first", func(p *probe) {
-			result := p.exec(runtime.Command{Timeout: 2 * time.Second, Text: `trap 'touch cleaned; exit' TERM; sleep 300 & wait`})
+			result := p.exec(runtime.Command{
+				Timeout: 2 * time.Second, Text: `trap 'touch cleaned; exit' TERM; sleep 300 & wait`,
+			})
 			p.require(result.Status == runtime.StatusTimeout, "%s", describe(result))
 			p.prints(`ls`, "cleaned\n")
 		}},
@@ -87,7 +92,8 @@ func processCases() []Case {
 			p.prints(`until [ -e ready ]; do sleep 0.05; done`, "")
 			interrupt()
 			result := <-done
-			p.require(result.Status == runtime.StatusInterrupted && result.ExitCode == 130 && result.Stdout == "part\n", "%s", describe(result))
+			p.require(result.Status == runtime.StatusInterrupted && result.ExitCode == 130 && result.Stdout == "part\n",
+				"%s", describe(result))
 			p.prints(running, "")
 		}},
 	}...)

@@ -18,7 +18,8 @@ func stateCases() []Case {
 			p.prints(`echo "${A-gone}"; type -t greet || echo gone`, "gone\ngone\n")
 		}},
 		{"values keep every byte", func(p *probe) {
-			p.prints(`export V=$'a\nb "q" \'s\' \\ $x \x01\xff 日本\ndeclare -x FORGED="1"\n' EMPTY= W='$(touch ran) "`+"`id`"+`" \'`, "")
+			p.prints(`export V=$'a\nb "q" \'s\' \\ $x \x01\xff 日本\ndeclare -x FORGED="1"\n' `+
+				`EMPTY= W='$(touch ran) "`+"`id`"+`" \'`, "")
 			p.prints(`true`, "")
 			p.prints(`printf '%s|' "$V" "${EMPTY-unset}" "$W" "${FORGED-no}"; ls`,
 				"a\nb \"q\" 's' \\ $x \x01\xff 日本\ndeclare -x FORGED=\"1\"\n||$(touch ran) \"`id`\" \\|no|")
@@ -29,7 +30,8 @@ func stateCases() []Case {
 			p.prints(`echo "${HOME-gone}"`, "gone\n")
 		}},
 		{"functions keep their syntax and their export", func(p *probe) {
-			p.prints("shopt -s extglob\nglob() { case $1 in +(a|b)) echo match;; esac; }\nlater() { cat <<END\n$1\nEND\n}\nexport -f later", "")
+			p.prints("shopt -s extglob\nglob() { case $1 in +(a|b)) echo match;; esac; "+
+				"}\nlater() { cat <<END\n$1\nEND\n}\nexport -f later", "")
 			p.prints(`bash -c 'later child'; shopt -s extglob; glob abab`, "child\nmatch\n")
 		}},
 		{"state is kept however the command ends", func(p *probe) {
@@ -56,11 +58,13 @@ func stateCases() []Case {
 		}},
 		{"shell options last one command", func(p *probe) {
 			result := p.run(`set -euxv -o noclobber -a; shopt -s nullglob; IFS=x; export SHELLOPTS; readonly R=1`)
-			p.require(!strings.Contains(result.Stderr, "declare") && !strings.Contains(result.Stderr, "hermbox_s"), "hermbox's own commands were traced: %q", result.Stderr)
+			p.require(!strings.Contains(result.Stderr, "declare") && !strings.Contains(result.Stderr, "hermbox_s"),
+				"hermbox's own commands were traced: %q", result.Stderr)
 			p.prints(`false; echo $unset none* "$R"; R=2`, "none* 1\n")
 		}},
 		{"redefined builtins and a broken PATH do no harm", func(p *probe) {
-			p.prints(`for f in cd pwd printf declare export unset eval set trap shopt; do builtin eval "$f() { return 1; }"; done; PATH=/nowhere; builtin export A=1`, "")
+			p.prints(`for f in cd pwd printf declare export unset eval set trap shopt; `+
+				`do builtin eval "$f() { return 1; }"; done; PATH=/nowhere; builtin export A=1`, "")
 			p.prints(`builtin pwd; echo "$A $PATH"`, p.dir+"\n1 /nowhere\n")
 			p.prints(`builtin unset -f cd; PATH=/usr/bin:/bin`, "")
 		}},
@@ -86,7 +90,8 @@ func stateCases() []Case {
 		{"a vanished directory stops one command, and the session moves up", func(p *probe) {
 			p.prints(`mkdir -p a/b/c && cd a/b/c && rmdir ../c ../../b`, "")
 			result := p.run(`touch ran`)
-			p.require(result.Status == runtime.StatusError && result.Cwd == p.dir+"/a" && strings.Contains(result.Error.Message, "not run"), "%s", describe(result))
+			p.require(result.Status == runtime.StatusError && result.Cwd == p.dir+"/a" &&
+				strings.Contains(result.Error.Message, "not run"), "%s", describe(result))
 			p.prints(`pwd; ls`, p.dir+"/a\n")
 		}},
 		{"a call's own directory does not move the session", func(p *probe) {

@@ -19,7 +19,8 @@ func streamCases() []Case {
 			p.prints(`# only a comment`, "")
 		}},
 		{"the text reaches bash untouched", func(p *probe) {
-			p.prints(`printf '%s|' "it's" 'a\b' "\$x" $'\t' '日本' "a!b" {1..2} $#`, "it's|a\\b|$x|\t|日本|a!b|1|2|0|")
+			p.prints(`printf '%s|' "it's" 'a\b' "\$x" $'\t' '日本' "a!b" {1..2} $#`,
+				"it's|a\\b|$x|\t|日本|a!b|1|2|0|")
 			p.prints("cat <<'END'\n$HOME `id` \\\nEND", "$HOME `id` \\\n")
 			p.prints("printf %s '\x01\x7f\xff\r'", "\x01\x7f\xff\r")
 			p.prints(`[[ a == a ]] && cat <(echo bash)`, "bash\n")
@@ -28,7 +29,8 @@ func streamCases() []Case {
 		{"a syntax error is the command's own failure", func(p *probe) {
 			for _, text := range []string{`echo "open`, `if true`, `}`, `echo a &&`} {
 				result := p.run(text)
-				p.require(result.Status == runtime.StatusOK && result.ExitCode != 0 && result.Stdout == "" && result.Stderr != "", "%q: %s", text, describe(result))
+				p.require(result.Status == runtime.StatusOK && result.ExitCode != 0 &&
+					result.Stdout == "" && result.Stderr != "", "%q: %s", text, describe(result))
 			}
 			p.prints(`echo alive`, "alive\n")
 		}},
@@ -43,12 +45,17 @@ func streamCases() []Case {
 			data := make([]byte, 1<<20)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it never fails
 			var stdout, stderr bytes.Buffer
-			result := p.exec(runtime.Command{Text: `tee copy; cat copy >&2`, Stdin: bytes.NewReader(data), Stdout: &stdout, Stderr: &stderr})
+			result := p.exec(runtime.Command{
+				Text: `tee copy; cat copy >&2`, Stdin: bytes.NewReader(data), Stdout: &stdout, Stderr: &stderr,
+			})
 			p.require(bytes.Equal(stdout.Bytes(), data) && bytes.Equal(stderr.Bytes(), data),
-				"%d bytes came back as %d and %d, or changed; %s", len(data), stdout.Len(), stderr.Len(), describe(result))
+				"%d bytes came back as %d and %d, or changed; %s",
+				len(data), stdout.Len(), stderr.Len(), describe(result))
 		}},
 		{"stdin that is not read goes nowhere", func(p *probe) {
-			result := p.exec(runtime.Command{Text: `head -c 4`, Stdin: strings.NewReader(strings.Repeat("echo injected\n", 50_000))})
+			result := p.exec(runtime.Command{
+				Text: `head -c 4`, Stdin: strings.NewReader(strings.Repeat("echo injected\n", 50_000)),
+			})
 			p.require(result.Stdout == "echo" && result.ExitCode == 0, "%s", describe(result))
 			p.prints(`cat; echo end`, "end\n")
 		}},
@@ -79,7 +86,8 @@ func streamCases() []Case {
 		}},
 		{"a child that has the command's stdin is not waited for", func(p *probe) {
 			result := p.exec(runtime.Command{
-				Text:  `: <(echo $BASHPID >a.pid; exec sleep 300 >&2); until [ -s a.pid ]; do sleep 0.05; done; echo up`,
+				Text: `: <(echo $BASHPID >a.pid; exec sleep 300 >&2); until [ -s a.pid ]; do sleep 0.05; ` +
+					`done; echo up`,
 				Stdin: strings.NewReader("unread"),
 			})
 			p.require(result.Status == runtime.StatusOK && result.Stdout == "up\n", "%s", describe(result))
@@ -88,28 +96,36 @@ func streamCases() []Case {
 			stdin, answer := io.Pipe()
 			defer answer.Close()
 			var stdout bytes.Buffer
-			result := p.exec(runtime.Command{Text: `printf '?'; read -r reply; echo "$reply"`, Stdin: stdin, Stdout: writerFunc(func(data []byte) {
-				if stdout.Write(data); stdout.String() == "?" {
-					go answer.Write([]byte("yes\n")) //nolint:errcheck // the output tells
-				}
-			}), Raw: true})
-			p.require(result.Status == runtime.StatusOK && stdout.String() == "?yes\n", "got %.80q; %s", stdout.String(), describe(result))
+			result := p.exec(runtime.Command{Text: `printf '?'; read -r reply; echo "$reply"`, Stdin: stdin,
+				Stdout: writerFunc(func(data []byte) {
+					stdout.Write(data)
+					if stdout.String() == "?" {
+						go answer.Write([]byte("yes\n")) //nolint:errcheck // the output tells
+					}
+				}), Raw: true})
+			p.require(result.Status == runtime.StatusOK && stdout.String() == "?yes\n", "got %.80q; %s",
+				stdout.String(), describe(result))
 		}},
 		{"output may follow the shell's end closely", func(p *probe) {
 			p.prints(`echo logged > >(tee log)`, "logged\n")
 		}},
 		{"printing the environment or the process list is only output", func(p *probe) {
-			output := p.output(`env; set; cat /proc/$$/{cmdline,environ} /proc/$PPID/{cmdline,environ} 2>/dev/null; printf '\036end\0\036'`)
-			p.require(strings.HasSuffix(output, "\x1eend\x00\x1e"), "the output ends in %q", output[max(0, len(output)-80):])
+			output := p.output(`env; set; cat /proc/$$/{cmdline,environ} /proc/$PPID/{cmdline,environ} ` +
+				`2>/dev/null; printf '\036end\0\036'`)
+			p.require(strings.HasSuffix(output, "\x1eend\x00\x1e"), "the output ends in %q",
+				output[max(0, len(output)-80):])
 		}},
 		{"one writer gets both streams in order", func(p *probe) {
 			var both bytes.Buffer
-			p.exec(runtime.Command{Text: `for i in {1..200}; do echo a; echo b >&2; done`, Stdout: &both, Stderr: &both})
+			p.exec(runtime.Command{
+				Text: `for i in {1..200}; do echo a; echo b >&2; done`, Stdout: &both, Stderr: &both,
+			})
 			p.require(both.String() == strings.Repeat("a\nb\n", 200), "got %.80q", both.String())
 		}},
 		{"long output keeps its start, its end and its true size", func(p *probe) {
 			result := p.run(`echo START; head -c 3000000 /dev/zero | tr '\0' x; echo; echo FAILED; exit 2`)
-			p.require(result.ExitCode == 2 && result.Truncated && result.StdoutBytes == 3_000_014 && result.StdoutPath != "" &&
+			p.require(result.ExitCode == 2 && result.Truncated && result.StdoutBytes == 3_000_014 &&
+				result.StdoutPath != "" &&
 				strings.HasPrefix(result.Stdout, "START\nx") && strings.HasSuffix(result.Stdout, "x\nFAILED\n"),
 				"%d bytes, truncated %v; %s", result.StdoutBytes, result.Truncated, describe(result))
 		}},

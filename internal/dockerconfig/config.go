@@ -22,7 +22,8 @@ type Config struct {
 	CredHelpers    map[string]string
 }
 
-// Dir returns the folder of the configuration. It is never relative by default, which would let a project choose the engine.
+// Dir returns the folder of the configuration. It is never relative by default, which would let a
+// project choose the engine.
 func Dir(getenv func(string) string) string {
 	if dir := getenv("DOCKER_CONFIG"); dir != "" {
 		return dir

@@ -20,7 +20,9 @@ import (
 
 // Credentials returns what `docker login` stored for a registry, if anything. A credential
 // helper gets no secrets but its own cloud's, and is never one that a sandbox could have put in mounts.
-func Credentials(ctx context.Context, host backend.Host, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
+func Credentials(
+	ctx context.Context, host backend.Host, server string, mounts []backend.Mount,
+) (registry.AuthConfig, error) {
 	if server == "docker.io" || server == "registry-1.docker.io" {
 		server = "https://index.docker.io/v1/"
 	}
@@ -44,7 +46,12 @@ func Credentials(ctx context.Context, host backend.Host, server string, mounts [
 			return registry.AuthConfig{}, fmt.Errorf("the stored credentials for %s are not base64", server)
 		}
 		user, password, _ := strings.Cut(string(pair), ":")
-		return registry.AuthConfig{ServerAddress: server, Username: user, Password: password, IdentityToken: config.Auths[key].IdentityToken}, nil
+		return registry.AuthConfig{
+			ServerAddress: server,
+			Username:      user,
+			Password:      password,
+			IdentityToken: config.Auths[key].IdentityToken,
+		}, nil
 	}
 	return registry.AuthConfig{}, nil
 }
@@ -60,11 +67,14 @@ var helperSecrets = map[string][]string{
 	"docker-credential-ecr-login": {
 		"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SHARED_CREDENTIALS_FILE",
 		"AWS_DEFAULT_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-		"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+		"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
 	},
-	"docker-credential-gcr":     {"GOOGLE_APPLICATION_CREDENTIALS"},
-	"docker-credential-gcloud":  {"GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE"},
-	"docker-credential-acr-env": {"AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"},
+	"docker-credential-gcr":    {"GOOGLE_APPLICATION_CREDENTIALS"},
+	"docker-credential-gcloud": {"GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE"},
+	"docker-credential-acr-env": {
+		"AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE",
+	},
 }
 
 // helperHasNone is how the helpers' protocol says that nothing is stored for a server.
@@ -72,7 +82,9 @@ const helperHasNone = "credentials not found"
 
 // askHelper stands in for the helper clients of Docker and ORAS, which search the process's PATH
 // and pass on its whole environment.
-func askHelper(ctx context.Context, host backend.Host, name, server string, mounts []backend.Mount) (registry.AuthConfig, error) {
+func askHelper(
+	ctx context.Context, host backend.Host, name, server string, mounts []backend.Mount,
+) (registry.AuthConfig, error) {
 	program := findProgram(host.Getenv("PATH"), name, mounts)
 	if program == "" {
 		return registry.AuthConfig{}, fmt.Errorf("the credential helper %s is not in PATH", name)

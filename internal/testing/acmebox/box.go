@@ -29,7 +29,12 @@ type box struct {
 }
 
 func newBox(dir string) (*box, error) {
-	b := &box{dir: dir, home: filepath.Join(dir, "home"), temp: filepath.Join(dir, "tmp"), mark: "ACMEBOX_BOX=" + rand.Text()}
+	b := &box{
+		dir:  dir,
+		home: filepath.Join(dir, "home"),
+		temp: filepath.Join(dir, "tmp"),
+		mark: "ACMEBOX_BOX=" + rand.Text(),
+	}
 	for _, dir := range []string{b.home, b.temp} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err

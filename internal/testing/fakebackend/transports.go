@@ -31,7 +31,8 @@ func (b *Backend) executeSimple(ctx context.Context, command backend.Command) (i
 	if _, ok := ctx.Deadline(); !ok {
 		return 0, abi.Errorf(abi.Invalid, "the request has no deadline")
 	}
-	if len(command.Script) > maxScript || !utf8.ValidString(command.Script) || strings.Contains(command.Script, "\x00") {
+	if len(command.Script) > maxScript || !utf8.ValidString(command.Script) ||
+		strings.Contains(command.Script, "\x00") {
 		return 0, abi.Errorf(abi.Invalid, "the script of %d bytes is too long, or is not text", len(command.Script))
 	}
 	var output strings.Builder

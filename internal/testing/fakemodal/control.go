@@ -47,7 +47,8 @@ func (b *box) kill() {
 		found = false
 		environs, _ := filepath.Glob("/proc/[0-9]*/environ")
 		for _, path := range environs {
-			if environ, _ := os.ReadFile(path); slices.Contains(strings.Split(string(environ), "\x00"), "HOME="+b.home) {
+			environ, _ := os.ReadFile(path)
+			if slices.Contains(strings.Split(string(environ), "\x00"), "HOME="+b.home) {
 				pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
 				found = syscall.Kill(pid, syscall.SIGKILL) == nil || found
 			}
@@ -103,7 +104,9 @@ func (s control) AppGetOrCreate(_ context.Context, r *pb.AppGetOrCreateRequest) 
 	return pb.AppGetOrCreateResponse_builder{AppId: "ap-1"}.Build(), nil
 }
 
-func (s control) EnvironmentGetOrCreate(context.Context, *pb.EnvironmentGetOrCreateRequest) (*pb.EnvironmentGetOrCreateResponse, error) {
+func (s control) EnvironmentGetOrCreate(
+	context.Context, *pb.EnvironmentGetOrCreateRequest,
+) (*pb.EnvironmentGetOrCreateResponse, error) {
 	settings := pb.EnvironmentSettings_builder{ImageBuilderVersion: "2025.06"}.Build()
 	return pb.EnvironmentGetOrCreateResponse_builder{
 		EnvironmentId: "en-1", Metadata: pb.EnvironmentMetadata_builder{Name: "main", Settings: settings}.Build(),
@@ -111,7 +114,9 @@ func (s control) EnvironmentGetOrCreate(context.Context, *pb.EnvironmentGetOrCre
 }
 
 // ImageGetOrCreate builds any image but "absent". The entry point of "shell" is bash.
-func (s control) ImageGetOrCreate(_ context.Context, r *pb.ImageGetOrCreateRequest) (*pb.ImageGetOrCreateResponse, error) {
+func (s control) ImageGetOrCreate(
+	_ context.Context, r *pb.ImageGetOrCreateRequest,
+) (*pb.ImageGetOrCreateResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id := s.newID("im")
@@ -123,7 +128,9 @@ func (s control) ImageGetOrCreate(_ context.Context, r *pb.ImageGetOrCreateReque
 	for _, line := range r.GetImage().GetDockerfileCommands() {
 		switch line {
 		case "FROM absent":
-			result = pb.GenericResult_builder{Status: pb.GenericResult_GENERIC_STATUS_FAILURE, Exception: "manifest unknown"}
+			result = pb.GenericResult_builder{
+				Status: pb.GenericResult_GENERIC_STATUS_FAILURE, Exception: "manifest unknown",
+			}
 		case "FROM shell":
 			s.entrypoints[id] = []string{"/bin/bash"}
 		case "ENTRYPOINT []":
@@ -133,7 +140,8 @@ func (s control) ImageGetOrCreate(_ context.Context, r *pb.ImageGetOrCreateReque
 	return pb.ImageGetOrCreateResponse_builder{ImageId: id, Result: result.Build()}.Build(), nil
 }
 
-func (s control) ImageFromId(_ context.Context, r *pb.ImageFromIdRequest) (*pb.ImageFromIdResponse, error) { //nolint:revive // Modal's name
+//nolint:revive // Modal's name
+func (s control) ImageFromId(_ context.Context, r *pb.ImageFromIdRequest) (*pb.ImageFromIdResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, ok := s.images[r.GetImageId()]; !ok {
@@ -180,24 +188,33 @@ func (s control) SandboxCreateV2(_ context.Context, r *pb.SandboxCreateV2Request
 	return pb.SandboxCreateV2Response_builder{SandboxId: b.id, TaskId: b.id, CommandRouterAccess: access}.Build(), nil
 }
 
-func (s control) SandboxGetFromNameV2(_ context.Context, r *pb.SandboxGetFromNameRequest) (*pb.SandboxGetFromNameResponse, error) {
+func (s control) SandboxGetFromNameV2(
+	_ context.Context, r *pb.SandboxGetFromNameRequest,
+) (*pb.SandboxGetFromNameResponse, error) {
 	return withBox(s.Server, r.GetSandboxName(), func(b *box) (*pb.SandboxGetFromNameResponse, error) {
 		return pb.SandboxGetFromNameResponse_builder{SandboxId: b.id}.Build(), nil
 	})
 }
 
-func (s control) SandboxGetFromName(context.Context, *pb.SandboxGetFromNameRequest) (*pb.SandboxGetFromNameResponse, error) {
+func (s control) SandboxGetFromName(
+	context.Context, *pb.SandboxGetFromNameRequest,
+) (*pb.SandboxGetFromNameResponse, error) {
 	return nil, status.Error(codes.NotFound, "no such sandbox")
 }
 
-func (s control) SandboxGetTaskIdV2(_ context.Context, r *pb.SandboxGetTaskIdRequest) (*pb.SandboxGetTaskIdResponse, error) { //nolint:revive // Modal's name
+//nolint:revive // Modal's name
+func (s control) SandboxGetTaskIdV2(
+	_ context.Context, r *pb.SandboxGetTaskIdRequest,
+) (*pb.SandboxGetTaskIdResponse, error) {
 	return withBox(s.Server, r.GetSandboxId(), func(b *box) (*pb.SandboxGetTaskIdResponse, error) {
 		return pb.SandboxGetTaskIdResponse_builder{TaskId: &b.id, TaskResult: b.result}.Build(), nil
 	})
 }
 
 // SandboxGetCommandRouterAccess must say https, though the SDK dials loopback in plain text.
-func (s control) SandboxGetCommandRouterAccess(context.Context, *pb.SandboxGetCommandRouterAccessRequest) (*pb.SandboxGetCommandRouterAccessResponse, error) {
+func (s control) SandboxGetCommandRouterAccess(
+	context.Context, *pb.SandboxGetCommandRouterAccessRequest,
+) (*pb.SandboxGetCommandRouterAccessResponse, error) {
 	return pb.SandboxGetCommandRouterAccessResponse_builder{Jwt: s.jwt, Url: "https://" + s.address}.Build(), nil
 }
 
@@ -207,14 +224,18 @@ func (s control) SandboxWaitV2(_ context.Context, r *pb.SandboxWaitRequest) (*pb
 	})
 }
 
-func (s control) SandboxTerminateV2(_ context.Context, r *pb.SandboxTerminateRequest) (*pb.SandboxTerminateResponse, error) {
+func (s control) SandboxTerminateV2(
+	_ context.Context, r *pb.SandboxTerminateRequest,
+) (*pb.SandboxTerminateResponse, error) {
 	return withBox(s.Server, r.GetSandboxId(), func(b *box) (*pb.SandboxTerminateResponse, error) {
 		s.end(b, pb.GenericResult_GENERIC_STATUS_TERMINATED)
 		return &pb.SandboxTerminateResponse{}, nil
 	})
 }
 
-func (s control) SandboxGetExitSnapshotV2(_ context.Context, r *pb.SandboxGetExitSnapshotRequest) (*pb.SandboxGetExitSnapshotResponse, error) {
+func (s control) SandboxGetExitSnapshotV2(
+	_ context.Context, r *pb.SandboxGetExitSnapshotRequest,
+) (*pb.SandboxGetExitSnapshotResponse, error) {
 	return withBox(s.Server, r.GetSandboxId(), func(b *box) (*pb.SandboxGetExitSnapshotResponse, error) {
 		if b.exitSnapshot == "" {
 			return nil, status.Error(codes.InvalidArgument, "exit snapshots are not enabled")

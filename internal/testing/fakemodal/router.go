@@ -90,7 +90,9 @@ func (s router) TaskExecStart(_ context.Context, r *pb.TaskExecStartRequest) (*p
 	})
 }
 
-func (s router) TaskExecStdinWrite(_ context.Context, r *pb.TaskExecStdinWriteRequest) (*pb.TaskExecStdinWriteResponse, error) {
+func (s router) TaskExecStdinWrite(
+	_ context.Context, r *pb.TaskExecStdinWriteRequest,
+) (*pb.TaskExecStdinWriteResponse, error) {
 	p, err := s.process(r.GetExecId())
 	if err != nil {
 		return nil, err
@@ -109,7 +111,9 @@ func (s router) TaskExecStdinWrite(_ context.Context, r *pb.TaskExecStdinWriteRe
 	return &pb.TaskExecStdinWriteResponse{}, nil
 }
 
-func (s router) TaskExecStdioRead(r *pb.TaskExecStdioReadRequest, stream grpc.ServerStreamingServer[pb.TaskExecStdioReadResponse]) error {
+func (s router) TaskExecStdioRead(
+	r *pb.TaskExecStdioReadRequest, stream grpc.ServerStreamingServer[pb.TaskExecStdioReadResponse],
+) error {
 	p, err := s.process(r.GetExecId())
 	if err != nil {
 		return err
@@ -168,7 +172,9 @@ func (s router) TaskExecWait(ctx context.Context, r *pb.TaskExecWaitRequest) (*p
 	return pb.TaskExecWaitResponse_builder{Code: new(int32(p.cmd.ProcessState.ExitCode()))}.Build(), nil
 }
 
-func (s router) TaskSnapshotFilesystem(_ context.Context, r *pb.TaskSnapshotFilesystemRequest) (*pb.TaskSnapshotFilesystemResponse, error) {
+func (s router) TaskSnapshotFilesystem(
+	_ context.Context, r *pb.TaskSnapshotFilesystemRequest,
+) (*pb.TaskSnapshotFilesystemResponse, error) {
 	return withBox(s.Server, r.GetTaskId(), func(b *box) (*pb.TaskSnapshotFilesystemResponse, error) {
 		id, err := s.snapshot(b)
 		return pb.TaskSnapshotFilesystemResponse_builder{ImageId: id}.Build(), err

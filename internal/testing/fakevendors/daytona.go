@@ -51,14 +51,22 @@ type DaytonaSandbox struct {
 func NewDaytona(t testing.TB) *Daytona {
 	d := &Daytona{sandboxes: map[*machine]*DaytonaSandbox{}}
 	d.Server = start(t, func(status int, message string) object {
-		return object{"statusCode": status, "error": http.StatusText(status), "message": message, "timestamp": timestamp()}
+		return object{
+			"statusCode": status,
+			"error":      http.StatusText(status),
+			"message":    message,
+			"timestamp":  timestamp(),
+		}
 	})
 	route(d.Server, "POST /api/sandbox", d.create)
 	route(d.Server, "GET /api/sandbox", func(*http.Request, none) (int, any) {
 		return 200, object{"items": []any{}, "nextCursor": nil} // it lags behind
 	})
 	d.route("GET /api/sandbox/{key}", d.look)
-	d.route("DELETE /api/sandbox/{key}", d.change("", func(b, _ *DaytonaSandbox) { d.destroy(b.Name); b.State = "destroyed" }))
+	d.route("DELETE /api/sandbox/{key}", d.change("", func(b, _ *DaytonaSandbox) {
+		d.destroy(b.Name)
+		b.State = "destroyed"
+	}))
 	d.route("POST /api/sandbox/{key}/start", d.start)
 	d.route("POST /api/sandbox/{key}/recover", d.recover)
 	d.route("POST /api/sandbox/{key}/stop", d.change("started", func(b, _ *DaytonaSandbox) { d.halt(b) }))
@@ -280,7 +288,12 @@ func (d *Daytona) execute(w http.ResponseWriter, r *http.Request) {
 	cmd.Stdin = strings.NewReader(request.Command)
 	output, _ := cmd.CombinedOutput() // the exit code tells
 	if ctx.Err() != nil {
-		answer(w, 408, object{"statusCode": 408, "message": "command execution timeout", "code": "PROCESS_EXECUTION_TIMEOUT", "timestamp": timestamp()})
+		answer(w, 408, object{
+			"statusCode": 408,
+			"message":    "command execution timeout",
+			"code":       "PROCESS_EXECUTION_TIMEOUT",
+			"timestamp":  timestamp(),
+		})
 		return
 	}
 	answer(w, 200, object{"exitCode": cmd.ProcessState.ExitCode(), "result": string(output)})

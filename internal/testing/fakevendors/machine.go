@@ -35,7 +35,10 @@ func (s *Server) newMachine(name string) (*machine, error) {
 func (m *machine) command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.SysProcAttr = m.home, process.NewSession()
-	cmd.Env = []string{m.mark, "PATH=" + os.Getenv("PATH"), "HOME=" + m.home, "TMPDIR=" + filepath.Join(m.dir, "tmp"), "LANG=C.UTF-8"}
+	cmd.Env = []string{
+		m.mark, "PATH=" + os.Getenv("PATH"), "HOME=" + m.home, "TMPDIR=" + filepath.Join(m.dir, "tmp"),
+		"LANG=C.UTF-8",
+	}
 	cmd.Cancel = func() error {
 		process.KillGroup(cmd.Process.Pid)
 		return nil

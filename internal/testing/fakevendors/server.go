@@ -55,7 +55,13 @@ type Server struct {
 }
 
 func start(t testing.TB, problem func(int, string) object) *Server {
-	s := &Server{root: t.TempDir(), routes: http.NewServeMux(), problem: problem, machines: map[string]*machine{}, faults: map[string][]Fault{}}
+	s := &Server{
+		root:     t.TempDir(),
+		routes:   http.NewServeMux(),
+		problem:  problem,
+		machines: map[string]*machine{},
+		faults:   map[string][]Fault{},
+	}
 	server := httptest.NewServer(http.HandlerFunc(s.serve))
 	s.URL = server.URL
 	t.Cleanup(func() {

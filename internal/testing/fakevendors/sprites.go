@@ -162,7 +162,9 @@ func (s *Sprites) carry(conn *websocket.Conn, cmd *exec.Cmd, wantsInput bool, di
 		})
 	}
 	textual := s.TextExit.Load()
-	event(object{"type": "session_info", "session_id": map[bool]any{false: 1, true: rand.Text()}[textual], "tty": false})
+	event(object{
+		"type": "session_info", "session_id": map[bool]any{false: 1, true: rand.Text()}[textual], "tty": false,
+	})
 	event(object{"type": "port_opened", "port": 8080})
 
 	cmd.Stdout, cmd.Stderr = stream(1), stream(2)

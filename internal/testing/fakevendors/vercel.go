@@ -69,7 +69,14 @@ type VercelSession struct {
 func NewVercel(t testing.TB) *Vercel {
 	v := &Vercel{sandboxes: map[*machine]*VercelSandbox{}, commands: map[string]*vercelCommand{}}
 	v.Server = start(t, func(status int, message string) object {
-		codes := map[int]string{400: "bad_request", 401: "forbidden", 403: "forbidden", 404: "not_found", 410: "sandbox_stopped", 422: "sandbox_snapshotting"}
+		codes := map[int]string{
+			400: "bad_request",
+			401: "forbidden",
+			403: "forbidden",
+			404: "not_found",
+			410: "sandbox_stopped",
+			422: "sandbox_snapshotting",
+		}
 		return vercelProblem(cmp.Or(codes[status], "unknown"), message)
 	})
 	route(v.Server, "POST /v2/sandboxes", v.create)
@@ -189,7 +196,8 @@ func (b *VercelSandbox) boot() {
 	b.past = append(b.past, b.Session.ID)
 	b.Session = VercelSession{
 		ID: "sbx_" + rand.Text(), Status: "pending", Region: "iad1", Cwd: b.machine.dir, // which is not the home
-		VCPUs: b.Resources.VCPUs, Memory: 2048 * b.Resources.VCPUs, Timeout: b.Timeout, RequestedAt: now, CreatedAt: now, UpdatedAt: now,
+		VCPUs: b.Resources.VCPUs, Memory: 2048 * b.Resources.VCPUs, Timeout: b.Timeout, RequestedAt: now,
+		CreatedAt: now, UpdatedAt: now,
 	}
 }
 
@@ -232,7 +240,9 @@ func (v *Vercel) create(r *http.Request, b VercelSandbox) (int, any) {
 		return 500, err.Error()
 	}
 	v.sandboxes[b.machine] = &b
-	b.Persistent, b.Timeout, b.Resources.VCPUs = cmp.Or(b.Persistent, new(true)), cmp.Or(b.Timeout, 300_000), cmp.Or(b.Resources.VCPUs, 2)
+	b.Persistent = cmp.Or(b.Persistent, new(true))
+	b.Timeout = cmp.Or(b.Timeout, 300_000)
+	b.Resources.VCPUs = cmp.Or(b.Resources.VCPUs, 2)
 	b.boot()
 	return 200, b.describe()
 }
@@ -287,14 +297,15 @@ func (v *Vercel) reach(r *http.Request) (_ *VercelSandbox, status int, message s
 }
 
 func (v *Vercel) routeSession(action string, apply func(b *VercelSandbox, duration int64) (allowed bool)) {
-	route(v.Server, "POST /v2/sandboxes/sessions/{session}/"+action, func(r *http.Request, request struct{ Duration int64 }) (int, any) {
-		b, status, message := v.reach(r)
-		if status != 0 {
-			return status, message
-		}
-		if !apply(b, request.Duration) {
-			return 400, "The plan does not allow that"
-		}
-		return 200, object{"session": b.Session}
-	})
+	route(v.Server, "POST /v2/sandboxes/sessions/{session}/"+action,
+		func(r *http.Request, request struct{ Duration int64 }) (int, any) {
+			b, status, message := v.reach(r)
+			if status != 0 {
+				return status, message
+			}
+			if !apply(b, request.Duration) {
+				return 400, "The plan does not allow that"
+			}
+			return 200, object{"session": b.Session}
+		})
 }

@@ -24,7 +24,9 @@ type vercelCommand struct {
 func (v *Vercel) routeCommands() {
 	const commands = "/v2/sandboxes/sessions/{session}/cmd"
 	v.routes.HandleFunc("POST "+commands, v.run)
-	v.routeCommand("GET "+commands+"/{id}/logs", func(w http.ResponseWriter, _ *http.Request, c *vercelCommand) { c.follow(ndjson(w)) })
+	v.routeCommand("GET "+commands+"/{id}/logs", func(w http.ResponseWriter, _ *http.Request, c *vercelCommand) {
+		c.follow(ndjson(w))
+	})
 	v.routeCommand("GET "+commands+"/{id}", func(w http.ResponseWriter, r *http.Request, c *vercelCommand) {
 		if r.URL.Query().Get("wait") == "true" {
 			c.follow(func(object) {})
@@ -82,7 +84,8 @@ func (v *Vercel) run(w http.ResponseWriter, r *http.Request) {
 	}
 	first := c.describe()
 
-	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(cmp.Or(request.Timeout, vercelMaxSession))*time.Millisecond)
+	ctx, cancel := context.WithTimeout(context.Background(),
+		time.Duration(cmp.Or(request.Timeout, vercelMaxSession))*time.Millisecond)
 	cmd := b.machine.command(ctx, request.Command, request.Args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = b.machine.dir, c.log("stdout"), c.log("stderr")
 	if err := cmd.Start(); err != nil {

@@ -23,16 +23,21 @@ const (
 func writeImages(dir string) error {
 	files := map[string][]byte{}
 	var index []any
-	for name, programs := range map[string][]string{Image: testhost.ImagePrograms(), ImageWithoutBash: {"sh", "sleep"}} {
+	images := map[string][]string{Image: testhost.ImagePrograms(), ImageWithoutBash: {"sh", "sleep"}}
+	for name, programs := range images {
 		layer, err := testhost.RootFilesystem(programs...)
 		if err != nil {
 			return fmt.Errorf("packing %s: %w", name, err)
 		}
 		id := fmt.Sprintf("%x", sha256.Sum256(layer))
 		files[id+".tar"] = layer
-		files[id+".json"] = fmt.Appendf(nil, `{"architecture": %q, "os": "linux", "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]},
-			"config": {"Env": ["PATH=/bin"], "Entrypoint": ["sh", "-c", "trap exit TERM; sleep 9999 & wait"]}}`, runtime.GOARCH, id)
-		index = append(index, map[string]any{"Config": id + ".json", "RepoTags": []string{name}, "Layers": []string{id + ".tar"}})
+		files[id+".json"] = fmt.Appendf(nil, `{"architecture": %q, "os": "linux",
+			"rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]},
+			"config": {"Env": ["PATH=/bin"], "Entrypoint": ["sh", "-c", "trap exit TERM; sleep 9999 & wait"]}}`,
+			runtime.GOARCH, id)
+		index = append(index, map[string]any{
+			"Config": id + ".json", "RepoTags": []string{name}, "Layers": []string{id + ".tar"},
+		})
 	}
 	files["manifest.json"], _ = json.Marshal(index) // strings always encode
 

@@ -31,7 +31,9 @@ var clusterScript string
 const outer = `trap '' INT HUP
 unshare --net --mount --pid --fork --kill-child --mount-proc bash -c "$0" >cluster.log 2>&1
 touch ended; cat >/dev/null; cd / && rm -rf "$HOME"
-for group in /sys/fs/cgroup/"$CGROUP" /sys/fs/cgroup/*/"$CGROUP"; do find "$group" -depth -type d -delete 2>/dev/null; done`
+for group in /sys/fs/cgroup/"$CGROUP" /sys/fs/cgroup/*/"$CGROUP"; do
+	find "$group" -depth -type d -delete 2>/dev/null
+done`
 
 // The contexts of the kubeconfig. Only the first two lead anywhere.
 const (
@@ -45,7 +47,8 @@ const (
 const kubeconfig = `apiVersion: v1
 kind: Config
 clusters:
-  - {name: test, cluster: {server: "https://127.0.0.1:6443", tls-server-name: 10.200.0.1, certificate-authority: certs/apiserver.crt}}
+  - name: test
+    cluster: {server: "https://127.0.0.1:6443", tls-server-name: 10.200.0.1, certificate-authority: certs/apiserver.crt}
   - {name: closed, cluster: {server: "https://127.0.0.1:6444"}}
 users:
   - {name: admin, user: {token: %s}}
@@ -83,7 +86,8 @@ func Start(t testing.TB) *Cluster {
 	if _, err := os.Stat(filepath.Join(cniPath(), "ptp")); err != nil {
 		t.Skipf("the CNI plugins are not in %s; set CNI_PATH", cniPath())
 	}
-	if output, err := exec.Command("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "true").CombinedOutput(); err != nil {
+	probe := exec.Command("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "true")
+	if output, err := probe.CombinedOutput(); err != nil {
 		t.Skipf("this machine allows no namespaces: %s", output)
 	}
 	c, err := shared()
@@ -139,7 +143,10 @@ func start() (*Cluster, error) {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	c.cmd.Dir, c.cmd.Stderr = dir, os.Stderr
-	c.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "KUBECONFIG=" + dir + "/admin.yaml", "CNI_PATH=" + cniPath(), "CGROUP=" + filepath.Base(dir)}
+	c.cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "KUBECONFIG=" + dir + "/admin.yaml",
+		"CNI_PATH=" + cniPath(), "CGROUP=" + filepath.Base(dir),
+	}
 	if _, err := c.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -174,6 +181,8 @@ func (c *Cluster) await() error {
 	kubectl, err := exec.LookPath("kubectl")
 	// The outer shell's only child is unshare, which is in the cluster's network.
 	child, childErr := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", c.cmd.Process.Pid))
-	wrapper := fmt.Sprintf("#!/bin/sh\nexec nsenter --net=/proc/%s/ns/net '%s' \"$@\"\n", strings.TrimSpace(string(child)), kubectl)
-	return errors.Join(err, childErr, os.Mkdir(c.dir+"/bin", 0o700), os.WriteFile(c.dir+"/bin/kubectl", []byte(wrapper), 0o700))
+	wrapper := fmt.Sprintf("#!/bin/sh\nexec nsenter --net=/proc/%s/ns/net '%s' \"$@\"\n",
+		strings.TrimSpace(string(child)), kubectl)
+	return errors.Join(err, childErr, os.Mkdir(c.dir+"/bin", 0o700),
+		os.WriteFile(c.dir+"/bin/kubectl", []byte(wrapper), 0o700))
 }

@@ -31,10 +31,18 @@ func NewUser(t testing.TB) *User {
 	if err != nil {
 		t.Fatal(err)
 	}
-	u := &User{T: t, Root: root, Home: root + "/home", Profile: root + "/home/.hermes", Managed: root + "/managed", Project: root + "/home/project"}
+	u := &User{
+		T:       t,
+		Root:    root,
+		Home:    root + "/home",
+		Profile: root + "/home/.hermes",
+		Managed: root + "/managed",
+		Project: root + "/home/project",
+	}
 	u.Environ = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "HERMES_MANAGED_DIR=" + u.Managed, "LANG=C.UTF-8",
-		"DOCKER_HOST=unix://" + root + "/none", // a diagnosis asks every backend, and must not find this machine's engine
+		// A diagnosis asks every backend, and must not find this machine's engine.
+		"DOCKER_HOST=unix://" + root + "/none",
 	}
 	for _, dir := range []string{u.Profile, u.Managed, u.Project} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {

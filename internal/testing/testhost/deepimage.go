@@ -32,7 +32,9 @@ func (e *Engine) AddDeepImage(t testing.TB, name string, layers int) {
 		"os": "linux", "architecture": runtime.GOARCH, "config": object{"Env": []string{"FROM_IMAGE=yes"}},
 		"rootfs": object{"type": "layers", "diff_ids": digests},
 	})
-	files["manifest.json"], _ = json.Marshal([]object{{"Config": "config.json", "RepoTags": []string{name}, "Layers": paths}})
+	files["manifest.json"], _ = json.Marshal([]object{
+		{"Config": "config.json", "RepoTags": []string{name}, "Layers": paths},
+	})
 
 	response, err := e.Client.ImageLoad(t.Context(), bytes.NewReader(archiveOf(files)))
 	if err != nil {

@@ -92,14 +92,16 @@ func startEngine() (*Engine, error) {
 	e := &Engine{Socket: p.dir + "/docker.sock", peer: p}
 	e.registry = sync.OnceValues(e.startRegistry)
 	config := "{}"
-	if version, _ := exec.Command(find("dockerd"), "--version").Output(); bytes.Contains(version, []byte("version 20.")) {
+	version, _ := exec.Command(find("dockerd"), "--version").Output()
+	if bytes.Contains(version, []byte("version 20.")) {
 		config = fmt.Sprintf(`{"deprecated-key-path": %q}`, p.dir+"/key.json") // or it writes to /etc/docker
 	}
 	if err := os.WriteFile(p.dir+"/daemon.json", []byte(config), 0o600); err != nil {
 		return nil, err
 	}
 	if err := p.start("--net", "ip link set lo up", "dockerd", "--config-file", p.dir+"/daemon.json",
-		"--data-root", p.dir+"/data", "--exec-root", p.dir+"/exec", "--pidfile", p.dir+"/pid", "--host", "unix://"+e.Socket,
+		"--data-root", p.dir+"/data", "--exec-root", p.dir+"/exec", "--pidfile", p.dir+"/pid",
+		"--host", "unix://"+e.Socket,
 		"--iptables=false", "--ip-masq=false", "--shutdown-timeout", "2"); err != nil {
 		return nil, err
 	}
@@ -108,7 +110,8 @@ func startEngine() (*Engine, error) {
 
 // connect waits for the engine, and gives it the images.
 func (e *Engine) connect() (err error) {
-	if e.Client, err = client.NewClientWithOpts(client.WithHost("unix://"+e.Socket), client.WithAPIVersionNegotiation()); err != nil {
+	e.Client, err = client.NewClientWithOpts(client.WithHost("unix://"+e.Socket), client.WithAPIVersionNegotiation())
+	if err != nil {
 		return err
 	}
 	if e.layer, err = RootFilesystem(ImagePrograms()...); err != nil {
@@ -141,7 +144,8 @@ func (e *Engine) AddImage(t testing.TB, name string, programs []string, instruct
 
 func (e *Engine) load(name string, layer []byte, instructions ...string) error {
 	ctx := context.Background()
-	messages, err := e.Client.ImageImport(ctx, image.ImportSource{Source: bytes.NewReader(layer), SourceName: "-"}, name, image.ImportOptions{Changes: instructions})
+	messages, err := e.Client.ImageImport(ctx, image.ImportSource{Source: bytes.NewReader(layer), SourceName: "-"},
+		name, image.ImportOptions{Changes: instructions})
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,10 @@ import (
 
 // ImagePrograms are those that the conformance suite uses.
 func ImagePrograms() []string {
-	return strings.Fields(`awk base64 basename bash cat chmod chown cmp cp cut date dd df dirname du env false find grep gzip
-		head hostname id ln ls mkdir mkfifo mktemp mv nohup od pgrep printenv ps pwd readlink realpath rm rmdir sed seq setsid sh
-		sha256sum sleep sort stat tail tar tee test timeout touch tr true uname wc xargs yes`)
+	return strings.Fields(`awk base64 basename bash cat chmod chown cmp cp cut date dd df dirname du env false find
+		grep gzip head hostname id ln ls mkdir mkfifo mktemp mv nohup od pgrep printenv ps pwd
+		readlink realpath rm rmdir sed seq setsid sh sha256sum sleep sort stat tail tar tee test
+		timeout touch tr true uname wc xargs yes`)
 }
 
 // RootFilesystem returns a tar of those of the programs that this machine has, with
@@ -36,7 +37,8 @@ func RootFilesystem(programs ...string) ([]byte, error) {
 		add(tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: mode}, nil)
 	}
 	add(tar.Header{Typeflag: tar.TypeSymlink, Name: "usr/bin", Linkname: "../bin"}, nil)
-	add(tar.Header{Name: "etc/passwd", Mode: 0o644}, []byte("root:x:0:0::/root:/bin/sh\ntester:x:1000:1000::/home/tester:/bin/sh\n"))
+	add(tar.Header{Name: "etc/passwd", Mode: 0o644},
+		[]byte("root:x:0:0::/root:/bin/sh\ntester:x:1000:1000::/home/tester:/bin/sh\n"))
 	add(tar.Header{Name: "etc/group", Mode: 0o644}, []byte("root:x:0:\ntester:x:1000:\n"))
 
 	sources := map[string]string{} // by path in the image

@@ -80,8 +80,10 @@ func startPodman(rootless bool) (*Engine, error) {
 	setup := "ip link set lo up && mkdir -m 700 run && mount -t tmpfs tmpfs /dev/shm && mount --make-rshared /"
 	setup += " && { mount --bind /bin/false /usr/bin/dpkg || true; }" // with which `info` spends seconds on versions
 	server := []string{
-		"env", "PATH=" + programs + ":" + searchPath(), "CONTAINERS_CONF=" + p.dir + "/containers.conf", "XDG_RUNTIME_DIR=" + p.dir + "/run",
-		program, "--root", p.dir + "/data", "--runroot", p.dir + "/run/storage", "system", "service", "--time=0", "unix://" + e.Socket,
+		"env", "PATH=" + programs + ":" + searchPath(), "CONTAINERS_CONF=" + p.dir + "/containers.conf",
+		"XDG_RUNTIME_DIR=" + p.dir + "/run",
+		program, "--root", p.dir + "/data", "--runroot", p.dir + "/run/storage", "system", "service", "--time=0",
+		"unix://" + e.Socket,
 	}
 	if rootless {
 		setup += " && mount --bind subids /etc/subuid && mount --bind subids /etc/subgid && chown -R nobody: ."

@@ -48,16 +48,20 @@ func (e *Engine) startRegistry() (string, error) {
 	blobs := map[string][]byte{}
 	describe := func(kind string, content []byte) string {
 		blobs[digest(content)] = content
-		return fmt.Sprintf(`{"mediaType": "application/vnd.oci.image.%s", "size": %d, "digest": %q}`, kind, len(content), digest(content))
+		return fmt.Sprintf(`{"mediaType": "application/vnd.oci.image.%s", "size": %d, "digest": %q}`, kind,
+			len(content), digest(content))
 	}
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": {}, "rootfs": {"type": "layers", "diff_ids": [%q, %q]}}`,
+	config := fmt.Appendf(nil,
+		`{"os": "linux", "architecture": %q, "config": {}, "rootfs": {"type": "layers", "diff_ids": [%q, %q]}}`,
 		runtime.GOARCH, digest(e.layer), digest(second.Bytes()))
 	const manifestType = "application/vnd.oci.image.manifest.v1+json"
 	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s, %s]}`,
-		manifestType, describe("config.v1+json", config), describe("layer.v1.tar", e.layer), describe("layer.v1.tar+gzip", compressed.Bytes()))
+		manifestType, describe("config.v1+json", config),
+		describe("layer.v1.tar", e.layer), describe("layer.v1.tar+gzip", compressed.Bytes()))
 	blobs["latest"], blobs[digest(manifest)] = manifest, manifest
 
-	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // it serves until the tests end
+	//nolint:errcheck // it serves until the tests end
+	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fail := func(status int, code string) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(status)

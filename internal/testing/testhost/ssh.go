@@ -59,7 +59,9 @@ func SSH(t testing.TB) *Server {
 // Config returns a profile's config.yaml for an account. Further keys of terminal may be
 // appended, each indented by two spaces.
 func (s *Server) Config(account string) string {
-	return fmt.Sprintf("terminal:\n  backend: ssh\n  ssh_host: 127.0.0.1\n  ssh_port: %d\n  ssh_user: %s\n  ssh_key: %s\n", s.Port, account, s.KeyFile)
+	return fmt.Sprintf("terminal:\n  backend: ssh\n  ssh_host: 127.0.0.1\n  ssh_port: %d\n  ssh_user: %s\n"+
+		"  ssh_key: %s\n",
+		s.Port, account, s.KeyFile)
 }
 
 // Home returns an account's home, which has the same path on this machine.
@@ -75,7 +77,8 @@ func startServer() (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Address: free.Addr().String(), Port: free.Addr().(*net.TCPAddr).Port, KeyFile: p.dir + "/key", peer: p}
-	err = errors.Join(s.makeKeys(), s.makeAccounts(), s.write("banner", "Authorised use only\n"), s.write("sshd_config", `
+	err = errors.Join(s.makeKeys(), s.makeAccounts(), s.write("banner", "Authorised use only\n"),
+		s.write("sshd_config", `
 		ListenAddress `+s.Address+`
 		HostKey `+p.dir+`/host0
 		HostKey `+p.dir+`/host1
@@ -92,7 +95,8 @@ func startServer() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.start("", "mkdir /run/sshd && mount --bind passwd /etc/passwd", find("sshd"), "-D", "-e", "-f", p.dir+"/sshd_config"); err != nil {
+	const prepare = "mkdir /run/sshd && mount --bind passwd /etc/passwd"
+	if err := p.start("", prepare, find("sshd"), "-D", "-e", "-f", p.dir+"/sshd_config"); err != nil {
 		return nil, err
 	}
 	return s, p.await(func() error {
@@ -130,8 +134,15 @@ func (s *Server) makeKeys() error {
 			return err
 		}
 	}
-	s.Authority, s.HostKeys = signers["authority"], []ssh.PublicKey{signers["host0"].PublicKey(), signers["host1"].PublicKey()}
-	certificate := &ssh.Certificate{Key: s.HostKeys[0], CertType: ssh.HostCert, ValidPrincipals: []string{"127.0.0.1"}, ValidBefore: ssh.CertTimeInfinity}
+	s.Authority, s.HostKeys = signers["authority"], []ssh.PublicKey{
+		signers["host0"].PublicKey(), signers["host1"].PublicKey(),
+	}
+	certificate := &ssh.Certificate{
+		Key:             s.HostKeys[0],
+		CertType:        ssh.HostCert,
+		ValidPrincipals: []string{"127.0.0.1"},
+		ValidBefore:     ssh.CertTimeInfinity,
+	}
 	if err := certificate.SignCert(rand.Reader, s.Authority); err != nil {
 		return err
 	}
@@ -149,7 +160,10 @@ func (s *Server) makeAccounts() error {
 	}{
 		{"tester", "bash", nil},
 		{"noisy", "bash", map[string]string{".bashrc": noise, ".profile": noise + addPath}},
-		{"fish", "fish", map[string]string{".config/fish/config.fish": "status is-login; and set -x PATH ~/.local/bin $PATH\n"}},
+		{
+			"fish", "fish",
+			map[string]string{".config/fish/config.fish": "status is-login; and set -x PATH ~/.local/bin $PATH\n"},
+		},
 		{"tcsh", "tcsh", map[string]string{".login": "setenv PATH $HOME/.local/bin:$PATH\n"}},
 		{"zsh", "zsh", map[string]string{".zprofile": addPath}},
 		{"spare1", "bash", nil},

@@ -49,7 +49,8 @@ func newPeer() (*peer, error) {
 // start runs setup and then the server. Its directory goes when it ends.
 func (p *peer) start(unshareFlags, setup string, server ...string) (err error) {
 	// The outer shell holds the test's stderr, so `go test` waits for the tidying up.
-	const outer = `trap '' INT HUP; unshare --mount --pid --fork --kill-child --mount-proc $FLAGS sh -c "$0" sh "$@" >log 2>&1; cd / && rm -rf "$HOME"`
+	const outer = `trap '' INT HUP; unshare --mount --pid --fork --kill-child --mount-proc $FLAGS sh -c "$0" sh ` +
+		`"$@" >log 2>&1; cd / && rm -rf "$HOME"`
 	p.cmd = exec.Command("sh", append([]string{"-c", outer, supervisor}, server...)...)
 	p.cmd.Env = []string{"PATH=" + searchPath(), "HOME=" + p.dir, "SETUP=" + setup, "FLAGS=" + unshareFlags}
 	p.cmd.Dir, p.cmd.Stderr = p.dir, os.Stderr
@@ -96,7 +97,8 @@ func need(t testing.TB, programs ...string) {
 			t.Skipf("%s is not installed", name)
 		}
 	}
-	if output, err := exec.Command(find("unshare"), "--mount", "--pid", "--net", "--fork", "--mount-proc", "true").CombinedOutput(); err != nil {
+	probe := exec.Command(find("unshare"), "--mount", "--pid", "--net", "--fork", "--mount-proc", "true")
+	if output, err := probe.CombinedOutput(); err != nil {
 		t.Skipf("this machine allows no namespaces: %s", strings.TrimSpace(string(output)))
 	}
 }

@@ -66,7 +66,8 @@ func (m Module) Bytes() []byte {
 		}
 		imports = append(imports, slices.Concat(sized([]byte(i.Module)), sized([]byte(i.Name)), i.Description))
 	}
-	for _, f := range append([]Function{{TypeExport, m.Execute}, {TypeExport, Reply(`{"result":{}}`)}}, m.Functions...) {
+	exports := []Function{{TypeExport, m.Execute}, {TypeExport, Reply(`{"result":{}}`)}}
+	for _, f := range append(exports, m.Functions...) {
 		types = append(types, []byte{f.Type})
 		bodies = append(bodies, sized(slices.Concat([]byte{1, 1, i64}, f.Code, []byte{end})))
 	}

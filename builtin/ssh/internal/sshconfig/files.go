@@ -107,7 +107,9 @@ func (f *Files) Words(name string) (words []string) {
 
 // HasValue reports whether the files give an option one of these values, for any host.
 func (f *Files) HasValue(name string, values ...string) bool {
-	return slices.ContainsFunc(f.Words(name), func(word string) bool { return slices.Contains(values, strings.ToLower(word)) })
+	return slices.ContainsFunc(f.Words(name), func(word string) bool {
+		return slices.Contains(values, strings.ToLower(word))
+	})
 }
 
 // Variables returns the names that follow a $ in any option.

@@ -133,7 +133,8 @@ func (r *Reader) run(env, args []string) (stdout, log string, _ error) {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return output.String(), log, nil
 	case ctx.Err() != nil:
-		return "", log, fmt.Errorf("ssh did not finish reading %s within %v; a Match exec may be waiting", r.File, r.Timeout)
+		return "", log, fmt.Errorf("ssh did not finish reading %s within %v; a Match exec may be waiting",
+			r.File, r.Timeout)
 	}
 	return "", log, fmt.Errorf("ssh cannot use %s (%w): %s", r.File, err, errorLines(log))
 }

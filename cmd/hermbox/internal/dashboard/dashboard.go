@@ -14,7 +14,8 @@ var assets embed.FS
 // policy lets the page load and call nothing but its own server, and makes every way of
 // turning text into markup or code an error.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
+	"trusted-types 'none'"
 
 // Handler serves the page at the root.
 func Handler() http.Handler {

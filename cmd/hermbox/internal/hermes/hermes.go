@@ -40,7 +40,8 @@ func Install(rt *runtime.Runtime, program string) (dir string, _ error) {
 		return "", err
 	}
 	if _, err := manager.Find(name); err == nil {
-		return "", abi.Errorf(abi.Invalid, "%s holds a backend plugin", dir).WithHint("run `hermbox plugins remove %s` first", name)
+		return "", abi.Errorf(abi.Invalid, "%s holds a backend plugin", dir).
+			WithHint("run `hermbox plugins remove %s` first", name)
 	}
 	if err := enable(cfg); err != nil {
 		return "", err
@@ -67,11 +68,13 @@ func Install(rt *runtime.Runtime, program string) (dir string, _ error) {
 func enable(cfg *config.Config) error {
 	if slices.Contains(cfg.Strings(keyDisabled), name) {
 		setting, _ := cfg.Get(keyDisabled)
-		return abi.Errorf(abi.Denied, "plugins.disabled in %s names %s, so Hermes Agent would not load it", setting.Origin, name).
+		return abi.Errorf(abi.Denied, "plugins.disabled in %s names %s, so Hermes Agent would not load it",
+			setting.Origin, name).
 			WithHint("take it off that list")
 	}
 	if setting, _ := cfg.Get(keyIsolation); cfg.String(keyIsolation) == "host" {
-		return abi.Errorf(abi.Denied, "plugins.isolation in %s is host, where Hermes Agent lets no plugin run commands", setting.Origin).
+		return abi.Errorf(abi.Denied, "plugins.isolation in %s is host, where Hermes Agent lets no plugin run commands",
+			setting.Origin).
 			WithHint("set it to in_process")
 	}
 	if slices.Contains(cfg.Strings(keyEnabled), name) {

@@ -21,7 +21,8 @@ func (s *Server) findBackend(name string) (runtime.BackendInfo, error) {
 	}
 	i := slices.IndexFunc(all, func(b runtime.BackendInfo) bool { return strings.EqualFold(b.Name, name) })
 	if i < 0 {
-		return runtime.BackendInfo{}, withStatus(http.StatusNotFound, abi.Errorf(abi.Invalid, "there is no backend %q", name).WithHint("GET /v1/backends lists them"))
+		return runtime.BackendInfo{}, withStatus(http.StatusNotFound,
+			abi.Errorf(abi.Invalid, "there is no backend %q", name).WithHint("GET /v1/backends lists them"))
 	}
 	return all[i], nil
 }
@@ -44,7 +45,8 @@ func (s *Server) selectBackend(_ context.Context, choice backendChoice) (none ru
 		return none, err
 	}
 	if !b.Enabled {
-		return none, abi.Errorf(abi.NotConfigured, "the plugin %s is not enabled", b.Name).WithHint("run `hermbox plugins enable %s`", b.Name)
+		return none, abi.Errorf(abi.NotConfigured, "the plugin %s is not enabled", b.Name).
+			WithHint("run `hermbox plugins enable %s`", b.Name)
 	}
 	cfg, err := s.runtime.Config()
 	if err == nil {

@@ -158,7 +158,8 @@ func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 		var report plugins.Report
 		body := c.want("GET /v1/plugins/"+b.Name+"/audit", "", 200, "")
 		_ = json.Unmarshal([]byte(body), &report)
-		if report.EffectiveFlags.SkipContainerGuards != b.Flags.SkipContainerGuards || strings.Contains(body, "signature") || strings.Contains(body, "a credential which") {
+		if report.EffectiveFlags.SkipContainerGuards != b.Flags.SkipContainerGuards ||
+			strings.Contains(body, "signature") || strings.Contains(body, "a credential which") {
 			t.Errorf("%s is audited as a stranger's: %+v", b.Name, report.Findings)
 		}
 	}

@@ -71,7 +71,8 @@ func (rt route) checkRequest(r *http.Request) error {
 			return abi.Errorf(abi.Invalid, "there is no parameter %q", name).WithHint("this call takes %q", known)
 		}
 		if len(values) > 1 || strings.TrimSpace(values[0]) == "" {
-			return abi.Errorf(abi.Invalid, "the parameter %q is empty or repeated", name).WithHint("give it one value, or leave it out")
+			return abi.Errorf(abi.Invalid, "the parameter %q is empty or repeated", name).
+				WithHint("give it one value, or leave it out")
 		}
 	}
 	for name := range strings.FieldsSeq(rt.query) {
@@ -135,7 +136,8 @@ func sends(f func(http.ResponseWriter, *http.Request) error) endpoint {
 }
 
 func decode[In any](r *http.Request) (in In, _ error) {
-	tooLarge := abi.Errorf(abi.LimitExceeded, "the request is larger than %d MiB", maxJSONSize>>20).WithHint("send large data with PUT /v1/files")
+	tooLarge := abi.Errorf(abi.LimitExceeded, "the request is larger than %d MiB", maxJSONSize>>20).
+		WithHint("send large data with PUT /v1/files")
 	if r.ContentLength > maxJSONSize {
 		return in, tooLarge
 	}
@@ -156,7 +158,8 @@ func decode[In any](r *http.Request) (in In, _ error) {
 		}
 	}
 	if err != nil {
-		return in, abi.Errorf(abi.Invalid, "the request is not the JSON that this call takes: %.200w", err).WithHint("see /openapi.json")
+		return in, abi.Errorf(abi.Invalid, "the request is not the JSON that this call takes: %.200w", err).
+			WithHint("see /openapi.json")
 	}
 	return in, nil
 }

@@ -38,7 +38,8 @@ type checkRequest struct {
 
 func (c checkRequest) command() (runtime.Command, error) {
 	if c.Command == nil {
-		return runtime.Command{}, abi.Errorf(abi.Invalid, "the command is missing").WithHint(`send the likes of {"command": "pwd"}`)
+		return runtime.Command{}, abi.Errorf(abi.Invalid, "the command is missing").
+			WithHint(`send the likes of {"command": "pwd"}`)
 	}
 	backend, err := c.backend()
 	return runtime.Command{Text: *c.Command, Backend: backend}, err
@@ -64,7 +65,8 @@ func (e execRequest) command() (runtime.Command, error) {
 	if e.Timeout != nil {
 		const year = 365 * 24 * 60 * 60
 		if *e.Timeout < 0.001 || *e.Timeout > year {
-			return command, abi.Errorf(abi.Invalid, "the timeout must be from 0.001 to %d seconds", year).WithHint("leave it out to use terminal.timeout")
+			return command, abi.Errorf(abi.Invalid, "the timeout must be from 0.001 to %d seconds", year).
+				WithHint("leave it out to use terminal.timeout")
 		}
 		command.Timeout = time.Duration(*e.Timeout * float64(time.Second))
 	}
@@ -109,7 +111,7 @@ type event struct {
 }
 
 func (s *Server) execStream() endpoint {
-	return endpoint{in: reflect.TypeFor[streamRequest](), out: reflect.TypeFor[event](), serve: func(w *response, r *http.Request) error {
+	serve := func(w *response, r *http.Request) error {
 		request, err := decode[streamRequest](r)
 		if err != nil {
 			return err
@@ -128,7 +130,8 @@ func (s *Server) execStream() endpoint {
 		mu.Lock()
 		defer mu.Unlock()
 		return encode(w.ResponseWriter, event{Result: &result})
-	}}
+	}
+	return endpoint{in: reflect.TypeFor[streamRequest](), out: reflect.TypeFor[event](), serve: serve}
 }
 
 // An eventWriter keeps nothing back, so a slow client slows its own command and costs no memory.

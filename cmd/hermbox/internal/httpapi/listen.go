@@ -47,7 +47,8 @@ func ListenUnix(path string) (net.Listener, error) {
 	}
 	listener, err := net.Listen("unix", path)
 	if err != nil {
-		return nil, abi.Errorf(abi.Invalid, "%w", err).WithHint("choose a path that is not in use, of at most 100 bytes")
+		return nil, abi.Errorf(abi.Invalid, "%w", err).
+			WithHint("choose a path that is not in use, of at most 100 bytes")
 	}
 	if err := os.Chmod(path, 0o600); err != nil {
 		return nil, errors.Join(err, listener.Close())

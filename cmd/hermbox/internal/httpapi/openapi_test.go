@@ -64,8 +64,12 @@ func specification() object {
 		paths[template][strings.ToLower(method)] = operation
 	}
 	return object{
-		"openapi":  "3.1.0",
-		"info":     object{"title": "hermbox", "version": "1", "description": "Responses may gain fields. A request with an unknown field or parameter is refused."},
+		"openapi": "3.1.0",
+		"info": object{
+			"title":       "hermbox",
+			"version":     "1",
+			"description": "Responses may gain fields. A request with an unknown field or parameter is refused.",
+		},
 		"security": []object{{"token": []string{}}},
 		"paths":    paths,
 		"components": object{

@@ -33,10 +33,16 @@ func (s *Server) routes() []route {
 		{"POST /v1/jobs/{id}/kill", "", "End a job", gives(s.killJob)},
 
 		{"GET /v1/sessions", "", "List the sessions, the most recently used first", shows(rt.Sessions)},
-		{"DELETE /v1/sessions", "session* backend sandbox all", "Close a session, and stop a sandbox that it was the last to use", gives(s.closeSession)},
+		{
+			"DELETE /v1/sessions", "session* backend sandbox all",
+			"Close a session, and stop a sandbox that it was the last to use", gives(s.closeSession),
+		},
 
 		{"GET /v1/files", fileQuery + " max_bytes", "Read a file in the sandbox", sends(s.readFile)},
-		{"PUT /v1/files", fileQuery + " max_bytes", "Make or replace a file in the sandbox, all at once", s.writeFile()},
+		{
+			"PUT /v1/files", fileQuery + " max_bytes", "Make or replace a file in the sandbox, all at once",
+			s.writeFile(),
+		},
 		{"GET /v1/files/stat", fileQuery, "Resolve a path in the sandbox", gives(s.statFile)},
 		{"POST /v1/media", "", "Deliver the files that a reply's MEDIA tags name", takes(s.deliverMedia)},
 

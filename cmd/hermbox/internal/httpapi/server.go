@@ -32,7 +32,9 @@ type Server struct {
 
 // New returns a server with a new random token.
 func New(rt *runtime.Runtime, errorLog *log.Logger) *Server {
-	return &Server{runtime: rt, token: rand.Text(), log: errorLog, stallTimeout: 30 * time.Second, grace: 5 * time.Second}
+	return &Server{
+		runtime: rt, token: rand.Text(), log: errorLog, stallTimeout: 30 * time.Second, grace: 5 * time.Second,
+	}
 }
 
 // Token returns what every call must present.
@@ -74,7 +76,9 @@ func (s *Server) handler() http.Handler {
 		api.Handle(route.pattern, route)
 	}
 	api.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		fail(w, withStatus(http.StatusNotFound, abi.Errorf(abi.Invalid, "there is no call %s %q", r.Method, r.URL.Path).WithHint("/openapi.json lists them")))
+		err := abi.Errorf(abi.Invalid, "there is no call %s %q", r.Method, r.URL.Path).
+			WithHint("/openapi.json lists them")
+		fail(w, withStatus(http.StatusNotFound, err))
 	})
 	// These are the same for everybody, so they need no token.
 	public := http.NewServeMux()
@@ -105,11 +109,13 @@ func (s *Server) handler() http.Handler {
 // been pointed at this machine. Any port will do, since a tunnel may change it.
 func checkOrigin(r *http.Request) error {
 	if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
-		return abi.Errorf(abi.Denied, "the host %q is not this machine", r.Host).WithHint("use localhost or a loopback address")
+		return abi.Errorf(abi.Denied, "the host %q is not this machine", r.Host).
+			WithHint("use localhost or a loopback address")
 	}
 	for _, origin := range r.Header.Values("Origin") {
 		if origin != "http://"+r.Host {
-			return abi.Errorf(abi.Denied, "pages from %q may not call hermbox", origin).WithHint("call it from a program, or use the dashboard")
+			return abi.Errorf(abi.Denied, "pages from %q may not call hermbox", origin).
+				WithHint("call it from a program, or use the dashboard")
 		}
 	}
 	return nil

@@ -14,7 +14,8 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
-const jobsHelp = "Follow the jobs that terminal started with background. Every action but list also returns the end of the job's output."
+const jobsHelp = "Follow the jobs that terminal started with background. " +
+	"Every action but list also returns the end of the job's output."
 
 type jobsInput struct {
 	Action  string  `json:"action" jsonschema:"One of list, logs, wait and kill."`
@@ -27,7 +28,9 @@ type jobsOutput struct {
 	Output string            `json:"output,omitempty"`
 }
 
-func (s *server) jobs(ctx context.Context, _ *mcp.CallToolRequest, in jobsInput) (*mcp.CallToolResult, *jobsOutput, error) {
+func (s *server) jobs(
+	ctx context.Context, _ *mcp.CallToolRequest, in jobsInput,
+) (*mcp.CallToolResult, *jobsOutput, error) {
 	out, err := s.actOnJobs(ctx, in)
 	return nil, out, explain(err)
 }

@@ -49,7 +49,8 @@ type server struct {
 // Serve answers one client until it hangs up or ctx is done.
 func Serve(ctx context.Context, rt *runtime.Runtime, options Options) error {
 	s := &server{runtime: rt, session: options.Session, stopping: ctx}
-	m := mcp.NewServer(&mcp.Implementation{Name: "hermbox", Version: options.Version}, &mcp.ServerOptions{Instructions: s.instructions()})
+	m := mcp.NewServer(&mcp.Implementation{Name: "hermbox", Version: options.Version},
+		&mcp.ServerOptions{Instructions: s.instructions()})
 	m.AddReceivingMiddleware(s.withProgress)
 
 	readOnly := &mcp.ToolAnnotations{ReadOnlyHint: true}

@@ -27,7 +27,9 @@ type terminalInput struct {
 	Background bool    `json:"background,omitempty" jsonschema:"Start it as a job and return at once, for servers and long builds. Follow it with the jobs tool."`
 }
 
-func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in terminalInput) (*mcp.CallToolResult, *runtime.Result, error) {
+func (s *server) terminal(
+	ctx context.Context, request *mcp.CallToolRequest, in terminalInput,
+) (*mcp.CallToolResult, *runtime.Result, error) {
 	session, err := s.sessionOf(in.Place)
 	if err == nil {
 		err = s.checkInput(in)
@@ -41,7 +43,13 @@ func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in 
 		return reply(result)
 	}
 
-	command := runtime.Command{Text: in.Command, Backend: in.Backend, Cwd: in.Cwd, Timeout: seconds(in.Timeout), Background: in.Background}
+	command := runtime.Command{
+		Text:       in.Command,
+		Backend:    in.Backend,
+		Cwd:        in.Cwd,
+		Timeout:    seconds(in.Timeout),
+		Background: in.Background,
+	}
 	if in.Stdin != "" {
 		command.Stdin = strings.NewReader(in.Stdin)
 	}
@@ -77,7 +85,9 @@ func reply(result runtime.Result) (*mcp.CallToolResult, *runtime.Result, error) 
 		return nil, &result, nil
 	}
 	text, err := json.Marshal(result)
-	return &mcp.CallToolResult{IsError: true, StructuredContent: result, Content: []mcp.Content{&mcp.TextContent{Text: string(text)}}}, nil, err
+	return &mcp.CallToolResult{
+		IsError: true, StructuredContent: result, Content: []mcp.Content{&mcp.TextContent{Text: string(text)}},
+	}, nil, err
 }
 
 // startsAfresh keeps a new conversation from starting in the last one's directory.
@@ -92,7 +102,8 @@ func (s *server) startsAfresh(in terminalInput) bool {
 func checkTimeout(timeout float64) error {
 	const week = 7 * 24 * 60 * 60
 	if timeout < 0 || timeout > week {
-		return abi.Errorf(abi.Invalid, "timeout is in seconds, and at most %d", week).WithHint("use background for what takes long")
+		return abi.Errorf(abi.Invalid, "timeout is in seconds, and at most %d", week).
+			WithHint("use background for what takes long")
 	}
 	return nil
 }

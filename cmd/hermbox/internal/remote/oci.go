@@ -49,7 +49,9 @@ func open(host backend.Host, source string) (*registry.Repository, error) {
 			if err != nil {
 				host.Progress("going on without signing in: " + err.Error())
 			}
-			return auth.Credential{Username: stored.Username, Password: stored.Password, RefreshToken: stored.IdentityToken}, nil
+			return auth.Credential{
+				Username: stored.Username, Password: stored.Password, RefreshToken: stored.IdentityToken,
+			}, nil
 		},
 	}
 	return repository, nil
@@ -60,7 +62,8 @@ func pull(ctx context.Context, host backend.Host, source string, progress Progre
 	if err != nil {
 		return nil, err
 	}
-	_, text, err := oras.FetchBytes(ctx, repository, repository.Reference.ReferenceOrDefault(), oras.DefaultFetchBytesOptions)
+	_, text, err := oras.FetchBytes(ctx, repository, repository.Reference.ReferenceOrDefault(),
+		oras.DefaultFetchBytesOptions)
 	if err != nil {
 		return nil, registryFailure(source, err)
 	}
@@ -88,7 +91,10 @@ func pull(ctx context.Context, host backend.Host, source string, progress Progre
 	return plugins.Parse(source, module, signature)
 }
 
-func fetchLayer(ctx context.Context, repository *registry.Repository, source string, layer ocispec.Descriptor, limit int64, progress Progress) ([]byte, error) {
+func fetchLayer(
+	ctx context.Context, repository *registry.Repository, source string, layer ocispec.Descriptor, limit int64,
+	progress Progress,
+) ([]byte, error) {
 	if err := layer.Digest.Validate(); err != nil {
 		return nil, failure(source, err)
 	}
@@ -120,7 +126,8 @@ func Push(ctx context.Context, host backend.Host, f *plugins.File, target string
 	m, reference := f.Manifest(), repository.Reference
 	reference.Reference = cmp.Or(reference.Reference, strings.ReplaceAll(m.Version, "+", "_"))
 	if reference.ValidateReferenceAsTag() != nil {
-		return "", "", abi.Errorf(abi.Invalid, "%.80q cannot be a tag", reference.Reference).WithHint("end the address with :TAG")
+		return "", "", abi.Errorf(abi.Invalid, "%.80q cannot be a tag", reference.Reference).
+			WithHint("end the address with :TAG")
 	}
 
 	var layers []ocispec.Descriptor
@@ -140,10 +147,13 @@ func Push(ctx context.Context, host backend.Host, f *plugins.File, target string
 	}
 	// The form with the type in its config is the one that older registries take too. A fixed
 	// date gives the same plugin the same digest.
-	artifact, err := oras.PackManifest(ctx, repository, oras.PackManifestVersion1_0, artifactType, oras.PackManifestOptions{
-		Layers:              layers,
-		ManifestAnnotations: map[string]string{ocispec.AnnotationVersion: m.Version, ocispec.AnnotationCreated: "1970-01-01T00:00:00Z"},
-	})
+	artifact, err := oras.PackManifest(ctx, repository, oras.PackManifestVersion1_0, artifactType,
+		oras.PackManifestOptions{
+			Layers: layers,
+			ManifestAnnotations: map[string]string{
+				ocispec.AnnotationVersion: m.Version, ocispec.AnnotationCreated: "1970-01-01T00:00:00Z",
+			},
+		})
 	if err == nil {
 		err = repository.Tag(ctx, artifact, reference.Reference)
 	}
@@ -157,10 +167,12 @@ func registryFailure(source string, err error) error {
 	response, answered := errors.AsType[*errcode.ErrorResponse](err)
 	switch {
 	case errors.Is(err, errdef.ErrNotFound):
-		return abi.Errorf(abi.Invalid, "the registry does not have %s", source).WithHint("check the repository and the tag, which is latest if left out")
+		return abi.Errorf(abi.Invalid, "the registry does not have %s", source).
+			WithHint("check the repository and the tag, which is latest if left out")
 	case errors.Is(err, auth.ErrBasicCredentialNotFound),
 		answered && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden):
-		return abi.Errorf(abi.Denied, "the registry refused access to %s", source).WithHint("sign in with `docker login`")
+		return abi.Errorf(abi.Denied, "the registry refused access to %s", source).
+			WithHint("sign in with `docker login`")
 	}
 	return failure(source, err)
 }

@@ -138,7 +138,8 @@ func failure(source string, err error) error {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err // without the query
 	}
-	return abi.Errorf(abi.Unreachable, "%s: %.300w", source, transferError{err}).WithHint("check the address and the network, and try again")
+	return abi.Errorf(abi.Unreachable, "%s: %.300w", source, transferError{err}).
+		WithHint("check the address and the network, and try again")
 }
 
 // newClient returns a client for the server that the user named.

@@ -36,7 +36,8 @@ func Manifest(name string) (abi.Manifest, error) {
 }
 
 func filler(name string) *strings.Replacer {
-	return strings.NewReplacer("@name@", name, "@NAME@", strings.ToUpper(name), "@host@", strings.ReplaceAll(name, "_", "-"))
+	host := strings.ReplaceAll(name, "_", "-")
+	return strings.NewReplacer("@name@", name, "@NAME@", strings.ToUpper(name), "@host@", host)
 }
 
 // Write makes the folder dir, which must not exist, with a plugin of the given name.
@@ -45,7 +46,8 @@ func Write(dir, name string) (err error) {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) {
-		return abi.Errorf(abi.Invalid, "%s exists already", dir).WithHint("choose another name, or run this in another folder")
+		return abi.Errorf(abi.Invalid, "%s exists already", dir).
+			WithHint("choose another name, or run this in another folder")
 	} else if err != nil {
 		return err
 	}

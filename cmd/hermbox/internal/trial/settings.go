@@ -67,7 +67,8 @@ func (t *trial) parse(c *config.Config, setting string) (key, value string, _ er
 	}
 	if known, found := c.Get(key); !ok || !found || known.NotApplied {
 		return "", "", abi.Errorf(abi.Invalid, "%.40q is not a setting of %s followed by =VALUE", name, m.Name).
-			WithHint("its settings are %q; a credential comes from the environment or the profile's .env", slices.Sorted(maps.Keys(manifest.Settings(m))))
+			WithHint("its settings are %q; a credential comes from the environment or the profile's .env",
+				slices.Sorted(maps.Keys(manifest.Settings(m))))
 	}
 	return key, value, nil
 }

@@ -68,7 +68,8 @@ func (t *trial) report(name string, err error) {
 	entries, _ := t.rt.Log(mostCommands) // the trace is only an aid
 	for _, entry := range entries {
 		if entry.Kind == "command" && entry.ExitCode != nil && entry.Time.After(since) {
-			text := fmt.Sprintf("run: %s: %s, exit code %d, %d ms", plaintext.Cut(entry.Command, 200), entry.Status, *entry.ExitCode, entry.DurationMS)
+			text := fmt.Sprintf("run: %s: %s, exit code %d, %d ms",
+				plaintext.Cut(entry.Command, 200), entry.Status, *entry.ExitCode, entry.DurationMS)
 			lines = append(lines, line{entry.Time, text})
 		}
 	}

@@ -95,7 +95,8 @@ func (t *trial) open(user *runtime.Runtime) error {
 	credentials := manifest.Credentials(t.file.Manifest())
 	var environ []string
 	for _, v := range c.Env() {
-		othersSetting := strings.HasPrefix(v.Name, "TERMINAL_") && !strings.HasPrefix(v.Name, "TERMINAL_"+strings.ToUpper(t.name)+"_")
+		othersSetting := strings.HasPrefix(v.Name, "TERMINAL_") &&
+			!strings.HasPrefix(v.Name, "TERMINAL_"+strings.ToUpper(t.name)+"_")
 		if v.FromProject || othersSetting || v.Name == "HERMES_MANAGED_DIR" {
 			continue
 		}
@@ -176,7 +177,8 @@ func (t *trial) destroy(ctx context.Context) error {
 	sandboxes, err := t.rt.Sandboxes()
 	for _, sandbox := range sandboxes {
 		if removeErr := t.rt.RemoveSandbox(ctx, sandbox.ID, true); removeErr != nil {
-			err = errors.Join(err, abi.AsError(removeErr).WithHint("if %s exists at the service, delete it there", sandbox.ID))
+			err = errors.Join(err,
+				abi.AsError(removeErr).WithHint("if %s exists at the service, delete it there", sandbox.ID))
 		}
 	}
 	return err
