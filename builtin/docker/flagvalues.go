@@ -71,7 +71,7 @@ func (s *spec) setPlatform(text string) error {
 	}
 	platform, err := platforms.Parse(text)
 	if err != nil {
-		return fmt.Errorf("it must be OS/ARCHITECTURE[/VARIANT]: %w", err)
+		return errors.New("it must be OS/ARCHITECTURE[/VARIANT]") // the library would quote its regular expression
 	}
 	s.platform = &platform
 	return nil
