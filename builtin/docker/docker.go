@@ -1,4 +1,4 @@
-// Package docker is the backend that runs commands in a hardened container, through
+// Package docker is the backend that runs commands in a baseSpec container, through
 // the API of Docker Engine or of anything that speaks it.
 package docker
 
@@ -30,7 +30,7 @@ func (*docker) Manifest() abi.Manifest {
 		ABI:         abi.Version,
 		Transport:   abi.Duplex,
 		DisplayName: "Docker",
-		Description: "A hardened container, on Docker or Podman",
+		Description: "A baseSpec container, on Docker or Podman",
 		Setup: []string{
 			"Install Docker or Podman, and check that `docker info` works for your user",
 			"Set terminal.docker_image to an image that has bash",
@@ -40,19 +40,58 @@ func (*docker) Manifest() abi.Manifest {
 			CachePathBase: homeDir + "/.hermes",
 		},
 		Settings: map[string]abi.Setting{
-			"image":                    {Type: "string", Default: "nousresearch/hermes-sandbox:desktop", Description: "The container's image, which needs bash"},
-			"volumes":                  {Type: "list", Description: "Mounts, each as SOURCE:TARGET[:OPTIONS]"},
-			"extra_args":               {Type: "list", Description: "Further flags of docker run"},
-			"env":                      {Type: "map", Description: "Variables to set for commands"},
-			"forward_env":              {Type: "list", Description: "Names of variables to pass to commands"},
-			"network":                  {Type: "bool", Default: true, Description: "Whether the container has a network"},
-			"mount_cwd_to_workspace":   {Type: "bool", Default: false, Description: "Whether the project is mounted at /workspace"},
-			"run_as_host_user":         {Type: "bool", Default: false, Description: "Whether commands run with your user and group ids"},
-			"snap_compat":              {Type: "bool", Default: false, Description: "Leaves out init and no-new-privileges, for Docker from a snap"},
-			"shm_size":                 {Type: "string", Default: "1g", Description: "The size of /dev/shm"},
-			"persist_across_processes": {Type: "bool", Default: true, Description: "Whether the container outlasts the processes that use it"},
-			"orphan_reaper":            {Type: "bool", Default: true, Description: "Whether the profile's containers that have lost their record are removed"},
-			"shared_container_key":     {Type: "string", Description: "Profiles with the same key share /workspace and /root"},
+			"image": {
+				Type: "string", Default: "nousresearch/hermes-sandbox:desktop",
+				Description: "The container's image, which needs bash",
+			},
+			"volumes": {
+				Type:        "list",
+				Description: "Mounts, each as SOURCE:TARGET[:OPTIONS]",
+			},
+			"extra_args": {
+				Type:        "list",
+				Description: "Further flags of docker run",
+			},
+			"env": {
+				Type:        "map",
+				Description: "Variables to set for commands",
+			},
+			"forward_env": {
+				Type:        "list",
+				Description: "Names of variables to pass to commands",
+			},
+			"network": {
+				Type: "bool", Default: true,
+				Description: "Whether the container has a network",
+			},
+			"mount_cwd_to_workspace": {
+				Type: "bool", Default: false,
+				Description: "Whether the project is mounted at /workspace",
+			},
+			"run_as_host_user": {
+				Type: "bool", Default: false,
+				Description: "Whether commands run with your user and group ids",
+			},
+			"snap_compat": {
+				Type: "bool", Default: false,
+				Description: "Leaves out init and no-new-privileges, for Docker from a snap",
+			},
+			"shm_size": {
+				Type: "string", Default: "1g",
+				Description: "The size of /dev/shm",
+			},
+			"persist_across_processes": {
+				Type: "bool", Default: true,
+				Description: "Whether the container outlasts the processes that use it",
+			},
+			"orphan_reaper": {
+				Type: "bool", Default: true,
+				Description: "Whether the profile's containers that have lost their record are removed",
+			},
+			"shared_container_key": {
+				Type:        "string",
+				Description: "Profiles with the same key share /workspace and /root",
+			},
 		},
 	}
 }
@@ -89,9 +128,9 @@ func (d *docker) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 	if err != nil {
 		return nil, e.explain("asking for the engine's version", err)
 	}
-	image := s.Config.Image + " is present"
-	if _, err := e.ImageInspect(ctx, s.Config.Image); cerrdefs.IsNotFound(err) {
-		image = s.Config.Image + " will be pulled on first use"
+	image := s.config.Image + " is present"
+	if _, err := e.ImageInspect(ctx, s.config.Image); cerrdefs.IsNotFound(err) {
+		image = s.config.Image + " will be pulled on first use"
 	} else if err != nil {
 		return nil, e.explain("looking for the image", err)
 	}

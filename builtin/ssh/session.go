@@ -24,7 +24,7 @@ type session struct {
 }
 
 // commandLine returns text that runs argv in any common login shell. POSIX shells, fish
-// and csh agree on single quotes but for these three characters, and on a backslash outside them.
+// and csh checkSameValue on single quotes but for these three characters, and on a backslash outside them.
 func commandLine(argv []string) (string, error) {
 	quote := strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`, `!`, `'\!'`)
 	line := "exec"
@@ -32,7 +32,8 @@ func commandLine(argv []string) (string, error) {
 		line += " '" + quote.Replace(word) + "'"
 	}
 	if strings.ContainsAny(line, "\n\x00") {
-		return "", abi.Errorf(abi.Invalid, "not every login shell can pass on a newline or a zero byte").WithHint("send it on stdin")
+		return "", abi.Errorf(abi.Invalid, "not every login shell can pass on a newline or a zero byte").
+			WithHint("send it on stdin")
 	}
 	return line, nil
 }
@@ -52,7 +53,8 @@ func (s *session) run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)
-		if accepted, err := s.channel.SendRequest("exec", true, ssh.Marshal(struct{ Command string }{line})); !accepted {
+		payload := ssh.Marshal(struct{ Command string }{line})
+		if accepted, err := s.channel.SendRequest("exec", true, payload); !accepted {
 			refused.Store(err == nil)
 			s.channel.Close()
 			return
@@ -76,13 +78,14 @@ func (s *session) run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	case exited:
 		return status, nil
 	case refused.Load():
-		return 0, abi.Errorf(abi.Denied, "%s refused to run a command", s.conn.route).WithHint("use an account with an ordinary login shell")
+		return 0, abi.Errorf(abi.Denied, "%s refused to run a command", s.conn.route).
+			WithHint("use an account with an ordinary login shell")
 	}
-	fate := "was cut"
+	reason := "was cut"
 	if s.conn.silent.Load() {
-		fate = "stopped answering keepalives"
+		reason = "stopped answering keepalives"
 	}
-	return 0, abi.Errorf(abi.Unreachable, "the connection to %s %s", s.conn.route, fate).
+	return 0, abi.Errorf(abi.Unreachable, "the connection to %s %s", s.conn.route, reason).
 		WithHint("the command may have run in part; check before running it again")
 }
 
@@ -96,14 +99,19 @@ func (s *session) awaitExit(ctx context.Context) (status int, exited bool) {
 				return 0, false
 			}
 			var exit struct{ Status uint32 }
-			var death struct {
+			var signal struct {
 				Signal string
 				Rest   []byte `ssh:"rest"`
 			}
-			if request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &exit) == nil {
-				return int(min(exit.Status, 255)), true
-			} else if request.Type == "exit-signal" && ssh.Unmarshal(request.Payload, &death) == nil {
-				return signalStatus(death.Signal), true
+			switch request.Type {
+			case "exit-status":
+				if err := ssh.Unmarshal(request.Payload, &exit); err == nil {
+					return int(min(exit.Status, 255)), true
+				}
+			case "exit-signal":
+				if err := ssh.Unmarshal(request.Payload, &signal); err == nil {
+					return signalStatus(signal.Signal), true
+				}
 			}
 			_ = request.Reply(false, nil) // the server's keepalive
 		}

@@ -63,17 +63,17 @@ func newApp() *cli.App {
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main exits
 	}
-	equip(app.Commands)
+	addCommonFlags(app.Commands)
 	return app
 }
 
-// equip gives every command what they all share.
-func equip(commands []*cli.Command) {
+// addCommonFlags gives every command the launch flags, and the same handling of usage errors.
+func addCommonFlags(commands []*cli.Command) {
 	for _, command := range commands {
 		command.Flags = append(command.Flags, launchFlags()...)
 		command.OnUsageError = onUsageError
 		command.HideHelpCommand = true // "help" may be an argument
-		equip(command.Subcommands)
+		addCommonFlags(command.Subcommands)
 	}
 }
 
@@ -81,7 +81,11 @@ func equip(commands []*cli.Command) {
 func launchFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "profile", Usage: "use the profile `NAME`"},
-		&cli.StringSliceFlag{Name: "overlay", Usage: "a terminal setting as `KEY=VALUE`, weaker than config.yaml", KeepSpace: true},
+		&cli.StringSliceFlag{
+			Name:      "overlay",
+			Usage:     "a terminal setting as `KEY=VALUE`, weaker than config.yaml",
+			KeepSpace: true,
+		},
 		&cli.BoolFlag{Name: "debug", Usage: "show what plugins log", DisableDefaultText: true},
 	}
 }
@@ -98,7 +102,10 @@ func withRuntime(action func(*cli.Context, *runtime.Runtime) error) cli.ActionFu
 }
 
 func open(c *cli.Context) (*runtime.Runtime, error) {
-	options := runtime.Options{Backends: []backend.Backend{local.New(), docker.New(), ssh.New(), modal.New()}, Bundled: bundled.Files()}
+	options := runtime.Options{
+		Backends: []backend.Backend{local.New(), docker.New(), ssh.New(), modal.New()},
+		Bundled:  bundled.Files(),
+	}
 	debug := false
 	for _, level := range c.Lineage() { // innermost first
 		if options.Profile == "" {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,11 +12,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/hermbox/hermbox/builtin/bundled"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/audit"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
-	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 func pluginsAuditCommand() *cli.Command {
@@ -30,7 +30,9 @@ Example:
 		Flags: []cli.Flag{
 			jsonFlag(),
 			&cli.StringFlag{Name: "against", Usage: "compare it with `OLD`, a file or an installed plugin"},
-			&cli.StringFlag{Name: "fail-on", Usage: "fail on a finding of this `SEVERITY` or above: low, medium or high"},
+			&cli.StringFlag{
+				Name: "fail-on", Usage: "fail on a finding of this `SEVERITY` or above: low, medium or high",
+			},
 		},
 		Before: takes("NAME|FILE"),
 		Action: withRuntime(auditPlugin),
@@ -39,23 +41,16 @@ Example:
 
 // auditNamed audits a bundled plugin, an installed one or a file.
 func auditNamed(c *cli.Context, rt *runtime.Runtime) (*plugins.Report, error) {
-	manager, err := rt.Plugins()
-	backends, listErr := rt.Backends()
-	if err := cmp.Or(err, listErr); err != nil {
-		return nil, err
+	report, err := audit.Bundled(rt, c.Args().First())
+	if err == nil && c.IsSet("against") {
+		return nil, usagef(c, "--against is not for a bundled plugin")
 	}
-	for _, b := range backends {
-		if b.Name != c.Args().First() || b.Origin != backend.Bundled {
-			continue
-		}
-		if c.IsSet("against") {
-			return nil, usagef(c, "--against is not for a bundled plugin")
-		}
-		f, err := bundled.Find(b.Name)
-		if err != nil {
-			return nil, err
-		}
-		return manager.AuditBundled(f, b.Flags), nil
+	if !errors.Is(err, audit.ErrNotBundled) {
+		return report, err
+	}
+	manager, err := rt.Plugins()
+	if err != nil {
+		return nil, err
 	}
 	f, err := openPlugin(manager, c.Args().First())
 	var earlier *plugins.File
@@ -124,7 +119,10 @@ func printReport(w io.Writer, r *plugins.Report, allImports bool) {
 		{"skip_container_guards", declared.SkipContainerGuards, effective.SkipContainerGuards},
 		{"cache_path_base", cmp.Or(declared.CachePathBase, "none"), cmp.Or(effective.CachePathBase, "none")},
 		{"strip_env_keys", declared.StripEnvKeys, effective.StripEnvKeys},
-		{"session_isolated_when_nonpersistent", declared.SessionIsolatedWhenNonpersistent, effective.SessionIsolatedWhenNonpersistent},
+		{
+			"session_isolated_when_nonpersistent", declared.SessionIsolatedWhenNonpersistent,
+			effective.SessionIsolatedWhenNonpersistent,
+		},
 	} {
 		if fmt.Sprint(flag[1]) == fmt.Sprint(flag[2]) {
 			p.line("  %-36s %v", flag[0], flag[1])

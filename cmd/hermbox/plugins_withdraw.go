@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -26,7 +27,7 @@ Example:
 		Before: takes("NAME"),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
 			name := strings.ToLower(c.Args().First())
-			left, err := settleSandboxes(c, rt, name)
+			left, err := stopOrPurgeSandboxes(c, rt, name)
 			if err != nil {
 				return err
 			}
@@ -55,19 +56,22 @@ Example:
 		Before: takes("NAME"),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
 			name := strings.ToLower(c.Args().First())
-			left, err := settleSandboxes(c, rt, name)
+			left, err := stopOrPurgeSandboxes(c, rt, name)
 			if err != nil {
 				return err
 			}
 			if len(left) > 0 && !c.Bool("keep-sandboxes") {
-				return abi.Errorf(abi.Invalid, "%s was not removed, since nothing could then reach its sandbox %s", name, left[0].ID).
-					WithHint("add --purge, while it is enabled, to destroy its sandboxes with their files; or --keep-sandboxes")
+				return abi.Errorf(abi.Invalid, "%s was not removed, since nothing could then reach its sandbox %s",
+					name, left[0].ID).
+					WithHint("add --purge, while it is enabled, to destroy its sandboxes with their files; " +
+						"or --keep-sandboxes")
 			}
 			if err := withdraw(c, rt, name, "removed", (*plugins.Manager).Remove); err != nil {
 				return err
 			}
 			for _, sandbox := range left {
-				say("its sandbox %s remains, %s; delete it at the service, or install the plugin again", sandbox.ID, sandbox.State)
+				say("its sandbox %s remains, %s; delete it at the service, or install the plugin again",
+					sandbox.ID, sandbox.State)
 			}
 			return nil
 		}),
@@ -77,13 +81,17 @@ Example:
 func withdrawFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.BoolFlag{Name: "purge", Usage: "destroy its sandboxes first, with their files", DisableDefaultText: true},
-		&cli.BoolFlag{Name: "keep-sandboxes", Usage: "do not run it again, and leave its sandboxes as they are", DisableDefaultText: true},
+		&cli.BoolFlag{
+			Name:               "keep-sandboxes",
+			Usage:              "do not run it again, and leave its sandboxes as they are",
+			DisableDefaultText: true,
+		},
 	}
 }
 
-// settleSandboxes stops or destroys a plugin's sandboxes while it can still run, and returns
+// stopOrPurgeSandboxes stops or destroys a plugin's sandboxes while it can still run, and returns
 // those that remain at its service.
-func settleSandboxes(c *cli.Context, rt *runtime.Runtime, name string) ([]runtime.SandboxInfo, error) {
+func stopOrPurgeSandboxes(c *cli.Context, rt *runtime.Runtime, name string) ([]runtime.SandboxInfo, error) {
 	if c.Bool("purge") && c.Bool("keep-sandboxes") {
 		return nil, usagef(c, "--purge cannot go with --keep-sandboxes")
 	}
@@ -122,7 +130,10 @@ func sandboxesOf(rt *runtime.Runtime, backend string) []runtime.SandboxInfo {
 	})
 }
 
-func withdraw(c *cli.Context, rt *runtime.Runtime, name, done string, change func(*plugins.Manager, context.Context, string) error) error {
+func withdraw(
+	c *cli.Context, rt *runtime.Runtime, name, done string,
+	change func(*plugins.Manager, context.Context, string) error,
+) error {
 	manager, err := rt.Plugins()
 	if err != nil {
 		return err
@@ -131,7 +142,7 @@ func withdraw(c *cli.Context, rt *runtime.Runtime, name, done string, change fun
 		return err
 	}
 	say("%s %s", done, name)
-	if config, err := rt.Config(); err == nil && strings.EqualFold(config.String("terminal.backend"), name) {
+	if cfg, err := rt.Config(); err == nil && strings.EqualFold(cfg.String(config.KeyBackend), name) {
 		say("warning: terminal.backend still names it, so commands are refused until that is changed")
 	}
 	return nil

@@ -29,7 +29,12 @@ type box struct {
 }
 
 func newBox(dir string) (*box, error) {
-	b := &box{dir: dir, home: filepath.Join(dir, "home"), temp: filepath.Join(dir, "tmp"), mark: "ACMEBOX_BOX=" + rand.Text()}
+	b := &box{
+		dir:  dir,
+		home: filepath.Join(dir, "home"),
+		temp: filepath.Join(dir, "tmp"),
+		mark: "ACMEBOX_BOX=" + rand.Text(),
+	}
 	for _, dir := range []string{b.home, b.temp} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
@@ -94,7 +99,11 @@ func (b *box) killMarked() (found int) {
 			continue
 		}
 		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-		if p, err := os.FindProcess(pid); err == nil && p.Kill() == nil {
+		p, err := os.FindProcess(pid)
+		if err != nil {
+			continue
+		}
+		if err := p.Kill(); err == nil {
 			found++
 		}
 	}

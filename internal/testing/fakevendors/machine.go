@@ -35,7 +35,10 @@ func (s *Server) newMachine(name string) (*machine, error) {
 func (m *machine) command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.SysProcAttr = m.home, process.NewSession()
-	cmd.Env = []string{m.mark, "PATH=" + os.Getenv("PATH"), "HOME=" + m.home, "TMPDIR=" + filepath.Join(m.dir, "tmp"), "LANG=C.UTF-8"}
+	cmd.Env = []string{
+		m.mark, "PATH=" + os.Getenv("PATH"), "HOME=" + m.home, "TMPDIR=" + filepath.Join(m.dir, "tmp"),
+		"LANG=C.UTF-8",
+	}
 	cmd.Cancel = func() error {
 		process.KillGroup(cmd.Process.Pid)
 		return nil
@@ -61,7 +64,11 @@ func (m *machine) killMarked() (found bool) {
 	for _, path := range paths {
 		if environ, _ := os.ReadFile(path); bytes.Contains(environ, []byte(m.mark)) {
 			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-			if p, err := os.FindProcess(pid); err == nil && p.Kill() == nil {
+			p, err := os.FindProcess(pid)
+			if err != nil {
+				continue
+			}
+			if err := p.Kill(); err == nil {
 				found = true
 			}
 		}

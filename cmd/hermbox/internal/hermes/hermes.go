@@ -20,6 +20,13 @@ var source embed.FS
 
 const name = "hermbox"
 
+// These keys are Hermes Agent's own. They decide whether it loads the plugin.
+const (
+	keyEnabled   = "plugins.enabled"
+	keyDisabled  = "plugins.disabled"
+	keyIsolation = "plugins.isolation"
+)
+
 // Install writes the plugin to the profile and enables it, and returns its folder.
 // program is the hermbox that the plugin is to start.
 func Install(rt *runtime.Runtime, program string) (dir string, _ error) {
@@ -33,7 +40,8 @@ func Install(rt *runtime.Runtime, program string) (dir string, _ error) {
 		return "", err
 	}
 	if _, err := manager.Find(name); err == nil {
-		return "", abi.Errorf(abi.Invalid, "%s holds a backend plugin", dir).WithHint("run `hermbox plugins remove %s` first", name)
+		return "", abi.Errorf(abi.Invalid, "%s holds a backend plugin", dir).
+			WithHint("run `hermbox plugins remove %s` first", name)
 	}
 	if err := enable(cfg); err != nil {
 		return "", err
@@ -58,17 +66,19 @@ func Install(rt *runtime.Runtime, program string) (dir string, _ error) {
 
 // enable fails if Hermes Agent would not load the plugin.
 func enable(cfg *config.Config) error {
-	if slices.Contains(cfg.Strings("plugins.disabled"), name) {
-		setting, _ := cfg.Get("plugins.disabled")
-		return abi.Errorf(abi.Denied, "plugins.disabled in %s names %s, so Hermes Agent would not load it", setting.Origin, name).
+	if slices.Contains(cfg.Strings(keyDisabled), name) {
+		setting, _ := cfg.Get(keyDisabled)
+		return abi.Errorf(abi.Denied, "plugins.disabled in %s names %s, so Hermes Agent would not load it",
+			setting.Origin, name).
 			WithHint("take it off that list")
 	}
-	if setting, _ := cfg.Get("plugins.isolation"); cfg.String("plugins.isolation") == "host" {
-		return abi.Errorf(abi.Denied, "plugins.isolation in %s is host, where Hermes Agent lets no plugin run commands", setting.Origin).
+	if setting, _ := cfg.Get(keyIsolation); cfg.String(keyIsolation) == "host" {
+		return abi.Errorf(abi.Denied, "plugins.isolation in %s is host, where Hermes Agent lets no plugin run commands",
+			setting.Origin).
 			WithHint("set it to in_process")
 	}
-	if slices.Contains(cfg.Strings("plugins.enabled"), name) {
+	if slices.Contains(cfg.Strings(keyEnabled), name) {
 		return nil
 	}
-	return cfg.Append("plugins.enabled", name)
+	return cfg.Append(keyEnabled, name)
 }

@@ -63,7 +63,7 @@ func (rt route) checkRequest(r *http.Request) error {
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return abi.Errorf(abi.Invalid, "the query cannot be read: %v", err).WithHint("percent-encode its values")
+		return abi.Errorf(abi.Invalid, "the query cannot be read: %w", err).WithHint("percent-encode its values")
 	}
 	known := strings.Fields(strings.ReplaceAll(rt.query, "*", ""))
 	for name, values := range query {
@@ -71,7 +71,8 @@ func (rt route) checkRequest(r *http.Request) error {
 			return abi.Errorf(abi.Invalid, "there is no parameter %q", name).WithHint("this call takes %q", known)
 		}
 		if len(values) > 1 || strings.TrimSpace(values[0]) == "" {
-			return abi.Errorf(abi.Invalid, "the parameter %q is empty or repeated", name).WithHint("give it one value, or leave it out")
+			return abi.Errorf(abi.Invalid, "the parameter %q is empty or repeated", name).
+				WithHint("give it one value, or leave it out")
 		}
 	}
 	for name := range strings.FieldsSeq(rt.query) {
@@ -135,14 +136,15 @@ func sends(f func(http.ResponseWriter, *http.Request) error) endpoint {
 }
 
 func decode[In any](r *http.Request) (in In, _ error) {
-	tooLarge := abi.Errorf(abi.LimitExceeded, "the request is larger than %d MiB", maxJSONSize>>20).WithHint("send large data with PUT /v1/files")
+	tooLarge := abi.Errorf(abi.LimitExceeded, "the request is larger than %d MiB", maxJSONSize>>20).
+		WithHint("send large data with PUT /v1/files")
 	if r.ContentLength > maxJSONSize {
 		return in, tooLarge
 	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxJSONSize+1))
 	switch {
 	case err != nil:
-		return in, abi.Errorf(abi.Invalid, "the request did not arrive whole: %v", err).WithHint("send it again")
+		return in, abi.Errorf(abi.Invalid, "the request did not arrive whole: %w", err).WithHint("send it again")
 	case len(body) > maxJSONSize:
 		return in, tooLarge
 	case !utf8.Valid(body): // the decoder would alter it in silence
@@ -156,7 +158,8 @@ func decode[In any](r *http.Request) (in In, _ error) {
 		}
 	}
 	if err != nil {
-		return in, abi.Errorf(abi.Invalid, "the request is not the JSON that this call takes: %.200v", err).WithHint("see /openapi.json")
+		return in, abi.Errorf(abi.Invalid, "the request is not the JSON that this call takes: %.200w", err).
+			WithHint("see /openapi.json")
 	}
 	return in, nil
 }

@@ -24,15 +24,17 @@ type Server struct {
 	runtime *runtime.Runtime
 	token   string
 	log     *log.Logger
-	// patience is how long a client may leave a request unsent, or a response unread.
-	patience time.Duration
+	// stallTimeout is how long a client may leave a request unsent, or a response unread.
+	stallTimeout time.Duration
 	// grace is how long calls may go on after the server is told to stop.
 	grace time.Duration
 }
 
 // New returns a server with a new random token.
 func New(rt *runtime.Runtime, errorLog *log.Logger) *Server {
-	return &Server{runtime: rt, token: rand.Text(), log: errorLog, patience: 30 * time.Second, grace: 5 * time.Second}
+	return &Server{
+		runtime: rt, token: rand.Text(), log: errorLog, stallTimeout: 30 * time.Second, grace: 5 * time.Second,
+	}
 }
 
 // Token returns what every call must present.
@@ -47,13 +49,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		Handler:           s.handler(),
 		BaseContext:       func(net.Listener) context.Context { return calls },
 		ErrorLog:          s.log,
-		ReadHeaderTimeout: s.patience,
+		ReadHeaderTimeout: s.stallTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 	}
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(impatientListener{listener, s.patience}) }()
+	go func() { failed <- server.Serve(deadlineListener{listener, s.stallTimeout}) }()
 	select {
 	case err := <-failed:
 		return err
@@ -74,7 +76,9 @@ func (s *Server) handler() http.Handler {
 		api.Handle(route.pattern, route)
 	}
 	api.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		fail(w, withStatus(http.StatusNotFound, abi.Errorf(abi.Invalid, "there is no call %s %q", r.Method, r.URL.Path).WithHint("/openapi.json lists them")))
+		err := abi.Errorf(abi.Invalid, "there is no call %s %q", r.Method, r.URL.Path).
+			WithHint("/openapi.json lists them")
+		fail(w, withStatus(http.StatusNotFound, err))
 	})
 	// These are the same for everybody, so they need no token.
 	public := http.NewServeMux()
@@ -86,7 +90,7 @@ func (s *Server) handler() http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-		r = withImpatientBody(w, r, s.patience)
+		r = withBodyDeadline(w, r, s.stallTimeout)
 
 		next, err := public, checkOrigin(r)
 		if err == nil && strings.HasPrefix(r.URL.Path, "/v1/") {
@@ -105,11 +109,13 @@ func (s *Server) handler() http.Handler {
 // been pointed at this machine. Any port will do, since a tunnel may change it.
 func checkOrigin(r *http.Request) error {
 	if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
-		return abi.Errorf(abi.Denied, "the host %q is not this machine", r.Host).WithHint("use localhost or a loopback address")
+		return abi.Errorf(abi.Denied, "the host %q is not this machine", r.Host).
+			WithHint("use localhost or a loopback address")
 	}
 	for _, origin := range r.Header.Values("Origin") {
 		if origin != "http://"+r.Host {
-			return abi.Errorf(abi.Denied, "pages from %q may not call hermbox", origin).WithHint("call it from a program, or use the dashboard")
+			return abi.Errorf(abi.Denied, "pages from %q may not call hermbox", origin).
+				WithHint("call it from a program, or use the dashboard")
 		}
 	}
 	return nil

@@ -14,7 +14,8 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
-const jobsHelp = "Follow the jobs that terminal started with background. Every action but list also returns the end of the job's output."
+const jobsHelp = "Follow the jobs that terminal started with background. " +
+	"Every action but list also returns the end of the job's output."
 
 type jobsInput struct {
 	Action  string  `json:"action" jsonschema:"One of list, logs, wait and kill."`
@@ -27,7 +28,9 @@ type jobsOutput struct {
 	Output string            `json:"output,omitempty"`
 }
 
-func (s *server) jobs(ctx context.Context, _ *mcp.CallToolRequest, in jobsInput) (*mcp.CallToolResult, *jobsOutput, error) {
+func (s *server) jobs(
+	ctx context.Context, _ *mcp.CallToolRequest, in jobsInput,
+) (*mcp.CallToolResult, *jobsOutput, error) {
 	out, err := s.actOnJobs(ctx, in)
 	return nil, out, explain(err)
 }
@@ -38,8 +41,14 @@ func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, erro
 	}
 	// A job on another backend, or of another project, would show a model what it may not reach.
 	allowed, err := s.allowedBackends()
-	jobs, jobsErr := s.runtime.Jobs(ctx)
-	if err := cmp.Or(err, jobsErr, checkTimeout(in.Timeout)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := s.runtime.Jobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTimeout(in.Timeout); err != nil {
 		return nil, err
 	}
 	workspace := s.runtime.Workspace()
@@ -64,8 +73,11 @@ func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, erro
 			err = nil
 		}
 	}
-	limit, limitErr := s.maxBytes()
-	if err := cmp.Or(err, limitErr); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	limit, err := s.maxBytes()
+	if err != nil {
 		return nil, err
 	}
 	var log strings.Builder

@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -26,10 +27,12 @@ type terminalInput struct {
 	Background bool    `json:"background,omitempty" jsonschema:"Start it as a job and return at once, for servers and long builds. Follow it with the jobs tool."`
 }
 
-func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in terminalInput) (*mcp.CallToolResult, *runtime.Result, error) {
+func (s *server) terminal(
+	ctx context.Context, request *mcp.CallToolRequest, in terminalInput,
+) (*mcp.CallToolResult, *runtime.Result, error) {
 	session, err := s.sessionOf(in.Place)
 	if err == nil {
-		err = cmp.Or(checkTimeout(in.Timeout), s.masked.checkCommand(in.Command), s.masked.check(in.Stdin))
+		err = s.checkInput(in)
 	}
 	if err != nil {
 		result := runtime.Failure(err)
@@ -40,7 +43,13 @@ func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in 
 		return reply(result)
 	}
 
-	command := runtime.Command{Text: in.Command, Backend: in.Backend, Cwd: in.Cwd, Timeout: seconds(in.Timeout), Background: in.Background}
+	command := runtime.Command{
+		Text:       in.Command,
+		Backend:    in.Backend,
+		Cwd:        in.Cwd,
+		Timeout:    seconds(in.Timeout),
+		Background: in.Background,
+	}
 	if in.Stdin != "" {
 		command.Stdin = strings.NewReader(in.Stdin)
 	}
@@ -60,28 +69,41 @@ func (s *server) terminal(ctx context.Context, request *mcp.CallToolRequest, in 
 	return reply(result)
 }
 
+func (s *server) checkInput(in terminalInput) error {
+	if err := checkTimeout(in.Timeout); err != nil {
+		return err
+	}
+	if err := s.masked.checkCommand(in.Command); err != nil {
+		return err
+	}
+	return s.masked.check(in.Stdin)
+}
+
 // reply gives the same object on every outcome. The SDK adds it only to a success.
 func reply(result runtime.Result) (*mcp.CallToolResult, *runtime.Result, error) {
 	if result.Status == runtime.StatusOK {
 		return nil, &result, nil
 	}
 	text, err := json.Marshal(result)
-	return &mcp.CallToolResult{IsError: true, StructuredContent: result, Content: []mcp.Content{&mcp.TextContent{Text: string(text)}}}, nil, err
+	return &mcp.CallToolResult{
+		IsError: true, StructuredContent: result, Content: []mcp.Content{&mcp.TextContent{Text: string(text)}},
+	}, nil, err
 }
 
-// startsAfresh keeps a new conversation from beginning where the last one wandered to.
+// startsAfresh keeps a new conversation from starting in the last one's directory.
 func (s *server) startsAfresh(in terminalInput) bool {
 	if _, begun := s.begun.Load(in.Backend); begun || in.Session != "" || in.Cwd != "" {
 		return false
 	}
 	cfg, err := s.runtime.Config()
-	return err == nil && cfg.String("terminal.cwd") == ""
+	return err == nil && cfg.String(config.KeyCwd) == ""
 }
 
 func checkTimeout(timeout float64) error {
 	const week = 7 * 24 * 60 * 60
 	if timeout < 0 || timeout > week {
-		return abi.Errorf(abi.Invalid, "timeout is in seconds, and at most %d", week).WithHint("use background for what takes long")
+		return abi.Errorf(abi.Invalid, "timeout is in seconds, and at most %d", week).
+			WithHint("use background for what takes long")
 	}
 	return nil
 }

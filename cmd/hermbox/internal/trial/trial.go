@@ -95,7 +95,8 @@ func (t *trial) open(user *runtime.Runtime) error {
 	credentials := manifest.Credentials(t.file.Manifest())
 	var environ []string
 	for _, v := range c.Env() {
-		othersSetting := strings.HasPrefix(v.Name, "TERMINAL_") && !strings.HasPrefix(v.Name, "TERMINAL_"+strings.ToUpper(t.name)+"_")
+		othersSetting := strings.HasPrefix(v.Name, "TERMINAL_") &&
+			!strings.HasPrefix(v.Name, "TERMINAL_"+strings.ToUpper(t.name)+"_")
 		if v.FromProject || othersSetting || v.Name == "HERMES_MANAGED_DIR" {
 			continue
 		}
@@ -146,7 +147,8 @@ func (t *trial) check(ctx context.Context) error {
 	// This session keeps the sandbox up from the first check to the last.
 	session := t.rt.Session("trial")
 	_, err := t.output(ctx, session, "true")
-	if t.report("a first command runs", err); err != nil {
+	t.report("a first command runs", err)
+	if err != nil {
 		return ctx.Err()
 	}
 	t.report("no secret is in the sandbox's environment", t.searchEnvironment(ctx, session))
@@ -175,7 +177,8 @@ func (t *trial) destroy(ctx context.Context) error {
 	sandboxes, err := t.rt.Sandboxes()
 	for _, sandbox := range sandboxes {
 		if removeErr := t.rt.RemoveSandbox(ctx, sandbox.ID, true); removeErr != nil {
-			err = errors.Join(err, abi.AsError(removeErr).WithHint("if %s exists at the service, delete it there", sandbox.ID))
+			err = errors.Join(err,
+				abi.AsError(removeErr).WithHint("if %s exists at the service, delete it there", sandbox.ID))
 		}
 	}
 	return err
