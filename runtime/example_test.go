@@ -16,15 +16,15 @@ import (
 
 // open opens a runtime with a throwaway profile. A real program leaves Environ out, and
 // so gets the user's.
-func open() (rt *runtime.Runtime, done func()) {
+func open() (_ *runtime.Runtime, done func()) {
 	home, err := os.MkdirTemp("", "hermbox-example-")
 	if err != nil {
 		log.Fatal(err)
 	}
-	rt, err = runtime.Open(runtime.Options{
+	rt, err := runtime.Open(runtime.Options{
 		Backends: []backend.Backend{local.New()},
 		Bundled:  bundled.Files(),
-		Environ:  []string{"HOME=" + home, "HERMES_MANAGED_DIR=" + home, "PATH=/usr/bin:/bin", "DEPLOY_TOKEN=not-for-commands"},
+		Environ:  []string{"HOME=" + home, "HERMES_MANAGED_DIR=" + home, "PATH=/usr/bin:/bin"},
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -38,17 +38,72 @@ func open() (rt *runtime.Runtime, done func()) {
 func Example() {
 	rt, done := open()
 	defer done()
+	ctx := context.Background()
 
 	session := rt.Session("chat-42")
-	for _, text := range []string{`cd /; export NAME=world`, `echo "hello $NAME from $PWD, token ${DEPLOY_TOKEN-unset}"`} {
-		result, err := session.Exec(context.Background(), runtime.Command{Text: text})
+	for _, text := range []string{`cd /; export NAME=world`, `echo "hello $NAME from $PWD"`} {
+		result, err := session.Exec(ctx, runtime.Command{Text: text})
 		if err != nil {
-			fmt.Println(err)
-			return
+			log.Fatal(err)
 		}
 		fmt.Print(result.Stdout)
 	}
-	// Output: hello world from /, token unset
+	// Output: hello world from /
+}
+
+func ExampleSession_Exec_approval() {
+	rt, done := open()
+	defer done()
+	ctx := context.Background()
+
+	result, _ := rt.Session("").Exec(ctx, runtime.Command{
+		Text: "git push --force",
+		Ask: func(_ context.Context, question runtime.Question) (runtime.Answer, error) {
+			fmt.Printf("may %q run?\n", question.Command)
+			return runtime.Deny, nil
+		},
+	})
+	fmt.Println(result.Status, result.ExitCode)
+	// Output:
+	// may "git push --force" run?
+	// refused 126
+}
+
+func ExampleRuntime_JobLog() {
+	rt, done := open()
+	defer done()
+	ctx := context.Background()
+
+	started, err := rt.Session("").Exec(ctx, runtime.Command{Text: "echo built; exit 3", Background: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	job, err := rt.JobLog(ctx, started.Job, os.Stdout, true) // true follows it to its end
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(job.State, *job.ExitCode)
+	// Output:
+	// built
+	// exited 3
+}
+
+func ExampleSession_DeliverMedia() {
+	rt, done := open()
+	defer done()
+	ctx := context.Background()
+
+	session := rt.Session("")
+	_, err := session.WriteFile(ctx, "~/notes.txt", strings.NewReader("hello\n"), runtime.FileOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	reply, err := session.DeliverMedia(ctx, "", "Here it is.\nMEDIA:~/notes.txt")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(strings.TrimSpace(reply.Text), reply.Attachments[0].Name, reply.Attachments[0].Status)
+	// Output: Here it is. notes.txt delivered
 }
 
 func ExampleSession_Exec_streaming() {
@@ -65,21 +120,4 @@ func ExampleSession_Exec_streaming() {
 	// Output:
 	// AS IT COMES
 	// timeout 124
-}
-
-func ExampleSession_Exec_approval() {
-	rt, done := open()
-	defer done()
-
-	result, _ := rt.Session("").Exec(context.Background(), runtime.Command{
-		Text: "rm -rf ~/build",
-		Ask: func(_ context.Context, question runtime.Question) (runtime.Answer, error) {
-			fmt.Printf("may %q run on %s?\n", question.Command, question.Backend)
-			return runtime.Deny, nil
-		},
-	})
-	fmt.Println(result.Status, result.ExitCode)
-	// Output:
-	// may "rm -rf ~/build" run on local?
-	// refused 126
 }

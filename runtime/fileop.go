@@ -59,9 +59,8 @@ func withFiles[T any](
 			FromLaunchDir: options.FromLaunchDir,
 			MaxBytes:      min(cmp.Or(options.MaxBytes, DefaultMaxTransfer), 1<<62),
 			Progress:      options.Progress,
-			Approve: func(ctx context.Context, t sandbox.Target, command string) error {
-				request := approvalRequest{text: command, approved: options.Approved, ask: options.Ask}
-				return s.approveWrite(ctx, t, request, notices)
+			Approve: func(ctx context.Context, t sandbox.Target, commands ...string) error {
+				return s.approveWrite(ctx, t, commands, options, notices)
 			},
 		}, notices)
 		defer op.Close()
@@ -70,12 +69,19 @@ func withFiles[T any](
 	return withTarget(ctx, s, options.Backend, move)
 }
 
-// approveWrite returns an error unless the command that stands for a write may run.
-func (s *Session) approveWrite(ctx context.Context, t sandbox.Target, request approvalRequest, notices *notice.List) error {
+// approveWrite puts to approval the strictest of the commands that stand for a write.
+func (s *Session) approveWrite(
+	ctx context.Context, t sandbox.Target, commands []string, options FileOptions, notices *notice.List,
+) error {
 	session, err := s.runtime.sandboxes.LoadSession(t, notices)
 	if err != nil {
 		return err
 	}
+	decision := func(command string) approval.Decision {
+		return t.Policy.Judge(command, t.Flags, session.Approved).Decision
+	}
+	strictest := slices.MinFunc(commands, func(a, b string) int { return cmp.Compare(decision(a), decision(b)) })
+	request := approvalRequest{text: strictest, approved: options.Approved, ask: options.Ask}
 	answered, err := s.approve(ctx, t, session, request, notices)
 	if err != nil || answered == nil {
 		return err

@@ -37,7 +37,7 @@ Examples:
 				Name: "timeout", Usage: "kill the command after `SECONDS`", DefaultText: config.KeyTimeout,
 			},
 			&cli.BoolFlag{Name: "stdin", Usage: "give the command this process's input", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "approve", Usage: "say yes if the command needs approval", DisableDefaultText: true},
+			approveFlag("say yes if the command needs approval"),
 			&cli.BoolFlag{
 				Name:               "background",
 				Usage:              "start it as a job, and print the job's id",

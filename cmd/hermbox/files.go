@@ -25,7 +25,10 @@ Example:
 		return []cli.Flag{
 			backendFlag(),
 			sessionFlag(),
-			&cli.Int64Flag{Name: "limit", Value: runtime.DefaultMaxTransfer >> 20, Usage: "refuse to copy more than `MIB` mebibytes"},
+			&cli.Int64Flag{
+				Name: "limit", Value: runtime.DefaultMaxTransfer >> 20,
+				Usage: "refuse to copy more than `MIB` mebibytes",
+			},
 			jsonFlag(),
 		}
 	}
@@ -38,7 +41,7 @@ Example:
 			Usage:       "copy a file or folder into the sandbox",
 			ArgsUsage:   "HOST SANDBOX",
 			Description: rules + "hermbox files put --backend docker data.csv /workspace/",
-			Flags:       flags(),
+			Flags:       append(flags(), approveFlag("say yes if writing there needs approval")),
 			Before:      takes("HOST", "SANDBOX"),
 			Action:      copyWith((*runtime.Session).PutFiles),
 		}, {
@@ -54,7 +57,15 @@ Example:
 }
 
 func fileOptions(c *cli.Context) (runtime.FileOptions, error) {
-	options := runtime.FileOptions{Backend: c.String("backend"), FromLaunchDir: !c.IsSet("session"), MaxBytes: c.Int64("limit") << 20}
+	options := runtime.FileOptions{
+		Backend:       c.String("backend"),
+		FromLaunchDir: !c.IsSet("session"),
+		MaxBytes:      c.Int64("limit") << 20,
+		Approved:      c.Bool("approve"),
+	}
+	if interactive() {
+		options.Ask = askApproval
+	}
 	// An unset shell variable must not select the default, which may confine less.
 	if c.IsSet("backend") && strings.TrimSpace(options.Backend) == "" {
 		return options, usagef(c, "--backend is empty")
@@ -65,7 +76,9 @@ func fileOptions(c *cli.Context) (runtime.FileOptions, error) {
 	return options, nil
 }
 
-func copyWith(move func(*runtime.Session, context.Context, string, string, runtime.FileOptions) (runtime.Transfer, error)) cli.ActionFunc {
+type copyFunc func(*runtime.Session, context.Context, string, string, runtime.FileOptions) (runtime.Transfer, error)
+
+func copyWith(move copyFunc) cli.ActionFunc {
 	return withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
 		options, err := fileOptions(c)
 		if err != nil {
@@ -99,7 +112,8 @@ const eraseLine = "\r\x1b[K"
 func (p *progressLine) show(done, total int64) {
 	if time.Since(p.shown) >= 100*time.Millisecond {
 		p.shown = time.Now()
-		fmt.Fprintf(os.Stderr, "%shermbox: %s of %s (%d%%)", eraseLine, byteCount(done), byteCount(total), 100*done/max(total, 1))
+		fmt.Fprintf(os.Stderr, "%shermbox: %s of %s (%d%%)",
+			eraseLine, byteCount(done), byteCount(total), 100*done/max(total, 1))
 	}
 }
 

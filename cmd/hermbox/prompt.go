@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"github.com/hermbox/hermbox/internal/plaintext"
@@ -17,6 +18,10 @@ import (
 // pipes is not one, even if it has a terminal somewhere above it.
 func interactive() bool {
 	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
+}
+
+func approveFlag(usage string) cli.Flag {
+	return &cli.BoolFlag{Name: "approve", Usage: usage, DisableDefaultText: true}
 }
 
 // askApproval is a [runtime.Asker] for a terminal.

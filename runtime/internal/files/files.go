@@ -28,9 +28,8 @@ type Options struct {
 	// MaxBytes is the most that may move.
 	MaxBytes int64
 	Progress func(done, total int64)
-	// Approve returns an error unless a command with that text may run. A file is written only
-	// where such a command could write it.
-	Approve func(ctx context.Context, t sandbox.Target, command string) error
+	// Approve returns an error unless each of the commands may run. They are spellings of one write.
+	Approve func(ctx context.Context, t sandbox.Target, commands ...string) error
 }
 
 // An Op is one call's work on files. It starts the sandbox only if it needs to.

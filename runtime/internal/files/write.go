@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"strings"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/paths"
@@ -42,14 +43,12 @@ func (op *Op) Write(ctx context.Context, name string, content io.Reader) (e tran
 // checkWrite decides whether a call may write at name, which resolves to dest. It keeps the file
 // tools from being a way round approval, by putting to it the command that would do the same.
 func (op *Op) checkWrite(ctx context.Context, name string, dest transfer.Entry) error {
-	command := "cat > " + shellword.Quote(dest.Path)
-	// A rule may know the file only by the name that the caller wrote.
-	if rest, inHome := paths.CutHome(name); inHome && len(rest) > 1 {
-		command += " > ~/" + shellword.Quote(rest[1:])
-	} else if name != dest.Path && !inHome {
-		command += " > " + shellword.Quote(name)
+	// A rule may know the file by either name.
+	written := shellword.Quote(name)
+	if rest, inHome := paths.CutHome(name); inHome {
+		written = "~/" + shellword.Quote(strings.TrimPrefix(rest, "/"))
 	}
-	return op.options.Approve(ctx, op.target(), command)
+	return op.options.Approve(ctx, op.target(), "cat > "+shellword.Quote(dest.Path), "cat > "+written)
 }
 
 // lookForWriting applies the denylist unless a command could write there unasked.

@@ -34,7 +34,7 @@ func (l *Loader) Plugins() (*plugins.Manager, error) {
 	return plugins.NewManager(plugins.Host{
 		Config:      p.Config,
 		Credentials: credentials,
-		//FAULTS
+		Faults: faults,
 		Fits:    func(m abi.Manifest) error { return l.checkFit(p, m) },
 		Compile: l.compile,
 		Record: func(action string, plugin *plugins.Installed, reason string) {

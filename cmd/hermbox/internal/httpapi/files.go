@@ -40,9 +40,12 @@ func (s *Server) writeFile() endpoint {
 		if err != nil {
 			return runtime.FileInfo{}, err
 		}
+		if options.Approved, err = boolean(r, "approve"); err != nil {
+			return runtime.FileInfo{}, err
+		}
 		if r.ContentLength > options.MaxBytes {
-			return runtime.FileInfo{}, abi.Errorf(abi.LimitExceeded, "the file has %d bytes, and the limit is %d", r.ContentLength, options.MaxBytes).
-				WithHint("raise max_bytes")
+			return runtime.FileInfo{}, abi.Errorf(abi.LimitExceeded, "the file has %d bytes, and the limit is %d",
+				r.ContentLength, options.MaxBytes).WithHint("raise max_bytes")
 		}
 		return s.session(r).WriteFile(r.Context(), path, r.Body, options)
 	})

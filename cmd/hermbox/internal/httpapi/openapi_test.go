@@ -88,7 +88,7 @@ func parameters(template, query string) (all []object) {
 		name, required := strings.CutSuffix(name, "*")
 		schema := object{"type": "string"}
 		switch name {
-		case "follow":
+		case "follow", "approve":
 			schema = object{"type": "boolean"}
 		case "limit", "max_bytes":
 			schema = object{"type": "integer", "minimum": 1}

@@ -40,7 +40,7 @@ func (s *Server) routes() []route {
 
 		{"GET /v1/files", fileQuery + " max_bytes", "Read a file in the sandbox", sends(s.readFile)},
 		{
-			"PUT /v1/files", fileQuery + " max_bytes", "Make or replace a file in the sandbox, all at once",
+			"PUT /v1/files", fileQuery + " max_bytes approve", "Make or replace a file in the sandbox, all at once",
 			s.writeFile(),
 		},
 		{"GET /v1/files/stat", fileQuery, "Resolve a path in the sandbox", gives(s.statFile)},

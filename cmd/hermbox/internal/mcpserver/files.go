@@ -7,11 +7,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +18,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/shellword"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/media"
 )
@@ -113,14 +110,14 @@ func (s *server) writeFile(ctx context.Context, _ *mcp.CallToolRequest, in write
 	if err != nil {
 		return nil, nil, explain(err)
 	}
-	if err := s.checkWrite(ctx, session, in); err != nil {
-		return nil, nil, explain(err)
-	}
 	content, err := s.contentToWrite(ctx, session, in)
 	if err != nil {
 		return nil, nil, explain(err)
 	}
 	info, err := session.WriteFile(ctx, in.Path, strings.NewReader(content), s.fileOptions(in.Place))
+	if errors.Is(err, runtime.ErrNeedsApproval) {
+		err = abi.AsError(err).WithHint("use the terminal tool with stdin, which can ask the user")
+	}
 	return nil, &writeOutput{Path: info.Path, Bytes: info.Size}, explain(err)
 }
 
@@ -141,35 +138,6 @@ func (s *server) contentToWrite(ctx context.Context, session *runtime.Session, i
 		return restored, err
 	}
 	return content, s.masked.check(content)
-}
-
-// checkWrite keeps this tool from being a way round approval: it writes only where a
-// command could without asking.
-func (s *server) checkWrite(ctx context.Context, session *runtime.Session, in writeInput) error {
-	targets := []string{shellword.Quote(in.Path)}
-	if rest, ok := strings.CutPrefix(in.Path, "~/"); ok {
-		targets[0] = "~/" + shellword.Quote(rest)
-	}
-	// Links are followed as far as the path exists.
-	for dir, rest := in.Path, ""; ; dir, rest = path.Dir(dir), path.Join(path.Base(dir), rest) {
-		if info, err := session.StatFile(ctx, dir, s.fileOptions(in.Place)); err == nil {
-			targets = append(targets, shellword.Quote(path.Join(info.Path, rest)))
-			break
-		} else if !errors.Is(err, fs.ErrNotExist) || dir == path.Dir(dir) {
-			break // writing reports it
-		}
-	}
-	for _, target := range targets {
-		verdict, err := session.Check(runtime.Command{Backend: in.Backend, Text: "cat > " + target})
-		if err != nil {
-			return err
-		}
-		if verdict.Decision != "allow" {
-			return abi.Errorf(abi.Denied, "writing there is not allowed without approval: %s", verdict.Reason).
-				WithHint("use the terminal tool with stdin, which can ask the user")
-		}
-	}
-	return nil
 }
 
 type deliverInput struct {

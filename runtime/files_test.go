@@ -1,0 +1,78 @@
+package runtime_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/runtime"
+)
+
+func TestAWriteNeedsApprovalWhereACommandWould(t *testing.T) {
+	t.Parallel()
+	answer := func(a runtime.Answer) runtime.Asker {
+		return func(context.Context, runtime.Question) (runtime.Answer, error) { return a, nil }
+	}
+	for _, tt := range []struct {
+		name, config, path string
+		options            runtime.FileOptions
+		written            bool
+	}{
+		{name: "an ordinary file", path: "~/notes", written: true},
+		{name: "nobody to ask", path: "~/.bashrc"},
+		{name: "through a link", path: "~/link"},
+		{name: "a no", path: "~/.bashrc", options: runtime.FileOptions{Ask: answer(runtime.Deny)}},
+		{name: "a yes", path: "~/.bashrc", options: runtime.FileOptions{Ask: answer(runtime.Once)}, written: true},
+		{name: "the caller's yes", path: "~/.bashrc", options: runtime.FileOptions{Approved: true}, written: true},
+		{"no flag", "approvals.allow_flag: false", "~/.bashrc", runtime.FileOptions{Approved: true}, false},
+		{"a deny rule", "approvals.deny: ['*notes*']", "~/notes", runtime.FileOptions{Approved: true}, false},
+	} {
+		u := testenv.NewUser(t)
+		u.Configure("terminal.backend: local\n" + tt.config)
+		u.Write(u.Project+"/new", "new")
+		if err := os.Symlink(".bashrc", u.Home+"/link"); err != nil {
+			t.Fatal(err)
+		}
+		session, file := u.Open().Session(""), u.Home+tt.path[1:]
+		check := func(how string, err error) {
+			got, _ := os.ReadFile(file)
+			if (string(got) == "new") != tt.written || (err == nil) != tt.written {
+				t.Errorf("%s, %s: the file holds %q, and the error is %v", tt.name, how, got, err)
+			}
+		}
+		u.Write(file, "old")
+		_, err := session.WriteFile(t.Context(), tt.path, strings.NewReader("new"), tt.options)
+		check("WriteFile", err)
+		u.Write(file, "old")
+		_, err = session.PutFiles(t.Context(), u.Project+"/new", tt.path, tt.options)
+		check("PutFiles", err)
+	}
+}
+
+func TestErrorsKeepTheirCauses(t *testing.T) {
+	t.Parallel()
+	u, b := testenv.NewUser(t), newBox("box")
+	session, options := u.Open(b).Session(""), runtime.FileOptions{Backend: "box"}
+
+	b.createErr = fmt.Errorf("dialling: %w", fs.ErrPermission)
+	_, err := session.Exec(t.Context(), runtime.Command{Text: "true", Backend: "box"})
+	if !errors.Is(err, fs.ErrPermission) {
+		t.Errorf("the backend's error is not the cause of %v", err)
+	}
+	_, err = session.Exec(t.Context(), runtime.Command{Text: "git push --force", Backend: "box"})
+	if !errors.Is(err, runtime.ErrNeedsApproval) {
+		t.Errorf("got %v, want ErrNeedsApproval", err)
+	}
+	b.createErr = fmt.Errorf("dialling: %w", fs.ErrNotExist)
+	if _, err := session.StatFile(t.Context(), "absent", options); err == nil || errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing socket passes for a missing file: %v", err)
+	}
+	if _, err := session.StatFile(t.Context(), "absent", options); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing file gives %v", err)
+	}
+}
