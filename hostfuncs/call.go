@@ -34,12 +34,12 @@ func (s Scope) key(setting string) string { return s.Manifest.Key(setting) }
 //
 // Like a plugin's instance, a Call serves one goroutine at a time.
 type Call struct {
-	ctx      context.Context
-	cancel   context.CancelFunc
-	scope    Scope
-	scrubber scrubber
-	logLine  func(string)
-	logged   int
+	ctx     context.Context
+	cancel  context.CancelFunc
+	scope   Scope
+	masker  masker
+	logLine func(string)
+	logged  int
 
 	handles    map[abi.Handle]io.Closer
 	lastHandle abi.Handle
@@ -52,7 +52,7 @@ type Call struct {
 func NewCall(ctx context.Context, scope Scope, logLine func(string)) *Call {
 	ctx, cancel := context.WithCancel(ctx)
 	return &Call{
-		ctx: ctx, cancel: cancel, scope: scope, scrubber: scope.scrubber(), logLine: logLine,
+		ctx: ctx, cancel: cancel, scope: scope, masker: scope.masker(), logLine: logLine,
 		handles: map[abi.Handle]io.Closer{},
 	}
 }

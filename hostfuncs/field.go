@@ -31,7 +31,7 @@ func (s *stream) copyField(field string, w, rest io.Writer) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		default:
-			return abi.Errorf(abi.Unreachable, "the service's answer broke off, or is not JSON objects: %v", err).
+			return abi.Errorf(abi.Unreachable, "the service's answer broke off, or is not JSON objects: %w", err).
 				WithHint("check the backend's URL and the network")
 		}
 		var text string

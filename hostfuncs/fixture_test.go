@@ -27,7 +27,7 @@ func (p policy) Configured(setting string) bool { return p.configured[setting] }
 func (policy) Redact(text string) string        { return strings.ReplaceAll(text, token, "[REDACTED]") }
 func (policy) Progress(string)                  {}
 
-func (p policy) Redactor(w io.Writer) io.WriteCloser { return masker{p, w} }
+func (p policy) Redactor(w io.Writer) io.WriteCloser { return policyMasker{p, w} }
 
 func (p policy) HelperEnv(names ...string) (env []string) {
 	for _, name := range append(names, "PATH") {
@@ -36,14 +36,14 @@ func (p policy) HelperEnv(names ...string) (env []string) {
 	return env
 }
 
-type masker struct {
+type policyMasker struct {
 	policy
 	io.Writer
 }
 
-func (masker) Close() error { return nil }
+func (policyMasker) Close() error { return nil }
 
-func (m masker) Write(p []byte) (int, error) {
+func (m policyMasker) Write(p []byte) (int, error) {
 	_, err := io.WriteString(m.Writer, m.Redact(string(p)))
 	return len(p), err
 }

@@ -15,7 +15,7 @@ import (
 
 // An exchange is a request whose response the plugin has yet to ask for.
 type exchange struct {
-	request admitted
+	request checkedRequest
 	cancel  context.CancelFunc
 
 	done     chan struct{}
@@ -33,7 +33,7 @@ func (e *exchange) Close() error {
 // An upload is a request's body. One that is cut off must not look complete.
 type upload struct {
 	ctx     context.Context
-	request admitted
+	request checkedRequest
 	pipe    *io.PipeWriter
 }
 
@@ -69,7 +69,7 @@ func (c *Call) httpRequest(request abi.HTTPRequest, data []byte) (started abi.HT
 	outgoing, err := http.NewRequestWithContext(ctx, checked.method, checked.url.Full(), bytes.NewReader(slices.Clone(data)))
 	if err != nil {
 		cancel()
-		return started, nil, abi.Errorf(abi.Invalid, "%v", err)
+		return started, nil, abi.Errorf(abi.Invalid, "%w", err)
 	}
 	outgoing.Header = checked.header
 	if request.Stream {
@@ -105,12 +105,12 @@ func (c *Call) httpResponse(request abi.HandleRequest) (abi.HTTPResponse, error)
 }
 
 // deliver hands a response to the plugin. release ends the request, and interrupts a read.
-func (c *Call) deliver(request admitted, response *http.Response, release func()) (abi.HTTPResponse, error) {
+func (c *Call) deliver(request checkedRequest, response *http.Response, release func()) (abi.HTTPResponse, error) {
 	c.logLine(fmt.Sprintf("%s: %d", request, response.StatusCode))
 	body := struct {
 		io.Reader
 		io.Closer
-	}{c.scrubber.body(request, response.Body), closeFunc(func() error {
+	}{c.masker.body(request, response.Body), closeFunc(func() error {
 		release()
 		response.Body.Close()
 		return nil
@@ -121,14 +121,14 @@ func (c *Call) deliver(request admitted, response *http.Response, release func()
 		body.Close()
 		return abi.HTTPResponse{}, abi.Errorf(abi.Denied, "the response to %s is in an encoding that was not asked for", request)
 	}
-	return abi.HTTPResponse{Status: response.StatusCode, Headers: c.scrubber.headers(response.Header), Body: c.AddReader(body)}, nil
+	return abi.HTTPResponse{Status: response.StatusCode, Headers: c.masker.headers(response.Header), Body: c.AddReader(body)}, nil
 }
 
 // failed gives a network error its kind. The result does not wrap err, so that a
 // broken connection's io.EOF can never pass for the end of a stream.
-func (a admitted) failed(err error) error {
+func (a checkedRequest) failed(err error) error {
 	if refusal, ok := errors.AsType[*abi.Error](err); ok {
 		return refusal
 	}
-	return abi.Errorf(abi.Unreachable, "%s: %v", a, err).WithHint("check the URL, the network and HTTPS_PROXY")
+	return abi.Errorf(abi.Unreachable, "%s: %w", a, err).WithHint("check the URL, the network and HTTPS_PROXY")
 }

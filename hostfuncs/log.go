@@ -9,7 +9,7 @@ const (
 )
 
 // log refuses a long line and does not cut it: a cut could split a secret, which
-// the redactor would then not recognise.
+// masking would then not recognise.
 func (c *Call) log(request abi.LogRequest) (abi.None, error) {
 	if c.logged >= maxLogLines || len(request.Message) > maxLogLine {
 		return abi.None{}, abi.Errorf(abi.LimitExceeded, "a call may log %d lines of %d bytes", maxLogLines, maxLogLine)

@@ -9,42 +9,43 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/egress"
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/route"
 )
 
-// An admitted request has passed every check that comes before dialling.
-type admitted struct {
+// A checkedRequest has passed every check that comes before dialling.
+type checkedRequest struct {
 	method    string
 	url       route.URL
 	header    http.Header
 	transport http.RoundTripper
 }
 
-func (a admitted) String() string { return a.method + " " + a.url.String() }
+func (a checkedRequest) String() string { return a.method + " " + a.url.String() }
 
 // admit is the one way from what a plugin asks for to what is sent.
-func (s Scope) admit(origins []abi.Origin, method, address string, headers map[string]string) (admitted, error) {
+func (s Scope) admit(origins []abi.Origin, method, address string, headers map[string]string) (checkedRequest, error) {
 	target, err := route.ParseURL(address)
 	if err != nil {
-		return admitted{}, s.blame(origins, strings.HasPrefix(address, "/"), abi.Errorf(abi.Denied, "the URL %.200q is refused: %v", address, err))
+		return checkedRequest{}, s.explainRefusal(origins, strings.HasPrefix(address, "/"), abi.Errorf(abi.Denied, "the URL %.200q is refused: %w", address, err))
 	}
-	request := admitted{method: method, url: target}
+	request := checkedRequest{method: method, url: target}
 	origin, err := s.match(origins, request)
 	if err != nil {
-		return admitted{}, err
+		return checkedRequest{}, err
 	}
 	if request.header, err = pluginHeaders(headers, origin.Credential); err != nil {
-		return admitted{}, err
+		return checkedRequest{}, err
 	}
 	setting, isSetting := route.Setting(origin.Origin)
 	to := egress.Destination{Scheme: target.Scheme, Host: target.Host, Named: isSetting && s.Sandbox.Host.Configured(setting)}
 	if request.transport, err = s.Connections.pool.Transport(to, target.Port, s.caFile(origin), s.Sandbox.Host.Getenv); err != nil {
-		return admitted{}, err
+		return checkedRequest{}, err
 	}
 	if credential := origin.Credential; credential != nil {
 		secret, err := s.secret(credential.Env)
 		if err != nil {
-			return admitted{}, err
+			return checkedRequest{}, err
 		}
 		request.header.Set(credential.Header, credential.Prefix+secret)
 	}
@@ -61,16 +62,16 @@ func (s Scope) resolve(origin abi.Origin) (url, setting string) {
 	return url, setting
 }
 
-// blame returns refusal, unless the likelier cause is a setting that gives no origin.
+// explainRefusal returns refusal, unless the likelier cause is a setting that gives no origin.
 // A plugin that joins a path to an empty setting asks for a relative URL.
-func (s Scope) blame(origins []abi.Origin, relative bool, refusal error) error {
+func (s Scope) explainRefusal(origins []abi.Origin, relative bool, refusal error) error {
 	for _, origin := range origins {
 		text, setting := s.resolve(origin)
 		_, err := route.ParseOrigin(text)
 		switch {
 		case setting == "" || err == nil:
 		case text != "":
-			return abi.Errorf(abi.NotConfigured, "%s cannot be used: %v", s.key(setting), err).WithHint("change it with `hermbox config set`")
+			return abi.Errorf(abi.NotConfigured, "%s cannot be used: %w", s.key(setting), err).WithHint("change it with `hermbox config set`")
 		case relative:
 			return abi.Errorf(abi.NotConfigured, "%s is not set", s.key(setting)).WithHint("set it with `hermbox config set`")
 		}
@@ -79,7 +80,7 @@ func (s Scope) blame(origins []abi.Origin, relative bool, refusal error) error {
 }
 
 // match returns the first origin with a route for the request.
-func (s Scope) match(origins []abi.Origin, request admitted) (abi.Origin, error) {
+func (s Scope) match(origins []abi.Origin, request checkedRequest) (abi.Origin, error) {
 	missing := "origins"
 	for _, origin := range origins {
 		text, _ := s.resolve(origin)
@@ -96,7 +97,7 @@ func (s Scope) match(origins []abi.Origin, request admitted) (abi.Origin, error)
 			return origin, nil
 		}
 	}
-	return abi.Origin{}, s.blame(origins, false, abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
+	return abi.Origin{}, s.explainRefusal(origins, false, abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
 		WithHint("`hermbox plugins audit %s` lists them", s.Manifest.Name))
 }
 
@@ -106,10 +107,7 @@ func (s Scope) caFile(origin abi.Origin) string {
 		return ""
 	}
 	path, _ := s.Sandbox.Settings[setting].(string)
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return s.Sandbox.Host.Getenv("HOME") + "/" + rest
-	}
-	return path
+	return paths.ExpandHome(path, s.Sandbox.Host.Getenv("HOME"))
 }
 
 func pluginHeaders(headers map[string]string, credential *abi.Credential) (http.Header, error) {

@@ -25,20 +25,20 @@ const (
 // A socket is an open WebSocket. As a source it gives the messages of no channel.
 type socket struct {
 	source
-	ctx      context.Context
-	cancel   context.CancelFunc
-	request  admitted
-	scrubber scrubber
-	conn     *websocket.Conn
-	senders  atomic.Int32
+	ctx     context.Context
+	cancel  context.CancelFunc
+	request checkedRequest
+	masker  masker
+	conn    *websocket.Conn
+	senders atomic.Int32
 
 	channels map[byte]*io.PipeWriter
 	queue    chan piece
 	ended    error // set before queue is closed
 }
 
-func newSocket(c *Call, request admitted) *socket {
-	s := &socket{request: request, scrubber: c.scrubber, channels: map[byte]*io.PipeWriter{}, queue: make(chan piece, maxQueued)}
+func newSocket(c *Call, request checkedRequest) *socket {
+	s := &socket{request: request, masker: c.masker, channels: map[byte]*io.PipeWriter{}, queue: make(chan piece, maxQueued)}
 	s.ctx, s.cancel = context.WithCancel(c.ctx)
 	s.next = func() piece {
 		if next, ok := <-s.queue; ok {
@@ -106,7 +106,7 @@ func (s *socket) receive() error {
 	if len(data) > maxMessage {
 		return abi.Errorf(abi.LimitExceeded, "%s sent a message of more than %d bytes", s.request, maxMessage)
 	}
-	data, _ = s.scrubber.scrub(data, len(data))
+	data, _ = s.masker.mask(data, len(data))
 	for more := true; more; {
 		n := min(len(data), abi.MaxData)
 		more = n < len(data)

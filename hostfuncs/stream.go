@@ -1,7 +1,6 @@
 package hostfuncs
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"reflect"
@@ -189,7 +188,9 @@ func (c *Call) splice(request abi.SpliceRequest) (abi.HandleResult, error) {
 			peer.abort(err)
 		}
 		from.Close()
-		err = cmp.Or(err, to.Close())
+		if closeErr := to.Close(); err == nil {
+			err = closeErr
+		}
 		c.spliced.Add(-2)
 		report.CloseWithError(err)
 	}()

@@ -103,14 +103,14 @@ func withData[Request, Result any](f func(*Call, Request, []byte) (Result, []byt
 		header, data, _ := bytes.Cut(block, []byte{0})
 		var request Request
 		if err := json.Unmarshal(header, &request); err != nil {
-			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.Invalid, "the request is not valid: %v", err)})
+			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.Invalid, "the request is not valid: %w", err)})
 		}
 		if len(data) > abi.MaxData {
 			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.LimitExceeded, "a block may carry %d bytes of data", abi.MaxData)})
 		}
 		result, data, err := f(call, request, data)
 		if err != nil {
-			return encode(abi.Reply[Result]{Error: call.scrubber.error(err)})
+			return encode(abi.Reply[Result]{Error: call.masker.error(err)})
 		}
 		reply := encode(abi.Reply[Result]{Result: &result})
 		if len(data) > 0 {

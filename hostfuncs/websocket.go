@@ -59,7 +59,7 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 	}
 	c.logLine(fmt.Sprintf("%s: %d", checked, response.StatusCode))
 
-	opened.Status, opened.Headers = response.StatusCode, c.scrubber.headers(response.Header)
+	opened.Status, opened.Headers = response.StatusCode, c.masker.headers(response.Header)
 	opened.Subprotocol, opened.Socket = conn.Subprotocol(), c.add(s)
 	for _, channel := range request.Channels {
 		if channel.Send {
@@ -67,7 +67,7 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 		} else {
 			// It is masked as one stream, since a secret may span messages.
 			received := s.receiveChannel(channel.Byte)
-			stream := c.newStream(c.scrubber.body(checked, received), received)
+			stream := c.newStream(c.masker.body(checked, received), received)
 			stream.unmasked = received
 			opened.Channels = append(opened.Channels, c.add(stream))
 		}

@@ -75,7 +75,7 @@ func TestChannelsCarryAProcess(t *testing.T) {
 	data := bytes.Repeat([]byte("\x00\x01\xff binary\n"), 2<<20)
 	var output bytes.Buffer
 	up := must(host.Splice(socket.Channels[0], call.AddReader(io.NopCloser(bytes.NewReader(data)))))
-	down := must(host.Splice(call.AddWriter(masker{Writer: &output}), socket.Channels[1]))
+	down := must(host.Splice(call.AddWriter(policyMasker{Writer: &output}), socket.Channels[1]))
 	_ = host.Stream(socket.Channels[2]).Close()
 
 	if got := must(socket.Receive()); !bytes.Equal(got.Data, []byte{exit, 7}) {

@@ -63,7 +63,8 @@ func (h Host) Finish(splices ...abi.Handle) (err error) {
 	for _, handle := range splices {
 		outcome := h.Stream(handle)
 		_, copyErr := io.Copy(io.Discard, outcome)
-		err = cmp.Or(err, copyErr, outcome.Close())
+		closeErr := outcome.Close()
+		err = cmp.Or(err, copyErr, closeErr)
 	}
 	return err
 }

@@ -150,11 +150,12 @@ func (r *Response) Decode(out any) error {
 		return err
 	}
 	body, err := io.ReadAll(r.Body) // to its end, so that the connection can serve again
-	if err := cmp.Or(err, r.Body.Close()); err != nil || out == nil {
+	closeErr := r.Body.Close()
+	if err := cmp.Or(err, closeErr); err != nil || out == nil {
 		return err
 	}
 	if err := json.Unmarshal(body, out); err != nil {
-		return abi.Errorf(abi.Unreachable, "the service's answer is not the JSON that was expected: %v", err).
+		return abi.Errorf(abi.Unreachable, "the service's answer is not the JSON that was expected: %w", err).
 			WithHint("check the backend's URL")
 	}
 	return nil

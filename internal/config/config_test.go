@@ -89,18 +89,19 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	variants := map[string]func(string) string{
-		"clean":           strings.Clone,
-		"byte-order mark": func(text string) string { return "\ufeff" + text },
-		"CRLF":            strings.NewReplacer("\n", "\r\n").Replace,
-		"CR":              strings.NewReplacer("\n", "\r").Replace,
-		"blank lines":     strings.NewReplacer("\n", "  \n\n").Replace,
-		"no last newline": strings.TrimSpace,
-		"Latin-1":         strings.NewReplacer("é", "\xe9").Replace,
-		"capital values":  strings.NewReplacer("jail\n", "JAIL\n", "true", "TRUE").Replace,
-		"no-break spaces": strings.NewReplacer(" ", "\u00a0").Replace,
-		"other blanks":    strings.NewReplacer("  ", "\u200b\u2003\u3000", ": ", ":\u202f").Replace,
-		"UTF-16LE":        inUTF16(binary.LittleEndian),
-		"UTF-16BE":        inUTF16(binary.BigEndian),
+		"clean":                   strings.Clone,
+		"byte-order mark":         func(text string) string { return "\ufeff" + text },
+		"CRLF":                    strings.NewReplacer("\n", "\r\n").Replace,
+		"CR":                      strings.NewReplacer("\n", "\r").Replace,
+		"blank lines":             strings.NewReplacer("\n", "  \n\n").Replace,
+		"no last newline":         strings.TrimSpace,
+		"stray bytes in comments": func(text string) string { return "# \xe9\n" + strings.ReplaceAll(text, "\n", " # caf\xe9\n") },
+		"joined files":            strings.NewReplacer("\n", "\n\ufeff").Replace,
+		"capital values":          strings.NewReplacer("jail\n", "JAIL\n", "true", "TRUE").Replace,
+		"no-break spaces":         strings.NewReplacer(" ", "\u00a0").Replace,
+		"other blanks":            strings.NewReplacer("  ", "\u200b\u2003\u3000", ": ", ":\u202f").Replace,
+		"UTF-16LE":                inUTF16(binary.LittleEndian),
+		"UTF-16BE":                inUTF16(binary.BigEndian),
 	}
 	const yaml = "terminal:\n  backend: jail\n  cwd: /café\n  jail_network: true\n"
 	const env = "TERMINAL_ENV=jail\nTERMINAL_CWD=/café\nTERMINAL_JAIL_NETWORK=true\n"

@@ -30,6 +30,8 @@ func (t Type) zero() (any, error) {
 		return []string{}, nil
 	case Map:
 		return map[string]string{}, nil
+	case untyped:
+		return nil, nil
 	}
 	return nil, fmt.Errorf("has the unknown type %q", t)
 }
@@ -41,7 +43,7 @@ func (k *knownKey) parseText(text string, variables map[string]string) *yamlfile
 	switch {
 	case k.Type == List && trimmed == "":
 		return &yamlfile.Node{Kind: yamlfile.List}
-	case k.Type == List && trimmed[0] == '[', k.Type == Map && strings.HasPrefix(trimmed, "{"):
+	case (k.Type == List || k.Type == untyped) && strings.HasPrefix(trimmed, "["), k.Type == Map && strings.HasPrefix(trimmed, "{"):
 		if n, err := yamlfile.Parse(trimmed, variables); err == nil {
 			return n
 		}
@@ -68,7 +70,8 @@ func (k *knownKey) parseVariable(text string) *yamlfile.Node {
 // them. It returns any other node as it is.
 func (k *knownKey) unquote(n *yamlfile.Node) *yamlfile.Node {
 	text := strings.TrimSpace(n.Text)
-	if n.Kind != yamlfile.Scalar || text == "" || k.Type != List && k.Type != Map {
+	isCollection := k.Type == List || k.Type == Map || (k.Type == untyped && strings.HasPrefix(text, "["))
+	if n.Kind != yamlfile.Scalar || text == "" || !isCollection {
 		return n
 	}
 	return k.parseVariable(text)
@@ -114,6 +117,8 @@ func (k *knownKey) convert(n *yamlfile.Node) (any, error) {
 		return nil, errors.New("must be a URL, such as https://host/path")
 	case String:
 		return k.toString(n)
+	case untyped:
+		return n.Value(), nil
 	}
 	return k.Type.zero()
 }

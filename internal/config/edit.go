@@ -30,6 +30,8 @@ func (c *Config) Set(key, text string) error {
 	switch {
 	case known == nil:
 		value, err = c.untypedValue(key, text)
+	case known.Name == key && known.Type == untyped:
+		value = plainValue(text)
 	case known.Name == key:
 		value, err = c.typedValue(known, text)
 	case known.Type == Map && path[len(path)-1] != "":
@@ -154,14 +156,19 @@ func (c *Config) untypedValue(key, text string) (any, error) {
 	switch {
 	case len(inside) > 0 && c.settings[key] == nil:
 		return nil, fmt.Errorf("%s is a section; set a key in it, such as %s", key, inside[0].name)
-	case c.catalog.nearest(key, slip) != "", slices.Contains(strings.Split(key, "."), ""), !isOpen && len(inside) == 0:
+	case c.catalog.nearest(key, maxTypoEdits) != "", slices.Contains(strings.Split(key, "."), ""), !isOpen && len(inside) == 0:
 		return nil, c.catalog.unknownKey(key)
 	}
+	return plainValue(text), nil
+}
+
+// plainValue reads text as YAML if it is a list or a map, or if that does not change its spelling.
+func plainValue(text string) any {
 	n, err := yamlfile.Parse(text, nil)
-	if err == nil && (strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{") || fmt.Sprint(n.Value()) == text) {
-		return n.Value(), nil
+	if err == nil && (startsWithAny(text, "[{") || fmt.Sprint(n.Value()) == text) {
+		return n.Value()
 	}
-	return text, nil
+	return text
 }
 
 // editConfig edits the file as loading reads it: with plain blanks, and with the key,

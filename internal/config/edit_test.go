@@ -62,7 +62,7 @@ func TestEditsAreValidated(t *testing.T) {
 		{c.Set(KeyTimeout, "-1"), "from 1 to"},
 		{c.Set(KeyApprovalMode, "yolo"), "one of manual, off"},
 		{c.Set(KeyCwd, "\xff"), "UTF-8"},
-		{c.Set("terminal.ssh_port", "ssh"), "whole number"},
+		{c.Set("terminal.container_disk", "big"), "whole number"},
 		{c.Set("terminal.jail_read", "/a,/b"), "must be a list"},
 		{c.Unset("terminal.timout"), "did you mean terminal.timeout?"},
 		{c.Append(KeyTimeout, "1"), "not a list"},

@@ -60,10 +60,12 @@ func (c *Config) parseUserEnv(file textfile.File, outer map[string]string) ([]do
 	entries, err := parseEnv(file, outer)
 	bad := 0
 	for _, e := range entries {
-		if e.Fault != "" {
-			if bad++; bad <= maxReported {
-				c.warn(envName, "%s:%d: %s; the line is skipped", file.Path, e.Line, e.Fault)
-			}
+		if e.Fault == "" {
+			continue
+		}
+		bad++
+		if bad <= maxReported {
+			c.warn(envName, "%s:%d: %s; the line is skipped", file.Path, e.Line, e.Fault)
 		}
 	}
 	if bad > maxReported {
@@ -111,7 +113,7 @@ func (c *Config) readProjectEnv() map[string]string {
 	values := valuesOf(entries)
 	var refused []string
 	for name := range values {
-		if c.catalog.steersHermbox(name) {
+		if c.catalog.configuresHermbox(name) {
 			refused = append(refused, name)
 			delete(values, name)
 		}
@@ -130,26 +132,26 @@ func sameDir(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// Variables that steer hermbox, the shell, the loader or a backend's tools.
+// Variables that configure hermbox, the shell, the loader or a backend's tools.
 var (
-	steeringNames = []string{
+	configuringNames = []string{
 		"PATH", "HOME", "USER", "LOGNAME", "USERPROFILE", "SHELL", "TMPDIR", "TMP", "TEMP",
 		"ENV", "SHELLOPTS", "IFS", "CDPATH", "PS4", "PROMPT_COMMAND", "GLOBIGNORE", "EXECIGNORE", "POSIXLY_CORRECT",
 		"GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "NLSPATH", "HOSTALIASES", "GODEBUG", "GOTRACEBACK",
 		"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSLKEYLOGFILE", "CONTAINER_HOST", "CONTAINER_CONNECTION",
 	}
-	steeringPrefixes = []string{
+	configuringPrefixes = []string{
 		terminalPrefix, "HERMES_", "_HERMES_", "HERMBOX_", "BASH", "LD_", "DYLD_", "XDG_", "SSL_CERT_", "GIT_", "SSH_",
 		"DOCKER_", "CONTAINERS_", "PODMAN_", "APPTAINER", "SINGULARITY", "KUBE", "MODAL_", "DAYTONA_", "VERCEL_",
 	}
 )
 
-func (c *catalog) steersHermbox(name string) bool {
+func (c *catalog) configuresHermbox(name string) bool {
 	name = strings.ToUpper(name)
 	starts := func(prefix string) bool { return strings.HasPrefix(name, strings.ToUpper(prefix)) }
 	ownedBy := func(backend string) bool { return starts(backend + "_") }
-	return slices.Contains(steeringNames, name) || strings.HasSuffix(name, "_PROXY") ||
-		slices.ContainsFunc(steeringPrefixes, starts) ||
+	return slices.Contains(configuringNames, name) || strings.HasSuffix(name, "_PROXY") ||
+		slices.ContainsFunc(configuringPrefixes, starts) ||
 		slices.ContainsFunc(c.credentials, func(secret string) bool { return strings.EqualFold(secret, name) }) ||
 		slices.ContainsFunc(c.applied, func(key *knownKey) bool { return slices.ContainsFunc(key.owners, ownedBy) })
 }

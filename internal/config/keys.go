@@ -40,8 +40,13 @@ const (
 )
 
 const (
-	keyOldBackend       = "terminal.env_type" // Hermes still reads it where there is no terminal.backend
+	keyOldBackend = "terminal.env_type" // Hermes still reads it where there is no terminal.backend
+
+	// Others declare these, and this package gives them special care.
+	keyAllowedPlugins   = "plugins.allow"
+	keyTrustedKeys      = "plugins.trusted_keys"
 	keyDenyCapabilities = "plugins.deny_capabilities"
+	keyDockerNetwork    = "terminal.docker_network"
 )
 
 // sections are the top-level keys that concern hermbox. The rest are Hermes's own.
@@ -79,7 +84,7 @@ var builtinKeys = []Key{
 	{Name: KeyPersistent, Type: Bool, Default: true, Help: "whether a sandbox outlives its sessions"},
 	{
 		Name: KeyEnvPassthrough, Type: List, Help: "names of variables to pass to commands",
-		Weakens: []Pin{SandboxPin()},
+		Weakens: []Pin{sandboxPin()},
 	},
 	{Name: KeyMaxOutput, Type: Int, Default: 50_000, Help: "output kept in a structured result"},
 	{
@@ -107,12 +112,12 @@ var builtinKeys = []Key{
 	{
 		Name: KeyMediaSource, Type: String, Default: "sandbox", Choices: []string{"auto", "sandbox"},
 		Help:    "whether MEDIA may name any file on this machine",
-		Weakens: []Pin{SandboxPin()},
+		Weakens: []Pin{sandboxPin()},
 	},
 	{
 		Name: KeyMediaDirs, Type: List, Help: "further allowed roots for MEDIA",
 		Weakens: []Pin{
-			SandboxPin(), PinnedTo(KeyMediaSource, "sandbox"),
+			sandboxPin(), PinnedTo(KeyMediaSource, "sandbox"),
 			PinnedTo(KeyMediaStrict, true), PinnedTo(KeyMediaTrustRecent, false),
 		},
 	},
@@ -141,40 +146,55 @@ func ResourceKeys(owner string) []Key {
 	return keys
 }
 
-const sandboxImage = "nousresearch/hermes-sandbox:desktop"
+// unappliedKeys returns the keys that hermbox recognises, but applies only if a Schema declares them.
+func unappliedKeys() []Key {
+	keys := slices.Concat(ResourceKeys(""), hermesTypedKeys)
+	for i := range keys {
+		keys[i].Help = "" // it would describe an effect that the key does not have
+	}
+	for _, name := range declaredElsewhere {
+		keys = append(keys, Key{Name: name, Type: untyped})
+	}
+	// The entries of a map are keys too, so this one is recognised only with its shape.
+	return append(keys, Key{Name: "terminal.docker_env", Type: Map})
+}
 
-// dormantKeys have a known type, but are not applied until a Schema declares them.
-var dormantKeys = []Key{
+// declaredElsewhere names keys whose type and default stand in a backend's manifest or in package
+// plugins. A program that lacks the backend must not take them for typos.
+var declaredElsewhere = []string{
+	"terminal.docker_image",
+	"terminal.docker_forward_env",
+	"terminal.docker_volumes",
+	"terminal.docker_extra_args",
+	keyDockerNetwork,
+	"terminal.docker_persist_across_processes",
+	"terminal.docker_orphan_reaper",
+	"terminal.docker_mount_cwd_to_workspace",
+	"terminal.docker_run_as_host_user",
+	"terminal.docker_snap_compat",
+	"terminal.docker_shm_size",
+	"terminal.docker_shared_container_key",
+	"terminal.ssh_host",
+	"terminal.ssh_user",
+	"terminal.ssh_key",
+	"terminal.ssh_port",
+	"terminal.singularity_image",
+	"terminal.modal_image",
+	"terminal.modal_mode",
+	"terminal.daytona_image",
+	"terminal.vercel_runtime",
+	"terminal.vercel_image",
+	keyAllowedPlugins,
+	keyTrustedKeys,
+	keyDenyCapabilities,
+}
+
+// hermesTypedKeys are Hermes's keys that nothing in hermbox declares, with Hermes's types and defaults.
+var hermesTypedKeys = []Key{
 	{Name: "terminal.degraded_mode", Type: String, Default: "warn", Choices: []string{"warn", "fail"}},
 	{Name: "terminal.temp_dir", Type: String},
 	{Name: "terminal.sandbox_dir", Type: String},
 	{Name: "terminal.persistent_shell", Type: Bool, Default: true},
-	{Name: "terminal.container_cpu", Type: Float, Default: 1.0},
-	{Name: "terminal.container_memory", Type: Int, Default: 5120},
-	{Name: "terminal.container_disk", Type: Int, Default: 51200},
-	{Name: "terminal.docker_image", Type: String, Default: sandboxImage},
-	{Name: "terminal.docker_forward_env", Type: List},
-	{Name: "terminal.docker_volumes", Type: List},
-	{Name: "terminal.docker_extra_args", Type: List},
-	{Name: "terminal.docker_env", Type: Map},
-	{Name: "terminal.docker_network", Type: Bool, Default: true},
-	{Name: "terminal.docker_persist_across_processes", Type: Bool, Default: true},
-	{Name: "terminal.docker_orphan_reaper", Type: Bool, Default: true},
-	{Name: "terminal.docker_mount_cwd_to_workspace", Type: Bool},
-	{Name: "terminal.docker_run_as_host_user", Type: Bool},
-	{Name: "terminal.docker_snap_compat", Type: Bool},
-	{Name: "terminal.docker_shm_size", Type: String, Default: "1g"},
-	{Name: "terminal.docker_shared_container_key", Type: String},
-	{Name: "terminal.ssh_host", Type: String},
-	{Name: "terminal.ssh_user", Type: String},
-	{Name: "terminal.ssh_key", Type: String},
-	{Name: "terminal.ssh_port", Type: Int, Default: 22},
-	{Name: "terminal.singularity_image", Type: String, Default: "docker://nikolaik/python-nodejs:python3.14-nodejs22"},
-	{Name: "terminal.modal_image", Type: String, Default: sandboxImage},
-	{Name: "terminal.modal_mode", Type: String, Default: "auto", Choices: []string{"auto", "direct", "managed"}},
-	{Name: "terminal.daytona_image", Type: String, Default: sandboxImage},
-	{Name: "terminal.vercel_runtime", Type: String, Default: "node24"},
-	{Name: "terminal.vercel_image", Type: String},
 	{Name: "terminal.credential_files", Type: List},
 	{Name: "terminal.shell_init_files", Type: List},
 	{Name: "terminal.auto_source_bashrc", Type: Bool, Default: true},
@@ -189,9 +209,6 @@ var dormantKeys = []Key{
 	{Name: "plugins.enabled", Type: List},
 	{Name: "plugins.disabled", Type: List},
 	{Name: "plugins.isolation", Type: String},
-	{Name: "plugins.allow", Type: List},
-	{Name: "plugins.trusted_keys", Type: List},
-	{Name: keyDenyCapabilities, Type: List},
 }
 
 // isDenyList reports whether a managed value adds to the user's instead of replacing it.
@@ -200,8 +217,8 @@ func isDenyList(name string) bool { return name == KeyDeny || name == keyDenyCap
 // isProtection reports whether losing a key's value leaves commands less confined.
 func isProtection(name string) bool {
 	return isDenyList(name) || slices.Contains([]string{
-		KeyBackend, KeyAllowFlag, KeyAskEverywhere, "terminal.docker_network",
-		"plugins.allow", "plugins.trusted_keys", "gateway.strict", "gateway.trust_recent_files",
+		KeyBackend, KeyAllowFlag, KeyAskEverywhere, KeyMediaStrict, KeyMediaTrustRecent,
+		keyDockerNetwork, keyAllowedPlugins, keyTrustedKeys,
 	}, name)
 }
 
@@ -210,13 +227,13 @@ func irregularVariable(name string) string {
 	switch name {
 	case KeyBackend:
 		return "TERMINAL_ENV"
-	case "gateway.strict":
+	case KeyMediaStrict:
 		return "HERMES_MEDIA_DELIVERY_STRICT"
 	case KeyMediaDirs:
 		return "HERMES_MEDIA_ALLOW_DIRS"
-	case "gateway.trust_recent_files":
+	case KeyMediaTrustRecent:
 		return "HERMES_MEDIA_TRUST_RECENT_FILES"
-	case "gateway.trust_recent_files_seconds":
+	case KeyMediaRecentWindow:
 		return "HERMES_MEDIA_TRUST_RECENT_SECONDS"
 	}
 	return ""

@@ -126,7 +126,7 @@ func (c *Config) readManagedEnv() error {
 	if m.env, err = parseManagedEnv(text); err != nil {
 		return inFile(file.Path, err)
 	}
-	m.text.Env = text
+	m.text.Env = storable(text)
 	return nil
 }
 
@@ -146,9 +146,12 @@ func (c *Config) readManagedConfig() error {
 	if m.config, err = c.parseConfig(file.Path, text, valuesOf(m.env)); err != nil {
 		return err
 	}
-	m.text.Config = text
+	m.text.Config = storable(text)
 	return nil
 }
+
+// storable replaces the stray bytes in a parsed file's comments, which JSON cannot hold.
+func storable(text string) string { return strings.ToValidUTF8(text, "?") }
 
 var errEmptied = errors.New("it has become empty, as if half-written (to lift the policy, remove the file)")
 

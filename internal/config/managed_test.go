@@ -46,10 +46,12 @@ func TestNoShapeOfProfileRemovesAPin(t *testing.T) {
 }
 
 func TestManagedDenyListsAdd(t *testing.T) {
-	c := newMachine(t, files{
+	m := newMachine(t, files{
 		userYAML:    "approvals: {deny: [a, b]}\nplugins: {deny_capabilities: [http]}\ncommand_allowlist: [a]",
 		managedYAML: "approvals: {deny: [b, c]}\nplugins: {deny_capabilities: []}\ncommand_allowlist: [c]",
-	}).load()
+	})
+	c, err := Load(m.Source, Schema{Keys: []Key{{Name: keyDenyCapabilities, Type: List}}})
+	m.must(err)
 	equal(t, c.Strings(KeyDeny), []string{"a", "b", "c"})
 	equal[any](t, shown(c, KeyDeny).Value, []string{"a", "b", "c"})
 	equal(t, c.Strings(keyDenyCapabilities), []string{"http"})

@@ -51,7 +51,8 @@ func (c *Config) mergeLayers(profileConfig *yamlfile.Node) error {
 		c.checkUnknownLeaf(leaf)
 	}
 	if len(c.managed.nearMisses) > 0 {
-		c.reportNearMisses(c.keepLostPins())
+		kept := c.keepLostPins()
+		c.reportNearMisses(kept)
 	}
 
 	c.names = slices.Sorted(maps.Keys(c.settings))

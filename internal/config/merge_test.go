@@ -200,7 +200,7 @@ func TestWrongValuesRefuseOnlyTheirBackend(t *testing.T) {
 		{"acme_cpu: .nan", "number", "acme"},
 		{"acme_tags: [a]", "must be a map", "acme"},
 		{"acme_tags: {a: [b]}", "map of strings", "acme"},
-		{"ssh_port: x", "whole number", "none"},
+		{"container_disk: x", "whole number", "none"},
 	} {
 		t.Run(tt.line, func(t *testing.T) {
 			c := newMachine(t, files{userYAML: "terminal:\n  " + tt.line}).load()
@@ -248,7 +248,6 @@ func TestSchema(t *testing.T) {
 	c, err := Load(m.Source, Schema{Keys: []Key{
 		memory("a", 512), memory("b", 512.0),
 		{Name: "terminal.a_ports", Type: List, Default: []any{80, "443"}, Backend: "a"},
-		{Name: "gateway.strict", Type: Bool},
 	}})
 	m.must(err)
 	wantError(t, c.Usable("a"), "container_memory")
@@ -257,8 +256,8 @@ func TestSchema(t *testing.T) {
 	equal(t, c.Settings("a"), map[string]any{"a_ports": []string{"80", "443"}})
 	equal(t, c.Bool("gateway.strict"), true)
 	equal(t, c.Strings(KeyMediaDirs), []string{"/a", "/b"})
-	equal(t, shown(c, "gateway.strict").NotApplied, false)
-	equal(t, shown(m.load(), "gateway.strict").NotApplied, true)
+	equal(t, shown(c, KeyContainerMemory).NotApplied, false)
+	equal(t, shown(m.load(), KeyContainerMemory).NotApplied, true)
 
 	for cause, keys := range map[string][]Key{
 		"declared differently":      {memory("a", 1), memory("b", 2)},

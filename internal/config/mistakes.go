@@ -24,7 +24,7 @@ func (c *Config) reportMistake(m mistake) {
 		c.managed.nearMisses = append(c.managed.nearMisses, m)
 		return
 	}
-	if !c.refuseFor(m) {
+	if refused := c.refuseFor(m); !refused {
 		c.warn("misspelt key", "%s", m)
 	}
 }

@@ -31,7 +31,7 @@ func (c *Config) meantBy(leaf unknownLeaf) *knownKey {
 	}
 	// A section's own line may have been lost, which leaves its keys to the one above. Other
 	// sections have such keys too, so the value must fit, and the file must lack the real key.
-	if key := c.catalog.toldByValue(path, leaf.value); key != nil && !c.settings[key.Name].isSetIn(leaf.source) {
+	if key := c.catalog.guessFromValue(path, leaf.value); key != nil && !c.settings[key.Name].isSetIn(leaf.source) {
 		return key
 	}
 	return nil
@@ -50,7 +50,7 @@ func (c *catalog) misspelt(path []string) (best *knownKey) {
 	case section+"."+path[1] == keyOldBackend:
 		return c.byName[KeyBackend]
 	}
-	limit := slip
+	limit := maxTypoEdits
 	for _, key := range c.all {
 		rest, inSection := strings.CutPrefix(key.Name, section+".")
 		if !inSection || len(path) > 2 && key.Type != Map || !isTypo(path[1], rest) {
@@ -108,7 +108,7 @@ func (c *catalog) outsideItsSection(path []string) *knownKey {
 	return nil
 }
 
-func (c *catalog) toldByValue(path []string, value *yamlfile.Node) *knownKey {
+func (c *catalog) guessFromValue(path []string, value *yamlfile.Node) *knownKey {
 	switch {
 	case len(path) != 2:
 		return nil
@@ -141,9 +141,9 @@ func meantSection(word string) string {
 
 // isTypo allows a short word only one edit, or its own letters in another order.
 func isTypo(written, word string) bool {
-	d := distance(written, word, slip)
-	if d == slip && len(word) <= 4 {
+	d := distance(written, word, maxTypoEdits)
+	if d == maxTypoEdits && len(word) <= 4 {
 		return slices.Equal(slices.Sorted(slices.Values([]byte(written))), slices.Sorted(slices.Values([]byte(word))))
 	}
-	return d <= slip
+	return d <= maxTypoEdits
 }

@@ -17,8 +17,8 @@ func PinnedTo(key string, value any) Pin {
 	return Pin{Key: key, When: func(c *Config) bool { return c.settings[key].value() == value }}
 }
 
-// SandboxPin returns the pin of any backend other than local.
-func SandboxPin() Pin {
+// sandboxPin returns the pin of any backend other than local.
+func sandboxPin() Pin {
 	return Pin{Key: KeyBackend, When: func(c *Config) bool { return c.String(KeyBackend) != "local" }}
 }
 

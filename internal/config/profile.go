@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/paths"
 )
 
 const defaultProfile = "default"
@@ -69,13 +71,13 @@ func (s Source) home() string { return cmp.Or(s.getenv("HOME"), s.getenv("USERPR
 // pathIn returns the path in a variable, resolved against the home and launch
 // directories, or "" when it is blank.
 func (s Source) pathIn(variable string) string {
-	switch path := strings.TrimSpace(s.getenv(variable)); {
+	path := strings.TrimSpace(s.getenv(variable))
+	_, inHome := paths.CutHome(path)
+	switch {
 	case path == "":
 		return ""
-	case filepath.IsAbs(path):
-		return filepath.Clean(path)
-	case path == "~" || strings.HasPrefix(path, "~/"):
-		return filepath.Clean(cmp.Or(s.home(), "~") + path[1:])
+	case filepath.IsAbs(path) || inHome:
+		return filepath.Clean(paths.ExpandHome(path, s.home()))
 	default:
 		return filepath.Join(s.Dir, path)
 	}

@@ -24,6 +24,8 @@ const (
 	List   Type = "list"   // []string
 	Map    Type = "map"    // map[string]string, merged entry by entry
 	URL    Type = "url"    // string: empty, or with a scheme and a host
+
+	untyped Type = "untyped" // any value, as written: the key's owner is not in this program
 )
 
 // Key declares a setting that hermbox applies.
@@ -71,7 +73,8 @@ type catalog struct {
 }
 
 func newCatalog(schema Schema) (*catalog, error) {
-	size := len(builtinKeys) + len(schema.Keys) + len(dormantKeys)
+	unapplied := unappliedKeys()
+	size := len(builtinKeys) + len(schema.Keys) + len(unapplied)
 	c := &catalog{
 		byName:      make(map[string]*knownKey, size),
 		byVariable:  make(map[string]*knownKey, size),
@@ -83,7 +86,7 @@ func newCatalog(schema Schema) (*catalog, error) {
 		}
 	}
 	c.applied = slices.Clip(c.all)
-	for _, key := range dormantKeys {
+	for _, key := range unapplied {
 		if c.byName[key.Name] == nil {
 			if err := c.declare(key, false); err != nil {
 				return nil, fmt.Errorf("a backend's key collides with %s: %w", key.Name, err)

@@ -19,7 +19,7 @@ func (c *Config) Secrets() (secrets []string) {
 		if scheme, token, _ := strings.Cut(secret, " "); slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme)) {
 			secret = token
 		}
-		if len(secret) >= minSecretLength && !credential.IsPlaceholder(secret) && !current.holdsFiller(secret) {
+		if len(secret) >= minSecretLength && !credential.IsPlaceholder(secret) && !current.isPlaceholder(secret) {
 			secrets = append(secrets, secret)
 		}
 	}}
@@ -33,9 +33,9 @@ func (c *Config) Secrets() (secrets []string) {
 	return secrets
 }
 
-// holdsFiller reports whether a value is a word or two where a local service wants no real secret.
+// isPlaceholder reports whether a value is a word or two where a local service wants no real secret.
 // A passphrase is never one, and neither is a person's password, which is a key in small letters.
-func (s *setting) holdsFiller(value string) bool {
+func (s *setting) isPlaceholder(value string) bool {
 	const shortestPassphrase = 20
 	return len(value) < shortestPassphrase && !strings.HasSuffix(s.name, "password") && credential.ReadsAsWords(value)
 }

@@ -11,7 +11,7 @@ import (
 func TestHermesKeysAreShownButNotApplied(t *testing.T) {
 	m := newMachine(t, files{
 		userYAML: `model: {default: large, max_tokens: 100, limits: {gpt-4.1: .inf}}
-terminal: {docker_image: debian, lifetime_seconds: "60"}
+terminal: {docker_image: debian, container_disk: "60"}
 gateway: {port: 80}`,
 		managedYAML: "plugins: {allow: [acme]}",
 	})
@@ -21,8 +21,8 @@ gateway: {port: 80}`,
 		Value: map[string]any{"default": "large", "max_tokens": 100, "limits": map[string]any{"gpt-4.1": ".inf"}},
 	})
 	equal[any](t, shown(c, "model.limits.gpt-4").Value, map[string]any{"1": ".inf"})
-	equal(t, shown(c, "terminal.lifetime_seconds"), Value{Key: "terminal.lifetime_seconds", Value: 60, Origin: m.path(userYAML) + ":2", NotApplied: true})
-	equal(t, shown(c, "terminal.ssh_port"), Value{Key: "terminal.ssh_port", Value: 22, Origin: "default", NotApplied: true})
+	equal(t, shown(c, "terminal.container_disk"), Value{Key: "terminal.container_disk", Value: 60, Origin: m.path(userYAML) + ":2", NotApplied: true})
+	equal(t, shown(c, "terminal.home_mode"), Value{Key: "terminal.home_mode", Value: "auto", Origin: "default", NotApplied: true})
 	equal(t, shown(c, "terminal").NotApplied, false)
 	equal(t, shown(c, "plugins").Pinned, true)
 	_, found := c.Get("terminal.back")
@@ -37,7 +37,7 @@ gateway: {port: 80}`,
 	wantNone(t, listed, "terminal.ssh_port")
 
 	wantNone(t, c.Warnings())
-	wantOne(t, findings(c, Warn), "set, but not applied by hermbox: gateway.port, terminal.docker_image, terminal.lifetime_seconds")
+	wantOne(t, findings(c, Warn), "set, but not applied by hermbox: gateway.port, terminal.container_disk, terminal.docker_image")
 	wantOne(t, findings(c, Warn), "pinned, but not applied by hermbox: plugins.allow")
 }
 

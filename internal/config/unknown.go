@@ -8,8 +8,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// slip is how many edits apart two names may be for one to be a typo of the other.
-const slip = 2
+// maxTypoEdits is how many edits apart two names may be for one to be a typo of the other.
+const maxTypoEdits = 2
 
 // nearest returns the key that name most likely misspells or misplaces, within
 // limit edits, or "".
@@ -53,7 +53,7 @@ func distance(a, b string, limit int) int {
 }
 
 func (c *catalog) unknownKey(name string) error {
-	if near := c.nearest(name, 2*slip); near != "" {
+	if near := c.nearest(name, 2*maxTypoEdits); near != "" {
 		return fmt.Errorf("unknown key %q; did you mean %s?", name, near)
 	}
 	return fmt.Errorf("unknown key %q; run `hermbox config` to list the keys", name)

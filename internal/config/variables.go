@@ -15,7 +15,7 @@ func (c *Config) checkVariables(from origin, entries []dotenv.Entry) {
 	for i := len(entries) - 1; i >= 0; i-- {
 		e := entries[i]
 		from.line, from.variable = e.Line, ""
-		c.checkBuried(from, e.Unquoted)
+		c.checkEmbeddedAssignment(from, e.Unquoted)
 		if !seen[e.Name] && c.catalog.byVariable[e.Name] == nil {
 			from.variable = e.Name
 			c.checkName(from, e.Value)
@@ -24,9 +24,9 @@ func (c *Config) checkVariables(from origin, entries []dotenv.Entry) {
 	}
 }
 
-// checkBuried finds an assignment within another's value or a bad line, as in
+// checkEmbeddedAssignment finds an assignment within another's value or a bad line, as in
 // "export A=1 TERMINAL_ENV=jail", or after appending to a file with no last newline.
-func (c *Config) checkBuried(from origin, text string) {
+func (c *Config) checkEmbeddedAssignment(from origin, text string) {
 	if !strings.Contains(text, "_") {
 		return
 	}
@@ -78,11 +78,11 @@ func (c *catalog) meantByVariable(name string) *knownKey {
 	// PowerShell writes $env:NAME, and a paste may bring invisible characters.
 	name = strings.TrimFunc(strings.TrimPrefix(name, "$ENV:"), func(r rune) bool { return !unicode.IsLetter(r) })
 	name = strings.NewReplacer(".", "_", "-", "_").Replace(name)
-	if name == "TERMINAL_ENV_TYPE" || distance(name, "TERMINAL_BACKEND", slip) <= slip {
+	if name == "TERMINAL_ENV_TYPE" || distance(name, "TERMINAL_BACKEND", maxTypoEdits) <= maxTypoEdits {
 		return c.byName[KeyBackend]
 	}
 	var best *knownKey
-	limit := slip
+	limit := maxTypoEdits
 	for _, key := range c.all {
 		if key.variable == "" {
 			continue

@@ -84,11 +84,11 @@ func unwrap(address netip.Addr) netip.Addr {
 
 func isPublic(address netip.Addr) bool {
 	return address.IsGlobalUnicast() && !address.IsPrivate() &&
-		!slices.ContainsFunc(special(), func(prefix netip.Prefix) bool { return prefix.Contains(address) })
+		!slices.ContainsFunc(nonPublicRanges(), func(prefix netip.Prefix) bool { return prefix.Contains(address) })
 }
 
-// special holds the ranges that package netip counts as global, and the internet does not.
-var special = sync.OnceValue(func() (prefixes []netip.Prefix) {
+// nonPublicRanges holds the ranges that package netip counts as global, and the internet does not.
+var nonPublicRanges = sync.OnceValue(func() (prefixes []netip.Prefix) {
 	for text := range strings.FieldsSeq(`0.0.0.0/8 100.64.0.0/10 168.63.129.16/32 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4
 		::/96 64:ff9b:1::/48 2001::/32 2002::/16 fec0::/10`) {
 		prefixes = append(prefixes, netip.MustParsePrefix(text))

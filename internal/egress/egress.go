@@ -38,12 +38,12 @@ const (
 // for concurrent use.
 type Pool struct {
 	mu         sync.Mutex
-	transports map[terms]*http.Transport
+	transports map[connectionKey]*http.Transport
 }
 
-// terms are all that a connection was admitted under, so that none outlives a change
-// of policy.
-type terms struct {
+// A connectionKey holds the policy that a connection was admitted under, so that it is not
+// reused after a change of policy.
+type connectionKey struct {
 	Destination
 	proxy string
 	roots [sha256.Size]byte
@@ -65,7 +65,7 @@ func (p *Pool) Transport(to Destination, port, caFile string, getenv func(string
 			return nil, err
 		}
 	}
-	key := terms{Destination: to, roots: sha256.Sum256(bundle)}
+	key := connectionKey{Destination: to, roots: sha256.Sum256(bundle)}
 	if proxy != nil {
 		key.proxy = proxy.String()
 	}
@@ -83,7 +83,7 @@ func (p *Pool) Transport(to Destination, port, caFile string, getenv func(string
 		}
 	}
 	if p.transports == nil {
-		p.transports = map[terms]*http.Transport{}
+		p.transports = map[connectionKey]*http.Transport{}
 	}
 	p.transports[key] = transport
 	return transport, nil

@@ -85,7 +85,7 @@ func (m *Manager) Audit(f, earlier *File) *Report {
 	report.addError(signatureErr)
 	report.addError(cmp.Or(m.pins.checkListed(f.manifest, f.digest), m.pins.checkSigner(f.manifest.Name, signer)))
 	if err := wasm.CheckLinks(f.module, f.manifest.Capabilities); err != nil {
-		report.addError(unloadable(f, err))
+		report.addError(errUnloadable(f, err))
 	}
 	if earlier != nil {
 		before, _ := earlier.signer(m.pins.trusted.items, known) // a false signature binds nobody
@@ -104,7 +104,7 @@ func (m *Manager) AuditBundled(f *File, flags abi.Flags) *Report {
 
 func (m *Manager) report(f *File, signer *Signer, skipsGuards bool) *Report {
 	r := m.examine(f, signer, skipsGuards)
-	m.judgeStranger(r)
+	m.auditThirdParty(r)
 	return r
 }
 
@@ -129,7 +129,7 @@ func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 			r.Unused = append(r.Unused, capability.Name)
 		}
 	}
-	judge(r, of)
+	auditManifest(r, of)
 	return r
 }
 

@@ -23,7 +23,7 @@ func Pack(module, manifestText []byte) ([]byte, error) {
 	}
 	packed, err := wasm.Pack(module, manifestText)
 	if err != nil {
-		return nil, abi.Errorf(abi.Invalid, "%v", err).WithHint("give the .wasm file that the compiler made")
+		return nil, abi.Errorf(abi.Invalid, "%w", err).WithHint("give the .wasm file that the compiler made")
 	}
 	return packed, nil
 }
@@ -68,7 +68,7 @@ func Build(ctx context.Context, dir string, env []string) ([]byte, error) {
 	if messages, err := compiler.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
 		return nil, abi.Errorf(abi.NotConfigured, "the go command is not in PATH").WithHint("install Go 1.26 or later")
 	} else if err != nil {
-		return nil, abi.Errorf(abi.Invalid, "go build: %v\n%s", err, messages)
+		return nil, abi.Errorf(abi.Invalid, "go build: %w\n%s", err, messages)
 	}
 	module, err := os.ReadFile(output)
 	if err != nil {

@@ -20,8 +20,8 @@ const takenPrefixes = `A2A AI ALIBABA ANTHROPIC API ARCEEAI AUXILIARY AWS AZURE 
 	ACCESS ARM AUTH CARGO CI CLIENT CLOUDFLARE DATABASE DB GIT GITLAB JWT MYSQL NODE NPM POSTGRES PRIVATE
 	PYPI REDIS SECRET STRIPE TWINE VAULT`
 
-// foreign says why a variable is not the plugin's own, or nothing if it is.
-func (m *Manager) foreign(plugin, variable string) string {
+// whyNotOwn says why a variable is not the plugin's own, or nothing if it is.
+func (m *Manager) whyNotOwn(plugin, variable string) string {
 	own := strings.ToUpper(plugin) + "_"
 	for _, other := range slices.Sorted(maps.Keys(m.host.Credentials)) {
 		prefix := strings.ToUpper(other) + "_"

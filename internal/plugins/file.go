@@ -20,6 +20,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/textfile"
 	"github.com/hermbox/hermbox/internal/wasm"
 )
 
@@ -53,20 +54,19 @@ func Parse(source string, module, signature []byte) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
-	return &File{module: module, signature: tidy(signature), source: source, digest: digestOf(module), manifest: m}, nil
+	return &File{module: module, signature: normalizeText(signature), source: source, digest: digestOf(module), manifest: m}, nil
 }
 
 func notAPlugin(source string, cause error) error {
-	return abi.Errorf(abi.Invalid, "%s is not a plugin: %v", source, cause).
+	return abi.Errorf(abi.Invalid, "%s is not a plugin: %w", source, cause).
 		WithHint("fetch it again, or make one with `hermbox plugins build` or `pack`")
 }
 
 func digestOf(module []byte) string { return fmt.Sprintf("%x", sha256.Sum256(module)) }
 
-// tidy undoes what editors and version control do to a small text file.
-func tidy(text []byte) []byte {
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	return bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
+// normalizeText undoes what editors and version control do to a small text file.
+func normalizeText(text []byte) []byte {
+	return bytes.TrimSpace(bytes.ReplaceAll(textfile.Decode(text), []byte("\r\n"), []byte("\n")))
 }
 
 // Manifest returns the plugin's manifest.

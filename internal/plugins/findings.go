@@ -55,11 +55,11 @@ func (r *Report) addChanges(changes *Changes) {
 	}
 }
 
-// judge finds what matters in any plugin.
-func judge(r *Report, of abi.Manifest) {
+// auditManifest adds the findings that apply to any plugin.
+func auditManifest(r *Report, of abi.Manifest) {
 	origins := slices.Concat(r.Capabilities.HTTP, r.Capabilities.WebSocket)
 	for _, origin := range origins {
-		judgeRoutes(r, origin)
+		auditRoutes(r, origin)
 	}
 	if process := of.Capabilities.Process; process != nil {
 		r.add(High, "it runs %s on this machine with all of your rights, and hermbox cannot check what that does", strings.Join(process.Programs, " or "))
@@ -93,11 +93,11 @@ func judge(r *Report, of abi.Manifest) {
 	}
 }
 
-// judgeStranger finds what matters in a plugin that did not come with hermbox.
-func (m *Manager) judgeStranger(r *Report) {
+// auditThirdParty adds the findings for a plugin that did not come with hermbox.
+func (m *Manager) auditThirdParty(r *Report) {
 	for _, origin := range slices.Concat(r.Capabilities.HTTP, r.Capabilities.WebSocket) {
 		if credential := origin.Credential; credential != nil {
-			if why := m.foreign(r.Name, credential.Env); why != "" {
+			if why := m.whyNotOwn(r.Name, credential.Env); why != "" {
 				r.add(High, "it has %s sent to %s, a credential which %s", credential.Env, cmp.Or(origin.URL, origin.Setting), why)
 			}
 		}
@@ -108,11 +108,11 @@ func (m *Manager) judgeStranger(r *Report) {
 	case r.Signer.Key == "":
 		r.add(Low, "its signature was not checked, because the key %s is not known", r.Signer.ID)
 	case !r.Signer.Trusted:
-		r.add(Low, "its signer is not in %s; compare the key with the one that its author publishes", keyTrusted)
+		r.add(Low, "its signer is not in %s; compare the key with the one that its author publishes", KeyTrustedKeys)
 	}
 }
 
-func judgeRoutes(r *Report, origin Origin) {
+func auditRoutes(r *Report, origin Origin) {
 	where := cmp.Or(origin.URL, origin.Setting)
 	for _, route := range origin.Allow {
 		if _, path, _ := strings.Cut(route, " "); strings.HasPrefix(path, "/*") {

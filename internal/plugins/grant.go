@@ -1,7 +1,6 @@
 package plugins
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -32,13 +31,13 @@ func (c Consent) ask(ctx context.Context, report *Report) (bool, error) {
 
 // Enable grants an installed plugin what its audit shows, in place of any earlier grant.
 func (m *Manager) Enable(ctx context.Context, name string, consent Consent) error {
-	return again(func() error {
+	return retryOnConflict(func() error {
 		seen, err := m.Find(name)
 		if err != nil {
 			return err
 		}
-		f, err := seen.Open()
-		if err := cmp.Or(seen.Fault, err); err != nil {
+		f, err := m.open(seen)
+		if err != nil {
 			return err
 		}
 		signer, err := m.admit(f, seen.Signer)
@@ -50,14 +49,19 @@ func (m *Manager) Enable(ctx context.Context, name string, consent Consent) erro
 			return err
 		}
 		if err := m.host.Compile(ctx, f); err != nil {
-			return unloadable(f, err)
+			return errUnloadable(f, err)
 		}
-		if yes, err := consent.ask(ctx, m.report(f, signer, grant.SkipGuards)); err != nil || !yes {
-			return cmp.Or(err, error(abi.Errorf(abi.Denied, "%s was not enabled", f.manifest.Name).
-				WithHint("to accept what the audit shows, run the command again with --yes")))
+		yes, err := consent.ask(ctx, m.report(f, signer, grant.SkipGuards))
+		if err != nil {
+			return err
+		}
+		if !yes {
+			return abi.Errorf(abi.Denied, "%s was not enabled", f.manifest.Name).
+				WithHint("to accept what the audit shows, run the command again with --yes")
 		}
 		record := *seen
-		record.Manifest, record.SHA256, record.Signature, record.Signer, record.Grant = f.manifest, f.digest, string(f.signature), signer.key(), grant
+		record.Manifest, record.SHA256, record.Grant = f.manifest, f.digest, grant
+		record.Signature, record.Signer = string(f.signature), signer.key()
 		return m.commit(ctx, "enable", seen, &record, grant.summary(), func(ix index) error {
 			ix.Plugins[f.manifest.Name] = &record
 			return m.store.saveIndex(ix)
@@ -74,9 +78,14 @@ func (m *Manager) carryOver(ctx context.Context, old *Installed, f *File, signer
 	}
 	report := m.report(f, signer, grant.SkipGuards)
 	report.addChanges(changes)
-	if yes, err := consent.ask(ctx, report); err != nil || !yes {
-		return nil, "", cmp.Or(err, error(abi.Errorf(abi.Denied, "%s %s asks for more than was granted, so %s stays", f.manifest.Name, f.manifest.Version, old.Manifest.Version).
-			WithHint("to accept the difference, run the command again with --yes")))
+	yes, err := consent.ask(ctx, report)
+	if err != nil {
+		return nil, "", err
+	}
+	if !yes {
+		return nil, "", abi.Errorf(abi.Denied, "%s %s asks for more than was granted, so %s stays",
+			f.manifest.Name, f.manifest.Version, old.Manifest.Version).
+			WithHint("to accept the difference, run the command again with --yes")
 	}
 	return grant, "widened: " + strings.Join(changes.Wider, "; "), nil
 }
@@ -98,7 +107,7 @@ func (m *Manager) Vet(f *File, consent Consent) (Consent, error) {
 }
 
 // grant returns what a manifest would be granted. It needs the user to name each program, and
-// each variable of another's, unless an earlier grant holds it: a yes is given too easily.
+// each variable of another's, unless an earlier grant holds it: a plain yes is too easy to give by mistake.
 func (m *Manager) grant(of abi.Manifest, consent Consent, held Grant) (*Grant, error) {
 	grant := &Grant{
 		Time:        time.Now().UTC(),
@@ -113,7 +122,7 @@ func (m *Manager) grant(of abi.Manifest, consent Consent, held Grant) (*Grant, e
 			WithHint("`hermbox plugins audit` shows its credentials and programs")
 	}
 	for _, variable := range without(grant.Credentials, slices.Concat(consent.Bind, held.Credentials)) {
-		if why := m.foreign(of.Name, variable); why != "" {
+		if why := m.whyNotOwn(of.Name, variable); why != "" {
 			return nil, abi.Errorf(abi.Denied, "the plugin %s claims the credential %s, which %s", of.Name, variable, why).
 				WithHint("if `hermbox plugins audit` shows it going where it should, add --bind %s", variable)
 		}

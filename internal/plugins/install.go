@@ -33,7 +33,7 @@ func (m *Manager) Install(ctx context.Context, f *File, options InstallOptions) 
 			return nil, nil, err
 		}
 	}
-	err = again(func() (err error) {
+	err = retryOnConflict(func() (err error) {
 		installed, changes, err = m.install(ctx, f, options)
 		return err
 	})
@@ -70,9 +70,9 @@ func (m *Manager) install(ctx context.Context, f *File, options InstallOptions) 
 		record.FileName, keys = seen.FileName, append(keys, seen.Signer)
 		record.FormerCredentials = seen.FormerCredentials
 		record.ByDigest = record.ByDigest || seen.ByDigest && seen.SHA256 == f.digest
-	} else if err := m.store.checkVacant(name); err != nil {
+	} else if err := m.store.checkFolderUnused(name); err != nil {
 		if m.store.unrecorded(name) != nil {
-			return nil, nil, errOvertaken
+			return nil, nil, errConflict
 		}
 		return nil, nil, err
 	}
@@ -85,12 +85,12 @@ func (m *Manager) install(ctx context.Context, f *File, options InstallOptions) 
 			WithHint("check the key with the plugin's author; nothing was installed")
 	}
 	if err := m.host.Compile(ctx, f); err != nil {
-		return nil, nil, errors.Join(ctx.Err(), unloadable(f, err))
+		return nil, nil, errors.Join(ctx.Err(), errUnloadable(f, err))
 	}
 
 	action, reason := "install", ""
 	var changes *Changes
-	if seen != nil && seen.Fault == nil {
+	if seen != nil && m.fault(seen) == nil {
 		action, changes = "update", compare(version{seen.Manifest, seen.Signer}, version{f.manifest, record.Signer})
 		if seen.Grant != nil {
 			if record.Grant, reason, err = m.carryOver(ctx, seen, f, signer, changes, options.Consent); err != nil {

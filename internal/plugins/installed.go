@@ -85,6 +85,7 @@ func (i *Installed) Open() (*File, error) {
 	name := i.Manifest.Name
 	module, err := readFile(i.Path, MaxSize)
 	if err != nil {
+		// Not wrapped: a caller that reads a file in a sandbox would take fs.ErrNotExist for that file's.
 		return nil, abi.Errorf(abi.NotConfigured, "the plugin %s is damaged: %v", name, err).
 			WithHint("install it again, or run `hermbox plugins remove %s`", name)
 	}

@@ -18,6 +18,8 @@ type Host struct {
 	Config *config.Config
 	// Credentials maps the name of each backend to the variables that it signs in with.
 	Credentials map[string][]string
+	// Faults says, by plugin name, why the runtime has set an installed plugin aside.
+	Faults map[string]error
 	// Fits says why a plugin could not be registered and configured beside the other backends.
 	Fits func(abi.Manifest) error
 	// Compile compiles a plugin into the cache.
@@ -51,6 +53,22 @@ func (m *Manager) Find(name string) (*Installed, error) {
 	return nil, missing.WithHint("`hermbox plugins list` shows those that are")
 }
 
+// fault says why a plugin can be neither configured nor run, or returns nil.
+func (m *Manager) fault(i *Installed) error {
+	if i.Fault != nil {
+		return i.Fault
+	}
+	return m.host.Faults[i.Manifest.Name]
+}
+
+// open reads a plugin that has no fault.
+func (m *Manager) open(i *Installed) (*File, error) {
+	if err := m.fault(i); err != nil {
+		return nil, err
+	}
+	return i.Open()
+}
+
 // A Status is one row of [Manager.List].
 type Status struct {
 	Name    string `json:"name"`
@@ -73,8 +91,8 @@ func (m *Manager) List() []Status {
 			Name: i.Manifest.Name, Version: i.Manifest.Version, State: "disabled",
 			SHA256: i.SHA256, Signer: i.Signer, Source: i.Source, Path: i.Path,
 		}
-		f, err := i.Open()
-		if err = cmp.Or(i.Fault, err); err == nil {
+		f, err := m.open(i)
+		if err == nil {
 			err = m.host.Fits(i.Manifest)
 		}
 		if err != nil {
@@ -99,12 +117,12 @@ func (m *Manager) admit(f *File, keys ...string) (*Signer, error) {
 		return nil, err
 	}
 	if err := wasm.CheckLinks(f.module, f.manifest.Capabilities); err != nil {
-		return nil, unloadable(f, err)
+		return nil, errUnloadable(f, err)
 	}
 	return m.pins.admit(f, keys...)
 }
 
-func unloadable(f *File, cause error) error {
+func errUnloadable(f *File, cause error) error {
 	flat := abi.AsError(cause)
 	if flat.Kind == abi.Internal {
 		flat.Kind = abi.Invalid
@@ -114,10 +132,10 @@ func unloadable(f *File, cause error) error {
 		WithHint("%s", cmp.Or(flat.Hint, "fetch it again, or tell its author"))
 }
 
-// again repeats an operation that another process overtook.
-func again(operation func() error) error {
+// retryOnConflict repeats an operation while another process changes the plugin under it.
+func retryOnConflict(operation func() error) error {
 	for {
-		if err := operation(); !errors.Is(err, errOvertaken) {
+		if err := operation(); !errors.Is(err, errConflict) {
 			return err
 		}
 	}
@@ -125,7 +143,7 @@ func again(operation func() error) error {
 
 // Disable ends a plugin's grant. Its credentials stay withheld from commands.
 func (m *Manager) Disable(ctx context.Context, name string) error {
-	return again(func() error {
+	return retryOnConflict(func() error {
 		seen, err := m.Find(name)
 		if err != nil || seen.Grant == nil {
 			return err
@@ -140,7 +158,7 @@ func (m *Manager) Disable(ctx context.Context, name string) error {
 
 // Remove deletes a plugin, however broken, with its grant.
 func (m *Manager) Remove(ctx context.Context, name string) error {
-	return again(func() error {
+	return retryOnConflict(func() error {
 		seen, err := m.Find(name)
 		if err != nil {
 			return err
@@ -152,7 +170,10 @@ func (m *Manager) Remove(ctx context.Context, name string) error {
 // commit makes a change to the store, and logs it.
 func (m *Manager) commit(ctx context.Context, action string, seen, record *Installed, reason string, change func(index) error) error {
 	name := record.Manifest.Name
-	if err := cmp.Or(ctx.Err(), backend.CheckName(name)); err != nil {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := backend.CheckName(name); err != nil {
 		return err
 	}
 	if err := m.store.change(ctx, name, seen, change); err != nil {

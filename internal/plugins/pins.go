@@ -10,21 +10,22 @@ import (
 	"github.com/hermbox/hermbox/internal/config"
 )
 
+// The names of the configuration keys that [Keys] declares.
 const (
-	keyAllow   = "plugins.allow"
-	keyTrusted = "plugins.trusted_keys"
-	keyDeny    = "plugins.deny_capabilities"
-
-	// skipGuards can be denied like a capability. It is a request, so the plugin still loads.
-	skipGuards = "skip_container_guards"
+	KeyAllow            = "plugins.allow"
+	KeyTrustedKeys      = "plugins.trusted_keys"
+	KeyDenyCapabilities = "plugins.deny_capabilities"
 )
+
+// skipGuards can be denied like a capability. It is a request, so the plugin still loads.
+const skipGuards = "skip_container_guards"
 
 // Keys returns the configuration keys that [Pins] apply.
 func Keys() []config.Key {
 	return []config.Key{
-		{Name: keyAllow, Type: config.List, Help: "if set, the only installed plugins that may load, by name or SHA-256"},
-		{Name: keyTrusted, Type: config.List, Help: "if set, minisign public keys, one of which must have signed an installed plugin"},
-		{Name: keyDeny, Type: config.List, Help: "capabilities that no plugin may have"},
+		{Name: KeyAllow, Type: config.List, Help: "if set, the only installed plugins that may load, by name or SHA-256"},
+		{Name: KeyTrustedKeys, Type: config.List, Help: "if set, minisign public keys, one of which must have signed an installed plugin"},
+		{Name: KeyDenyCapabilities, Type: config.List, Help: "capabilities that no plugin may have"},
 	}
 }
 
@@ -47,7 +48,7 @@ func PinsOf(c *config.Config) Pins {
 		value, _ := c.Get(key)
 		return pin{Value: value, set: value.Origin != "default", items: c.Strings(key)}
 	}
-	return Pins{config: c, allow: read(keyAllow), trusted: read(keyTrusted), deny: read(keyDeny)}
+	return Pins{config: c, allow: read(KeyAllow), trusted: read(KeyTrustedKeys), deny: read(KeyDenyCapabilities)}
 }
 
 func (p pin) has(item string) bool {
@@ -56,7 +57,7 @@ func (p pin) has(item string) bool {
 
 func (p pin) refuse(format string, args ...any) error {
 	cause := abi.Errorf(abi.Denied, format, args...)
-	refusal := abi.Errorf(abi.Denied, "%s (%s, from %s)", cause.Message, p.Key, p.Origin)
+	refusal := abi.Errorf(abi.Denied, "%w (%s, from %s)", cause, p.Key, p.Origin)
 	if p.Pinned {
 		return refusal.WithHint("ask your administrator, who manages %s", p.Key)
 	}
@@ -66,7 +67,7 @@ func (p pin) refuse(format string, args ...any) error {
 // denying returns the deny list of the strongest layer that holds item, since these add up.
 func (p Pins) denying(item string) pin {
 	found := p.deny
-	for _, candidate := range p.config.Explain(keyDeny) {
+	for _, candidate := range p.config.Explain(KeyDenyCapabilities) {
 		items, _ := candidate.Value.([]string)
 		if candidate.Won && (pin{items: items}).has(item) {
 			found.Origin, found.Pinned = candidate.Origin, strings.HasPrefix(candidate.Layer, "managed")
@@ -106,7 +107,7 @@ func optionalCapabilities() []hostfuncs.Capability {
 
 // KeepGuards reports whether no plugin may skip approval.
 func (p Pins) KeepGuards() bool {
-	return p.deny.has(skipGuards) || p.config.Bool("approvals.ask_everywhere")
+	return p.deny.has(skipGuards) || p.config.Bool(config.KeyAskEverywhere)
 }
 
 // checkListed makes the checks that need no more than a plugin's record.
@@ -123,7 +124,7 @@ func (p Pins) checkSigner(name string, signer *Signer) error {
 	}
 	for _, text := range p.trusted.items {
 		if _, err := parseKey(text); err != nil {
-			return p.trusted.refuse("the plugin %s is not signed by a trusted key, and %v", name, err)
+			return p.trusted.refuse("the plugin %s is not signed by a trusted key, and %w", name, err)
 		}
 	}
 	if signer == nil {
@@ -134,6 +135,12 @@ func (p Pins) checkSigner(name string, signer *Signer) error {
 
 // admit makes every check, and returns the signer. keys may have signed, but are not trusted.
 func (p Pins) admit(f *File, keys ...string) (*Signer, error) {
-	signer, err := f.signer(p.trusted.items, keys...)
-	return signer, cmp.Or(p.checkListed(f.manifest, f.digest), err, p.checkSigner(f.manifest.Name, signer))
+	signer, signatureErr := f.signer(p.trusted.items, keys...)
+	if err := p.checkListed(f.manifest, f.digest); err != nil {
+		return signer, err
+	}
+	if signatureErr != nil {
+		return signer, signatureErr
+	}
+	return signer, p.checkSigner(f.manifest.Name, signer)
 }

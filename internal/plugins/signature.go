@@ -2,7 +2,6 @@ package plugins
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +37,7 @@ func (s *Signer) key() string {
 }
 
 func parseKey(text string) (key minisign.PublicKey, err error) {
-	if key.UnmarshalText(tidy([]byte(text))) != nil {
+	if key.UnmarshalText(normalizeText([]byte(text))) != nil {
 		return key, abi.Errorf(abi.Invalid, "%.20q is not a minisign public key", text).
 			WithHint("use the last line of the .pub file, which starts with RW")
 	}
@@ -92,8 +91,14 @@ func GenerateKey(path, password string) (publicKey string, _ error) {
 	if password != "" {
 		secretText, err = minisign.EncryptKey(password, private)
 	}
-	publicText, publicErr := public.MarshalText()
-	if err := cmp.Or(err, publicErr, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+	if err != nil {
+		return "", err
+	}
+	publicText, err := public.MarshalText()
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return "", err
 	}
 	if err := create(path, secretText, 0o600); err != nil {
@@ -139,7 +144,7 @@ func readSecretKey(path string, password func() (string, error)) (key minisign.P
 	if err != nil {
 		return key, abi.AsError(err).WithHint("make a key with `hermbox plugins keygen`, or name one with --key")
 	}
-	if text = tidy(text); !minisign.IsEncrypted(text) {
+	if text = normalizeText(text); !minisign.IsEncrypted(text) {
 		if key.UnmarshalText(text) != nil {
 			return key, abi.Errorf(abi.Invalid, "%s is not a minisign secret key", path).WithHint("make one with `hermbox plugins keygen`")
 		}

@@ -65,8 +65,8 @@ func (s store) restore(record *Installed) {
 
 func (s store) saveIndex(ix index) error { return statefile.Save(s.indexPath(), indexFormat, ix) }
 
-// errOvertaken means that a plugin is no longer as it was when a change was decided.
-var errOvertaken = errors.New("another process changed the plugin")
+// errConflict means that a plugin is no longer as it was when a change was decided.
+var errConflict = errors.New("another process changed the plugin")
 
 // change calls f under the lock, if the named plugin is still as seen. The lock is not
 // held while a person decides, or an open question would keep another from disabling.
@@ -81,7 +81,7 @@ func (s store) change(ctx context.Context, name string, seen *Installed, f func(
 		return err
 	}
 	if !seen.Same(Scan(string(s)).find(name)) {
-		return errOvertaken
+		return errConflict
 	}
 	if seen == nil {
 		delete(ix.Plugins, name) // its folder was deleted by hand, and its grant must not return
@@ -126,8 +126,8 @@ func writeDurably(path string, data []byte) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// checkVacant refuses a folder that holds something other than a plugin of ours.
-func (s store) checkVacant(name string) error {
+// checkFolderUnused refuses a folder that holds something other than a plugin of ours.
+func (s store) checkFolderUnused(name string) error {
 	entries, err := os.ReadDir(s.folder(name))
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
 		return nil

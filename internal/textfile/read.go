@@ -11,7 +11,6 @@ import (
 	"os"
 	"strings"
 	"syscall"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -86,35 +85,25 @@ func (f File) Changed() bool {
 	return now.Exists != f.Exists || (now.Err == nil) != (f.Err == nil) || !bytes.Equal(now.data, f.data)
 }
 
-// Text returns the contents as UTF-8 with LF line ends and no byte-order mark.
+// Decode returns a file's bytes as text. A byte-order mark selects UTF-8 or UTF-16, and is
+// dropped. A stray byte in UTF-8 stays as it is, for the parser to judge.
+func Decode(data []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders never fail
+	return text
+}
+
+// StrayByte is the [LineError] cause for a name or value that is not UTF-8.
+const StrayByte = "a byte that is not UTF-8 (save the file as UTF-8)"
+
+// Text returns the contents as [Decode] does, with LF line ends.
 func (f File) Text() (string, error) {
 	if f.Err != nil {
 		return "", f.Err
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), f.data)
-	if err != nil {
-		return "", err
-	}
-	text := strings.ReplaceAll(strings.ReplaceAll(withLatin1(data), "\r\n", "\n"), "\r", "\n")
+	text := strings.ReplaceAll(strings.ReplaceAll(string(Decode(f.data)), "\r\n", "\n"), "\r", "\n")
+	text = strings.ReplaceAll(text, "\n\ufeff", "\n") // joining two files leaves a mark in the middle
 	if before, _, found := strings.Cut(text, "\x00"); found {
 		return "", &LineError{1 + strings.Count(before, "\n"), "a NUL byte, so this is not UTF-8 text"}
 	}
 	return text, nil
-}
-
-// withLatin1 reads each byte that is not valid UTF-8 as Latin-1.
-func withLatin1(data []byte) string {
-	if utf8.Valid(data) {
-		return string(data)
-	}
-	var text strings.Builder
-	for len(data) > 0 {
-		r, size := utf8.DecodeRune(data)
-		if size == 1 {
-			r = rune(data[0])
-		}
-		text.WriteRune(r)
-		data = data[size:]
-	}
-	return text.String()
 }

@@ -48,8 +48,8 @@ func FuzzBinaryReaders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		_, _ = LeadingManifest(bytes.NewReader(file))
 		_, linkErr := checkLinks(file, abi.Capabilities{})
-		if tamed, err := tame(file); err == nil {
-			if _, err := checkLinks(tamed, abi.Capabilities{}); (err == nil) != (linkErr == nil) {
+		if instrumented, err := instrument(file); err == nil {
+			if _, err := checkLinks(instrumented, abi.Capabilities{}); (err == nil) != (linkErr == nil) {
 				t.Errorf("taming changed the verdict on imports from %v to %v", linkErr, err)
 			}
 		}

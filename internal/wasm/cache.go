@@ -14,16 +14,16 @@ import (
 // never evicts any.
 const cacheLifetime = 30 * 24 * time.Hour
 
-// A cacheEntry is the directory that holds one module, tamed and compiled. It is
+// A cacheEntry is the directory that holds one module, instrumented and compiled. It is
 // native code that the host will run, so no sandbox may be able to write to it.
 type cacheEntry string
 
-// tamedFile's name changes whenever tame does.
-func (e cacheEntry) tamedFile() string { return filepath.Join(string(e), "tamed-1") }
+// instrumentedFile's name changes whenever instrument does.
+func (e cacheEntry) instrumentedFile() string { return filepath.Join(string(e), "tamed-1") }
 
-// tamed returns the stored module, or nil if it is absent or damaged.
-func (e cacheEntry) tamed() []byte {
-	data, err := os.ReadFile(e.tamedFile())
+// instrumented returns the stored module, or nil if it is absent or damaged.
+func (e cacheEntry) instrumented() []byte {
+	data, err := os.ReadFile(e.instrumentedFile())
 	if err != nil || len(data) < crc32.Size {
 		return nil
 	}
@@ -36,8 +36,8 @@ func (e cacheEntry) tamed() []byte {
 	return module
 }
 
-func (e cacheEntry) store(tamed []byte) error {
-	return statefile.Write(e.tamedFile(), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(tamed)), tamed...))
+func (e cacheEntry) store(instrumented []byte) error {
+	return statefile.Write(e.instrumentedFile(), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(instrumented)), instrumented...))
 }
 
 func (e cacheEntry) remove() { os.RemoveAll(string(e)) }

@@ -29,7 +29,7 @@ type instance struct {
 	host    *hostfuncs.Call
 	silence *time.Timer
 	limits  Limits
-	printed lastWords
+	printed crashOutput
 }
 
 type instanceKey struct{}
@@ -108,17 +108,17 @@ func (in *instance) fault(err error) error {
 	return abi.Errorf(abi.PluginFault, "it crashed: %s", reason)
 }
 
-// lastWords keeps the start of what a plugin prints, which is where language
+// crashOutput keeps the start of what a plugin prints, which is where language
 // runtimes explain a crash.
-type lastWords []byte
+type crashOutput []byte
 
-func (w *lastWords) Write(p []byte) (int, error) {
+func (w *crashOutput) Write(p []byte) (int, error) {
 	const limit = 4 << 10
 	*w = append(*w, p[:min(len(p), limit-len(*w))]...)
 	return len(p), nil
 }
 
-func (w lastWords) firstLine() string {
+func (w crashOutput) firstLine() string {
 	line, _, _ := strings.Cut(strings.TrimSpace(string(w)), "\n")
 	return line
 }

@@ -71,11 +71,11 @@ type Module struct {
 func Load(ctx context.Context, source Source, capabilities abi.Capabilities, cacheDir string, limits Limits) (*Module, error) {
 	entry := cacheEntry(filepath.Join(cacheDir, source.Digest))
 	cached := func() *Module {
-		tamed := entry.tamed()
-		if tamed == nil {
+		instrumented := entry.instrumented()
+		if instrumented == nil {
 			return nil
 		}
-		module, _ := compile(ctx, tamed, capabilities, entry, limits) // a real fault shows again below
+		module, _ := compile(ctx, instrumented, capabilities, entry, limits) // a real fault shows again below
 		return module
 	}
 	if module := cached(); module != nil {
@@ -101,21 +101,21 @@ func Load(ctx context.Context, source Source, capabilities abi.Capabilities, cac
 	if err != nil {
 		return nil, err
 	}
-	tamed, err := tame(original)
+	instrumented, err := instrument(original)
 	if err != nil {
 		return nil, err
 	}
-	module, err := compile(ctx, tamed, capabilities, entry, limits)
+	module, err := compile(ctx, instrumented, capabilities, entry, limits)
 	if err != nil {
 		entry.remove()
 		return nil, err
 	}
-	_ = entry.store(tamed) // without it, the next load compiles again
+	_ = entry.store(instrumented) // without it, the next load compiles again
 	return module, nil
 }
 
-func compile(ctx context.Context, tamed []byte, capabilities abi.Capabilities, entry cacheEntry, limits Limits) (_ *Module, err error) {
-	exports, err := checkLinks(tamed, capabilities)
+func compile(ctx context.Context, instrumented []byte, capabilities abi.Capabilities, entry cacheEntry, limits Limits) (_ *Module, err error) {
+	exports, err := checkLinks(instrumented, capabilities)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func compile(ctx context.Context, tamed []byte, capabilities abi.Capabilities, e
 	compiled, err := extism.NewCompiledPlugin(
 		experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)),
 		extism.Manifest{
-			Wasm:   []extism.Wasm{extism.WasmData{Data: tamed}},
+			Wasm:   []extism.Wasm{extism.WasmData{Data: instrumented}},
 			Memory: &extism.ManifestMemory{MaxPages: uint32(limits.Memory / pageSize), MaxVarBytes: 1 << 20},
 		},
 		extism.PluginConfig{

@@ -173,7 +173,7 @@ func TestCacheIsUsedAndHeals(t *testing.T) {
 	}
 
 	compiled, _ := filepath.Glob(cache + "/digest/*/*")
-	for _, file := range append(compiled, cacheEntry(cache+"/digest").tamedFile()) {
+	for _, file := range append(compiled, cacheEntry(cache+"/digest").instrumentedFile()) {
 		for name, damage := range map[string]func([]byte) []byte{
 			"cut":     func(b []byte) []byte { return b[:len(b)/2] },
 			"emptied": func([]byte) []byte { return nil },

@@ -25,8 +25,8 @@ type box struct {
 
 func (b box) failed() bool { return b.State == "error" || b.State == "build_failed" }
 
-// asleep reports whether the sandbox can be started. Archiving may take hours, and a start ends it.
-func (b box) asleep() bool {
+// canStart reports whether the sandbox can be started. Archiving may take hours, and a start ends it.
+func (b box) canStart() bool {
 	return slices.Contains([]string{"stopped", "archiving", "archived", "paused"}, b.State)
 }
 

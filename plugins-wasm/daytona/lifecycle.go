@@ -18,7 +18,7 @@ func (c client) find(key string) (found box, err error) {
 // settle waits out every state that passes by itself, which an unknown one is taken to do.
 // The call's deadline bounds it.
 func (c client) settle(b box) (_ box, err error) {
-	for pause := 50 * time.Millisecond; err == nil && b.State != started && !b.asleep() && !b.failed(); pause = min(2*pause, time.Second) {
+	for pause := 50 * time.Millisecond; err == nil && b.State != started && !b.canStart() && !b.failed(); pause = min(2*pause, time.Second) {
 		if b.State == "destroyed" {
 			return b, abi.Errorf(abi.SandboxGone, "the sandbox has been deleted")
 		}
@@ -95,7 +95,7 @@ func (c client) order() (b box, made bool, err error) {
 		b, err = c.find(c.ID)
 		return b, false, err
 	}
-	return b, err == nil, misdirected(err)
+	return b, err == nil, goneAsWrongURL(err)
 }
 
 // autoStopMinutes leaves hermbox the time to stop the sandbox first. Zero is never.
@@ -125,7 +125,7 @@ func (c client) attach(b box) (abi.Created, error) {
 	if minutes := c.autoStopMinutes(); err == nil && b.AutoStopInterval != float64(minutes) {
 		err = c.api("POST", fmt.Sprintf("/%s/autostop/%d", b.ID, minutes), nil, nil)
 	}
-	if err == nil && b.asleep() {
+	if err == nil && b.canStart() {
 		b, err = c.start(b)
 	}
 	if err != nil {
@@ -149,7 +149,7 @@ func (c client) start(b box) (_ box, err error) {
 	if err := c.api("POST", "/"+b.ID+"/start", nil, nil); err != nil && guest.Status(err) != 409 {
 		return b, err
 	}
-	return c.settleUnless(box.asleep)
+	return c.settleUnless(box.canStart)
 }
 
 func (c client) recover(b box) (box, error) {
@@ -163,8 +163,8 @@ func (c client) recover(b box) (box, error) {
 
 // settleUnless allows for a sandbox that goes on looking unchanged for a moment.
 func (c client) settleUnless(unchanged func(box) bool) (b box, err error) {
-	const patience = 30
-	for range patience {
+	const maxPolls = 30
+	for range maxPolls {
 		if b, err = c.findSettled(); err != nil || !unchanged(b) {
 			break
 		}

@@ -45,16 +45,17 @@ func explain(err error) error {
 	case status == 401:
 		return guest.Hint(err, "check DAYTONA_API_KEY")
 	case (status == 400 || status == 403) && strings.Contains(err.Error(), "limit exceeded"):
+		// Not wrapped: callers take a 400 for a conflict of states, or for a disk that is too large.
 		return abi.Errorf(abi.LimitExceeded, "%v", err).WithHint("lower terminal.container_cpu, container_memory or " +
 			"container_disk, or archive stopped sandboxes in Daytona's dashboard, which keeps their files")
 	}
 	return err
 }
 
-// misdirected is for a request that names no sandbox, and so cannot find one gone.
-func misdirected(err error) error {
+// goneAsWrongURL is for a request that names no sandbox, and so cannot find one gone.
+func goneAsWrongURL(err error) error {
 	if err != nil && guest.IgnoreGone(err) == nil {
-		return abi.Errorf(abi.NotConfigured, "%v", err).WithHint("check terminal.daytona_api_url and DAYTONA_API_URL, which end in /api")
+		return abi.Errorf(abi.NotConfigured, "%w", err).WithHint("check terminal.daytona_api_url and DAYTONA_API_URL, which end in /api")
 	}
 	return err
 }
@@ -134,4 +135,4 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 }
 
 // probe fails unless the address is the API's, and the key is accepted there.
-func (c client) probe() error { return misdirected(c.api("GET", "?limit=1", nil, &struct{}{})) }
+func (c client) probe() error { return goneAsWrongURL(c.api("GET", "?limit=1", nil, &struct{}{})) }

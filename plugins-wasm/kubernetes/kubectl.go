@@ -23,7 +23,7 @@ func kubectl(host guest.Host, template string, reply any) error {
 		return nil
 	}
 	if err := json.Unmarshal([]byte(result.Stdout), reply); err != nil {
-		return abi.Errorf(abi.Unsupported, "kubectl's answer to %s cannot be read: %v", template, err).WithHint("check `kubectl version`")
+		return abi.Errorf(abi.Unsupported, "kubectl's answer to %s cannot be read: %w", template, err).WithHint("check `kubectl version`")
 	}
 	return nil
 }
@@ -52,7 +52,7 @@ const contextHint = "set terminal.kubernetes_context to one of `kubectl config g
 
 // explain goes by kubectl's words, since its exit status is 1 for every failure.
 func explain(result abi.ProcessResult) error {
-	said := complaint(result.Stderr)
+	said := errorMessage(result.Stderr)
 	has := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
 	}
@@ -79,8 +79,8 @@ func explain(result abi.ProcessResult) error {
 	return abi.Errorf(kind, "kubectl failed: %s", cmp.Or(said, fmt.Sprint("status ", result.ExitCode))).WithHint("%s", hint)
 }
 
-// complaint returns kubectl's error, which may have several lines, without its log and warnings.
-func complaint(stderr string) string {
+// errorMessage returns kubectl's error, which may have several lines, without its log and warnings.
+func errorMessage(stderr string) string {
 	var words []string
 	for line := range strings.Lines(stderr) {
 		if !isLogLine(line) && !strings.HasPrefix(line, "Warning:") {

@@ -5,7 +5,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -38,7 +37,10 @@ func stateOf(sandbox abi.Sandbox) (s state) {
 // so it has ended, or is left from a create that was cut short.
 func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	place, err := locate(host, sandbox)
-	if err = cmp.Or(err, checkSettings(sandbox)); err != nil {
+	if err == nil {
+		err = checkSettings(sandbox)
+	}
+	if err != nil {
 		return abi.Created{}, err
 	}
 	created := abi.Created{Home: home}
@@ -83,16 +85,16 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 		return abi.Executed{}, err
 	}
 	if p.ended() {
-		return abi.Executed{}, abi.Errorf(abi.SandboxGone, "the pod %s", p.fate())
+		return abi.Executed{}, abi.Errorf(abi.SandboxGone, "the pod %s", p.whyNotRunning())
 	}
 	if !p.running() { // replacing it would delete files that may come back with its node
-		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the pod %s", p.fate()).
+		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the pod %s", p.whyNotRunning()).
 			WithHint("try again, and see `kubectl get events`")
 	}
 	result, err := host.RunCommand("exec", request.Command)
 	if err == nil && result.ExitCode != 0 {
 		if p = (pod{}); kubectl(host, "get_pod", &p) == nil && p.ended() {
-			return result, abi.Errorf(abi.Unreachable, "the pod %s", p.fate()).WithHint("the next command gets a new pod")
+			return result, abi.Errorf(abi.Unreachable, "the pod %s", p.whyNotRunning()).WithHint("the next command gets a new pod")
 		}
 	}
 	return result, err
@@ -124,7 +126,10 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 
 func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 	place, err := locate(host, sandbox)
-	if err = cmp.Or(err, checkSettings(sandbox)); err != nil {
+	if err == nil {
+		err = checkSettings(sandbox)
+	}
+	if err != nil {
 		return abi.Diagnosis{}, err
 	}
 	checks := []abi.Check{{OK: true, Label: "cluster", Detail: place}}

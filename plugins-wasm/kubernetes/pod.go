@@ -9,8 +9,8 @@ import (
 	"github.com/hermbox/hermbox/abi/guest"
 )
 
-// startPatience leaves time for a cluster to add a node and pull an image.
-const startPatience = 8 * time.Minute
+// startTimeout leaves time for a cluster to add a node and pull an image.
+const startTimeout = 8 * time.Minute
 
 type cause struct{ Reason, Message string }
 
@@ -56,8 +56,8 @@ func (p pod) ended() bool {
 
 func (p pod) running() bool { return !p.ended() && p.container().Running != nil }
 
-// fate says why a pod is not running.
-func (p pod) fate() string {
+// whyNotRunning says why a pod is not running.
+func (p pod) whyNotRunning() string {
 	container := p.container()
 	switch {
 	case p.removed():
@@ -80,7 +80,7 @@ func (p pod) fate() string {
 
 // awaitPod polls, because `kubectl wait` would sit out a failure that is plain at once.
 func awaitPod(host guest.Host) error {
-	deadline := time.Now().Add(startPatience)
+	deadline := time.Now().Add(startTimeout)
 	for pause := 200 * time.Millisecond; ; pause = min(pause*3/2, 3*time.Second) {
 		time.Sleep(pause)
 		var p pod
@@ -91,10 +91,10 @@ func awaitPod(host guest.Host) error {
 		case strings.Contains(container.Terminated.Message, "executable file not found"):
 			return abi.Errorf(abi.Unsupported, "the image has no bash").WithHint("set terminal.kubernetes_image to an image that has it")
 		case strings.Contains(container.Waiting.Reason, "Image"), strings.HasSuffix(container.Waiting.Reason, "Error"):
-			return abi.Errorf(abi.NotConfigured, "the pod %s", p.fate()).
+			return abi.Errorf(abi.NotConfigured, "the pod %s", p.whyNotRunning()).
 				WithHint("check terminal.kubernetes_image, and kubernetes_service_account for a private one")
 		case p.ended(), time.Now().After(deadline):
-			return abi.Errorf(abi.Unreachable, "the pod did not start: it %s", p.fate()).WithHint("see `kubectl get events`")
+			return abi.Errorf(abi.Unreachable, "the pod did not start: it %s", p.whyNotRunning()).WithHint("see `kubectl get events`")
 		}
 	}
 }

@@ -40,7 +40,7 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	case err != nil:
 		return abi.Created{}, err
 	case watch.ExitCode != 0:
-		return abi.Created{}, abi.Errorf(abi.Unsupported, "the image cannot run bash: %s", complaint(watch)).
+		return abi.Created{}, abi.Errorf(abi.Unsupported, "the image cannot run bash: %s", errorMessage(watch)).
 			WithHint("set terminal.singularity_image to an image that has bash")
 	case strings.TrimSpace(watch.Stdout) == "0":
 		notices = append(notices, "hermbox runs as root, so commands can change this machine's kernel settings; run it as an ordinary user")
@@ -63,14 +63,14 @@ func start(host guest.Host, resources abi.Resources) (notices []string, _ error)
 	}
 	result, err := host.Run("start")
 	limited := resources.CPU != 0 || resources.MemoryMB != 0
-	if why := complaint(result); err == nil && result.ExitCode != 0 && limited && strings.Contains(why, "cgroup") {
+	if why := errorMessage(result); err == nil && result.ExitCode != 0 && limited && strings.Contains(why, "cgroup") {
 		notices = append(notices, "terminal.container_cpu and terminal.container_memory are not applied: "+why)
 		result, err = host.Run("start_unlimited")
 	}
 	if err != nil || result.ExitCode == 0 {
 		return notices, err
 	}
-	why := complaint(result)
+	why := errorMessage(result)
 	switch {
 	case strings.Contains(why, "namespace"):
 		return nil, abi.Errorf(abi.Unsupported, "the instance did not start: %s", why).
@@ -114,7 +114,7 @@ func stop(host guest.Host) error {
 	if up, err := running(host); !up {
 		return err // it ended by itself meanwhile
 	}
-	return abi.Errorf(abi.Internal, "the instance did not stop: %s", complaint(result)).WithHint("see `apptainer instance list`")
+	return abi.Errorf(abi.Internal, "the instance did not stop: %s", errorMessage(result)).WithHint("see `apptainer instance list`")
 }
 
 func running(host guest.Host) (bool, error) {
@@ -124,7 +124,7 @@ func running(host guest.Host) (bool, error) {
 	}
 	var list struct{ Instances []struct{} }
 	if result.ExitCode != 0 || json.Unmarshal([]byte(result.Stdout), &list) != nil {
-		return false, abi.Errorf(abi.Unreachable, "the instances cannot be listed: %s", complaint(result)).
+		return false, abi.Errorf(abi.Unreachable, "the instances cannot be listed: %s", errorMessage(result)).
 			WithHint("check that `apptainer instance list` works")
 	}
 	return len(list.Instances) > 0, nil
@@ -137,7 +137,7 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 	}
 	program := abi.Check{OK: true, Label: "program", Detail: strings.TrimSpace(result.Stdout)}
 	if result.ExitCode != 0 {
-		program.OK, program.Detail = false, complaint(result)
+		program.OK, program.Detail = false, errorMessage(result)
 	}
 	image := abi.Check{OK: true, Label: "image", Detail: guest.Setting[string](sandbox, "image")}
 	if err := checkImage(sandbox); err != nil {
@@ -146,8 +146,8 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 	return abi.Diagnosis{Checks: []abi.Check{program, image}}, nil
 }
 
-// complaint returns the first fatal message. Those after it only say that the start failed.
-func complaint(result abi.ProcessResult) string {
+// errorMessage returns the first fatal message. Those after it only say that the start failed.
+func errorMessage(result abi.ProcessResult) string {
 	for _, level := range []string{"FATAL:", "ERROR"} {
 		if _, rest, ok := strings.Cut(result.Stderr, level); ok && !strings.Contains(firstLine(rest), "while executing starter") {
 			return firstLine(rest)

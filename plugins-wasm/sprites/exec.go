@@ -54,7 +54,8 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 		return abi.Executed{}, err
 	}
 	exitCode, err := awaitExit(socket, io.Discard)
-	return abi.Executed{ExitCode: exitCode}, cmp.Or(err, host.Finish(stdout, stderr))
+	finishErr := host.Finish(stdout, stderr)
+	return abi.Executed{ExitCode: exitCode}, cmp.Or(err, finishErr)
 }
 
 // awaitExit closes the socket at either form of the exit, since the service lingers for
@@ -64,7 +65,7 @@ func awaitExit(socket *guest.Socket, stdout io.Writer) (int, error) {
 	for {
 		message, err := socket.Receive()
 		if err != nil {
-			return 0, abi.Errorf(abi.Unreachable, "the connection ended before the command did: %v", err).
+			return 0, abi.Errorf(abi.Unreachable, "the connection ended before the command did: %w", err).
 				WithHint("the command may have run; check before running it again")
 		}
 		var event struct {

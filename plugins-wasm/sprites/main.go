@@ -35,10 +35,10 @@ func explain(err error) error {
 	return err
 }
 
-// misdirected is for a request that names no sprite, and so cannot find one gone.
-func misdirected(err error) error {
+// goneAsWrongURL is for a request that names no sprite, and so cannot find one gone.
+func goneAsWrongURL(err error) error {
 	if err != nil && guest.IgnoreGone(err) == nil {
-		return abi.Errorf(abi.NotConfigured, "%v", err).WithHint("check terminal.sprites_url")
+		return abi.Errorf(abi.NotConfigured, "%w", err).WithHint("check terminal.sprites_url")
 	}
 	return err
 }
@@ -74,7 +74,7 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 		}
 	}
 	if err != nil {
-		return abi.Created{}, fmt.Errorf("creating a sprite: %w", misdirected(err))
+		return abi.Created{}, fmt.Errorf("creating a sprite: %w", goneAsWrongURL(err))
 	}
 	if created.Home, err = home(host, sandbox); err != nil {
 		return abi.Created{}, fmt.Errorf("asking for the sprite's home: %w", err)
@@ -113,7 +113,7 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 
 // probe fails unless the address is the API's, and the token is accepted there.
 func probe(host guest.Host, sandbox abi.Sandbox) error {
-	return misdirected(api(host, "GET", sprites(sandbox, "?max_results=1&prefix=hermbox-"), nil, &struct{}{}))
+	return goneAsWrongURL(api(host, "GET", sprites(sandbox, "?max_results=1&prefix=hermbox-"), nil, &struct{}{}))
 }
 
 func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {

@@ -33,7 +33,7 @@ func eachLine(stream *guest.Stream, use func(line)) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return abi.Errorf(abi.Unreachable, "%v", err)
+			return abi.Errorf(abi.Unreachable, "%w", err)
 		case next.Stream == "error":
 			return abi.Errorf(abi.Unreachable, "Vercel reported %.300s", next.Data)
 		}
@@ -75,7 +75,7 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 		response, err = c.start(request.Script, time.Duration(request.TimeoutSeconds)*time.Second)
 		return err
 	})
-	if windingDown(err) {
+	if isStopping(err) {
 		err = abi.Errorf(abi.SandboxGone, "the session is stopping")
 	}
 	if err != nil {
@@ -111,6 +111,7 @@ func (c *client) follow(response *guest.Response, stdout abi.Handle) (abi.Execut
 			return result, nil
 		}
 	}
+	// Not wrapped: the command has started, so no status may lead a caller to run it again.
 	return abi.Executed{}, abi.Errorf(abi.Unreachable, "the command's stream broke off: %v", err).
 		WithHint("the command may have run; check before running it again")
 }

@@ -22,8 +22,8 @@ func (c *client) lease() time.Duration {
 	return min(2*c.idle()+time.Minute, maxLease)
 }
 
-// nextLook spares an instance that serves many commands from asking with each.
-var nextLook struct {
+// nextLeaseCheck lets an instance that serves many commands skip the check for most of them.
+var nextLeaseCheck struct {
 	session string
 	at      time.Time
 }
@@ -33,7 +33,7 @@ var nextLook struct {
 // only logged: the command has run, and a session that ends is resumed.
 func (c *client) renewLease() (finish func()) {
 	half, now := c.lease()/2, time.Now()
-	if c.Ends.Sub(now) > half || nextLook.session == c.Session && now.Before(nextLook.at) {
+	if c.Ends.Sub(now) > half || nextLeaseCheck.session == c.Session && now.Before(nextLeaseCheck.at) {
 		return func() {}
 	}
 	asked, err := c.host.Send(guest.Request{Method: "GET", URL: c.sessionURL("")})
@@ -42,9 +42,9 @@ func (c *client) renewLease() (finish func()) {
 		if err == nil {
 			ends, err = c.extend(asked)
 		}
-		nextLook.session, nextLook.at = c.Session, ends.Add(-half)
+		nextLeaseCheck.session, nextLeaseCheck.at = c.Session, ends.Add(-half)
 		if err != nil {
-			nextLook.at = now.Add(half / 10)
+			nextLeaseCheck.at = now.Add(half / 10)
 			c.host.Logf("extending the session: %v", err)
 		}
 	}

@@ -94,7 +94,7 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 		running, err = c.awaitRunning(running)
 	}
 	if guest.Status(err) == 410 {
-		err = abi.Errorf(abi.Unreachable, "%v", err).WithHint("try again; the sandbox is left as it is")
+		err = abi.Errorf(abi.Unreachable, "%w", err).WithHint("try again; the sandbox is left as it is")
 	}
 	if err != nil {
 		return abi.Created{}, fmt.Errorf("starting a sandbox: %w", err)
@@ -127,7 +127,7 @@ func (c *client) resume() (session, error) {
 		}
 	}
 	for pause := firstPause; found.Session.Status != "running"; pause = wait(pause) {
-		if err := c.api("GET", c.sandboxURL("resume", "true"), nil, &found); !windingDown(err) {
+		if err := c.api("GET", c.sandboxURL("resume", "true"), nil, &found); !isStopping(err) {
 			return found.Session, err
 		}
 	}
@@ -160,10 +160,11 @@ func (c *client) order() (session, error) {
 		return c.resume()
 	}
 	if status := guest.Status(err); request["runtime"] != nil && (status == 404 || status == 410) {
+		// Not wrapped: callers take this status for a sandbox that is gone.
 		return session{}, abi.Errorf(abi.NotConfigured, "%v", err).
 			WithHint("check VERCEL_PROJECT_ID; if Vercel has retired runtimes, set terminal.vercel_image instead")
 	}
-	return made.Session, misdirected(err)
+	return made.Session, goneAsWrongSetting(err)
 }
 
 func (c *client) awaitRunning(s session) (session, error) {
@@ -240,7 +241,7 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 		c.Session = found.Session.ID
 		err = c.api("POST", c.sessionURL("/stop"), nil, nil)
 	}
-	if windingDown(err) {
+	if isStopping(err) {
 		return nil
 	}
 	return c.ignoreGone(err)

@@ -103,9 +103,10 @@ func explain(err error) error {
 	return err
 }
 
-// misdirected is for a request that names no sandbox, and so cannot find one gone.
-func misdirected(err error) error {
+// goneAsWrongSetting is for a request that names no sandbox, and so cannot find one gone.
+func goneAsWrongSetting(err error) error {
 	if err != nil && guest.IgnoreGone(err) == nil {
+		// Not wrapped: callers take this status for a sandbox that is gone.
 		return abi.Errorf(abi.NotConfigured, "%v", err).WithHint("check VERCEL_PROJECT_ID, terminal.vercel_image and terminal.vercel_api_url")
 	}
 	return err
@@ -126,8 +127,8 @@ func refusedWith(err error, words string) bool {
 	return ok && failure.Status == 400 && strings.Contains(string(failure.Body), words)
 }
 
-// windingDown reports whether a request met a session on its way to being stopped.
-func windingDown(err error) bool {
+// isStopping reports whether a request met a session on its way to being stopped.
+func isStopping(err error) bool {
 	return code(err) == "sandbox_stopping" || code(err) == "sandbox_snapshotting"
 }
 
@@ -143,5 +144,5 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 
 // probe fails unless the address is the API's, and the token is accepted for the project.
 func (c *client) probe() error {
-	return misdirected(c.api("GET", c.url("/v2/sandboxes", "project", c.Project, "limit", "1"), nil, &struct{}{}))
+	return goneAsWrongSetting(c.api("GET", c.url("/v2/sandboxes", "project", c.Project, "limit", "1"), nil, &struct{}{}))
 }

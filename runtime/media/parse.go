@@ -50,8 +50,6 @@ func (p *Parser) Flush() (text string, paths []string) {
 	return kept.String(), paths
 }
 
-const byteOrderMark = "\ufeff"
-
 // isExample reports whether the next line belongs to a code block or a block quote.
 func (p *Parser) isExample(line string) bool {
 	if p.fence != "" {
@@ -71,9 +69,11 @@ func (p *Parser) isExample(line string) bool {
 	return strings.HasPrefix(line, ">")
 }
 
+func isInvisible(r rune) bool { return unicode.Is(unicode.Cf, r) }
+
 // content returns a line without its margins and its list marker.
 func content(line string) string {
-	line = strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark))
+	line = strings.TrimSpace(strings.TrimLeftFunc(line, isInvisible))
 	marker, rest, _ := strings.Cut(line, " ")
 	afterDigits := strings.TrimLeftFunc(marker, unicode.IsDigit)
 	if marker == "-" || marker == "*" || marker == "+" || afterDigits != marker && (afterDigits == "." || afterDigits == ")") {

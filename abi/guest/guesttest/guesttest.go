@@ -194,9 +194,9 @@ func (h *Host) splice(in abi.SpliceRequest) (abi.HandleResult, error) {
 	go func() {
 		var err error
 		if in.Field == "" {
-			_, err = io.Copy(to.writer, &taker{resource: from})
+			_, err = io.Copy(to.writer, &resourceReader{resource: from})
 		} else {
-			err = copyField(in.Field, &taker{resource: from}, to.writer, report)
+			err = copyField(in.Field, &resourceReader{resource: from}, to.writer, report)
 		}
 		from.close()
 		if !in.KeepOpen {
@@ -207,13 +207,13 @@ func (h *Host) splice(in abi.SpliceRequest) (abi.HandleResult, error) {
 	return abi.HandleResult{Handle: h.Reader(outcome)}, nil
 }
 
-// A taker reads a resource, beginning with what was read ahead.
-type taker struct {
+// A resourceReader reads a resource, beginning with what was read ahead.
+type resourceReader struct {
 	*resource
 	unread []byte
 }
 
-func (t *taker) Read(p []byte) (n int, err error) {
+func (t *resourceReader) Read(p []byte) (n int, err error) {
 	if len(t.unread) == 0 {
 		t.unread, err = t.take()
 	}
@@ -230,7 +230,7 @@ func copyField(field string, from io.Reader, to, rest io.Writer) error {
 		if err := objects.Decode(&object); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return abi.Errorf(abi.Unreachable, "%v", err)
+			return abi.Errorf(abi.Unreachable, "%w", err)
 		}
 		if text, ok := object[field].(string); ok {
 			if _, err := io.WriteString(to, text); err != nil {

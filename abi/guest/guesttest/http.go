@@ -18,7 +18,7 @@ func (h *Host) send(in abi.HTTPRequest, data []byte) (started abi.HTTPStarted, _
 	}
 	request, err := http.NewRequestWithContext(h.t.Context(), in.Method, in.URL, body)
 	if err != nil {
-		return started, abi.Errorf(abi.Invalid, "%v", err)
+		return started, abi.Errorf(abi.Invalid, "%w", err)
 	}
 	if in.Stream {
 		request.ContentLength = in.Length
@@ -39,7 +39,7 @@ func (h *Host) send(in abi.HTTPRequest, data []byte) (started abi.HTTPStarted, _
 
 func (h *Host) receive(r *resource) (abi.HTTPResponse, error) {
 	if <-r.ready; r.err != nil {
-		return abi.HTTPResponse{}, abi.Errorf(abi.Unreachable, "%v", r.err)
+		return abi.HTTPResponse{}, abi.Errorf(abi.Unreachable, "%w", r.err)
 	}
 	headers := map[string]string{}
 	for name, values := range r.response.Header {

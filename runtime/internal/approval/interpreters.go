@@ -31,18 +31,18 @@ func (c *checker) interpret(name string, args []string) {
 		}
 	case "python", "pypy":
 		if line := parseLeading(args, "-c -m -W -X"); line.has("-c") || !line.has("-m") {
-			c.foreign(line, "-c")
+			c.checkUnparsedCode(line, "-c")
 		}
 	case "node", "nodejs", "bun":
-		c.foreign(parseLeading(args, "-e -p -r --eval --print --require --import"), "-e -p --eval --print")
+		c.checkUnparsedCode(parseLeading(args, "-e -p -r --eval --print --require --import"), "-e -p --eval --print")
 	case "php":
-		c.foreign(parseLeading(args, "-r -d -c"), "-r")
+		c.checkUnparsedCode(parseLeading(args, "-r -d -c"), "-r")
 	case "perl", "ruby":
 		line := parseLeading(args, "-e -E -I -M -r")
 		if line.has("-i") {
 			c.change(line.operands...)
 		}
-		c.foreign(line, "-e -E")
+		c.checkUnparsedCode(line, "-e -E")
 	}
 }
 
@@ -93,8 +93,8 @@ const riskyIdentifiers = "rmtree remove removedirs unlink unlinkSync rmdir rmdir
 	"remove_tree truncate chmod chown kill killpg system popen subprocess child_process spawn exec execv " +
 	"execvp execl execlp shell_exec passthru proc_open qx eval __import__"
 
-// foreign examines code in a language that is not parsed here, by its words.
-func (c *checker) foreign(line commandLine, codeOptions string) {
+// checkUnparsedCode examines code in a language that is not parsed here, by its words.
+func (c *checker) checkUnparsedCode(line commandLine, codeOptions string) {
 	code := line.values(codeOptions)
 	if len(code) == 0 {
 		if len(line.operands) == 0 && line.has("-V -v -h --version --help --test") {

@@ -14,7 +14,7 @@ import (
 
 // Limits on the copies on disk.
 const (
-	MaxSpool      = 16 << 20
+	maxSpool      = 16 << 20
 	maxSpoolFiles = 32
 	spoolLifetime = 7 * 24 * time.Hour
 )
@@ -69,8 +69,8 @@ func (b *Buffer) openSpool() {
 }
 
 func (b *Buffer) writeSpool(p []byte, offset int64) {
-	if b.spoolErr == nil && offset < MaxSpool {
-		_, b.spoolErr = b.spool.Write(p[:min(int64(len(p)), MaxSpool-offset)])
+	if b.spoolErr == nil && offset < maxSpool {
+		_, b.spoolErr = b.spool.Write(p[:min(int64(len(p)), maxSpool-offset)])
 	}
 }
 
@@ -90,7 +90,7 @@ type Result struct {
 	// Text has a line in place of what was left out.
 	Text      string
 	Truncated bool
-	// Path is the copy of a truncated stream's first [MaxSpool] bytes, unless Err says
+	// Path is the copy of a truncated stream's first [maxSpool] bytes, unless Err says
 	// why there is none.
 	Path string
 	Err  error

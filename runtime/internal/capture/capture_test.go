@@ -54,7 +54,7 @@ func TestTheCopyIsBounded(t *testing.T) {
 	for range 20 {
 		_, _ = b.Write(make([]byte, 1<<20+1))
 	}
-	if info, err := os.Stat(b.Finish().Path); err != nil || info.Size() != MaxSpool {
+	if info, err := os.Stat(b.Finish().Path); err != nil || info.Size() != maxSpool {
 		t.Errorf("got %v, %v", info, err)
 	}
 }

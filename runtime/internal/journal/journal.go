@@ -24,23 +24,23 @@ const (
 	maxFileBytes = 4 << 20
 	maxFiles     = 4
 
-	// lockPatience keeps a process that was suspended while it held the lock
+	// defaultLockTimeout keeps a process that was suspended while it held the lock
 	// from hanging every command.
-	lockPatience = 5 * time.Second
-	lockRetry    = time.Millisecond
+	defaultLockTimeout = 5 * time.Second
+	lockRetry          = time.Millisecond
 )
 
 // A Journal is a directory of log files. It holds nothing open, and is safe for
 // concurrent use.
 type Journal struct {
-	dir       string
-	fileBytes int64
-	patience  time.Duration
+	dir         string
+	fileBytes   int64
+	lockTimeout time.Duration
 }
 
 // New returns the journal in dir, which the first append creates.
 func New(dir string) *Journal {
-	return &Journal{dir: dir, fileBytes: maxFileBytes, patience: lockPatience}
+	return &Journal{dir: dir, fileBytes: maxFileBytes, lockTimeout: defaultLockTimeout}
 }
 
 // Append adds an entry. A command is cut at 8 KiB and any other text at 1 KiB,
@@ -118,12 +118,12 @@ func (j *Journal) path(age int) string {
 
 // lock uses a file of its own, which rotation never renames.
 func (j *Journal) lock() (*flock.Flock, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), j.patience)
+	ctx, cancel := context.WithTimeout(context.Background(), j.lockTimeout)
 	defer cancel()
 	lock := flock.New(filepath.Join(j.dir, "journal.lock"), flock.SetPermissions(0o600))
 	_, err := lock.TryLockContext(ctx, lockRetry)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("another process has held %s for %v (resume or end it)", lock.Path(), j.patience)
+		return nil, fmt.Errorf("another process has held %s for %v (resume or end it)", lock.Path(), j.lockTimeout)
 	}
 	return lock, err
 }

@@ -153,7 +153,7 @@ func TestAHeldLockFailsInsteadOfHanging(t *testing.T) {
 	lock, err := j.lock()
 	must(t, err)
 	impatient := *j
-	impatient.patience = 10 * time.Millisecond
+	impatient.lockTimeout = 10 * time.Millisecond
 	if err := impatient.Append(Entry{Kind: Command}); err == nil || !strings.Contains(err.Error(), "journal.lock") {
 		t.Errorf("while locked: %v", err)
 	}

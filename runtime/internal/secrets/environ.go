@@ -33,7 +33,7 @@ func (k *Keeper) Environ(to Audience) (env, refused []string) {
 
 	env = make([]string, 0, len(k.variables))
 	for _, v := range k.variables {
-		inherited := to.Inherit && !v.withheld && k.objection(v, to) == ""
+		inherited := to.Inherit && !v.withheld && k.whyWithheld(v, to) == ""
 		if inherited || slices.Contains(admitted, v.name) {
 			env = append(env, v.entry)
 		}
@@ -52,11 +52,11 @@ func (k *Keeper) refusal(name string, to Audience) string {
 	if !found {
 		return "it is not set; export it or add it to the profile's .env"
 	}
-	return k.objection(k.variables[i], to)
+	return k.whyWithheld(k.variables[i], to)
 }
 
-// objection says why the audience cannot have v even on request, if it cannot.
-func (k *Keeper) objection(v variable, to Audience) string {
+// whyWithheld says why the audience cannot have v even on request, if it cannot.
+func (k *Keeper) whyWithheld(v variable, to Audience) string {
 	if v.copies != "" {
 		return "it contains " + v.copies + ", a backend's credential; give commands a token of their own"
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/hermbox/hermbox/abi"
 )
 
-// patience is how long a sandbox has for what should take a moment, such as ending a
+// controlTimeout is how long a sandbox has for what should take a moment, such as ending a
 // command's processes.
-const patience = 20 * time.Second
+const controlTimeout = 20 * time.Second
 
 // An exchange is one call on one link.
 type exchange struct {
@@ -54,7 +54,7 @@ func (e *exchange) awaitReady(ctx context.Context) bool {
 	if closed(e.stderr.ready) && (e.committed || ctx.Err() == nil && !closed(e.stderr.done)) {
 		return true
 	}
-	e.hangUp()
+	e.closeInput()
 	return false
 }
 
@@ -125,7 +125,7 @@ func (e *exchange) finish(ctx context.Context, kill func(tag string, pid int) er
 	held := !e.stdout.ended() || !e.stderr.ended()
 	cut := held && !closed(e.stdout.held) && !closed(e.stderr.held) && closed(l.done) && l.err != nil
 	if !e.reusable() {
-		e.hangUp()
+		e.closeInput()
 	}
 
 	writeErr := errors.Join(e.stdout.writeErr, e.stderr.writeErr)
@@ -137,7 +137,7 @@ func (e *exchange) finish(ctx context.Context, kill func(tag string, pid int) er
 	case killed != nil:
 		return stopped(killed, held), nil
 	case closed(e.stdout.exited) && closed(e.stderr.exited) && !cut:
-		return conclude(e.call, readReport(bytes.NewReader(e.stderr.report)), e.stderr.exitCode, held, writeErr)
+		return outcomeOf(e.call, readReport(bytes.NewReader(e.stderr.report)), e.stderr.exitCode, held, writeErr)
 	case errors.Is(e.stdout.err, errBadRecord) || errors.Is(e.stderr.err, errBadRecord):
 		return Outcome{}, errLost(errBadRecord)
 	case closed(l.done) && l.err != nil:
@@ -180,7 +180,7 @@ func (e *exchange) drain(ctx context.Context) {
 			}
 		}
 	}
-	ctx, stop := context.WithTimeout(ctx, linger)
+	ctx, stop := context.WithTimeout(ctx, lateOutputTimeout)
 	defer stop()
 	await(ctx, e.stdout.done)
 	await(ctx, e.stderr.done)
@@ -199,8 +199,8 @@ func (e *exchange) reusable() bool {
 	return e.call.Stdin == nil && whole(e.stdout) && whole(e.stderr)
 }
 
-func (e *exchange) hangUp() {
-	e.link.hangUp()
+func (e *exchange) closeInput() {
+	e.link.closeInput()
 	<-e.stdout.done
 	<-e.stderr.done
 }
@@ -208,7 +208,7 @@ func (e *exchange) hangUp() {
 // withGrace returns a context that ends some time after ctx does.
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(patience, cancel) })
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(controlTimeout, cancel) })
 	return later, func() {
 		stop()
 		cancel()

@@ -88,8 +88,8 @@ func discard(pipe *os.File) error {
 	return nil
 }
 
-// A guard is the process that runs guard.bash. It starts when first needed.
-type guard struct {
+// A watchdog is the process that runs guard.bash. It starts when first needed.
+type watchdog struct {
 	mu      sync.Mutex
 	cmd     *exec.Cmd
 	input   *os.File
@@ -107,36 +107,36 @@ func (w watch) line(pid int) string {
 }
 
 // watch has the command ended at its deadline, should hermbox not be there to do it.
-func (g *guard) watch(pid int, w watch) error {
+func (g *watchdog) watch(pid int, w watch) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.watched == nil {
 		g.watched = map[int]watch{}
 	}
 	g.watched[pid] = w
-	if g.tell(w.line(pid)) == nil {
+	if g.writeLine(w.line(pid)) == nil {
 		return nil
 	}
-	// There is no guard yet, or a command has killed it.
+	// There is no watchdog yet, or a command has killed it.
 	if err := g.restart(); err != nil {
 		return err
 	}
 	for pid, w := range g.watched {
-		if err := g.tell(w.line(pid)); err != nil {
+		if err := g.writeLine(w.line(pid)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (g *guard) forget(pid int) {
+func (g *watchdog) forget(pid int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.watched, pid)
-	_ = g.tell(fmt.Sprintln(pid)) // a dead guard remembers nothing
+	_ = g.writeLine(fmt.Sprintln(pid)) // a dead watchdog has nothing to forget
 }
 
-func (g *guard) tell(line string) error {
+func (g *watchdog) writeLine(line string) error {
 	if err := g.input.SetWriteDeadline(time.Now().Add(time.Second)); err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (g *guard) tell(line string) error {
 	return err
 }
 
-func (g *guard) restart() error {
+func (g *watchdog) restart() error {
 	g.stop()
 	cmd, err := helper(context.Background(), "hermbox-guard", killScript+filtersScript+guardScript)
 	if err != nil {
@@ -164,7 +164,7 @@ func (g *guard) restart() error {
 	return nil
 }
 
-func (g *guard) stop() {
+func (g *watchdog) stop() {
 	if g.cmd != nil {
 		_ = g.cmd.Process.Kill() // it may be dead already
 		_ = g.cmd.Wait()

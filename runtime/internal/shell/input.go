@@ -127,9 +127,9 @@ func sendFrames(to *os.File, from io.Reader) error {
 	return err
 }
 
-// feedHere copies input to a shell on this machine, beside a helper that holds the pipe
+// copyLocalInput copies input to a shell on this machine, beside a helper that holds the pipe
 // too. It does not wait for the copy. The caller calls release once the command is over.
-func feedHere(pipe *os.File, from io.Reader, tag string, pid int) (release func(), err error) {
+func copyLocalInput(pipe *os.File, from io.Reader, tag string, pid int) (release func(), err error) {
 	text := killScript + `read -r; end_command "$@"`
 	cmd, err := helper(context.Background(), "hermbox-input", text, tag, fmt.Sprint(pid))
 	if err != nil {
@@ -145,15 +145,15 @@ func feedHere(pipe *os.File, from io.Reader, tag string, pid int) (release func(
 		return nil, err
 	}
 	process.Unblock(pipe)
-	dismiss := func() { _ = cmd.Process.Kill() } // it may be dead already
+	stopUnused := func() { _ = cmd.Process.Kill() } // it may be dead already
 	go func() {
 		if copyBulk(pipe, from) == nil {
-			dismiss()
+			stopUnused()
 			pipe.Close()
 		}
 	}()
 	return func() {
-		dismiss()
+		stopUnused()
 		_ = cmd.Wait()
 		lifeline.Close()
 	}, nil

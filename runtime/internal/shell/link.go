@@ -67,7 +67,7 @@ func (l *link) connect(execute Execute) error {
 		close(l.done)
 		closeAll(far[:])
 		for _, output := range l.outputs {
-			_ = output.SetReadDeadline(time.Now().Add(linger)) // a process on this machine may still hold the pipe
+			_ = output.SetReadDeadline(time.Now().Add(lateOutputTimeout)) // a process on this machine may still hold the pipe
 		}
 	}()
 	return nil
@@ -76,11 +76,11 @@ func (l *link) connect(execute Execute) error {
 // send drops errors: the streams that come back tell of a broken link, and why.
 func (l *link) send(text string) { _, _ = l.input.WriteString(text) }
 
-// hangUp leaves the runner a moment to see the end of its input. It does not wait.
-func (l *link) hangUp() {
+// closeInput gives the runner a moment to see the end of its input. It does not wait.
+func (l *link) closeInput() {
 	l.input.Close()
 	closeAll(l.outputs[:])
-	time.AfterFunc(linger, l.cancel)
+	time.AfterFunc(lateOutputTimeout, l.cancel)
 }
 
 func closeAll(files []*os.File) {

@@ -21,7 +21,8 @@ func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outco
 	defer r.spare.prepare(kind, func() (*localShell, error) { return startShell(sandbox.Execute, call) })
 	if s := r.spare.take(kind); s != nil {
 		// It may have been killed while it waited, and then the command has not begun.
-		if outcome, err := s.run(ctx, &r.guard, call); s.report.started || s.report.gone != "" || ctx.Err() != nil {
+		outcome, err := s.run(ctx, &r.watchdog, call)
+		if s.report.started || s.report.gone != "" || ctx.Err() != nil {
 			return outcome, err
 		}
 	}
@@ -29,7 +30,7 @@ func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outco
 	if err != nil {
 		return Outcome{}, err
 	}
-	return s.run(ctx, &r.guard, call)
+	return s.run(ctx, &r.watchdog, call)
 }
 
 // A localShell is a bash on this machine that waits for its one script. The script and the
@@ -68,7 +69,7 @@ func startShell(execute Execute, call Call) (*localShell, error) {
 		s.stdin = p.input()
 	}
 	if s.stdout = p.output(); call.Stderr == nil {
-		p.again()
+		p.repeatLast()
 	} else {
 		s.stderr = p.output()
 	}
@@ -97,14 +98,14 @@ func startShell(execute Execute, call Call) (*localShell, error) {
 	return s, nil
 }
 
-// dismiss ends a shell that has been given no script.
-func (s *localShell) dismiss() {
+// stopUnused ends a shell that has been given no script.
+func (s *localShell) stopUnused() {
 	s.abandon(nil)
 	<-s.ended
 	s.pipes.finish()
 }
 
-func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, error) {
+func (s *localShell) run(ctx context.Context, g *watchdog, call Call) (Outcome, error) {
 	var stdoutErr, stderrErr error
 	s.stdout(func(from io.Reader) { stdoutErr = copyBulk(call.Stdout, from) })
 	if s.stderr != nil {
@@ -117,7 +118,7 @@ func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, err
 	})
 
 	killed, err := s.supervise(ctx, g, call)
-	s.dismiss()
+	s.stopUnused()
 	held := slices.ContainsFunc(s.streams, func(o *outputPipe) bool { return o.held })
 	switch {
 	case err != nil:
@@ -125,12 +126,12 @@ func (s *localShell) run(ctx context.Context, g *guard, call Call) (Outcome, err
 	case killed != nil:
 		return stopped(killed, held), nil
 	}
-	return conclude(call, s.report, s.exitCode, held, errors.Join(stdoutErr, stderrErr))
+	return outcomeOf(call, s.report, s.exitCode, held, errors.Join(stdoutErr, stderrErr))
 }
 
 // supervise waits for the shell and its filters, and ends its processes when ctx is done; killed
 // is then the cause. The shell is given its script only once it is guarded.
-func (s *localShell) supervise(ctx context.Context, g *guard, call Call) (killed, err error) {
+func (s *localShell) supervise(ctx context.Context, g *watchdog, call Call) (killed, err error) {
 	var pid int
 	select {
 	case pid = <-s.pid:
@@ -155,7 +156,7 @@ func (s *localShell) supervise(ctx context.Context, g *guard, call Call) (killed
 		return nil, fmt.Errorf("starting the timeout's guard: %w", err)
 	}
 	if s.stdin != nil {
-		release, err := feedHere(s.stdin, call.Stdin, s.tag, pid)
+		release, err := copyLocalInput(s.stdin, call.Stdin, s.tag, pid)
 		if err != nil {
 			return nil, fmt.Errorf("starting the input's guard: %w", err)
 		}
@@ -175,8 +176,9 @@ func (s *localShell) supervise(ctx context.Context, g *guard, call Call) (killed
 		return nil, nil
 	}
 	// Nobody is left to hear from the command.
-	if err = errors.Join(s.err, endCommand(s.tag, pid)); abi.AsError(err).Kind == abi.SandboxGone {
-		err = abi.Errorf(abi.Unreachable, "%v", err) // so that it is not run again
+	err = errors.Join(s.err, endCommand(s.tag, pid))
+	if abi.AsError(err).Kind == abi.SandboxGone {
+		err = abi.Errorf(abi.Unreachable, "%v", err) // not wrapped, so that it is not run again
 	}
 	return nil, err
 }
@@ -198,7 +200,7 @@ func (s *localShell) awaitEnd(ctx context.Context, pid int, inodes string, call 
 		return false
 	}
 	s.pipes.closeShellEnds()
-	if s.err != nil || !slices.ContainsFunc(s.streams, (*outputPipe).staysHeld) {
+	if s.err != nil || !slices.ContainsFunc(s.streams, (*outputPipe).keepsWriter) {
 		return true
 	}
 	// A shell that was killed leaves its report unfinished, and its children hold that pipe too.

@@ -10,9 +10,9 @@ import (
 	"github.com/hermbox/hermbox/internal/process"
 )
 
-// linger is how long output is awaited after the shell and its filters have ended. Only a
+// lateOutputTimeout is how long output is awaited after the shell and its filters have ended. Only a
 // command that leaves a child behind waits it out.
-const linger = 100 * time.Millisecond
+const lateOutputTimeout = 100 * time.Millisecond
 
 // An outputPipe is the end of a pipe that hermbox reads.
 type outputPipe struct {
@@ -21,12 +21,12 @@ type outputPipe struct {
 	held bool          // once done: the pipe still had a writer
 }
 
-// staysHeld reports whether the pipe has a writer, and still has one a moment later.
-func (o *outputPipe) staysHeld() bool {
+// keepsWriter reports whether the pipe has a writer, and still has one a moment later.
+func (o *outputPipe) keepsWriter() bool {
 	select {
 	case <-o.done:
 		return false
-	case <-time.After(linger / 4):
+	case <-time.After(lateOutputTimeout / 4):
 		return process.HasWriter(o.file)
 	}
 }
@@ -84,8 +84,8 @@ func (p *pipes) output() (read func(consume func(io.Reader))) {
 	}
 }
 
-// again repeats the last descriptor, as 2>&1 does.
-func (p *pipes) again() {
+// repeatLast repeats the last descriptor, as 2>&1 does.
+func (p *pipes) repeatLast() {
 	if p.err == nil {
 		p.shellEnds = append(p.shellEnds, p.shellEnds[len(p.shellEnds)-1])
 	}
@@ -101,7 +101,7 @@ func (p *pipes) closeShellEnds() {
 func (p *pipes) finish() {
 	p.closeShellEnds()
 	for _, o := range p.outputs {
-		_ = o.file.SetReadDeadline(time.Now().Add(linger)) // fails only if it has been read to its end
+		_ = o.file.SetReadDeadline(time.Now().Add(lateOutputTimeout)) // fails only if it has been read to its end
 	}
 	p.readers.Wait()
 	for _, o := range p.outputs {

@@ -70,7 +70,7 @@ func (r *Runner) Drop(prefix string) {
 		}
 	}
 	r.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), controlTimeout)
 	defer cancel()
 	for _, l := range leaving {
 		await(ctx, l.done)
@@ -82,7 +82,7 @@ func (p *pool) drop() (leaving []*link) {
 	defer p.mu.Unlock()
 	for _, l := range p.idle {
 		l.expiry.Stop()
-		p.retireLocked(l.link)
+		p.closeLinkLocked(l.link)
 	}
 	p.idle, p.dropped = nil, true
 	return slices.Collect(maps.Keys(p.leaving))
@@ -113,7 +113,7 @@ func (p *pool) run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, er
 // kill ends a command's processes from a second runner, as the first may be busy with
 // the command's input.
 func (p *pool) kill(sandbox Sandbox, tag string, pid int) error {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, errTimeout)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), controlTimeout, errTimeout)
 	defer cancel()
 	call := Call{Text: fmt.Sprintf("%send_command %s %d", compact(killScript), tag, pid), Dir: "/", Stdout: io.Discard}
 	_, err := p.runNow(ctx, sandbox, call, func(string, int) error { return errTimeout })
@@ -133,23 +133,23 @@ func (p *pool) runNow(ctx context.Context, sandbox Sandbox, call Call, kill func
 			return Outcome{}, err
 		}
 		if !e.awaitReady(ctx) {
-			p.retire(e.link)
+			p.closeLink(e.link)
 			return e.startFailure(ctx)
 		}
 	}
 	outcome, err := e.finish(ctx, kill)
 	switch {
 	case sandbox.Transport == abi.Simple:
-		p.retire(e.link)
+		p.closeLink(e.link)
 		// The spool may hold secrets, so the call lasts until it is removed.
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), controlTimeout)
 		defer cancel()
 		await(ctx, e.link.done)
 	case e.reusable():
 		e.link.tag = ""
 		p.keep(e.link)
 	default:
-		p.retire(e.link)
+		p.closeLink(e.link)
 		if err == nil && p.wantsSpare() {
 			if l, err := dial(sandbox.Execute); err == nil {
 				p.keep(l)
@@ -191,7 +191,7 @@ func (p *pool) resume(ctx context.Context, call Call) *exchange {
 	if e.awaitReady(ctx) {
 		return e
 	}
-	p.retire(l)
+	p.closeLink(l)
 	return nil
 }
 
@@ -222,7 +222,7 @@ func (p *pool) keep(l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.dropped || len(p.idle) == maxIdle {
-		p.retireLocked(l)
+		p.closeLinkLocked(l)
 		return
 	}
 	if p.residentLocked() {
@@ -230,19 +230,19 @@ func (p *pool) keep(l *link) {
 	}
 	p.idle = append(p.idle, idleLink{l, time.AfterFunc(maxIdleTime, func() {
 		if p.take(func(idle *link) bool { return idle == l }) != nil {
-			p.retire(l)
+			p.closeLink(l)
 		}
 	})})
 }
 
-func (p *pool) retire(l *link) {
+func (p *pool) closeLink(l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.retireLocked(l)
+	p.closeLinkLocked(l)
 }
 
-func (p *pool) retireLocked(l *link) {
-	l.hangUp()
+func (p *pool) closeLinkLocked(l *link) {
+	l.closeInput()
 	maps.DeleteFunc(p.leaving, func(l *link, _ bool) bool { return closed(l.done) })
 	p.leaving[l] = true
 }

@@ -43,7 +43,7 @@ func (s *splitter) next() (output []byte, record string, err error) {
 				return nil, string(body), nil
 			}
 		} else if size < 0 {
-			size = len(s.unread) - s.undecided()
+			size = len(s.unread) - s.partialMarkLength()
 		}
 		if size > 0 {
 			output, s.unread = s.unread[:size], s.unread[size:]
@@ -58,8 +58,8 @@ func (s *splitter) next() (output []byte, record string, err error) {
 	}
 }
 
-// undecided counts the last unread bytes that more input could turn into a mark.
-func (s *splitter) undecided() int {
+// partialMarkLength counts the last unread bytes that more input could turn into a mark.
+func (s *splitter) partialMarkLength() int {
 	tail := s.unread[max(0, len(s.unread)-len(s.mark)):]
 	if i := bytes.LastIndexByte(tail, s.mark[0]); i >= 0 && s.err == nil && bytes.HasPrefix(s.mark, tail[i:]) {
 		return len(tail) - i

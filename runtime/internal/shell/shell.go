@@ -80,8 +80,8 @@ type Execute func(context.Context, backend.Command) (int, error)
 // A Runner runs commands through backends. The zero value is ready, and is safe for
 // concurrent use.
 type Runner struct {
-	guard guard
-	spare spare
+	watchdog watchdog
+	spare    spare
 
 	mu    sync.Mutex
 	pools map[string]*pool // by [Sandbox.Key]
@@ -91,9 +91,9 @@ type Runner struct {
 // What commands left in the background lives on.
 func (r *Runner) Close() {
 	r.Drop("")
-	r.guard.mu.Lock()
-	defer r.guard.mu.Unlock()
-	r.guard.stop()
+	r.watchdog.mu.Lock()
+	defer r.watchdog.mu.Unlock()
+	r.watchdog.stop()
 }
 
 var errTimeout = errors.New("timeout")
@@ -131,8 +131,8 @@ func errSlowStart() error {
 		WithHint("raise the timeout, or run `hermbox doctor`")
 }
 
-// conclude gives the outcome of a shell that ended by itself.
-func conclude(call Call, got report, exitCode int, held bool, writeErr error) (Outcome, error) {
+// outcomeOf gives the outcome of a shell that ended by itself.
+func outcomeOf(call Call, got report, exitCode int, held bool, writeErr error) (Outcome, error) {
 	switch {
 	case got.gone != "":
 		return Outcome{}, &DirGoneError{Dir: call.Dir, Nearest: got.gone}

@@ -34,7 +34,7 @@ func (s *spare) prepare(kind shellKind, start func() (*localShell, error)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if kind != s.kind {
-		s.dismiss()
+		s.stopUnused()
 		s.kind = kind
 	} else if s.shell == nil && !kind.stdin {
 		s.shell, _ = start() // the next command meets the same error
@@ -53,7 +53,7 @@ func (s *spare) take(kind shellKind) (shell *localShell) {
 			shell, s.shell = s.shell, nil
 		}
 	}
-	s.dismiss()
+	s.stopUnused()
 	return shell
 }
 
@@ -62,16 +62,16 @@ func (s *spare) drop(prefix string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if strings.HasPrefix(s.kind.sandbox, prefix) {
-		s.dismiss()
+		s.stopUnused()
 	}
 }
 
-func (s *spare) dismiss() {
+func (s *spare) stopUnused() {
 	if s.expiry != nil {
 		s.expiry.Stop()
 	}
 	if s.shell != nil {
-		s.shell.dismiss()
+		s.shell.stopUnused()
 		s.shell = nil
 	}
 }

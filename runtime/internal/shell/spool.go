@@ -38,7 +38,7 @@ type spool struct {
 	cursors [2]struct{ segment, offset int }
 }
 
-// openSimple sends a short command in the first request, together with leave to proceed.
+// openSimple sends a short command in the first request, and tells it to start at once.
 // uploaders is shared by the sandbox's spools.
 func openSimple(ctx context.Context, sandbox Sandbox, uploaders *atomic.Int32, call Call) (*exchange, error) {
 	l := newLink()
@@ -83,9 +83,10 @@ func (s *spool) run(ctx context.Context, command backend.Command) (int, error) {
 			got, err = s.advance(ctx)
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience/4)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), controlTimeout/4)
 	defer cancel()
 	_, _, _ = s.request(ctx, "remove") // failing that, it expires
+	// Not wrapped: the command has started, so no cause may lead a caller to run it again.
 	return 0, abi.Errorf(abi.Unreachable, "%v", err)
 }
 
@@ -148,7 +149,7 @@ func (s *spool) request(ctx context.Context, calls string) (output string, exitC
 	var printed []byte
 	p.empty()
 	read := p.output()
-	p.again()
+	p.repeatLast()
 	if p.err == nil {
 		read(func(from io.Reader) { printed, _ = io.ReadAll(io.LimitReader(from, maxReply)) }) // a short reply is noticed
 		ctx, cancel := context.WithTimeout(ctx, requestTime)

@@ -42,7 +42,7 @@ func TestSyntax(t *testing.T) {
 		"A='${OUTER}' \nB=$OUTER${A}":           {"A": "out", "B": "$OUTERout"},
 		"OUTER=${OUTER}2\nB=${OUTER}":           {"OUTER": "out2", "B": "out2"},
 		"A=${NO}|${NO:-d}|${OUTER:-d}|${a:b}${": {"A": "|d|out|${a:b}${"},
-		"A=1\n\ufeffB=2":                        {"A": "1", "B": "2"},
+		"A=1 # \xe9\n# \xe9\nB=2":               {"A": "1", "B": "2"},
 	} {
 		if got, bad := read(t, text); !maps.Equal(got, want) || bad != nil {
 			t.Errorf("%q gave %q and bad lines %v, want %q", text, got, bad, want)

@@ -7,6 +7,9 @@ package dotenv
 import (
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // An Entry is one assignment, or one line that failed to be one.
@@ -73,16 +76,21 @@ func (s *scanner) atLineEnd() bool {
 	return s.rest() == "" || s.rest()[0] == '\n' || s.rest()[0] == '#'
 }
 
+// skipExport skips the word "export", but not the start of a longer name.
+func (s *scanner) skipExport() {
+	after, found := strings.CutPrefix(s.rest(), "export")
+	name := strings.TrimLeftFunc(after, isBlank)
+	if found && name != after {
+		s.pos = len(s.text) - len(name)
+	}
+}
+
 func (s *scanner) assignment(e *Entry) bool {
 	s.take(isBlank)
-	if start := s.pos; s.accept("export") && s.take(isBlank) == "" {
-		s.pos = start
-	}
+	s.skipExport()
 	if s.atLineEnd() {
 		return false
 	}
-	// Joining two files leaves a byte-order mark in the middle.
-	s.accept("\ufeff")
 	e.Name = s.take(func(r rune) bool { return r != '=' && r != '#' && !unicode.IsSpace(r) })
 	if n := len(e.Name); n > 2 && e.Name[0] == '\'' && e.Name[n-1] == '\'' {
 		e.Name = e.Name[1 : n-1]
@@ -90,7 +98,8 @@ func (s *scanner) assignment(e *Entry) bool {
 	if s.atLineEnd() {
 		return false
 	}
-	if e.Name == "" || strings.ContainsAny(e.Name, `"'`) || !s.accept("=") {
+	hasEquals := s.accept("=")
+	if e.Name == "" || strings.ContainsAny(e.Name, `"'`) || !hasEquals {
 		e.Fault = "expected NAME=value"
 		return false
 	}
@@ -112,6 +121,9 @@ func (s *scanner) assignment(e *Entry) bool {
 	e.valueEnd = s.pos
 	if e.Fault == "" && !s.atLineEnd() {
 		e.Fault = "text after the closing quote"
+	}
+	if e.Fault == "" && !utf8.ValidString(s.text[e.start:e.valueEnd]) {
+		e.Value, e.Fault = "", textfile.StrayByte
 	}
 	return true
 }

@@ -10,7 +10,7 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-var errTangled = errors.New("an anchor, an alias or an unusual layout ties this key to others; edit the file by hand")
+var errNotEditable = errors.New("an anchor, an alias or an unusual layout ties this key to others; edit the file by hand")
 
 // Set returns text with the key at path set to value.
 func Set(text string, path []string, value any) (string, error) {
@@ -43,7 +43,7 @@ func Append(text string, path, initial []string, item string) (string, error) {
 		}
 		switch {
 		case list == nil: // merged in from an anchor
-			return nil, errTangled
+			return nil, errNotEditable
 		case list.Kind != yaml.SequenceNode:
 			return nil, faultAt(list, "not a list written out in place; edit the file by hand")
 		case slices.ContainsFunc(list.Content, func(n *yaml.Node) bool { return n.Value == item }):
@@ -88,7 +88,7 @@ func edit(text string, path []string, apply change) (string, error) {
 	after, err := leavesOf(edited)
 	switch {
 	case err != nil || !before.becomes(after, path, e.result):
-		return "", errTangled
+		return "", errNotEditable
 	case reflect.DeepEqual(before, after):
 		return text, nil
 	}

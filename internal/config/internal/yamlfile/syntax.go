@@ -6,24 +6,55 @@ import (
 	"io"
 	"sort"
 	"strings"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 
 	"github.com/hermbox/hermbox/internal/textfile"
 )
 
+const replacement = string(utf8.RuneError)
+
 // decode returns the root of the only document in text.
 func decode(text string) (*yaml.Node, error) {
-	roots, err := documents(text)
+	valid := strings.ToValidUTF8(text, replacement) // yaml.v3 rejects a stray byte even in a comment
+	roots, err := documents(valid)
 	switch {
 	case err != nil:
-		return nil, locate(text, err)
+		return nil, locate(valid, err)
 	case len(roots) == 0:
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}, nil
 	case len(roots) > 1:
 		return nil, faultAt(roots[1], `a second document; remove the "---" above it`)
+	case valid != text:
+		if n := findReplacement(roots[0]); n != nil {
+			return nil, &textfile.LineError{Line: firstStrayLine(text, n.Line), Cause: textfile.StrayByte}
+		}
 	}
 	return roots[0], nil
+}
+
+// findReplacement returns the first key or value that holds the replacement character, or nil.
+func findReplacement(n *yaml.Node) *yaml.Node {
+	if strings.Contains(n.Value, replacement) {
+		return n
+	}
+	for _, child := range n.Content {
+		if found := findReplacement(child); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// firstStrayLine returns the first line, from start on, that is not UTF-8. A value can span lines.
+func firstStrayLine(text string, start int) int {
+	for i, line := range strings.Split(text, "\n") {
+		if i+1 >= start && !utf8.ValidString(line) {
+			return i + 1
+		}
+	}
+	return start
 }
 
 // documents returns the roots of the documents that are not empty.

@@ -16,18 +16,18 @@ import (
 )
 
 const (
-	mask = "[REDACTED]"
+	maskText = "[REDACTED]"
 	// minCredential is the length below which a credential could be guessed whole.
 	minCredential = 8
 )
 
-// A scrubber keeps a plugin's own credentials out of what its service sends back.
+// A masker keeps a plugin's own credentials out of what its service sends back.
 //
-// The plugin can have any guess echoed, and watch what becomes of it. So a scrubber knows no
+// The plugin can have any guess echoed, and watch what becomes of it. So a masker knows no
 // other secret, and neither what it passes on nor when depends on a partial match.
-type scrubber [][]byte
+type masker [][]byte
 
-func (s Scope) scrubber() (credentials scrubber) {
+func (s Scope) masker() (credentials masker) {
 	for _, name := range manifest.Credentials(s.Manifest) {
 		if value, err := s.secret(name); err == nil { // any other is never sent
 			credentials = append(credentials, []byte(value))
@@ -41,7 +41,7 @@ type span struct{ start, end int }
 
 // find returns every occurrence of a credential, in order. It compares a keyed rolling hash,
 // because the time that bytes.Index takes shows how much of a guess is right.
-func (s scrubber) find(data []byte) (found []span) {
+func (s masker) find(data []byte) (found []span) {
 	for _, credential := range s {
 		key := rand.Uint64() | 1
 		var want, hash, leaving uint64 = 0, 0, 1
@@ -63,16 +63,16 @@ func (s scrubber) find(data []byte) (found []span) {
 	return found
 }
 
-// scrub returns data up to limit with its credentials masked, and the rest as it is. A
+// mask returns data up to limit with its credentials masked, and the rest as it is. A
 // credential that spans the limit is masked whole.
-func (s scrubber) scrub(data []byte, limit int) (masked, rest []byte) {
+func (s masker) mask(data []byte, limit int) (masked, rest []byte) {
 	done := 0
 	for _, found := range s.find(data) {
 		if found.start >= limit {
 			break
 		}
 		if found.start >= done {
-			masked = append(append(masked, data[done:found.start]...), mask...)
+			masked = append(append(masked, data[done:found.start]...), maskText...)
 		}
 		done = max(done, found.end)
 	}
@@ -80,14 +80,14 @@ func (s scrubber) scrub(data []byte, limit int) (masked, rest []byte) {
 	return append(masked, data[done:limit]...), data[limit:]
 }
 
-func (s scrubber) text(text string) string {
-	masked, _ := s.scrub([]byte(text), len(text))
+func (s masker) text(text string) string {
+	masked, _ := s.mask([]byte(text), len(text))
 	return string(masked)
 }
 
-// settled returns how much of a stream's data can be passed on before more has come. It looks
+// releasable returns how much of a stream's data can be passed on before more has come. It looks
 // only at the kinds of byte at the end: no credential goes on past a delimiter.
-func (s scrubber) settled(data []byte) int {
+func (s masker) releasable(data []byte) int {
 	isDelimiter, longest := endsToken, 0
 	for _, credential := range s {
 		longest = max(longest, len(credential))
@@ -109,54 +109,54 @@ func endsToken(b byte) bool { return b <= ' ' || b >= 0x7f || strings.IndexByte(
 
 // error is applied to every error that a plugin is given: a library's may quote what a
 // server sent.
-func (s scrubber) error(err error) *abi.Error {
+func (s masker) error(err error) *abi.Error {
 	flat := abi.AsError(err)
 	flat.Message, flat.Hint = s.text(flat.Message), s.text(flat.Hint)
 	return flat
 }
 
 // headers drops cookies, which are secrets that the host has never heard of.
-func (s scrubber) headers(header http.Header) map[string]string {
+func (s masker) headers(header http.Header) map[string]string {
 	// A name has lost its letter case by now.
-	var inNames scrubber
+	var inNames masker
 	for _, credential := range s {
 		inNames = append(inNames, bytes.ToLower(credential))
 	}
-	scrubbed := map[string]string{}
+	masked := map[string]string{}
 	for name, values := range header {
 		if name = strings.ToLower(name); name != "set-cookie" && inNames.find([]byte(name)) == nil {
-			scrubbed[name] = s.text(strings.Join(values, ", "))
+			masked[name] = s.text(strings.Join(values, ", "))
 		}
 	}
-	delete(scrubbed, "content-length") // masking may change it
-	return scrubbed
+	delete(masked, "content-length") // masking may change it
+	return masked
 }
 
 // body returns a response's body with the credentials masked, wherever it is split.
-func (s scrubber) body(request admitted, body io.Reader) io.Reader {
-	return &scrubbedBody{scrubber: s, request: request, from: body}
+func (s masker) body(request checkedRequest, body io.Reader) io.Reader {
+	return &maskedBody{masker: s, request: request, from: body}
 }
 
-type scrubbedBody struct {
-	scrubber     scrubber
-	request      admitted
+type maskedBody struct {
+	masker       masker
+	request      checkedRequest
 	from         io.Reader
 	masked, held []byte
 	err          error
 }
 
-func (b *scrubbedBody) Read(p []byte) (int, error) {
+func (b *maskedBody) Read(p []byte) (int, error) {
 	for len(b.masked) == 0 && b.err == nil && len(p) > 0 {
 		n, err := b.from.Read(p)
 		b.held = append(b.held, p[:n]...)
-		limit := b.scrubber.settled(b.held)
+		limit := b.masker.releasable(b.held)
 		switch {
 		case errors.Is(err, io.EOF):
 			b.err, limit = io.EOF, len(b.held)
 		case err != nil:
 			b.err = b.request.failed(err) // what is held may be most of a credential, so it stays
 		}
-		b.masked, b.held = b.scrubber.scrub(b.held, limit)
+		b.masked, b.held = b.masker.mask(b.held, limit)
 	}
 	if len(b.masked) == 0 {
 		return 0, b.err

@@ -19,10 +19,10 @@ const (
 	maxLocals    = 50_000
 )
 
-// tame rewrites a module so that wazero's limits hold for it. It also drops custom
+// instrument rewrites a module so that wazero's limits hold for it. It also drops custom
 // sections, which wazero would parse for nothing.
-func tame(module []byte) ([]byte, error) {
-	tamed := append(make([]byte, 0, len(module)+len(module)/16), header...)
+func instrument(module []byte) ([]byte, error) {
+	instrumented := append(make([]byte, 0, len(module)+len(module)/16), header...)
 	err := sections(module, func(s section) (err error) {
 		switch s.id {
 		case customSection:
@@ -32,10 +32,10 @@ func tame(module []byte) ([]byte, error) {
 		case codeSection:
 			s.payload, err = addEntryChecks(s.payload)
 		}
-		tamed = s.appendTo(tamed)
+		instrumented = s.appendTo(instrumented)
 		return err
 	})
-	return tamed, err
+	return instrumented, err
 }
 
 // fixTables stops tables from growing. They live on the host's heap, outside the

@@ -29,14 +29,14 @@ func (p *pieces) Read(buffer []byte) (int, error) {
 }
 
 // receivedSoFar returns what a plugin gets of a response that has not ended.
-func receivedSoFar(s scrubber, sent string) string {
-	got, _ := io.ReadAll(s.body(admitted{}, &pieces{[]string{sent}, io.ErrUnexpectedEOF}))
+func receivedSoFar(s masker, sent string) string {
+	got, _ := io.ReadAll(s.body(checkedRequest{}, &pieces{[]string{sent}, io.ErrUnexpectedEOF}))
 	return string(got)
 }
 
 func TestPartlyRightGuessFaresLikeAWrongOne(t *testing.T) {
 	for _, credential := range []string{token, "with, a delimiter"} {
-		s := scrubber{[]byte(credential)}
+		s := masker{[]byte(credential)}
 		for n := 1; n < len(credential); n++ {
 			for _, form := range []string{"#", "guess: #", "#\n", `{"guess":"#"}`, strings.Repeat("x", 50) + "#"} {
 				right := receivedSoFar(s, strings.Replace(form, "#", credential[:n], 1))
@@ -54,19 +54,19 @@ func TestPartlyRightGuessFaresLikeAWrongOne(t *testing.T) {
 
 func TestWholeMessagesAreNotHeldBack(t *testing.T) {
 	for _, sent := range []string{"a line\n", `{"a":1}`, "\x1erecord\x00", "$ "} {
-		if got := receivedSoFar(scrubber{[]byte(token)}, sent); got != sent {
+		if got := receivedSoFar(masker{[]byte(token)}, sent); got != sent {
 			t.Errorf("%q came as %q", sent, got)
 		}
 	}
 }
 
-func TestScrubbingDoesNotDependOnWhereABodyIsSplit(t *testing.T) {
+func TestMaskingDoesNotDependOnWhereABodyIsSplit(t *testing.T) {
 	const short, long = "abcdefgh", "abcdefgh-1234"
-	s := scrubber{[]byte(short), []byte(long)}
+	s := masker{[]byte(short), []byte(long)}
 	rapid.Check(t, func(t *rapid.T) {
 		parts := rapid.SliceOf(rapid.SampledFrom([]string{short, "abcd", "efgh", "-12", "34", " ", "\n", "a"})).Draw(t, "parts")
-		want := strings.NewReplacer(long, mask, short, mask).Replace(strings.Join(parts, ""))
-		if got := string(must(io.ReadAll(s.body(admitted{}, &pieces{parts, io.EOF})))); got != want {
+		want := strings.NewReplacer(long, maskText, short, maskText).Replace(strings.Join(parts, ""))
+		if got := string(must(io.ReadAll(s.body(checkedRequest{}, &pieces{parts, io.EOF})))); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
@@ -80,7 +80,7 @@ func TestNoOtherSecretShowsInWhatAPluginGets(t *testing.T) {
 		_, _ = io.WriteString(w, request.URL.RawQuery)
 	})
 	r.env["ACME_TOKEN"] = own
-	for guess, want := range map[string]string{token: token, own: mask} {
+	for guess, want := range map[string]string{token: token, own: maskText} {
 		response := must(r.start().Do(guest.Request{Method: "GET", URL: r.url + "/boxes/1?" + guess}))
 		if body := string(must(io.ReadAll(response.Body))); body != want || response.Headers["x-echo"] != want {
 			t.Errorf("got %q and %q, want %q", body, response.Headers, want)
@@ -91,10 +91,10 @@ func TestNoOtherSecretShowsInWhatAPluginGets(t *testing.T) {
 	}
 }
 
-func BenchmarkScrub(b *testing.B) {
-	s, data := scrubber{[]byte(token)}, []byte(strings.Repeat("ordinary output\n", 4096))
+func BenchmarkMask(b *testing.B) {
+	s, data := masker{[]byte(token)}, []byte(strings.Repeat("ordinary output\n", 4096))
 	b.SetBytes(int64(len(data)))
 	for b.Loop() {
-		s.scrub(data, len(data))
+		s.mask(data, len(data))
 	}
 }
