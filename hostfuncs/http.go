@@ -66,7 +66,8 @@ func (c *Call) httpRequest(request abi.HTTPRequest, data []byte) (started abi.HT
 
 	ctx, cancel := context.WithCancel(c.ctx)
 	// data lies in the plugin's memory, which the plugin is about to get back.
-	outgoing, err := http.NewRequestWithContext(ctx, checked.method, checked.url.Full(), bytes.NewReader(slices.Clone(data)))
+	outgoing, err := http.NewRequestWithContext(ctx, checked.method, checked.url.Full(),
+		bytes.NewReader(slices.Clone(data)))
 	if err != nil {
 		cancel()
 		return started, nil, abi.Errorf(abi.Invalid, "%w", err)
@@ -117,11 +118,17 @@ func (c *Call) deliver(request checkedRequest, response *http.Response, release 
 	})}
 	// The transport has asked for gzip and undone it. In any other encoding a secret
 	// would go unnoticed.
-	if slices.ContainsFunc(response.Header.Values("Content-Encoding"), func(name string) bool { return !strings.EqualFold(name, "identity") }) {
+	isEncoded := func(name string) bool { return !strings.EqualFold(name, "identity") }
+	if slices.ContainsFunc(response.Header.Values("Content-Encoding"), isEncoded) {
 		body.Close()
-		return abi.HTTPResponse{}, abi.Errorf(abi.Denied, "the response to %s is in an encoding that was not asked for", request)
+		return abi.HTTPResponse{}, abi.Errorf(abi.Denied, "the response to %s is in an encoding that was not asked for",
+			request)
 	}
-	return abi.HTTPResponse{Status: response.StatusCode, Headers: c.masker.headers(response.Header), Body: c.AddReader(body)}, nil
+	return abi.HTTPResponse{
+		Status:  response.StatusCode,
+		Headers: c.masker.headers(response.Header),
+		Body:    c.AddReader(body),
+	}, nil
 }
 
 // failed gives a network error its kind. The result does not wrap err, so that a

@@ -27,7 +27,8 @@ func (a checkedRequest) String() string { return a.method + " " + a.url.String()
 func (s Scope) admit(origins []abi.Origin, method, address string, headers map[string]string) (checkedRequest, error) {
 	target, err := route.ParseURL(address)
 	if err != nil {
-		return checkedRequest{}, s.explainRefusal(origins, strings.HasPrefix(address, "/"), abi.Errorf(abi.Denied, "the URL %.200q is refused: %w", address, err))
+		refusal := abi.Errorf(abi.Denied, "the URL %.200q is refused: %w", address, err)
+		return checkedRequest{}, s.explainRefusal(origins, strings.HasPrefix(address, "/"), refusal)
 	}
 	request := checkedRequest{method: method, url: target}
 	origin, err := s.match(origins, request)
@@ -38,8 +39,13 @@ func (s Scope) admit(origins []abi.Origin, method, address string, headers map[s
 		return checkedRequest{}, err
 	}
 	setting, isSetting := route.Setting(origin.Origin)
-	to := egress.Destination{Scheme: target.Scheme, Host: target.Host, Named: isSetting && s.Sandbox.Host.Configured(setting)}
-	if request.transport, err = s.Connections.pool.Transport(to, target.Port, s.caFile(origin), s.Sandbox.Host.Getenv); err != nil {
+	to := egress.Destination{
+		Scheme: target.Scheme,
+		Host:   target.Host,
+		Named:  isSetting && s.Sandbox.Host.Configured(setting),
+	}
+	request.transport, err = s.Connections.pool.Transport(to, target.Port, s.caFile(origin), s.Sandbox.Host.Getenv)
+	if err != nil {
 		return checkedRequest{}, err
 	}
 	if credential := origin.Credential; credential != nil {
@@ -71,9 +77,11 @@ func (s Scope) explainRefusal(origins []abi.Origin, relative bool, refusal error
 		switch {
 		case setting == "" || err == nil:
 		case text != "":
-			return abi.Errorf(abi.NotConfigured, "%s cannot be used: %w", s.key(setting), err).WithHint("change it with `hermbox config set`")
+			return abi.Errorf(abi.NotConfigured, "%s cannot be used: %w", s.key(setting), err).
+				WithHint("change it with `hermbox config set`")
 		case relative:
-			return abi.Errorf(abi.NotConfigured, "%s is not set", s.key(setting)).WithHint("set it with `hermbox config set`")
+			return abi.Errorf(abi.NotConfigured, "%s is not set", s.key(setting)).
+				WithHint("set it with `hermbox config set`")
 		}
 	}
 	return refusal
@@ -97,8 +105,9 @@ func (s Scope) match(origins []abi.Origin, request checkedRequest) (abi.Origin, 
 			return origin, nil
 		}
 	}
-	return abi.Origin{}, s.explainRefusal(origins, false, abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
-		WithHint("`hermbox plugins audit %s` lists them", s.Manifest.Name))
+	refusal := abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
+		WithHint("`hermbox plugins audit %s` lists them", s.Manifest.Name)
+	return abi.Origin{}, s.explainRefusal(origins, false, refusal)
 }
 
 func (s Scope) caFile(origin abi.Origin) string {
@@ -116,7 +125,8 @@ func pluginHeaders(headers map[string]string, credential *abi.Credential) (http.
 		switch {
 		case !route.IsHeaderName(name) || !httpguts.ValidHeaderFieldValue(value):
 			return nil, abi.Errorf(abi.Invalid, "the header %.80q has a malformed name or value", name)
-		case route.IsTransportHeader(name) || route.IsIdentityHeader(name) || credential != nil && route.SameHeader(name, credential.Header):
+		case route.IsTransportHeader(name), route.IsIdentityHeader(name),
+			credential != nil && route.SameHeader(name, credential.Header):
 			return nil, abi.Errorf(abi.Denied, "the header %s is the host's to set", name)
 		}
 		header.Set(name, value)
@@ -141,5 +151,6 @@ func (s Scope) secret(name string) (string, error) {
 	default:
 		return value, nil
 	}
-	return "", abi.Errorf(abi.NotConfigured, "%s %s", name, problem).WithHint("put %s=... in the profile's .env, or export it", name)
+	return "", abi.Errorf(abi.NotConfigured, "%s %s", name, problem).
+		WithHint("put %s=... in the profile's .env, or export it", name)
 }

@@ -126,7 +126,8 @@ func (c *Call) capture(cmd *exec.Cmd) (abi.ProcessResult, error) {
 		return abi.ProcessResult{}, err
 	}
 	return abi.ProcessResult{
-		ExitCode: exitCode, Stdout: string(stdout.data), Stderr: string(stderr.data), Truncated: stdout.cut || stderr.cut,
+		ExitCode: exitCode, Stdout: string(stdout.data), Stderr: string(stderr.data),
+		Truncated: stdout.cut || stderr.cut,
 	}, nil
 }
 

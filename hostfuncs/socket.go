@@ -38,7 +38,12 @@ type socket struct {
 }
 
 func newSocket(c *Call, request checkedRequest) *socket {
-	s := &socket{request: request, masker: c.masker, channels: map[byte]*io.PipeWriter{}, queue: make(chan piece, maxQueued)}
+	s := &socket{
+		request:  request,
+		masker:   c.masker,
+		channels: map[byte]*io.PipeWriter{},
+		queue:    make(chan piece, maxQueued),
+	}
 	s.ctx, s.cancel = context.WithCancel(c.ctx)
 	s.next = func() piece {
 		if next, ok := <-s.queue; ok {
@@ -111,7 +116,10 @@ func (s *socket) receive() error {
 		n := min(len(data), abi.MaxData)
 		more = n < len(data)
 		select {
-		case s.queue <- piece{ReadResult: abi.ReadResult{Text: kind == websocket.MessageText, More: more}, data: data[:n]}:
+		case s.queue <- piece{
+			ReadResult: abi.ReadResult{Text: kind == websocket.MessageText, More: more},
+			data:       data[:n],
+		}:
 			data = data[n:]
 		case <-s.ctx.Done():
 			return s.ctx.Err()

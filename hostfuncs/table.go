@@ -91,7 +91,8 @@ func (c *Call) Serve(name string, block []byte) []byte {
 			}
 		}
 	}
-	return encode(abi.Reply[abi.None]{Error: abi.Errorf(abi.Denied, "the plugin's capabilities do not give %.80q", name)})
+	refusal := abi.Errorf(abi.Denied, "the plugin's capabilities do not give %.80q", name)
+	return encode(abi.Reply[abi.None]{Error: refusal})
 }
 
 // MaxBlock is the size of the largest block that a function accepts.
@@ -106,7 +107,8 @@ func withData[Request, Result any](f func(*Call, Request, []byte) (Result, []byt
 			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.Invalid, "the request is not valid: %w", err)})
 		}
 		if len(data) > abi.MaxData {
-			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.LimitExceeded, "a block may carry %d bytes of data", abi.MaxData)})
+			refusal := abi.Errorf(abi.LimitExceeded, "a block may carry %d bytes of data", abi.MaxData)
+			return encode(abi.Reply[Result]{Error: refusal})
 		}
 		result, data, err := f(call, request, data)
 		if err != nil {

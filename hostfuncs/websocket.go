@@ -45,7 +45,8 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 
 	s := newSocket(c, checked)
 	attempt := &handshake{transport: checked.transport}
-	conn, response, err := websocket.Dial(s.ctx, checked.url.Full(), &websocket.DialOptions{ //nolint:bodyclose // conn owns it
+	//nolint:bodyclose // conn owns it
+	conn, response, err := websocket.Dial(s.ctx, checked.url.Full(), &websocket.DialOptions{
 		HTTPClient: &http.Client{Transport: attempt}, HTTPHeader: checked.header, Subprotocols: request.Subprotocols,
 		OnPingReceived: func(context.Context, []byte) bool { return !s.sending() },
 	})
@@ -95,7 +96,8 @@ func checkWebSocketRequest(request abi.WebSocketRequest) error {
 		}
 	}
 	for i, channel := range request.Channels {
-		if slices.ContainsFunc(request.Channels[:i], func(other abi.Channel) bool { return other.Byte == channel.Byte && other.Send == channel.Send }) {
+		isSame := func(other abi.Channel) bool { return other.Byte == channel.Byte && other.Send == channel.Send }
+		if slices.ContainsFunc(request.Channels[:i], isSame) {
 			return abi.Errorf(abi.Invalid, "channel %d is listed twice", channel.Byte)
 		}
 	}

@@ -36,14 +36,16 @@ func (h Host) Stream(handle abi.Handle) *Stream { return &Stream{host: h, handle
 // timeout other than zero it returns zero.
 func (h Host) Wait(timeout time.Duration, handles ...abi.Handle) (abi.Handle, error) {
 	millis := int((timeout + time.Millisecond - 1) / time.Millisecond)
-	result, _, err := call[abi.WaitResult](h, abi.FuncWait, importWait, abi.WaitRequest{Handles: handles, TimeoutMS: millis}, nil)
+	request := abi.WaitRequest{Handles: handles, TimeoutMS: millis}
+	result, _, err := call[abi.WaitResult](h, abi.FuncWait, importWait, request, nil)
 	return result.Ready, err
 }
 
 // Splice has the host copy from one handle to another in the background, far
 // faster than a plugin could. Read the returned handle to learn how it ended.
 func (h Host) Splice(to, from abi.Handle) (abi.Handle, error) {
-	result, _, err := call[abi.HandleResult](h, abi.FuncSplice, importSplice, abi.SpliceRequest{From: from, To: to}, nil)
+	request := abi.SpliceRequest{From: from, To: to}
+	result, _, err := call[abi.HandleResult](h, abi.FuncSplice, importSplice, request, nil)
 	return result.Handle, err
 }
 
@@ -51,7 +53,8 @@ func (h Host) Splice(to, from abi.Handle) (abi.Handle, error) {
 // text of one field of each is copied. Decode the objects from the returned stream, where
 // that field holds the text's length in bytes.
 func (h Host) SpliceField(to, from abi.Handle, field string) (*Stream, error) {
-	result, _, err := call[abi.HandleResult](h, abi.FuncSplice, importSplice, abi.SpliceRequest{From: from, To: to, Field: field}, nil)
+	request := abi.SpliceRequest{From: from, To: to, Field: field}
+	result, _, err := call[abi.HandleResult](h, abi.FuncSplice, importSplice, request, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -72,21 +75,24 @@ func (h Host) Finish(splices ...abi.Handle) (err error) {
 // Run runs a template that has no {command}, and returns its exit code and output. It
 // needs the process capability.
 func (h Host) Run(template string) (abi.ProcessResult, error) {
-	result, _, err := call[abi.ProcessResult](h, abi.FuncProcessRun, importProcessRun, abi.ProcessRequest{Template: template}, nil)
+	request := abi.ProcessRequest{Template: template}
+	result, _, err := call[abi.ProcessResult](h, abi.FuncProcessRun, importProcessRun, request, nil)
 	return result, err
 }
 
 // RunCommand runs the host's command through a template that ends in {command}, and
 // waits for it. It needs the process capability.
 func (h Host) RunCommand(template string, command abi.Handle) (abi.Executed, error) {
-	result, _, err := call[abi.Executed](h, abi.FuncProcessRun, importProcessRun, abi.ProcessRequest{Template: template, Command: command}, nil)
+	request := abi.ProcessRequest{Template: template, Command: command}
+	result, _, err := call[abi.Executed](h, abi.FuncProcessRun, importProcessRun, request, nil)
 	return result, err
 }
 
 // RunConfined runs the host's command on this machine and waits for it. It needs
 // the confined capability.
 func (h Host) RunConfined(command abi.Handle) (abi.Executed, error) {
-	result, _, err := call[abi.Executed](h, abi.FuncConfinedRun, importConfinedRun, abi.CommandRequest{Command: command}, nil)
+	request := abi.CommandRequest{Command: command}
+	result, _, err := call[abi.Executed](h, abi.FuncConfinedRun, importConfinedRun, request, nil)
 	return result, err
 }
 
@@ -112,7 +118,8 @@ func (s *Stream) Handle() abi.Handle { return s.handle }
 // kept back, so [Host.Wait] stays accurate.
 func (s *Stream) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 {
-		result, data, err := call[abi.ReadResult](s.host, abi.FuncRead, importRead, abi.HandleRequest{Handle: s.handle}, nil)
+		request := abi.HandleRequest{Handle: s.handle}
+		result, data, err := call[abi.ReadResult](s.host, abi.FuncRead, importRead, request, nil)
 		if err != nil {
 			return 0, err
 		}
@@ -129,7 +136,8 @@ func (s *Stream) Read(p []byte) (int, error) {
 // Write implements [io.Writer].
 func (s *Stream) Write(p []byte) (n int, err error) {
 	for data := range slices.Chunk(p, abi.MaxData) {
-		if _, _, err := call[abi.None](s.host, abi.FuncWrite, importWrite, abi.HandleRequest{Handle: s.handle}, data); err != nil {
+		request := abi.HandleRequest{Handle: s.handle}
+		if _, _, err := call[abi.None](s.host, abi.FuncWrite, importWrite, request, data); err != nil {
 			return n, err
 		}
 		n += len(data)
@@ -145,7 +153,9 @@ func (s *Stream) Close() error {
 }
 
 // call makes one host call, and returns its result and data.
-func call[Result any](h Host, name string, function hostFunction, request any, data []byte) (result Result, _ []byte, _ error) {
+func call[Result any](
+	h Host, name string, function hostFunction, request any, data []byte,
+) (result Result, _ []byte, _ error) {
 	block, err := json.Marshal(request)
 	if err != nil {
 		return result, nil, err

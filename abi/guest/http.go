@@ -71,7 +71,8 @@ func (h Host) Do(request Request) (*Response, error) {
 // Send is [Host.Do] without the wait, so that several requests can share a round trip.
 func (h Host) Send(request Request) (*Exchange, error) {
 	if len(request.Body) <= abi.MaxData {
-		return h.start(abi.HTTPRequest{Method: request.Method, URL: request.URL, Headers: request.Headers}, request.Body)
+		return h.start(abi.HTTPRequest{Method: request.Method, URL: request.URL, Headers: request.Headers},
+			request.Body)
 	}
 	exchange, err := h.Start(request.Method, request.URL, request.Headers, int64(len(request.Body)))
 	if err != nil {
@@ -132,7 +133,8 @@ func (h Host) start(request abi.HTTPRequest, body []byte) (*Exchange, error) {
 
 // Response waits for the response to begin, which it may before Body is closed.
 func (e *Exchange) Response() (*Response, error) {
-	response, _, err := call[abi.HTTPResponse](e.host, abi.FuncHTTPResponse, importHTTPResponse, abi.HandleRequest{Handle: e.Handle}, nil)
+	request := abi.HandleRequest{Handle: e.Handle}
+	response, _, err := call[abi.HTTPResponse](e.host, abi.FuncHTTPResponse, importHTTPResponse, request, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,8 @@ func (e *StatusError) Unwrap() error {
 	case status == 408 || status >= 500:
 		cause.Kind, cause.Hint = abi.Unreachable, "try again later"
 	case status/100 == 3:
-		cause.Kind, cause.Hint = abi.NotConfigured, "redirects are not followed: set the backend's URL to where it leads"
+		cause.Kind = abi.NotConfigured
+		cause.Hint = "redirects are not followed: set the backend's URL to where it leads"
 	}
 	return cause
 }

@@ -44,7 +44,8 @@ func (h Host) Dial(request abi.WebSocketRequest) (*Socket, error) {
 // server has closed the connection in good order.
 func (s *Socket) Receive() (message Message, _ error) {
 	for {
-		result, data, err := call[abi.ReadResult](s.host, abi.FuncRead, importRead, abi.HandleRequest{Handle: s.Handle}, nil)
+		request := abi.HandleRequest{Handle: s.Handle}
+		result, data, err := call[abi.ReadResult](s.host, abi.FuncRead, importRead, request, nil)
 		switch {
 		case err != nil:
 			return Message{}, err
@@ -63,7 +64,8 @@ func (s *Socket) Send(message Message) error {
 	if len(message.Data) > abi.MaxData {
 		return abi.Errorf(abi.LimitExceeded, "a message may have %d bytes", abi.MaxData)
 	}
-	_, _, err := call[abi.None](s.host, abi.FuncWebSocketSend, importWebSocketSend, abi.WebSocketMessage{Socket: s.Handle, Text: message.Text}, message.Data)
+	request := abi.WebSocketMessage{Socket: s.Handle, Text: message.Text}
+	_, _, err := call[abi.None](s.host, abi.FuncWebSocketSend, importWebSocketSend, request, message.Data)
 	return err
 }
 

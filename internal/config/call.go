@@ -71,7 +71,8 @@ func (c *Config) choose(name string, value any) {
 	for s.offers[at-1].managed() {
 		at--
 	}
-	s.offers = slices.Insert(slices.Clone(s.offers), at, offer{origin: origin{layer: layerCall, source: fromCall}, value: value})
+	chosen := offer{origin: origin{layer: layerCall, source: fromCall}, value: value}
+	s.offers = slices.Insert(slices.Clone(s.offers), at, chosen)
 	c.settings[name] = &s
 	c.warnOfLosses(&s)
 }

@@ -98,7 +98,8 @@ func (c *Config) Stale() bool {
 // wrong, in a general key or one of that backend's.
 func (c *Config) Usable(backend string) error {
 	if c.managed.fault != nil {
-		return fmt.Errorf("the enforced policy cannot be read: %w; it is %w, who must correct it", c.managed.fault, ErrPinned)
+		return fmt.Errorf("the enforced policy cannot be read: %w; it is %w, who must correct it",
+			c.managed.fault, ErrPinned)
 	}
 	if c.managed.enforce && len(c.managed.nearMisses) > 0 {
 		return fmt.Errorf("the enforced policy is %w, who must correct it: %s", ErrPinned, c.managed.nearMisses[0])
@@ -144,7 +145,8 @@ func load(source Source, schema Schema, previous *Config) (_ *Config, err error)
 		return nil, fmt.Errorf("%w; correct the file", err)
 	}
 	if c.profile != source.root() && !configFile.Exists && !envFile.Exists {
-		c.warn("profile", "profile %q has no %s, so the defaults apply; check the name", source.Profile, configFile.Path)
+		c.warn("profile", "profile %q has no %s, so the defaults apply; check the name",
+			source.Profile, configFile.Path)
 	}
 	if err := c.mergeLayers(tree); err != nil {
 		return nil, err
@@ -155,7 +157,8 @@ func load(source Source, schema Schema, previous *Config) (_ *Config, err error)
 		if backend := c.settings[KeyBackend]; !backend.pinned() || backend.problem() != nil {
 			return nil, fmt.Errorf("cannot read %w; make it readable or remove it", inFile(envFile.Path, envFile.Err))
 		}
-		c.warn("profile", "cannot read %v; going on, because your administrator pins the backend", inFile(envFile.Path, envFile.Err))
+		c.warn("profile", "cannot read %v; going on, because your administrator pins the backend",
+			inFile(envFile.Path, envFile.Err))
 	}
 	return c, nil
 }

@@ -43,7 +43,8 @@ func (k *knownKey) parseText(text string, variables map[string]string) *yamlfile
 	switch {
 	case k.Type == List && trimmed == "":
 		return &yamlfile.Node{Kind: yamlfile.List}
-	case (k.Type == List || k.Type == untyped) && strings.HasPrefix(trimmed, "["), k.Type == Map && strings.HasPrefix(trimmed, "{"):
+	case (k.Type == List || k.Type == untyped) && strings.HasPrefix(trimmed, "["),
+		k.Type == Map && strings.HasPrefix(trimmed, "{"):
 		if n, err := yamlfile.Parse(trimmed, variables); err == nil {
 			return n
 		}
@@ -111,7 +112,8 @@ func (k *knownKey) convert(n *yamlfile.Node) (any, error) {
 		}
 		return nil, errors.New("must be true or false")
 	case URL:
-		if u, err := url.Parse(text); n.Kind == yamlfile.Scalar && (text == "" || err == nil && u.Scheme != "" && u.Host != "") {
+		u, err := url.Parse(text)
+		if n.Kind == yamlfile.Scalar && (text == "" || err == nil && u.Scheme != "" && u.Host != "") {
 			return text, nil
 		}
 		return nil, errors.New("must be a URL, such as https://host/path")

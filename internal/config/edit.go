@@ -73,7 +73,8 @@ func (c *Config) Append(key, item string) error {
 	case !isText(item):
 		return fmt.Errorf("an item of %s must be UTF-8 text without NUL", key)
 	case strings.Contains(item, "${"):
-		return fmt.Errorf("cannot add an item with ${...} to %s: it would be expanded on loading, and mean something else", key)
+		return fmt.Errorf(
+			"cannot add an item with ${...} to %s: it would be expanded on loading, and mean something else", key)
 	}
 	// A new list replaces the default, so it starts with the default's items.
 	initial, _ := known.Default.([]string)
@@ -88,7 +89,8 @@ func (c *Config) SetCredential(name, value string) error {
 	}
 	switch {
 	case !c.catalog.isCredential(name):
-		return fmt.Errorf("%s is not a credential's name, so commands would see its value; use a name that ends in _TOKEN, _KEY or _SECRET", name)
+		return fmt.Errorf("%s is not a credential's name, so commands would see its value; "+
+			"use a name that ends in _TOKEN, _KEY or _SECRET", name)
 	case value == "" || !isText(value):
 		return fmt.Errorf("the value of %s must be UTF-8 text without NUL, and not empty", name)
 	}
@@ -113,7 +115,8 @@ func pinnedError(name, file string) error {
 func (c *Config) refusePinned(key string) error {
 	for _, name := range c.names {
 		s := c.settings[name]
-		if s.pinned() && (name == key || strings.HasPrefix(name, key+".") || s.key == nil && strings.HasPrefix(key, name+".")) {
+		if s.pinned() &&
+			(name == key || strings.HasPrefix(name, key+".") || s.key == nil && strings.HasPrefix(key, name+".")) {
 			return pinnedError(key, s.winner().source)
 		}
 	}
@@ -152,11 +155,14 @@ func (c *Config) typedValue(key *knownKey, text string) (any, error) {
 // untypedValue admits a key of Hermes's own where it is unlikely to be a typo.
 func (c *Config) untypedValue(key, text string) (any, error) {
 	section, inside := sectionOf(key), c.under(key)
-	isOpen := isShared(section) || section == "model" || !slices.Contains(sections, section) && len(c.under(section)) > 0
+	isOpen := isShared(section) || section == "model" ||
+		!slices.Contains(sections, section) && len(c.under(section)) > 0
 	switch {
 	case len(inside) > 0 && c.settings[key] == nil:
 		return nil, fmt.Errorf("%s is a section; set a key in it, such as %s", key, inside[0].name)
-	case c.catalog.nearest(key, maxTypoEdits) != "", slices.Contains(strings.Split(key, "."), ""), !isOpen && len(inside) == 0:
+	case c.catalog.nearest(key, maxTypoEdits) != "",
+		slices.Contains(strings.Split(key, "."), ""),
+		!isOpen && len(inside) == 0:
 		return nil, c.catalog.unknownKey(key)
 	}
 	return plainValue(text), nil

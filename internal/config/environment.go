@@ -21,7 +21,8 @@ type Variable struct {
 
 // Env returns the merged environment, sorted by name and with its secrets.
 func (c *Config) Env() []Variable {
-	return slices.SortedFunc(maps.Values(c.variables), func(a, b Variable) int { return strings.Compare(a.Name, b.Name) })
+	byName := func(a, b Variable) int { return strings.Compare(a.Name, b.Name) }
+	return slices.SortedFunc(maps.Values(c.variables), byName)
 }
 
 func (s Source) entries() []dotenv.Entry {

@@ -72,7 +72,8 @@ func (d *diagnosis) checkProfile() {
 	path := filepath.Join(d.profile, envName)
 	for name := range valuesOf(d.profileEnv) {
 		if d.catalog.isCredential(name) && textfile.ReadableByAll(path) {
-			d.report(Warn, "profile", "%s holds credentials and its mode lets every user read it; run chmod 600 on it", path)
+			d.report(Warn, "profile", "%s holds credentials and its mode lets every user read it; run chmod 600 on it",
+				path)
 			break
 		}
 	}
@@ -105,8 +106,8 @@ func (d *diagnosis) checkManaged() {
 	d.report(OK, managedLabel, "%s: %s, %s, %s",
 		m.Dir, count(len(m.Keys), "pinned key"), count(len(m.Variables), "pinned variable"), strictness)
 	if !m.Enforce {
-		d.report(Warn, managedLabel, "the policy is not enforced, so HERMES_MANAGED_DIR can replace it and a broken file "+
-			"refuses no command; create %s", d.managed.path(enforceName))
+		d.report(Warn, managedLabel, "the policy is not enforced, so HERMES_MANAGED_DIR can replace it "+
+			"and a broken file refuses no command; create %s", d.managed.path(enforceName))
 	}
 	if len(m.Files) == 0 && len(d.notices) == 0 {
 		d.report(Warn, managedLabel, "%s holds no policy; it belongs in %s or %s", m.Dir, configName, envName)

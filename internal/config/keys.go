@@ -71,7 +71,11 @@ var hermesKeys = []string{
 }
 
 // askingPins each mean that dangerous commands wait for a person.
-var askingPins = []Pin{PinnedTo(KeyApprovalMode, "manual"), PinnedTo(KeyAskEverywhere, true), PinnedTo(KeyAllowFlag, false)}
+var askingPins = []Pin{
+	PinnedTo(KeyApprovalMode, "manual"),
+	PinnedTo(KeyAskEverywhere, true),
+	PinnedTo(KeyAllowFlag, false),
+}
 
 // builtinKeys are applied on every backend.
 var builtinKeys = []Key{

@@ -98,7 +98,8 @@ func (c *Config) readManaged(last managedScope) {
 	switch asked := c.source.pathIn("HERMES_MANAGED_DIR"); {
 	case asked == "" || asked == m.dir:
 	case m.dir == "":
-		c.warn(managedLabel, "HERMES_MANAGED_DIR names %s, which is not a directory, so no managed policy applies", asked)
+		c.warn(managedLabel, "HERMES_MANAGED_DIR names %s, which is not a directory, so no managed policy applies",
+			asked)
 	default:
 		c.warn(managedLabel, "HERMES_MANAGED_DIR is ignored, because the policy in %s is enforced", m.dir)
 	}

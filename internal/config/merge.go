@@ -179,7 +179,8 @@ func (c *Config) addKnown(from origin, key *knownKey, n *yamlfile.Node) {
 		if key.Name == KeyCwd && n.Text == "~" {
 			c.warn("wrong value", `%s: a bare ~ is YAML's null; write "~" for the home directory`, from)
 		} else if from.managed() {
-			c.note(Warn, managedLabel, "%s: %s is empty, so it pins nothing; give it a value or remove it", from, key.Name)
+			c.note(Warn, managedLabel, "%s: %s is empty, so it pins nothing; give it a value or remove it",
+				from, key.Name)
 		}
 		return
 	}

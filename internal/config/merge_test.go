@@ -26,7 +26,15 @@ func TestLayersAgainstOracle(t *testing.T) {
 	}
 	m := newMachine(t, nil)
 	home := m.Environ
-	sources := []string{m.path(userEnv), "environment", "--overlay", m.path(userYAML), "call", "managed " + m.path(managedEnv), "managed " + m.path(managedYAML)}
+	sources := []string{
+		m.path(userEnv),
+		"environment",
+		"--overlay",
+		m.path(userYAML),
+		"call",
+		"managed " + m.path(managedEnv),
+		"managed " + m.path(managedYAML),
+	}
 
 	rapid.Check(t, func(t *rapid.T) {
 		type outcome struct {

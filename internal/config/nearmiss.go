@@ -75,7 +75,8 @@ func (c *catalog) nested(path []string, value *yamlfile.Node) *knownKey {
 			continue
 		}
 		// Where users choose the names, "terminal" may be a server with a timeout of its own.
-		if i == 1 && !slices.Contains(namedSections, path[0]) || name == KeyDeny || name == KeyBackend && c.isSandbox(value) {
+		if i == 1 && !slices.Contains(namedSections, path[0]) || name == KeyDeny ||
+			name == KeyBackend && c.isSandbox(value) {
 			return key
 		}
 	}
@@ -101,7 +102,8 @@ func (c *catalog) outsideItsSection(path []string) *knownKey {
 		return nil
 	}
 	for _, key := range c.all {
-		if _, rest, _ := strings.Cut(key.Name, "."); rest == last && (key.applied || sectionOf(key.Name) == "terminal") {
+		_, rest, _ := strings.Cut(key.Name, ".")
+		if rest == last && (key.applied || sectionOf(key.Name) == "terminal") {
 			return key
 		}
 	}

@@ -25,8 +25,10 @@ func ProfileDir(source Source) (string, error) {
 		return "", errors.New("cannot find the profile: set HOME or HERMES_HOME to an absolute path")
 	case name == "" || name == defaultProfile:
 		return root, nil
-	case len(name) > 64 || name[0] == '-' || name[0] == '_' || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_-") != "":
-		return "", fmt.Errorf(`bad profile name %q: use up to 64 of a-z, 0-9, "_" and "-", starting with a letter or digit`, name)
+	case len(name) > 64 || name[0] == '-' || name[0] == '_',
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_-") != "":
+		return "", fmt.Errorf(
+			`bad profile name %q: use up to 64 of a-z, 0-9, "_" and "-", starting with a letter or digit`, name)
 	}
 	return filepath.Join(root, "profiles", source.Profile), nil
 }

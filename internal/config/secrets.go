@@ -16,7 +16,8 @@ func (c *Config) Secrets() (secrets []string) {
 	var current *setting
 	m := masker{catalog: c.catalog, found: func(secret string) {
 		// Of "Bearer TOKEN", it is the token that turns up elsewhere.
-		if scheme, token, _ := strings.Cut(secret, " "); slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme)) {
+		scheme, token, _ := strings.Cut(secret, " ")
+		if slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme)) {
 			secret = token
 		}
 		if len(secret) >= minSecretLength && !credential.IsPlaceholder(secret) && !current.isPlaceholder(secret) {

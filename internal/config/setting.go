@@ -23,7 +23,9 @@ const (
 )
 
 func (l layer) String() string {
-	return [...]string{"default", "profile .env", "launch", "profile config", "call", "managed .env", "managed config"}[l]
+	return [...]string{
+		"default", "profile .env", "launch", "profile config", "call", "managed .env", "managed config",
+	}[l]
 }
 
 // Sources that are not files.

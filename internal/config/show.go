@@ -98,7 +98,8 @@ func (c *Config) shown(name string) []*setting {
 	if s := c.settings[name]; s != nil && (len(all) == 1 || s.problem() != nil) {
 		return all[:1]
 	}
-	if listed := slices.DeleteFunc(slices.Clone(all), func(s *setting) bool { return !c.isListed(s) }); len(listed) > 0 {
+	listed := slices.DeleteFunc(slices.Clone(all), func(s *setting) bool { return !c.isListed(s) })
+	if len(listed) > 0 {
 		return listed
 	}
 	return all

@@ -74,7 +74,8 @@ func (c *Config) checkUnknownLeaf(leaf unknownLeaf) {
 	m := mistake{origin: leaf.origin, key: c.meantBy(leaf), value: leaf.value}
 	switch {
 	case m.key != nil && lastPart(leaf.name) == lastPart(m.key.Name) && (section == written || section == ""):
-		m.cause = fmt.Sprintf("%q is in the wrong place; check its indentation: did you mean %s?", leaf.name, m.key.Name)
+		m.cause = fmt.Sprintf("%q is in the wrong place; check its indentation: did you mean %s?",
+			leaf.name, m.key.Name)
 	case m.key != nil:
 		m.cause = fmt.Sprintf("unknown key %q is not applied; did you mean %s?", leaf.name, m.key.Name)
 	case section == "" || section == written && isShared(section):

@@ -16,7 +16,9 @@ var (
 		return regexp.MustCompile(`^['"]?(=|: *| +)['"]?(?i:(?:bearer|basic|token) +)?(` + literal + `)`)
 	})
 	vendorToken = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|pypi-|AIza)[\w-]{20,}$`)
+		return regexp.MustCompile(
+			`^(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|pypi-|AIza)[\w-]{20,}$`,
+		)
 	})
 )
 

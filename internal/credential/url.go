@@ -27,7 +27,8 @@ func URLPasswords(value string) (passwords []string) {
 // PasswordsIn is [URLPasswords] for a variable. A proxy's address may leave out its scheme,
 // and Go's MySQL driver has none.
 func PasswordsIn(name, value string) []string {
-	isAddress := strings.HasSuffix(strings.ToUpper(name), "_PROXY") || strings.Contains(value, "@tcp(") || strings.Contains(value, "@unix(")
+	isAddress := strings.HasSuffix(strings.ToUpper(name), "_PROXY") || strings.Contains(value, "@tcp(") ||
+		strings.Contains(value, "@unix(")
 	if isAddress && !strings.Contains(value, "://") {
 		value = "http://" + value
 	}

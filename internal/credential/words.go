@@ -59,7 +59,8 @@ func isPath(value string) bool {
 
 // IsPlaceholder reports whether a value only stands for a secret, as $DB_PASSWORD does.
 func IsPlaceholder(value string) bool {
-	if name, ok := strings.CutPrefix(value, "$"); ok && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == "" {
+	if name, ok := strings.CutPrefix(value, "$"); ok &&
+		strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == "" {
 		return true
 	}
 	for _, form := range [][2]string{{"${", "}"}, {"$(", ")"}, {"{{", "}}"}, {"%(", ")s"}} {

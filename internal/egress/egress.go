@@ -138,7 +138,8 @@ func proxyFor(to Destination, port string, getenv func(string) string) (*url.URL
 	}
 	proxy, err := url.Parse(text)
 	if err != nil || proxy.Hostname() == "" || !isProxyScheme(proxy.Scheme) {
-		return nil, abi.Errorf(abi.NotConfigured, "HTTPS_PROXY is not an http, https or socks5 URL").WithHint("correct it, or unset it")
+		return nil, abi.Errorf(abi.NotConfigured, "HTTPS_PROXY is not an http, https or socks5 URL").
+			WithHint("correct it, or unset it")
 	}
 	return proxy, nil
 }

@@ -7,7 +7,8 @@ import "fmt"
 // watch needs a pid namespace. A round is idle if no process has started since the last
 // sleep, which the next pid shows, and all that are alive were there before the watch.
 const watch = `trap exit TERM; idle=0 last=0; set -- /proc/[0-9]*; ` +
-	`while ((!%[1]d || idle < %[1]d)); do sleep %[2]d & wait $!; ((idle = $! == last + 1 ? idle + %[2]d : 0, last = $!)); ` +
+	`while ((!%[1]d || idle < %[1]d)); do sleep %[2]d & wait $!; ` +
+	`((idle = $! == last + 1 ? idle + %[2]d : 0, last = $!)); ` +
 	`for p in /proc/[0-9]*; do [[ " $* " == *" $p "* ]] || idle=0; done; done; :`
 
 // Watch returns a bash program that ends when nothing has run beside it for twice the

@@ -29,7 +29,8 @@ func Parse(text []byte) (abi.Manifest, error) {
 	m := abi.Manifest{Flags: abi.Flags{IsRemote: true, IsContainer: true, SkipContainerGuards: true}}
 	switch err := decoder.Decode(&m); {
 	case m.ABI > abi.Version: // its unknown fields are no fault
-		return abi.Manifest{}, abi.Errorf(abi.Unsupported, "the plugin needs ABI %d, and this hermbox has ABI %d", m.ABI, abi.Version).
+		return abi.Manifest{}, abi.Errorf(abi.Unsupported, "the plugin needs ABI %d, and this hermbox has ABI %d",
+			m.ABI, abi.Version).
 			WithHint("upgrade hermbox, or use an older version of the plugin")
 	case errors.Is(err, io.EOF):
 		return abi.Manifest{}, invalid(errors.New("it is empty"))

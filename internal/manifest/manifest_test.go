@@ -190,7 +190,8 @@ func TestNoKeyOfHermboxCanBeClaimed(t *testing.T) {
 	for _, key := range keys {
 		for i, letter := range key[1] {
 			// An owner's name is reserved, so nobody else can have it.
-			if plugin := key[1][:i]; letter == '_' && keyOwners[strings.Split(plugin, "_")[0]] != plugin && !collides(abi.Manifest{Name: plugin}, key[1][i+1:]) {
+			if plugin := key[1][:i]; letter == '_' && keyOwners[strings.Split(plugin, "_")[0]] != plugin &&
+				!collides(abi.Manifest{Name: plugin}, key[1][i+1:]) {
 				t.Errorf("a plugin named %s could claim %s", plugin, key[0])
 			}
 		}

@@ -62,7 +62,13 @@ func checkProcess(m abi.Manifest) error {
 	case m.Transport != abi.Duplex:
 		return errors.New(`the process capability needs transport "duplex"`)
 	}
-	if err := cmp.Or(checkPrograms(process.Programs), checkInherited(process.Env), checkTemplates(m), checkReason(process.Reason)); err != nil {
+	err := cmp.Or(
+		checkPrograms(process.Programs),
+		checkInherited(process.Env),
+		checkTemplates(m),
+		checkReason(process.Reason),
+	)
+	if err != nil {
 		return fmt.Errorf("process: %w", err)
 	}
 	return nil
@@ -74,7 +80,8 @@ func checkPrograms(programs []string) error {
 	}
 	for _, program := range programs {
 		switch {
-		case program == "" || len(program) > 64 || strings.Trim(program, alphanumerics+"-._") != "" || !strings.Contains(alphanumerics, program[:1]):
+		case program == "" || len(program) > 64 || strings.Trim(program, alphanumerics+"-._") != "" ||
+			!strings.Contains(alphanumerics, program[:1]):
 			return fmt.Errorf("the program %.80q must be a bare name, to be found in PATH", program)
 		case isInterpreter(program):
 			return fmt.Errorf("the program %s is a shell or an interpreter, which can run anything", program)
@@ -109,7 +116,8 @@ func checkTemplates(m abi.Manifest) error {
 			return fmt.Errorf("templates.%s has more than %d arguments", name, maxArguments)
 		}
 		template, err := argv.Parse(templates[name])
-		if err := cmp.Or(checkText("an argument", templates[name]...), err, checkPlaceholders(m, template)); err != nil {
+		err = cmp.Or(checkText("an argument", templates[name]...), err, checkPlaceholders(m, template))
+		if err != nil {
 			return fmt.Errorf("templates.%s: %w", name, err)
 		}
 		runsCommands = runsCommands || template.TakesCommand

@@ -114,7 +114,8 @@ func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 	r := &Report{
 		Name: of.Name, Version: of.Version, Description: of.Description, SHA256: f.digest, Bytes: len(f.module),
 		ABI: of.ABI, Transport: of.Transport, Signer: signer, Flags: of.Flags, EffectiveFlags: of.Flags,
-		Capabilities: m.capabilities(of), Receives: receives(of), Imports: []string{}, Unused: []string{}, Findings: []Finding{},
+		Capabilities: m.capabilities(of), Receives: receives(of),
+		Imports: []string{}, Unused: []string{}, Findings: []Finding{},
 	}
 	r.EffectiveFlags.SkipContainerGuards = skipsGuards
 	r.EffectiveFlags.StripEnvKeys = append([]string{}, withheld(of)...)
@@ -125,7 +126,8 @@ func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 	}
 	imported := func(f hostfuncs.Function) bool { return slices.Contains(imports, abi.HostModule+"."+f.Name) }
 	for _, capability := range optionalCapabilities() {
-		if err == nil && capability.DeclaredIn(of.Capabilities) && !slices.ContainsFunc(capability.Functions, imported) {
+		if err == nil && capability.DeclaredIn(of.Capabilities) &&
+			!slices.ContainsFunc(capability.Functions, imported) {
 			r.Unused = append(r.Unused, capability.Name)
 		}
 	}
@@ -151,7 +153,11 @@ func (m *Manager) capabilities(of abi.Manifest) Capabilities {
 		}
 	}
 	if process := of.Capabilities.Process; process != nil {
-		c.Process = &Process{Process: *process, CommandLines: map[string]string{}, Defaults: manifest.TemplateDefaults(of)}
+		c.Process = &Process{
+			Process:      *process,
+			CommandLines: map[string]string{},
+			Defaults:     manifest.TemplateDefaults(of),
+		}
 		for name, arguments := range process.Templates {
 			c.Process.CommandLines[name] = commandLine(process.Programs[0], arguments)
 		}
@@ -179,7 +185,8 @@ func receives(m abi.Manifest) []string {
 	case m.Capabilities.Confined != nil:
 		return append(data, "each command's exit code, but neither its text nor its output")
 	case m.Capabilities.Process != nil:
-		return append(data, "each command's exit code, but neither its text nor its output", "the output of templates that run no command")
+		return append(data, "each command's exit code, but neither its text nor its output",
+			"the output of templates that run no command")
 	}
 	data = append(data,
 		"every command, with its input, its output and the session's directory and variables",

@@ -29,7 +29,8 @@ func (m *Manager) whyNotOwn(plugin, variable string) string {
 			continue
 		}
 		// A variable that only another's --bind could get does not become that other's.
-		declared := slices.Contains(m.host.Credentials[other], variable) && (strings.HasPrefix(variable, prefix) || !strings.HasPrefix(variable, own))
+		declared := slices.Contains(m.host.Credentials[other], variable) &&
+			(strings.HasPrefix(variable, prefix) || !strings.HasPrefix(variable, own))
 		if declared || len(prefix) > len(own) && strings.HasPrefix(variable, prefix) {
 			return "is the backend " + other + "'s"
 		}

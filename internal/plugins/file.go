@@ -54,7 +54,13 @@ func Parse(source string, module, signature []byte) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
-	return &File{module: module, signature: normalizeText(signature), source: source, digest: digestOf(module), manifest: m}, nil
+	return &File{
+		module:    module,
+		signature: normalizeText(signature),
+		source:    source,
+		digest:    digestOf(module),
+		manifest:  m,
+	}, nil
 }
 
 func notAPlugin(source string, cause error) error {

@@ -62,7 +62,8 @@ func auditManifest(r *Report, of abi.Manifest) {
 		auditRoutes(r, origin)
 	}
 	if process := of.Capabilities.Process; process != nil {
-		r.add(High, "it runs %s on this machine with all of your rights, and hermbox cannot check what that does", strings.Join(process.Programs, " or "))
+		r.add(High, "it runs %s on this machine with all of your rights, and hermbox cannot check what that does",
+			strings.Join(process.Programs, " or "))
 	}
 	if of.Capabilities.Confined != nil {
 		r.add(Medium, "it has commands run on this machine, where they can change the workspace")
@@ -72,7 +73,8 @@ func auditManifest(r *Report, of abi.Manifest) {
 	}
 	switch {
 	case r.EffectiveFlags.SkipContainerGuards:
-		r.add(Medium, "dangerous commands run there without approval, on its word that the sandbox is isolated (%s)", skipGuards)
+		r.add(Medium, "dangerous commands run there without approval, on its word that the sandbox is isolated (%s)",
+			skipGuards)
 	case r.Flags.SkipContainerGuards:
 		r.add(Low, "it asks for %s, which is not granted: dangerous commands still need approval", skipGuards)
 	}
@@ -84,7 +86,8 @@ func auditManifest(r *Report, of abi.Manifest) {
 		if notNamedFor(of.Name, name) == "" {
 			severity = Low
 		}
-		r.add(severity, "while it is enabled, no command on any backend inherits %s, which is not named like a credential", name)
+		r.add(severity,
+			"while it is enabled, no command on any backend inherits %s, which is not named like a credential", name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(of.Settings)) {
 		if variable := of.Settings[name].Env; variable != "" {
@@ -98,7 +101,8 @@ func (m *Manager) auditThirdParty(r *Report) {
 	for _, origin := range slices.Concat(r.Capabilities.HTTP, r.Capabilities.WebSocket) {
 		if credential := origin.Credential; credential != nil {
 			if why := m.whyNotOwn(r.Name, credential.Env); why != "" {
-				r.add(High, "it has %s sent to %s, a credential which %s", credential.Env, cmp.Or(origin.URL, origin.Setting), why)
+				r.add(High, "it has %s sent to %s, a credential which %s",
+					credential.Env, cmp.Or(origin.URL, origin.Setting), why)
 			}
 		}
 	}

@@ -70,7 +70,9 @@ func (m *Manager) Enable(ctx context.Context, name string, consent Consent) erro
 }
 
 // carryOver returns the grant for a new version of an enabled plugin, and the reason for it.
-func (m *Manager) carryOver(ctx context.Context, old *Installed, f *File, signer *Signer, changes *Changes, consent Consent) (*Grant, string, error) {
+func (m *Manager) carryOver(
+	ctx context.Context, old *Installed, f *File, signer *Signer, changes *Changes, consent Consent,
+) (*Grant, string, error) {
 	consent.KeepGuards = consent.KeepGuards || maySkipGuards(old.Manifest) && !old.Grant.SkipGuards
 	grant, err := m.grant(f.manifest, consent, *old.Grant)
 	if err != nil || len(changes.Wider) == 0 {
@@ -117,19 +119,23 @@ func (m *Manager) grant(of abi.Manifest, consent Consent, held Grant) (*Grant, e
 	if process := of.Capabilities.Process; process != nil {
 		grant.Programs = process.Programs
 	}
-	if extra := slices.Concat(without(consent.Bind, grant.Credentials), without(consent.Programs, grant.Programs)); len(extra) > 0 {
+	extra := slices.Concat(without(consent.Bind, grant.Credentials), without(consent.Programs, grant.Programs))
+	if len(extra) > 0 {
 		return nil, abi.Errorf(abi.Invalid, "the plugin %s does not ask for %.80q", of.Name, extra[0]).
 			WithHint("`hermbox plugins audit` shows its credentials and programs")
 	}
 	for _, variable := range without(grant.Credentials, slices.Concat(consent.Bind, held.Credentials)) {
 		if why := m.whyNotOwn(of.Name, variable); why != "" {
-			return nil, abi.Errorf(abi.Denied, "the plugin %s claims the credential %s, which %s", of.Name, variable, why).
+			return nil, abi.Errorf(abi.Denied, "the plugin %s claims the credential %s, which %s",
+				of.Name, variable, why).
 				WithHint("if `hermbox plugins audit` shows it going where it should, add --bind %s", variable)
 		}
 	}
 	if missing := without(grant.Programs, slices.Concat(consent.Programs, held.Programs)); len(missing) > 0 {
-		return nil, abi.Errorf(abi.Denied, "the plugin %s runs %s on this machine, with all of your rights", of.Name, strings.Join(missing, " or ")).
-			WithHint("read its templates in `hermbox plugins audit`, then add --allow-program %s", strings.Join(missing, " --allow-program "))
+		return nil, abi.Errorf(abi.Denied, "the plugin %s runs %s on this machine, with all of your rights",
+			of.Name, strings.Join(missing, " or ")).
+			WithHint("read its templates in `hermbox plugins audit`, then add --allow-program %s",
+				strings.Join(missing, " --allow-program "))
 	}
 	return grant, nil
 }

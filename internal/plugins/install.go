@@ -22,7 +22,9 @@ type InstallOptions struct {
 // Install compiles a plugin and stores it, disabled. It replaces one of the same name,
 // whose grant it keeps if the new one is no wider, and otherwise asks for consent. The
 // changes are nil for a first install. After any error the installed version stands.
-func (m *Manager) Install(ctx context.Context, f *File, options InstallOptions) (installed *Installed, changes *Changes, err error) {
+func (m *Manager) Install(
+	ctx context.Context, f *File, options InstallOptions,
+) (installed *Installed, changes *Changes, err error) {
 	want := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(options.SHA256)), "sha256:")
 	if options.SHA256 != "" && want != f.digest {
 		return nil, nil, abi.Errorf(abi.Denied, "the SHA-256 of %s is %s, not %.70s", f.source, f.digest, want).
@@ -53,7 +55,8 @@ func readPublicKey(keyOrPath string) (string, error) {
 	key, err := parseKey(string(text))
 	if err != nil {
 		// The file may be a secret key, given by mistake, so it is not quoted.
-		return "", abi.Errorf(abi.Invalid, "--key is neither a minisign public key nor a file with one").WithHint("%s", abi.AsError(err).Hint)
+		return "", abi.Errorf(abi.Invalid, "--key is neither a minisign public key nor a file with one").
+			WithHint("%s", abi.AsError(err).Hint)
 	}
 	return key.String(), nil
 }
@@ -98,5 +101,6 @@ func (m *Manager) install(ctx context.Context, f *File, options InstallOptions) 
 			}
 		}
 	}
-	return record, changes, m.commit(ctx, action, seen, record, reason, func(ix index) error { return m.store.put(ix, record, f.module) })
+	put := func(ix index) error { return m.store.put(ix, record, f.module) }
+	return record, changes, m.commit(ctx, action, seen, record, reason, put)
 }

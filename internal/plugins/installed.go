@@ -94,7 +94,8 @@ func (i *Installed) Open() (*File, error) {
 		return nil, err // an earlier hermbox accepted it
 	}
 	if err != nil || f.digest != i.SHA256 || !sameJSON(f.manifest, i.Manifest) {
-		return nil, abi.Errorf(abi.Denied, "the plugin %s has changed since it was installed: %s is not the file on record", name, i.Path).
+		return nil, abi.Errorf(abi.Denied,
+			"the plugin %s has changed since it was installed: %s is not the file on record", name, i.Path).
 			WithHint("find out what changed it, then install it again with `hermbox plugins update %s`", name)
 	}
 	return f, nil

@@ -52,7 +52,8 @@ func Scan(profile string) *Inventory {
 		if copied := s.unrecorded(name); copied != nil {
 			inv.watched = append(inv.watched, statefile.StampOf(copied.Path))
 			if err := copied.readManifest(); err != nil {
-				copied.Fault = abi.Errorf(abi.NotConfigured, "the plugin %s is damaged: %s: %w", name, copied.Path, err).
+				copied.Fault = abi.Errorf(abi.NotConfigured, "the plugin %s is damaged: %s: %w",
+					name, copied.Path, err).
 					WithHint("install it again, or run `hermbox plugins remove %s`", name)
 			}
 			inv.Plugins = append(inv.Plugins, copied)

@@ -168,7 +168,9 @@ func (m *Manager) Remove(ctx context.Context, name string) error {
 }
 
 // commit makes a change to the store, and logs it.
-func (m *Manager) commit(ctx context.Context, action string, seen, record *Installed, reason string, change func(index) error) error {
+func (m *Manager) commit(
+	ctx context.Context, action string, seen, record *Installed, reason string, change func(index) error,
+) error {
 	name := record.Manifest.Name
 	if err := ctx.Err(); err != nil {
 		return err

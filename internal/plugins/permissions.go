@@ -15,7 +15,8 @@ import (
 // maySkipGuards reports whether a third party's request could be granted. The host cannot
 // tell what a program isolates, and files on this machine are the user's real ones.
 func maySkipGuards(m abi.Manifest) bool {
-	return m.Flags.SkipContainerGuards && m.Flags.IsRemote && m.Capabilities.Confined == nil && m.Capabilities.Process == nil
+	return m.Flags.SkipContainerGuards && m.Flags.IsRemote && m.Capabilities.Confined == nil &&
+		m.Capabilities.Process == nil
 }
 
 // SkipsGuards reports whether the plugin's commands run without approval.
@@ -74,7 +75,8 @@ func permissions(m abi.Manifest) []string {
 		}
 	}
 	add(maySkipGuards(m), "runs dangerous commands without approval (%s)", skipGuards)
-	add(m.Flags.CachePathBase != "", "is sent the profile's cached files and skills, which replace those in %s", m.Flags.CachePathBase)
+	add(m.Flags.CachePathBase != "", "is sent the profile's cached files and skills, which replace those in %s",
+		m.Flags.CachePathBase)
 	for _, name := range taken(m) {
 		add(true, "keeps %s from commands on every backend", name)
 	}

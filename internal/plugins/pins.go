@@ -23,8 +23,16 @@ const skipGuards = "skip_container_guards"
 // Keys returns the configuration keys that [Pins] apply.
 func Keys() []config.Key {
 	return []config.Key{
-		{Name: KeyAllow, Type: config.List, Help: "if set, the only installed plugins that may load, by name or SHA-256"},
-		{Name: KeyTrustedKeys, Type: config.List, Help: "if set, minisign public keys, one of which must have signed an installed plugin"},
+		{
+			Name: KeyAllow,
+			Type: config.List,
+			Help: "if set, the only installed plugins that may load, by name or SHA-256",
+		},
+		{
+			Name: KeyTrustedKeys,
+			Type: config.List,
+			Help: "if set, minisign public keys, one of which must have signed an installed plugin",
+		},
 		{Name: KeyDenyCapabilities, Type: config.List, Help: "capabilities that no plugin may have"},
 	}
 }
@@ -52,7 +60,9 @@ func PinsOf(c *config.Config) Pins {
 }
 
 func (p pin) has(item string) bool {
-	return slices.ContainsFunc(p.items, func(listed string) bool { return strings.EqualFold(strings.TrimSpace(listed), item) })
+	return slices.ContainsFunc(p.items, func(listed string) bool {
+		return strings.EqualFold(strings.TrimSpace(listed), item)
+	})
 }
 
 func (p pin) refuse(format string, args ...any) error {
@@ -85,14 +95,16 @@ func (p Pins) CheckCapabilities(m abi.Manifest) error {
 	for _, capability := range optionalCapabilities() {
 		deniable = append(deniable, capability.Name)
 		if capability.DeclaredIn(m.Capabilities) && p.deny.has(capability.Name) {
-			return p.denying(capability.Name).refuse("the plugin %s needs the %s capability, which is denied", m.Name, capability.Name)
+			return p.denying(capability.Name).refuse("the plugin %s needs the %s capability, which is denied",
+				m.Name, capability.Name)
 		}
 	}
 	// A misspelt denial must not pass for no denial.
 	deniable = append(deniable, skipGuards)
 	for _, item := range p.deny.items {
 		if item = strings.ToLower(strings.TrimSpace(item)); !slices.Contains(deniable, item) {
-			return p.denying(item).refuse("no plugin can load while %.40q is denied, since it is none of %s", item, strings.Join(deniable, ", "))
+			return p.denying(item).refuse("no plugin can load while %.40q is denied, since it is none of %s",
+				item, strings.Join(deniable, ", "))
 		}
 	}
 	if p.deny.Problem != "" {
@@ -102,7 +114,9 @@ func (p Pins) CheckCapabilities(m abi.Manifest) error {
 }
 
 func optionalCapabilities() []hostfuncs.Capability {
-	return slices.DeleteFunc(hostfuncs.Table(), func(c hostfuncs.Capability) bool { return c.DeclaredIn(abi.Capabilities{}) })
+	return slices.DeleteFunc(hostfuncs.Table(), func(c hostfuncs.Capability) bool {
+		return c.DeclaredIn(abi.Capabilities{})
+	})
 }
 
 // KeepGuards reports whether no plugin may skip approval.
@@ -130,7 +144,8 @@ func (p Pins) checkSigner(name string, signer *Signer) error {
 	if signer == nil {
 		return p.trusted.refuse("the plugin %s is not signed, and must be", name)
 	}
-	return p.trusted.refuse("the plugin %s is signed by the key %s, which is not trusted", name, cmp.Or(signer.Key, signer.ID))
+	return p.trusted.refuse("the plugin %s is signed by the key %s, which is not trusted",
+		name, cmp.Or(signer.Key, signer.ID))
 }
 
 // admit makes every check, and returns the signer. keys may have signed, but are not trusted.

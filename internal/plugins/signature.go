@@ -114,7 +114,8 @@ func GenerateKey(path, password string) (publicKey string, _ error) {
 func create(path string, line []byte, mode os.FileMode) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if errors.Is(err, os.ErrExist) {
-		return abi.Errorf(abi.Invalid, "%s exists already", path).WithHint("sign with that key, or name another file with --key")
+		return abi.Errorf(abi.Invalid, "%s exists already", path).
+			WithHint("sign with that key, or name another file with --key")
 	} else if err != nil {
 		return err
 	}
@@ -136,7 +137,8 @@ func Sign(f *File, keyPath string, password func() (string, error)) ([]byte, err
 		return nil, err
 	}
 	comment := fmt.Sprintf("plugin:%s %s%s", f.manifest.Name, keyField, private.Public())
-	return append(bytes.TrimSpace(hashed.SignWithComments(private, comment, "signature of a hermbox plugin")), '\n'), nil
+	signature := hashed.SignWithComments(private, comment, "signature of a hermbox plugin")
+	return append(bytes.TrimSpace(signature), '\n'), nil
 }
 
 func readSecretKey(path string, password func() (string, error)) (key minisign.PrivateKey, _ error) {
@@ -146,7 +148,8 @@ func readSecretKey(path string, password func() (string, error)) (key minisign.P
 	}
 	if text = normalizeText(text); !minisign.IsEncrypted(text) {
 		if key.UnmarshalText(text) != nil {
-			return key, abi.Errorf(abi.Invalid, "%s is not a minisign secret key", path).WithHint("make one with `hermbox plugins keygen`")
+			return key, abi.Errorf(abi.Invalid, "%s is not a minisign secret key", path).
+				WithHint("make one with `hermbox plugins keygen`")
 		}
 		return key, nil
 	}

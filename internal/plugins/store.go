@@ -45,7 +45,8 @@ func (s store) readIndex() (index, error) {
 		}
 		ix.Pending = nil
 	}
-	maps.DeleteFunc(ix.Plugins, func(name string, record *Installed) bool { return record == nil || record.Manifest.Name != name })
+	isInvalid := func(name string, record *Installed) bool { return record == nil || record.Manifest.Name != name }
+	maps.DeleteFunc(ix.Plugins, isInvalid)
 	for _, record := range ix.Plugins {
 		s.restore(record)
 	}

@@ -31,7 +31,8 @@ func (i *Installed) Withholds(pins Pins) (strip, credentials []string) {
 	if len(own) == len(credentials) && len(taken(i.Manifest)) == 0 || i.mayRun(pins) {
 		return i.Manifest.Flags.StripEnvKeys, credentials
 	}
-	strip = slices.DeleteFunc(slices.Clone(i.Manifest.Flags.StripEnvKeys), func(name string) bool { return !credential.IsName(name) })
+	isOrdinary := func(name string) bool { return !credential.IsName(name) }
+	strip = slices.DeleteFunc(slices.Clone(i.Manifest.Flags.StripEnvKeys), isOrdinary)
 	strip = append(strip, i.FormerCredentials...)
 	if i.Grant != nil {
 		strip = append(strip, i.Grant.Credentials...)

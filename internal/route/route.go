@@ -26,7 +26,8 @@ type Route struct {
 func Parse(text string) (Route, error) {
 	method, path, _ := strings.Cut(text, " ")
 	if !slices.Contains(methods, method) || !strings.HasPrefix(path, "/") {
-		return Route{}, fmt.Errorf("it must be one of %s, a space, and a path that starts with /", strings.Join(methods, ", "))
+		return Route{}, fmt.Errorf("it must be one of %s, a space, and a path that starts with /",
+			strings.Join(methods, ", "))
 	}
 	segments, err := split(path)
 	if err != nil {
@@ -64,7 +65,9 @@ func split(escaped string) ([]string, error) {
 		case decoded != "" && strings.Trim(decoded, ". ") == "":
 			return nil, errors.New("the path has a . or .. segment")
 		case strings.ContainsFunc(decoded, isAmbiguous):
-			return nil, errors.New(`a segment of the path holds one of /\%;?#, or a character that is not printable ASCII`)
+			return nil, errors.New(
+				`a segment of the path holds one of /\%;?#, or a character that is not printable ASCII`,
+			)
 		}
 		segments[i] = decoded
 	}

@@ -19,7 +19,8 @@ func lockFor(path string) *flock.Flock {
 }
 
 func replace(path, text string, perm fs.FileMode, old fs.FileInfo) error {
-	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(perm))
+	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)),
+		renameio.WithStaticPermissions(perm))
 	if err != nil {
 		return err
 	}

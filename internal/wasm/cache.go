@@ -37,7 +37,8 @@ func (e cacheEntry) instrumented() []byte {
 }
 
 func (e cacheEntry) store(instrumented []byte) error {
-	return statefile.Write(e.instrumentedFile(), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(instrumented)), instrumented...))
+	checksum := binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(instrumented))
+	return statefile.Write(e.instrumentedFile(), append(checksum, instrumented...))
 }
 
 func (e cacheEntry) remove() { os.RemoveAll(string(e)) }

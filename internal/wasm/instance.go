@@ -36,7 +36,9 @@ type instanceKey struct{}
 
 var errSilent = errors.New("silent for too long")
 
-func (in *instance) call(ctx context.Context, m *Module, export string, input []byte, host *hostfuncs.Call) ([]byte, error) {
+func (in *instance) call(
+	ctx context.Context, m *Module, export string, input []byte, host *hostfuncs.Call,
+) ([]byte, error) {
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, instanceKey{}, in))
 	defer cancel(nil)
 	in.ctx, in.host, in.limits, in.printed = ctx, host, m.limits, nil
@@ -146,7 +148,9 @@ func linkHost(capabilities abi.Capabilities) []extism.HostFunction {
 }
 
 // serve answers one host call. An error ends the plugin's call.
-func (in *instance) serve(function hostfuncs.Function, kernel *extism.CurrentPlugin, request uint64) (reply uint64, err error) {
+func (in *instance) serve(
+	function hostfuncs.Function, kernel *extism.CurrentPlugin, request uint64,
+) (reply uint64, err error) {
 	in.silence.Stop()
 	defer in.silence.Reset(in.limits.Silence)
 	defer func() {

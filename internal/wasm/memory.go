@@ -33,11 +33,12 @@ func WatchMemories(ctx context.Context, watch func(*Memory)) context.Context {
 }
 
 func withMemories(ctx context.Context) context.Context {
-	return experimental.WithMemoryAllocator(ctx, experimental.MemoryAllocatorFunc(func(_, limit uint64) experimental.LinearMemory {
+	allocate := func(_, limit uint64) experimental.LinearMemory {
 		m := &Memory{limit: limit}
 		if watch, ok := ctx.Value(watcherKey{}).(func(*Memory)); ok {
 			watch(m)
 		}
 		return m
-	}))
+	}
+	return experimental.WithMemoryAllocator(ctx, experimental.MemoryAllocatorFunc(allocate))
 }

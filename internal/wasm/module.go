@@ -68,7 +68,9 @@ type Module struct {
 
 // Load checks and compiles a module. Compiled code is kept under cacheDir; what is
 // found damaged there is made again.
-func Load(ctx context.Context, source Source, capabilities abi.Capabilities, cacheDir string, limits Limits) (*Module, error) {
+func Load(
+	ctx context.Context, source Source, capabilities abi.Capabilities, cacheDir string, limits Limits,
+) (*Module, error) {
 	entry := cacheEntry(filepath.Join(cacheDir, source.Digest))
 	cached := func() *Module {
 		instrumented := entry.instrumented()
@@ -114,7 +116,9 @@ func Load(ctx context.Context, source Source, capabilities abi.Capabilities, cac
 	return module, nil
 }
 
-func compile(ctx context.Context, instrumented []byte, capabilities abi.Capabilities, entry cacheEntry, limits Limits) (_ *Module, err error) {
+func compile(
+	ctx context.Context, instrumented []byte, capabilities abi.Capabilities, entry cacheEntry, limits Limits,
+) (_ *Module, err error) {
 	exports, err := checkLinks(instrumented, capabilities)
 	if err != nil {
 		return nil, err

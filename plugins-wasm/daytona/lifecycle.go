@@ -18,7 +18,8 @@ func (c client) find(key string) (found box, err error) {
 // settle waits out every state that passes by itself, which an unknown one is taken to do.
 // The call's deadline bounds it.
 func (c client) settle(b box) (_ box, err error) {
-	for pause := 50 * time.Millisecond; err == nil && b.State != started && !b.canStart() && !b.failed(); pause = min(2*pause, time.Second) {
+	isChanging := func() bool { return b.State != started && !b.canStart() && !b.failed() }
+	for pause := 50 * time.Millisecond; err == nil && isChanging(); pause = min(2*pause, time.Second) {
 		if b.State == "destroyed" {
 			return b, abi.Errorf(abi.SandboxGone, "the sandbox has been deleted")
 		}
@@ -69,7 +70,8 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 func (c client) order() (b box, made bool, err error) {
 	image := c.setting("image")
 	if image == "" || strings.ContainsAny(image, " \t\r\n") {
-		return b, false, abi.Errorf(abi.NotConfigured, "terminal.daytona_image is not an image's name").WithHint("set it to one such as debian:13")
+		return b, false, abi.Errorf(abi.NotConfigured, "terminal.daytona_image is not an image's name").
+			WithHint("set it to one such as debian:13")
 	}
 	request := struct {
 		Name       string            `json:"name"`
@@ -81,7 +83,8 @@ func (c client) order() (b box, made bool, err error) {
 		size
 	}{
 		Name: c.ID, Target: c.setting("target"), Labels: map[string]string{imageLabel: image},
-		BuildInfo: map[string]string{"dockerfileContent": "FROM " + image + "\n"}, AutoStop: c.autoStopMinutes(), size: c.wantedSize(),
+		BuildInfo: map[string]string{"dockerfileContent": "FROM " + image + "\n"},
+		AutoStop:  c.autoStopMinutes(), size: c.wantedSize(),
 	}
 	if c.Persistent {
 		request.AutoDelete = -1
@@ -110,7 +113,8 @@ func (c client) autoStopMinutes() int {
 func (c client) attach(b box) (abi.Created, error) {
 	// The key goes only where the operator has said, whatever the service would like.
 	if theirs := strings.TrimRight(b.ToolboxProxyURL, "/"); theirs != guest.URL(c.Sandbox, "toolbox_url", "") {
-		return abi.Created{}, abi.Errorf(abi.NotConfigured, "the sandbox takes commands at %q, which is not terminal.daytona_toolbox_url", theirs).
+		return abi.Created{}, abi.Errorf(abi.NotConfigured,
+			"the sandbox takes commands at %q, which is not terminal.daytona_toolbox_url", theirs).
 			WithHint("if you trust that address with DAYTONA_API_KEY, set the key to it")
 	}
 	b, err := c.settle(b)
@@ -135,7 +139,8 @@ func (c client) attach(b box) (abi.Created, error) {
 		return abi.Created{}, b.failure()
 	}
 	var home struct{ Dir string }
-	if err := guest.Retry(func() error { return c.host.JSON("GET", c.toolbox(b.ID, "/user-home-dir"), nil, &home) }); err != nil {
+	askForHome := func() error { return c.host.JSON("GET", c.toolbox(b.ID, "/user-home-dir"), nil, &home) }
+	if err := guest.Retry(askForHome); err != nil {
 		return abi.Created{}, fmt.Errorf("asking for the sandbox's home: %w", explain(err))
 	}
 	return abi.Created{State: b.ID, Home: home.Dir, Notices: append(notices, c.differences(b)...)}, nil

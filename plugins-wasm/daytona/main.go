@@ -55,7 +55,8 @@ func explain(err error) error {
 // goneAsWrongURL is for a request that names no sandbox, and so cannot find one gone.
 func goneAsWrongURL(err error) error {
 	if err != nil && guest.IgnoreGone(err) == nil {
-		return abi.Errorf(abi.NotConfigured, "%w", err).WithHint("check terminal.daytona_api_url and DAYTONA_API_URL, which end in /api")
+		return abi.Errorf(abi.NotConfigured, "%w", err).
+			WithHint("check terminal.daytona_api_url and DAYTONA_API_URL, which end in /api")
 	}
 	return err
 }
@@ -102,7 +103,8 @@ func (c client) explainRefusal(refusal error) error {
 	case found.State != started:
 		return abi.Errorf(abi.SandboxGone, "the sandbox is %s", found.State)
 	case status == 404:
-		return abi.Errorf(abi.NotConfigured, "%v", refusal).WithHint("the sandbox runs; check terminal.daytona_toolbox_url")
+		return abi.Errorf(abi.NotConfigured, "%w", refusal).
+			WithHint("the sandbox runs; check terminal.daytona_toolbox_url")
 	}
 	return explain(refusal)
 }
@@ -120,7 +122,8 @@ func relay(host guest.Host, response *guest.Response, stdout abi.Handle) (abi.Ex
 	var result struct{ ExitCode *int }
 	switch {
 	case json.Unmarshal(answer, &result) != nil || result.ExitCode == nil:
-		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the toolbox's answer has no exit code").WithHint("check terminal.daytona_toolbox_url")
+		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the toolbox's answer has no exit code").
+			WithHint("check terminal.daytona_toolbox_url")
 	case *result.ExitCode < 0:
 		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the sandbox's shell did not start, or was killed").
 			WithHint("check that the image has bash, and that the sandbox has memory to spare")

@@ -24,7 +24,11 @@ func (c client) wantedSize() size {
 	if r == nil {
 		return size{}
 	}
-	return size{CPU: math.Ceil(r.CPU), Memory: math.Ceil(float64(r.MemoryMB) / 1024), Disk: math.Ceil(float64(r.DiskMB) / 1024)}
+	return size{
+		CPU:    math.Ceil(r.CPU),
+		Memory: math.Ceil(float64(r.MemoryMB) / 1024),
+		Disk:   math.Ceil(float64(r.DiskMB) / 1024),
+	}
 }
 
 func refusesDisk(err error) bool {
@@ -60,16 +64,22 @@ func (c client) differences(b box) (notices []string) {
 	for _, resource := range []struct {
 		key, unit  string
 		want, have float64
-	}{{"cpu", "processors", want.CPU, b.CPU}, {"memory", "GB of memory", want.Memory, b.Memory}, {"disk", "GB of disk", want.Disk, b.Disk}} {
+	}{
+		{"cpu", "processors", want.CPU, b.CPU},
+		{"memory", "GB of memory", want.Memory, b.Memory},
+		{"disk", "GB of disk", want.Disk, b.Disk},
+	} {
 		if resource.want != 0 && resource.want != resource.have {
-			notices = append(notices, fmt.Sprintf("the sandbox has %v %s, since Daytona would not give it the %v of terminal.container_%s",
+			notices = append(notices, fmt.Sprintf(
+				"the sandbox has %v %s, since Daytona would not give it the %v of terminal.container_%s",
 				resource.have, resource.unit, resource.want, resource.key))
 		}
 	}
 	fixed := func(name, have string) {
 		if want := c.setting(name); want != "" && want != have {
 			notices = append(notices, fmt.Sprintf("the sandbox keeps its files, and with them the %s %q; %q applies after "+
-				"`hermbox sessions purge` has deleted them, so first save them with `hermbox files get`", name, have, want))
+				"`hermbox sessions purge` has deleted them, so first save them with `hermbox files get`",
+				name, have, want))
 		}
 	}
 	fixed("image", b.Labels[imageLabel])

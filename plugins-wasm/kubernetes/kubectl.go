@@ -23,7 +23,8 @@ func kubectl(host guest.Host, template string, reply any) error {
 		return nil
 	}
 	if err := json.Unmarshal([]byte(result.Stdout), reply); err != nil {
-		return abi.Errorf(abi.Unsupported, "kubectl's answer to %s cannot be read: %w", template, err).WithHint("check `kubectl version`")
+		return abi.Errorf(abi.Unsupported, "kubectl's answer to %s cannot be read: %w", template, err).
+			WithHint("check `kubectl version`")
 	}
 	return nil
 }
@@ -60,7 +61,8 @@ func explain(result abi.ProcessResult) error {
 	switch {
 	// A policy's own words follow, and may be any of the phrases below.
 	case has("denied the request", "denied request", "violates PodSecurity"):
-		kind, hint = abi.Denied, "change the terminal.kubernetes_* settings, or ask the cluster's administrator about its policy"
+		kind = abi.Denied
+		hint = "change the terminal.kubernetes_* settings, or ask the cluster's administrator about its policy"
 	case has("getting credentials: exec: executable") && has(" not found"):
 		kind, hint = abi.NotConfigured, "install the kubeconfig's credential plugin, or add its directory to PATH"
 	case has("cannot locate", "context was not found", "does not exist", "error loading config"):
@@ -68,7 +70,8 @@ func explain(result abi.ProcessResult) error {
 	case has("must be logged in", "(Unauthorized)", "provide credentials", "getting credentials"):
 		kind, hint = abi.Denied, "log in to the cluster again"
 	case has("exceeded quota"):
-		kind, hint = abi.LimitExceeded, "lower terminal.container_cpu, container_memory or container_disk, or remove other sandboxes"
+		kind = abi.LimitExceeded
+		hint = "lower terminal.container_cpu, container_memory or container_disk, or remove other sandboxes"
 	case has("(NotFound)", "(Invalid)", "(BadRequest)", " is invalid", " not found"):
 		kind, hint = abi.NotConfigured, "check the terminal.kubernetes_* settings"
 	case has("(Forbidden)"):
@@ -76,7 +79,8 @@ func explain(result abi.ProcessResult) error {
 	case has("(TooManyRequests)"):
 		kind, hint = abi.RateLimited, "try again later"
 	}
-	return abi.Errorf(kind, "kubectl failed: %s", cmp.Or(said, fmt.Sprint("status ", result.ExitCode))).WithHint("%s", hint)
+	return abi.Errorf(kind, "kubectl failed: %s", cmp.Or(said, fmt.Sprint("status ", result.ExitCode))).
+		WithHint("%s", hint)
 }
 
 // errorMessage returns kubectl's error, which may have several lines, without its log and warnings.

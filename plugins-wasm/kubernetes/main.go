@@ -45,7 +45,8 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	}
 	created := abi.Created{Home: home}
 	if before := stateOf(sandbox); before.Claim && before.Place != place {
-		created.Notices = append(created.Notices, fmt.Sprintf("the earlier files stay in the claim %s, in %s", sandbox.ID, before.Place))
+		created.Notices = append(created.Notices,
+			fmt.Sprintf("the earlier files stay in the claim %s, in %s", sandbox.ID, before.Place))
 	}
 	if err := kubectl(host, "delete_pod", nil); err != nil {
 		return abi.Created{}, err
@@ -68,11 +69,13 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 func checkSettings(sandbox abi.Sandbox) error {
 	for _, name := range []string{"user", "deadline_seconds"} {
 		if guest.Setting[int](sandbox, name) < 1 {
-			return abi.Errorf(abi.NotConfigured, "terminal.kubernetes_%s must be 1 or more", name).WithHint("change it with `hermbox config set`")
+			return abi.Errorf(abi.NotConfigured, "terminal.kubernetes_%s must be 1 or more", name).
+				WithHint("change it with `hermbox config set`")
 		}
 	}
 	if sandbox.Persistent && sandbox.Resources.DiskMB == 0 {
-		return abi.Errorf(abi.NotConfigured, "terminal.container_disk is 0, but a persistent sandbox's volume needs a size").
+		return abi.Errorf(abi.NotConfigured,
+			"terminal.container_disk is 0, but a persistent sandbox's volume needs a size").
 			WithHint("give it one, or set terminal.container_persistent to false")
 	}
 	return nil
@@ -94,7 +97,8 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 	result, err := host.RunCommand("exec", request.Command)
 	if err == nil && result.ExitCode != 0 {
 		if p = (pod{}); kubectl(host, "get_pod", &p) == nil && p.ended() {
-			return result, abi.Errorf(abi.Unreachable, "the pod %s", p.whyNotRunning()).WithHint("the next command gets a new pod")
+			return result, abi.Errorf(abi.Unreachable, "the pod %s", p.whyNotRunning()).
+				WithHint("the next command gets a new pod")
 		}
 	}
 	return result, err

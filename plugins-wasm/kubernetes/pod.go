@@ -51,7 +51,8 @@ func (p pod) container() containerState {
 func (p pod) removed() bool { return p.Status.Phase == "" || p.Metadata.DeletionTimestamp != "" }
 
 func (p pod) ended() bool {
-	return p.removed() || p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" || p.container().Terminated != cause{}
+	return p.removed() || p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" ||
+		p.container().Terminated != cause{}
 }
 
 func (p pod) running() bool { return !p.ended() && p.container().Running != nil }
@@ -89,12 +90,14 @@ func awaitPod(host guest.Host) error {
 		}
 		switch container := p.container(); {
 		case strings.Contains(container.Terminated.Message, "executable file not found"):
-			return abi.Errorf(abi.Unsupported, "the image has no bash").WithHint("set terminal.kubernetes_image to an image that has it")
+			return abi.Errorf(abi.Unsupported, "the image has no bash").
+				WithHint("set terminal.kubernetes_image to an image that has it")
 		case strings.Contains(container.Waiting.Reason, "Image"), strings.HasSuffix(container.Waiting.Reason, "Error"):
 			return abi.Errorf(abi.NotConfigured, "the pod %s", p.whyNotRunning()).
 				WithHint("check terminal.kubernetes_image, and kubernetes_service_account for a private one")
 		case p.ended(), time.Now().After(deadline):
-			return abi.Errorf(abi.Unreachable, "the pod did not start: it %s", p.whyNotRunning()).WithHint("see `kubectl get events`")
+			return abi.Errorf(abi.Unreachable, "the pod did not start: it %s", p.whyNotRunning()).
+				WithHint("see `kubectl get events`")
 		}
 	}
 }

@@ -43,15 +43,18 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 		return abi.Created{}, abi.Errorf(abi.Unsupported, "the image cannot run bash: %s", errorMessage(watch)).
 			WithHint("set terminal.singularity_image to an image that has bash")
 	case strings.TrimSpace(watch.Stdout) == "0":
-		notices = append(notices, "hermbox runs as root, so commands can change this machine's kernel settings; run it as an ordinary user")
+		notices = append(notices,
+			"hermbox runs as root, so commands can change this machine's kernel settings; run it as an ordinary user")
 	}
 	return abi.Created{State: "started", Home: home, Notices: notices}, nil
 }
 
 // checkImage refuses a path that the program would look for in /.
 func checkImage(sandbox abi.Sandbox) error {
-	if image := guest.Setting[string](sandbox, "image"); !strings.HasPrefix(image, "/") && !strings.Contains(image, ":") {
-		return abi.Errorf(abi.NotConfigured, "terminal.singularity_image is %q, which is neither an address nor an absolute path", image).
+	image := guest.Setting[string](sandbox, "image")
+	if !strings.HasPrefix(image, "/") && !strings.Contains(image, ":") {
+		return abi.Errorf(abi.NotConfigured,
+			"terminal.singularity_image is %q, which is neither an address nor an absolute path", image).
 			WithHint("write it as docker://NAME or as /path/to/image.sif")
 	}
 	return nil
@@ -59,7 +62,8 @@ func checkImage(sandbox abi.Sandbox) error {
 
 func start(host guest.Host, resources abi.Resources) (notices []string, _ error) {
 	if resources.DiskMB != 0 {
-		notices = append(notices, "terminal.container_disk is not applied, since an overlay directory has no size; set it to 0")
+		notices = append(notices,
+			"terminal.container_disk is not applied, since an overlay directory has no size; set it to 0")
 	}
 	result, err := host.Run("start")
 	limited := resources.CPU != 0 || resources.MemoryMB != 0
@@ -82,7 +86,8 @@ func start(host guest.Host, resources abi.Resources) (notices []string, _ error)
 		return nil, abi.Errorf(abi.Unreachable, "the image could not be fetched: %s", why).
 			WithHint("check the network, or set terminal.singularity_image to a .sif file")
 	}
-	return nil, abi.Errorf(abi.NotConfigured, "the instance did not start: %s", why).WithHint("check terminal.singularity_image")
+	return nil, abi.Errorf(abi.NotConfigured, "the instance did not start: %s", why).
+		WithHint("check terminal.singularity_image")
 }
 
 // execute looks first, because a failure of the program cannot be told from the command's.
@@ -114,7 +119,8 @@ func stop(host guest.Host) error {
 	if up, err := running(host); !up {
 		return err // it ended by itself meanwhile
 	}
-	return abi.Errorf(abi.Internal, "the instance did not stop: %s", errorMessage(result)).WithHint("see `apptainer instance list`")
+	return abi.Errorf(abi.Internal, "the instance did not stop: %s", errorMessage(result)).
+		WithHint("see `apptainer instance list`")
 }
 
 func running(host guest.Host) (bool, error) {
@@ -149,7 +155,8 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 // errorMessage returns the first fatal message. Those after it only say that the start failed.
 func errorMessage(result abi.ProcessResult) string {
 	for _, level := range []string{"FATAL:", "ERROR"} {
-		if _, rest, ok := strings.Cut(result.Stderr, level); ok && !strings.Contains(firstLine(rest), "while executing starter") {
+		_, rest, ok := strings.Cut(result.Stderr, level)
+		if ok && !strings.Contains(firstLine(rest), "while executing starter") {
 			return firstLine(rest)
 		}
 	}

@@ -28,13 +28,16 @@ const minGrace = 600
 
 // dial starts argv, which must do no harm by starting twice: the host's reads all that it
 // runs from stdin. There is no env, which would replace the sprite's own.
-func dial(host guest.Host, sandbox abi.Sandbox, argv []string, channels ...abi.Channel) (socket *guest.Socket, _ error) {
+func dial(
+	host guest.Host, sandbox abi.Sandbox, argv []string, channels ...abi.Channel,
+) (socket *guest.Socket, _ error) {
 	query := url.Values{
 		"cmd": argv, "path": argv[:1], "stdin": {"true"},
 		"max_run_after_disconnect": {fmt.Sprintf("%ds", max(sandbox.IdleSeconds, minGrace))},
 	}
 	err := guest.Retry(func() (err error) {
-		socket, err = host.Dial(abi.WebSocketRequest{URL: sprites(sandbox, "/"+sandbox.ID+"/exec?"+query.Encode()), Channels: channels})
+		address := sprites(sandbox, "/"+sandbox.ID+"/exec?"+query.Encode())
+		socket, err = host.Dial(abi.WebSocketRequest{URL: address, Channels: channels})
 		return err
 	})
 	return socket, explain(err)
@@ -43,7 +46,9 @@ func dial(host guest.Host, sandbox abi.Sandbox, argv []string, channels ...abi.C
 // execute splices all three streams, so that no byte of them enters the plugin.
 func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) {
 	socket, err := dial(host, request.Sandbox, request.Argv,
-		abi.Channel{Byte: stdinByte, Send: true, EOF: []byte{eofByte}}, abi.Channel{Byte: stdoutByte}, abi.Channel{Byte: stderrByte})
+		abi.Channel{Byte: stdinByte, Send: true, EOF: []byte{eofByte}},
+		abi.Channel{Byte: stdoutByte},
+		abi.Channel{Byte: stderrByte})
 	if err != nil {
 		return abi.Executed{}, fmt.Errorf("starting a command: %w", err)
 	}

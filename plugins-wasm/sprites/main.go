@@ -83,7 +83,11 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	for _, resource := range []struct {
 		key        string
 		want, have int
-	}{{"cpu", want.Config.CPUs, have.Config.CPUs}, {"memory", want.Config.RAMMB, have.Config.RAMMB}, {"disk", want.Config.StorageGB, have.Config.StorageGB}} {
+	}{
+		{"cpu", want.Config.CPUs, have.Config.CPUs},
+		{"memory", want.Config.RAMMB, have.Config.RAMMB},
+		{"disk", want.Config.StorageGB, have.Config.StorageGB},
+	} {
 		if resource.want != 0 && resource.want != resource.have {
 			unconfirmed = append(unconfirmed, "terminal.container_"+resource.key)
 		}

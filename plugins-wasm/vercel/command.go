@@ -44,7 +44,8 @@ func eachLine(stream *guest.Stream, use func(line)) error {
 // start runs a script. Its output is one stream, so that a replay has it in the same order.
 func (c *client) start(script string, timeout time.Duration) (*guest.Response, error) {
 	command := map[string]any{
-		"command": "sh", "args": []string{"-c", "exec 2>&1\n" + script}, "env": struct{}{}, "sudo": false, "wait": true, "logs": true,
+		"command": "sh", "args": []string{"-c", "exec 2>&1\n" + script},
+		"env": struct{}{}, "sudo": false, "wait": true, "logs": true,
 	}
 	if timeout > 0 {
 		command["timeout"] = timeout.Milliseconds()

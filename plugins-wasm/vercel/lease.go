@@ -56,9 +56,11 @@ func (c *client) extend(asked *guest.Exchange) (ends time.Time, _ error) {
 	if err == nil {
 		err = response.Decode(&latest)
 	}
-	if left := time.Until(latest.Session.ends()); err == nil && latest.Session.Status == "running" && left <= c.lease()/2 {
+	left := time.Until(latest.Session.ends())
+	if err == nil && latest.Session.Status == "running" && left <= c.lease()/2 {
 		more := c.lease() - max(left, 0)
-		err = c.host.JSON("POST", c.sessionURL("/extend-timeout"), map[string]int64{"duration": more.Milliseconds()}, &latest)
+		err = c.host.JSON("POST", c.sessionURL("/extend-timeout"), map[string]int64{"duration": more.Milliseconds()},
+			&latest)
 	}
 	return latest.Session.ends(), err
 }

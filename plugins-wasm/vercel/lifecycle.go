@@ -178,7 +178,8 @@ func (c *client) awaitRunning(s session) (session, error) {
 		s = latest.Session
 	}
 	if s.Status != "running" {
-		return s, abi.Errorf(abi.Unreachable, "its session is %q", s.Status).WithHint("try again, and check terminal.vercel_image")
+		return s, abi.Errorf(abi.Unreachable, "its session is %q", s.Status).
+			WithHint("try again, and check terminal.vercel_image")
 	}
 	return s, nil
 }
@@ -209,14 +210,19 @@ func (c *client) noteDifferences(s session) {
 	note(c.Source != "" && c.Source != c.wantedSource(),
 		"the sandbox keeps its files, and with them %s; %s applies after `hermbox sessions purge` has deleted them, "+
 			"so first save them with `hermbox files get`", c.Source, c.wantedSource())
-	note(c.setting("image") != "" && c.setting("runtime") != "", "terminal.vercel_runtime is not used, since terminal.vercel_image is set")
+	note(c.setting("image") != "" && c.setting("runtime") != "",
+		"terminal.vercel_runtime is not used, since terminal.vercel_image is set")
 	if r := c.Resources; r != nil {
 		note(r.CPU != 0 && r.CPU != float64(s.VCPUs) || r.MemoryMB != 0 && r.MemoryMB != s.VCPUs*memoryPerCPU,
-			"the sandbox has %d processors and %d MB, for terminal.container_cpu %v and container_memory %d; Vercel gives %d MB with each processor",
+			"the sandbox has %d processors and %d MB, for terminal.container_cpu %v and container_memory %d; "+
+				"Vercel gives %d MB with each processor",
 			s.VCPUs, s.VCPUs*memoryPerCPU, r.CPU, r.MemoryMB, memoryPerCPU)
-		note(r.DiskMB != 0 && r.DiskMB != defaultDisk, "terminal.container_disk is not applied: Vercel chooses the size of the disk")
+		note(r.DiskMB != 0 && r.DiskMB != defaultDisk,
+			"terminal.container_disk is not applied: Vercel chooses the size of the disk")
 	}
-	note(c.IdleSeconds <= 0 || c.idle() > maxLease/2, "Vercel may stop the sandbox after %d idle minutes, which is sooner than terminal.lifetime_seconds", int(maxLease.Minutes())/2)
+	note(c.IdleSeconds <= 0 || c.idle() > maxLease/2,
+		"Vercel may stop the sandbox after %d idle minutes, which is sooner than terminal.lifetime_seconds",
+		int(maxLease.Minutes())/2)
 }
 
 // ignoreGone takes a 404 for the sandbox's only if the project is found at that address.
@@ -237,7 +243,8 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 	}
 	// A create that failed may have begun a later session than the recorded one.
 	var found description
-	if err = c.api("GET", c.sandboxURL("resume", "false"), nil, &found); err == nil && (found.Session.Status == "running" || found.Session.Status == "pending") {
+	err = c.api("GET", c.sandboxURL("resume", "false"), nil, &found)
+	if err == nil && (found.Session.Status == "running" || found.Session.Status == "pending") {
 		c.Session = found.Session.ID
 		err = c.api("POST", c.sessionURL("/stop"), nil, nil)
 	}

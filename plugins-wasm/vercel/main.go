@@ -107,7 +107,8 @@ func explain(err error) error {
 func goneAsWrongSetting(err error) error {
 	if err != nil && guest.IgnoreGone(err) == nil {
 		// Not wrapped: callers take this status for a sandbox that is gone.
-		return abi.Errorf(abi.NotConfigured, "%v", err).WithHint("check VERCEL_PROJECT_ID, terminal.vercel_image and terminal.vercel_api_url")
+		return abi.Errorf(abi.NotConfigured, "%v", err).
+			WithHint("check VERCEL_PROJECT_ID, terminal.vercel_image and terminal.vercel_api_url")
 	}
 	return err
 }
@@ -144,5 +145,6 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 
 // probe fails unless the address is the API's, and the token is accepted for the project.
 func (c *client) probe() error {
-	return goneAsWrongSetting(c.api("GET", c.url("/v2/sandboxes", "project", c.Project, "limit", "1"), nil, &struct{}{}))
+	list := c.url("/v2/sandboxes", "project", c.Project, "limit", "1")
+	return goneAsWrongSetting(c.api("GET", list, nil, &struct{}{}))
 }

@@ -76,7 +76,8 @@ func content(line string) string {
 	line = strings.TrimSpace(strings.TrimLeftFunc(line, isInvisible))
 	marker, rest, _ := strings.Cut(line, " ")
 	afterDigits := strings.TrimLeftFunc(marker, unicode.IsDigit)
-	if marker == "-" || marker == "*" || marker == "+" || afterDigits != marker && (afterDigits == "." || afterDigits == ")") {
+	if marker == "-" || marker == "*" || marker == "+" ||
+		afterDigits != marker && (afterDigits == "." || afterDigits == ")") {
 		return strings.TrimSpace(rest)
 	}
 	return line

@@ -125,7 +125,8 @@ func (h *Host) answer(function string, in request, data []byte) (result any, _ [
 	case in.Handle != 0:
 		err = abi.Errorf(abi.Invalid, "handle %d is not open for %s", in.Handle, function)
 	default:
-		err = abi.Errorf(abi.Unsupported, "guesttest cannot serve this call of %s", function).WithHint("use `hermbox plugins test`")
+		err = abi.Errorf(abi.Unsupported, "guesttest cannot serve this call of %s", function).
+			WithHint("use `hermbox plugins test`")
 	}
 	if result == nil {
 		result = abi.None{}

@@ -55,7 +55,8 @@ func (c *checker) denyText(text string) {
 
 // denyFragments is the fallback for text that has no syntax tree.
 func (c *checker) denyFragments(text string) {
-	for fragment := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune("\n;&|()`", r) }) {
+	isSeparator := func(r rune) bool { return strings.ContainsRune("\n;&|()`", r) }
+	for fragment := range strings.FieldsFuncSeq(text, isSeparator) {
 		c.denyText(fragment)
 	}
 }

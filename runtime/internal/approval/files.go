@@ -17,7 +17,8 @@ func (c *checker) checkFiles(name string, args []string) {
 		c.copy(name, parseLine(args, "-t -S -m -o -g --target-directory --suffix --mode --owner --group"))
 	case "rsync", "scp":
 		line := parseLine(args, "-e -i -o --exclude --include")
-		c.flagIf(line.has("--delete --delete-before --delete-during --delete-after") && !line.has("-n --dry-run"), ruleBulkDelete)
+		c.flagIf(line.has("--delete --delete-before --delete-during --delete-after") && !line.has("-n --dry-run"),
+			ruleBulkDelete)
 		c.copy(name, commandLine{operands: line.operands})
 	case "tee", "sponge":
 		c.overwrite(parseLine(args, "").operands...)

@@ -96,7 +96,8 @@ func holdsCredentials(file string) bool {
 		return !oneOf(variant, "example sample template dist")
 	}
 	return oneOf(name, ".env .netrc .pgpass .npmrc .pypirc .git-credentials") ||
-		slices.ContainsFunc(strings.Split(file, "/"), func(element string) bool { return oneOf(element, ".ssh .aws .gnupg") })
+		slices.ContainsFunc(strings.Split(file, "/"),
+			func(element string) bool { return oneOf(element, ".ssh .aws .gnupg") })
 }
 
 func isSensitive(file string) bool {

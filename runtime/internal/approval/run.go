@@ -71,7 +71,8 @@ var wrappers = []wrapper{
 func (c *checker) unwrap(name string, args []string) {
 	switch name {
 	case "sudo":
-		line := parseLeading(args, "-u -g -p -C -D -R -T -U -r -t --user --group --prompt --chdir --chroot --host --role --type")
+		line := parseLeading(args,
+			"-u -g -p -C -D -R -T -U -r -t --user --group --prompt --chdir --chroot --host --role --type")
 		c.flagIf(line.has("-S -A -s -i -l --stdin --askpass --shell --login --list"), ruleSudo)
 		if line.has("-e --edit") {
 			c.change(line.operands...)

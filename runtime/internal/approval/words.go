@@ -191,7 +191,8 @@ func unquote(literal string, q quoting) string {
 	}
 	var text strings.Builder
 	for i := 0; i < len(literal); i++ {
-		if literal[i] == '\\' && i+1 < len(literal) && (q == quotingNone || strings.IndexByte(string(q), literal[i+1]) >= 0) {
+		if literal[i] == '\\' && i+1 < len(literal) &&
+			(q == quotingNone || strings.IndexByte(string(q), literal[i+1]) >= 0) {
 			i++
 		}
 		text.WriteByte(literal[i])

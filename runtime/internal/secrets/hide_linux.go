@@ -13,7 +13,9 @@ import (
 // not inherited by programs that this process executes.
 func HideProcess() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return fmt.Errorf("cannot hide hermbox's environment from commands: %w; allow prctl(PR_SET_DUMPABLE) in the seccomp profile", err)
+		return fmt.Errorf(
+			"cannot hide hermbox's environment from commands: %w; allow prctl(PR_SET_DUMPABLE) in the seccomp profile",
+			err)
 	}
 	return nil
 }

@@ -29,7 +29,8 @@ func (k *Keeper) Restore(original, edited string) (string, error) {
 		number++
 		if shown := strings.TrimRight(line, "\r\n"); strings.Contains(shown, Mask) {
 			if originals[shown] == ambiguous {
-				return "", fmt.Errorf("line %d has %s, and it is not clear which of the file's secrets belongs there", number, Mask)
+				return "", fmt.Errorf("line %d has %s, and it is not clear which of the file's secrets belongs there",
+					number, Mask)
 			}
 			line = originals[shown] + line[len(shown):]
 		}

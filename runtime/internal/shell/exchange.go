@@ -74,7 +74,8 @@ func (e *exchange) startFailure(ctx context.Context) (Outcome, error) {
 	case closed(l.done):
 		return Outcome{}, errNoShell(l.exitCode, noise)
 	}
-	return Outcome{}, abi.Errorf(abi.Unreachable, "the sandbox did not start a shell: %v", e.stderr.err).WithHint("run `hermbox doctor`")
+	return Outcome{}, abi.Errorf(abi.Unreachable, "the sandbox did not start a shell: %v", e.stderr.err).
+		WithHint("run `hermbox doctor`")
 }
 
 func notStarted(ctx context.Context) (Outcome, error) {
@@ -90,7 +91,8 @@ func errNoShell(exitCode int, output string) error {
 		return abi.Errorf(abi.Unsupported, "the sandbox lacks bash or a basic tool: it printed %q", output).
 			WithHint("install bash, coreutils and grep there, or choose an image that has them")
 	}
-	return abi.Errorf(abi.Unreachable, "the sandbox ended with status %d instead of starting a shell: it printed %q", exitCode, output).
+	return abi.Errorf(abi.Unreachable, "the sandbox ended with status %d instead of starting a shell: it printed %q",
+		exitCode, output).
 		WithHint("run `hermbox doctor`")
 }
 

@@ -21,7 +21,8 @@ const SystemPath = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 
 func findTool(name string) (string, error) {
 	if !process.Supported {
-		return "", abi.Errorf(abi.Unsupported, "commands cannot run on this operating system").WithHint("use Linux, WSL or macOS")
+		return "", abi.Errorf(abi.Unsupported, "commands cannot run on this operating system").
+			WithHint("use Linux, WSL or macOS")
 	}
 	for _, dir := range filepath.SplitList(SystemPath) {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
@@ -60,7 +61,8 @@ func runKiller(text, tag string, pid int) error {
 // awaitFilters returns when the filters that a shell left behind have ended, or ctx is done.
 func awaitFilters(ctx context.Context, pid int, inodes, jobs string, certain bool) {
 	text := filtersScript + `session=$1 input=${2%% *} outputs=${2#* }; await_filters "$3" "$4"`
-	cmd, err := helper(ctx, "hermbox-wait", text, fmt.Sprint(pid), inodes, fmt.Sprint(secondsLeft(ctx)), fmt.Sprint(certain))
+	cmd, err := helper(ctx, "hermbox-wait", text, fmt.Sprint(pid), inodes, fmt.Sprint(secondsLeft(ctx)),
+		fmt.Sprint(certain))
 	if err != nil {
 		return
 	}

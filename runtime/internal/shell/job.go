@@ -45,7 +45,8 @@ const (
 func (j Job) command(more map[string]string, text string) string {
 	var b strings.Builder
 	for _, variables := range []map[string]string{more, {
-		"tag": j.Tag, "job": string(j.Dir), "birth": j.Birth, "supervisor": strconv.Itoa(j.Supervisor), "shell": strconv.Itoa(j.Shell),
+		"tag": j.Tag, "job": string(j.Dir), "birth": j.Birth,
+		"supervisor": strconv.Itoa(j.Supervisor), "shell": strconv.Itoa(j.Shell),
 	}} {
 		for name, value := range variables {
 			b.WriteString("__hermbox_" + name + "=" + shellword.Quote(value) + "\n")
@@ -90,7 +91,8 @@ func (j Job) Kill() string { return j.command(nil, "kill_job") }
 // KillHere ends a job on this machine from outside its jail. The job can forge its shell's
 // pid, so that counts only if the process has the job's tag.
 func (j Job) KillHere() error {
-	return runKiller(`grep -qas "HERMBOX_CALL=$1" "/proc/$2/environ" || set -- "$1" none; end_command "$@"`, j.Tag, j.Shell)
+	return runKiller(`grep -qas "HERMBOX_CALL=$1" "/proc/$2/environ" || set -- "$1" none; end_command "$@"`, j.Tag,
+		j.Shell)
 }
 
 // Await returns the command that waits a moment for the job's end, and reports its state.
@@ -122,7 +124,8 @@ func ParseJobReport(output []byte) (report JobReport, err error) {
 		report.Offset, err = strconv.ParseInt(string(offset), 10, 62)
 		report.Output = data
 	}
-	known := slices.Contains([]string{JobRunning, JobExited, JobKilled, JobTimedOut, JobLost, JobNotStarted}, report.State)
+	known := slices.Contains([]string{JobRunning, JobExited, JobKilled, JobTimedOut, JobLost, JobNotStarted},
+		report.State)
 	if err != nil || !known || report.ExitCode < 0 || report.ExitCode > 255 {
 		return JobReport{}, abi.Errorf(abi.Internal, "the sandbox's report on the job makes no sense: %.80q", output)
 	}

@@ -16,7 +16,12 @@ import (
 // through a login shell such as fish or csh, so it holds no backslash, newline, ! or '.
 // With sh in front, a missing bash is status 127 on every backend.
 func runnerLauncher() []string {
-	return []string{"sh", "-c", `unset BASH_ENV; exec bash --norc -c "$0"`, `IFS= read -r -d "" __hermbox && eval "$__hermbox"`}
+	return []string{
+		"sh",
+		"-c",
+		`unset BASH_ENV; exec bash --norc -c "$0"`,
+		`IFS= read -r -d "" __hermbox && eval "$__hermbox"`,
+	}
 }
 
 // A link is the host's end of one runner.bash.
@@ -67,7 +72,8 @@ func (l *link) connect(execute Execute) error {
 		close(l.done)
 		closeAll(far[:])
 		for _, output := range l.outputs {
-			_ = output.SetReadDeadline(time.Now().Add(lateOutputTimeout)) // a process on this machine may still hold the pipe
+			// A process on this machine may still hold the pipe.
+			_ = output.SetReadDeadline(time.Now().Add(lateOutputTimeout))
 		}
 	}()
 	return nil

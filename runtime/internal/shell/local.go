@@ -168,7 +168,8 @@ func (s *localShell) supervise(ctx context.Context, g *watchdog, call Call) (kil
 	}()
 	if !s.awaitEnd(ctx, pid, inodes, call) {
 		if err := endCommand(s.tag, pid); err != nil {
-			return context.Cause(ctx), fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
+			err = fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
+			return context.Cause(ctx), err
 		}
 		return context.Cause(ctx), nil
 	}

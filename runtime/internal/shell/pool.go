@@ -52,7 +52,11 @@ func (r *Runner) pool(key string) *pool {
 		r.pools = map[string]*pool{}
 	}
 	if r.pools[key] == nil {
-		r.pools[key] = &pool{usual: make(chan struct{}, usualRunners), all: make(chan struct{}, maxRunners), leaving: map[*link]bool{}}
+		r.pools[key] = &pool{
+			usual:   make(chan struct{}, usualRunners),
+			all:     make(chan struct{}, maxRunners),
+			leaving: map[*link]bool{},
+		}
 	}
 	return r.pools[key]
 }
@@ -120,7 +124,9 @@ func (p *pool) kill(sandbox Sandbox, tag string, pid int) error {
 	return err
 }
 
-func (p *pool) runNow(ctx context.Context, sandbox Sandbox, call Call, kill func(tag string, pid int) error) (Outcome, error) {
+func (p *pool) runNow(
+	ctx context.Context, sandbox Sandbox, call Call, kill func(tag string, pid int) error,
+) (Outcome, error) {
 	e := p.resume(ctx, call)
 	if e == nil {
 		var err error

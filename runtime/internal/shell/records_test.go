@@ -20,7 +20,8 @@ func followed(wrap func(io.Reader) io.Reader, stream string) (*follower, string)
 func TestRecordsAreFoundHoweverTheStreamIsCut(t *testing.T) {
 	for _, wrap := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
 		f, output := followed(wrap, "Welcome<ready 42>a\x1eNON<report x=en=n>\x1e<report >NONCE\x00<exit 3>late<end>next")
-		if f.err != nil || f.pid != 42 || f.exitCode != 3 || string(f.noise) != "Welcome" || string(f.report) != "x=n\n\x00" || output != "a\x1eNON\x1eNONCE\x00late" {
+		if f.err != nil || f.pid != 42 || f.exitCode != 3 || string(f.noise) != "Welcome" || string(f.report) != "x=n\n\x00" ||
+			output != "a\x1eNON\x1eNONCE\x00late" {
 			t.Errorf("got %+v and output %q", f, output)
 		}
 		if f, output := followed(wrap, "<ready 42>cut\x1eNO"); !errors.Is(f.err, io.EOF) || output != "cut\x1eNO" {

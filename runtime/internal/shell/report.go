@@ -111,5 +111,6 @@ const nameCharacters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123
 // make shell options outlast their command.
 func belongsToSession(name string) bool {
 	own := []string{"", "_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_XTRACEFD", tagVariable}
-	return strings.Trim(name, nameCharacters) == "" && !slices.Contains(own, name) && !strings.HasPrefix(name, "__hermbox_")
+	return strings.Trim(name, nameCharacters) == "" && !slices.Contains(own, name) &&
+		!strings.HasPrefix(name, "__hermbox_")
 }

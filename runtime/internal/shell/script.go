@@ -64,7 +64,8 @@ func script(prelude string, call Call) string {
 	}
 	if call.State.Functions != "" {
 		// A function that uses extglob would otherwise end the parse.
-		line("builtin shopt -s extglob; builtin eval ", shellword.Quote(string(call.State.Functions)), " >/dev/null 2>&1; builtin shopt -u extglob")
+		line("builtin shopt -s extglob; builtin eval ", shellword.Quote(string(call.State.Functions)),
+			" >/dev/null 2>&1; builtin shopt -u extglob")
 	}
 	// The ERR trap is set only once the command's eval has begun. Were one set before,
 	// bash would run the command's own a second time, for the eval.

@@ -16,7 +16,13 @@ type shellKind struct {
 }
 
 func kindOf(sandbox Sandbox, call Call) shellKind {
-	return shellKind{sandbox.Key, sandbox.Confinement, strings.Join(call.Env, "\x00"), call.Stdin != nil, call.Stderr == nil}
+	return shellKind{
+		sandbox.Key,
+		sandbox.Confinement,
+		strings.Join(call.Env, "\x00"),
+		call.Stdin != nil,
+		call.Stderr == nil,
+	}
 }
 
 // A spare is a shell that was started ahead of its command, since starting bash is most of

@@ -49,7 +49,12 @@ func openSimple(ctx context.Context, sandbox Sandbox, uploaders *atomic.Int32, c
 	}
 	s := &spool{
 		execute: sandbox.Execute, nonce: rand.Text(), seconds: secondsLeft(ctx) + int(requestTime.Seconds()),
-		input: spoolInput{more: !committed || call.Stdin != nil, awaited: -1, upload: sandbox.Upload, uploaders: uploaders},
+		input: spoolInput{
+			more:      !committed || call.Stdin != nil,
+			awaited:   -1,
+			upload:    sandbox.Upload,
+			uploaders: uploaders,
+		},
 	}
 	s.input.unsent.WriteString(opening)
 	if sandbox.Upload != nil {
@@ -66,7 +71,8 @@ func openSimple(ctx context.Context, sandbox Sandbox, uploaders *atomic.Int32, c
 // run is an [Execute]. It returns [abi.SandboxGone] from the first request only.
 func (s *spool) run(ctx context.Context, command backend.Command) (int, error) {
 	defer s.input.release()
-	calls := fmt.Sprintf("create %s\n%sstart %d %s\n", rand.Text(), s.input.store(), s.seconds, shellword.Join(command.Argv))
+	calls := fmt.Sprintf("create %s\n%sstart %d %s\n",
+		rand.Text(), s.input.store(), s.seconds, shellword.Join(command.Argv))
 	got, err := s.poll(ctx, calls, len(calls) > maxPiece)
 	if err != nil {
 		return 0, err
@@ -144,14 +150,16 @@ func (s *spool) poll(ctx context.Context, calls string, moreInput bool) (reply, 
 // request keeps the calls out of bash's arguments, and bash off the stdin of the backend's
 // shell, which may be reading its own text there.
 func (s *spool) request(ctx context.Context, calls string) (output string, exitCode int, err error) {
-	text := fmt.Sprintf("__hermbox_nonce=%s __hermbox_spool=%s\n%s%s", s.nonce, shellword.Quote(s.dir), compact(spoolScript), calls)
+	text := fmt.Sprintf("__hermbox_nonce=%s __hermbox_spool=%s\n%s%s",
+		s.nonce, shellword.Quote(s.dir), compact(spoolScript), calls)
 	var p pipes
 	var printed []byte
 	p.empty()
 	read := p.output()
 	p.repeatLast()
 	if p.err == nil {
-		read(func(from io.Reader) { printed, _ = io.ReadAll(io.LimitReader(from, maxReply)) }) // a short reply is noticed
+		// A short reply is noticed.
+		read(func(from io.Reader) { printed, _ = io.ReadAll(io.LimitReader(from, maxReply)) })
 		ctx, cancel := context.WithTimeout(ctx, requestTime)
 		defer cancel()
 		exitCode, err = s.execute(ctx, backend.Command{
@@ -186,7 +194,8 @@ func parseReply(output, nonce string, exitCode int) (got reply, err error) {
 	body = strings.NewReplacer(" ", "", "\r", "", "\n", "").Replace(body)
 	switch body {
 	case "tools":
-		return got, abi.Errorf(abi.Unsupported, "the sandbox lacks one of base64, dd, tail and wc").WithHint("install coreutils there")
+		return got, abi.Errorf(abi.Unsupported, "the sandbox lacks one of base64, dd, tail and wc").
+			WithHint("install coreutils there")
 	case "space":
 		return got, abi.Errorf(abi.Unsupported, "the sandbox has no room for the command's input and output").
 			WithHint("make space in one of $TMPDIR, /dev/shm, /tmp and $HOME there")

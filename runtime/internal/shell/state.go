@@ -119,13 +119,15 @@ func (c *Change) Apply(s State, holdsSecret func(string) bool) (_ State, notices
 		dropped[reason] = append(dropped[reason], name)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(dropped)) {
-		notices = append(notices, fmt.Sprintf("not kept for later commands (%s): %.200s", reason, strings.Join(dropped[reason], ", ")))
+		notices = append(notices,
+			fmt.Sprintf("not kept for later commands (%s): %.200s", reason, strings.Join(dropped[reason], ", ")))
 	}
 
 	switch {
 	case c.functions == nil:
 	case len(*c.functions) > maxFunctions:
-		notices = append(notices, fmt.Sprintf("changes to functions were not kept: together they pass %d MiB", maxFunctions>>20))
+		notices = append(notices,
+			fmt.Sprintf("changes to functions were not kept: together they pass %d MiB", maxFunctions>>20))
 	case holdsSecret(string(*c.functions)):
 		notices = append(notices, "changes to functions were not kept: one holds a secret")
 	default:

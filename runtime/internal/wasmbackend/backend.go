@@ -136,12 +136,15 @@ func (p *Backend) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Ch
 
 // callWithin calls an export that needs no handles. One that the plugin lacks gives
 // the zero result.
-func callWithin[Result any](ctx context.Context, p *Backend, export string, deadline time.Duration, sandbox backend.Sandbox) (none Result, _ error) {
+func callWithin[Result any](
+	ctx context.Context, p *Backend, export string, deadline time.Duration, sandbox backend.Sandbox,
+) (none Result, _ error) {
 	module, err := p.load(ctx)
 	if err != nil || !module.Exports(export) {
 		return none, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, deadline, abi.Errorf(abi.LimitExceeded, "it took longer than %v", deadline))
+	tooSlow := abi.Errorf(abi.LimitExceeded, "it took longer than %v", deadline)
+	ctx, cancel := context.WithTimeoutCause(ctx, deadline, tooSlow)
 	defer cancel()
 	host := p.newCall(ctx, sandbox)
 	defer host.Close()
@@ -153,7 +156,9 @@ func (p *Backend) newCall(ctx context.Context, sandbox backend.Sandbox) *hostfun
 	return hostfuncs.NewCall(ctx, scope, func(line string) { p.host.Log(p.manifest.Name, line) })
 }
 
-func call[Result any](ctx context.Context, p *Backend, export string, request any, host *hostfuncs.Call) (none Result, _ error) {
+func call[Result any](
+	ctx context.Context, p *Backend, export string, request any, host *hostfuncs.Call,
+) (none Result, _ error) {
 	module, err := p.load(ctx)
 	if err != nil {
 		return none, err
@@ -185,7 +190,8 @@ func call[Result any](ctx context.Context, p *Backend, export string, request an
 }
 
 func (p *Backend) fault(export, format string, args ...any) *abi.Error {
-	return abi.Errorf(abi.PluginFault, "the plugin %s failed in %s: %s", p.manifest.Name, export, fmt.Sprintf(format, args...)).
+	return abi.Errorf(abi.PluginFault, "the plugin %s failed in %s: %s",
+		p.manifest.Name, export, fmt.Sprintf(format, args...)).
 		WithHint("try again, and tell the plugin's author if it goes on")
 }
 

@@ -64,7 +64,9 @@ func (p *Backend) execute(ctx context.Context, request abi.ExecuteRequest, host 
 	return abi.Executed{ExitCode: *result.ExitCode, Output: result.Output}, nil
 }
 
-func (p *Backend) executeScript(ctx context.Context, request abi.ExecuteRequest, host *hostfuncs.Call, command backend.Command) (int, error) {
+func (p *Backend) executeScript(
+	ctx context.Context, request abi.ExecuteRequest, host *hostfuncs.Call, command backend.Command,
+) (int, error) {
 	stdout := command.Files[1]
 	defer interruptWrites(ctx, stdout)()
 	request.Script, request.Stdout = command.Script, host.AddWriter(keptOpen{stdout})
@@ -96,7 +98,9 @@ type keptOpen struct{ io.Writer }
 func (keptOpen) Close() error { return nil }
 
 // executeOpaque reports what the host saw of the command, whatever the plugin says.
-func (p *Backend) executeOpaque(ctx context.Context, request abi.ExecuteRequest, host *hostfuncs.Call, command *hostfuncs.Command) (int, error) {
+func (p *Backend) executeOpaque(
+	ctx context.Context, request abi.ExecuteRequest, host *hostfuncs.Call, command *hostfuncs.Command,
+) (int, error) {
 	request.Command = command.Handle
 	_, err := call[abi.None](ctx, p, abi.ExportExecute, request, host)
 	switch {

@@ -35,7 +35,10 @@ func Expand(entries []Entry, outer map[string]string) error {
 			case strings.Contains(name, ":"):
 				value = "${" + reference + "}"
 			case !found && !hasFallback && outer == nil:
-				return &textfile.LineError{Line: e.Line, Cause: fmt.Sprintf("%q refers to a variable that this file does not set", e.Name)}
+				return &textfile.LineError{
+					Line:  e.Line,
+					Cause: fmt.Sprintf("%q refers to a variable that this file does not set", e.Name),
+				}
 			case !found:
 				value = fallback
 			}

@@ -10,7 +10,9 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-var errNotEditable = errors.New("an anchor, an alias or an unusual layout ties this key to others; edit the file by hand")
+var errNotEditable = errors.New(
+	"an anchor, an alias or an unusual layout ties this key to others; edit the file by hand",
+)
 
 // Set returns text with the key at path set to value.
 func Set(text string, path []string, value any) (string, error) {
