@@ -137,5 +137,5 @@ func (a checkedRequest) failed(err error) error {
 	if refusal, ok := errors.AsType[*abi.Error](err); ok {
 		return refusal
 	}
-	return abi.Errorf(abi.Unreachable, "%s: %w", a, err).WithHint("check the URL, the network and HTTPS_PROXY")
+	return abi.Errorf(abi.Unreachable, "%s: %v", a, err).WithHint("check the URL, the network and HTTPS_PROXY")
 }

@@ -38,8 +38,10 @@ func (h *Host) send(in abi.HTTPRequest, data []byte) (started abi.HTTPStarted, _
 }
 
 func (h *Host) receive(r *resource) (abi.HTTPResponse, error) {
-	if <-r.ready; r.err != nil {
-		return abi.HTTPResponse{}, abi.Errorf(abi.Unreachable, "%w", r.err)
+	<-r.ready
+	if r.err != nil {
+		// Not wrapped: a broken connection's io.EOF would pass for the end of a stream.
+		return abi.HTTPResponse{}, abi.Errorf(abi.Unreachable, "%v", r.err)
 	}
 	headers := map[string]string{}
 	for name, values := range r.response.Header {
