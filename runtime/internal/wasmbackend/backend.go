@@ -40,7 +40,7 @@ type Host struct {
 	Log func(plugin, line string)
 }
 
-// A Plugin is a [backend.Backend]. Its module is loaded by the first call.
+// A Backend is a plugin as a [backend.Backend]. Its module is loaded by the first call.
 type Backend struct {
 	manifest abi.Manifest
 	open     func() (wasm.Source, error)
