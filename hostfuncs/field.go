@@ -34,8 +34,7 @@ func (s *stream) copyField(field string, w, rest io.Writer) error {
 			return abi.Errorf(abi.Unreachable, "the service's answer broke off, or is not JSON objects: %w", err).
 				WithHint("check the backend's URL and the network")
 		}
-		var text string
-		if value := object[field]; len(value) > 0 && value[0] == '"' && json.Unmarshal(value, &text) == nil {
+		if text, ok := stringIn(object[field]); ok {
 			if _, err := io.WriteString(w, text); err != nil {
 				return err
 			}
@@ -45,4 +44,13 @@ func (s *stream) copyField(field string, w, rest io.Writer) error {
 			return err
 		}
 	}
+}
+
+// stringIn returns the text of a JSON string, and false for any other value.
+func stringIn(value json.RawMessage) (text string, ok bool) {
+	if len(value) == 0 || value[0] != '"' {
+		return "", false
+	}
+	err := json.Unmarshal(value, &text)
+	return text, err == nil
 }

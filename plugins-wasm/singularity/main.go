@@ -129,7 +129,8 @@ func running(host guest.Host) (bool, error) {
 		return false, err
 	}
 	var list struct{ Instances []struct{} }
-	if result.ExitCode != 0 || json.Unmarshal([]byte(result.Stdout), &list) != nil {
+	err = json.Unmarshal([]byte(result.Stdout), &list)
+	if result.ExitCode != 0 || err != nil {
 		return false, abi.Errorf(abi.Unreachable, "the instances cannot be listed: %s", errorMessage(result)).
 			WithHint("check that `apptainer instance list` works")
 	}

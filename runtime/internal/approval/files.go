@@ -104,7 +104,8 @@ func (c *checker) copy(name string, line commandLine) {
 	for _, source := range sources {
 		// The target may be a directory. If it looks like one, or the file is
 		// policy, examine the name that the source would have there.
-		if !c.spend(len(target)) {
+		c.addWork(len(target))
+		if c.tooComplex() {
 			return
 		}
 		inside := c.resolve(path.Join(target, path.Base(source)))

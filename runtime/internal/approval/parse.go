@@ -40,7 +40,11 @@ func (c *checker) parse(text string) (statements []*syntax.Stmt, source string) 
 	// the parser takes one for a space and rejects the other.
 	source = strings.ReplaceAll(text, "\x00", "")
 	source = strings.ToValidUTF8(strings.ReplaceAll(source, "\r", "\ufffd"), "\ufffd")
-	for c.spend(len(source)) {
+	for {
+		c.addWork(len(source))
+		if c.tooComplex() {
+			break
+		}
 		var failure error
 		statements = nil
 		// No break: after an error the iterator yields again, even if told to stop.
@@ -106,14 +110,16 @@ func (c *checker) literalBytes(size int, statements []*syntax.Stmt) []bool {
 			}
 		}
 		c.depth++
-		return c.spend(1)
+		c.addWork(1)
+		return !c.tooComplex()
 	})
 	return marks
 }
 
-// spend accounts for n bytes of work and reports whether to go on.
-func (c *checker) spend(n int) bool {
+// addWork accounts for n bytes of work, which may make the command too complex to check.
+func (c *checker) addWork(n int) {
 	c.work += n
 	c.flagIf(c.work > maxWork || c.depth > maxDepth, ruleTooComplex)
-	return !c.found[ruleTooComplex]
 }
+
+func (c *checker) tooComplex() bool { return c.found[ruleTooComplex] }

@@ -18,7 +18,11 @@ func (c *checker) run(argv []string) {
 	for _, arg := range argv {
 		size += len(arg) + 1
 	}
-	if len(argv) == 0 || !c.spend(size) {
+	if len(argv) == 0 {
+		return
+	}
+	c.addWork(size)
+	if c.tooComplex() {
 		return
 	}
 	program, name, args := argv[0], programName(argv[0]), argv[1:]

@@ -62,7 +62,8 @@ func (c *checker) heredoc(r *syntax.Redirect) string {
 // input returns the text on standard input. Many commands can share it, so
 // each pays for reading it.
 func (c *checker) input() string {
-	if !c.spend(len(c.stdin)) {
+	c.addWork(len(c.stdin))
+	if c.tooComplex() {
 		return ""
 	}
 	return c.stdin

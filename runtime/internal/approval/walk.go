@@ -133,7 +133,8 @@ func (c *checker) text(first, last syntax.Node) string {
 // statement examines s and returns what it prints, as far as that is known.
 func (c *checker) statement(s *syntax.Stmt) (output string) {
 	defer c.leave(c.enter())
-	if !c.spend(1) {
+	c.addWork(1)
+	if c.tooComplex() {
 		return unknown
 	}
 	c.forked = c.forked || s.Background
@@ -152,8 +153,8 @@ func (c *checker) statement(s *syntax.Stmt) (output string) {
 		if len(args) > 0 && oneOf(programName(args[0]), "curl wget") {
 			c.markFresh(outputs)
 		}
-		if len(s.Redirs) > 0 && len(c.deny) > 0 && c.spend(len(c.text(s, s))) {
-			c.denyText(c.text(s, s))
+		if len(s.Redirs) > 0 && len(c.deny) > 0 {
+			c.denySource(s, s)
 		}
 		return c.printed(args)
 	default:
@@ -201,7 +202,8 @@ func (c *checker) walk(root syntax.Node) {
 			}
 		}
 		c.depth++
-		return c.spend(1)
+		c.addWork(1)
+		return !c.tooComplex()
 	})
 }
 
@@ -239,10 +241,20 @@ func (c *checker) chain(last *syntax.BinaryCmd) {
 			c.stdin = output
 		}
 	}
-	if isPipe(last) && len(c.deny) > 0 && c.spend(0) {
-		if text := c.text(last.X, last.Y); c.spend(len(text)) {
-			c.denyText(text)
+	if isPipe(last) && len(c.deny) > 0 {
+		c.addWork(0)
+		if !c.tooComplex() {
+			c.denySource(last.X, last.Y)
 		}
+	}
+}
+
+// denySource matches the deny rules against the source from first to last, within the limit on work.
+func (c *checker) denySource(first, last *syntax.Stmt) {
+	text := c.text(first, last)
+	c.addWork(len(text))
+	if !c.tooComplex() {
+		c.denyText(text)
 	}
 }
 

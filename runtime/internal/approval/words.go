@@ -65,7 +65,11 @@ func (c *checker) splitBraces(word *syntax.Word) []syntax.WordPart {
 		}
 	}
 	c.flagIf(braces > maxBraces, ruleTooComplex)
-	if braces == 0 || !c.spend(braces*len(word.Parts)) {
+	if braces == 0 {
+		return word.Parts
+	}
+	c.addWork(braces * len(word.Parts))
+	if c.tooComplex() {
 		return word.Parts
 	}
 	split := *word
@@ -75,7 +79,8 @@ func (c *checker) splitBraces(word *syntax.Word) []syntax.WordPart {
 
 // expandBraces yields done followed by each alternative of rest.
 func (c *checker) expandBraces(done, rest []syntax.WordPart, yield func([]syntax.WordPart)) {
-	if !c.spend(wordCost * (1 + len(done) + len(rest))) {
+	c.addWork(wordCost * (1 + len(done) + len(rest)))
+	if c.tooComplex() {
 		return
 	}
 	for i, part := range rest {
@@ -137,7 +142,8 @@ func (c *checker) render(parts []syntax.WordPart, q quoting) string {
 		case *syntax.ProcSubst:
 			piece = "/dev/fd/" + unknown
 		}
-		if !c.spend(len(piece)) {
+		c.addWork(len(piece))
+		if c.tooComplex() {
 			return unknown
 		}
 		if len(parts) == 1 {
