@@ -91,7 +91,8 @@ func (c *Call) Serve(name string, block []byte) []byte {
 			}
 		}
 	}
-	return encode(abi.Reply[abi.None]{Error: abi.Errorf(abi.Denied, "the plugin's capabilities do not give %.80q", name)})
+	refusal := abi.Errorf(abi.Denied, "the plugin's capabilities do not give %.80q", name)
+	return encode(abi.Reply[abi.None]{Error: refusal})
 }
 
 // MaxBlock is the size of the largest block that a function accepts.
@@ -103,14 +104,15 @@ func withData[Request, Result any](f func(*Call, Request, []byte) (Result, []byt
 		header, data, _ := bytes.Cut(block, []byte{0})
 		var request Request
 		if err := json.Unmarshal(header, &request); err != nil {
-			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.Invalid, "the request is not valid: %v", err)})
+			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.Invalid, "the request is not valid: %w", err)})
 		}
 		if len(data) > abi.MaxData {
-			return encode(abi.Reply[Result]{Error: abi.Errorf(abi.LimitExceeded, "a block may carry %d bytes of data", abi.MaxData)})
+			refusal := abi.Errorf(abi.LimitExceeded, "a block may carry %d bytes of data", abi.MaxData)
+			return encode(abi.Reply[Result]{Error: refusal})
 		}
 		result, data, err := f(call, request, data)
 		if err != nil {
-			return encode(abi.Reply[Result]{Error: call.scrubber.error(err)})
+			return encode(abi.Reply[Result]{Error: call.masker.error(err)})
 		}
 		reply := encode(abi.Reply[Result]{Result: &result})
 		if len(data) > 0 {

@@ -45,7 +45,8 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 
 	s := newSocket(c, checked)
 	attempt := &handshake{transport: checked.transport}
-	conn, response, err := websocket.Dial(s.ctx, checked.url.Full(), &websocket.DialOptions{ //nolint:bodyclose // conn owns it
+	//nolint:bodyclose // conn owns it
+	conn, response, err := websocket.Dial(s.ctx, checked.url.Full(), &websocket.DialOptions{
 		HTTPClient: &http.Client{Transport: attempt}, HTTPHeader: checked.header, Subprotocols: request.Subprotocols,
 		OnPingReceived: func(context.Context, []byte) bool { return !s.sending() },
 	})
@@ -59,7 +60,7 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 	}
 	c.logLine(fmt.Sprintf("%s: %d", checked, response.StatusCode))
 
-	opened.Status, opened.Headers = response.StatusCode, c.scrubber.headers(response.Header)
+	opened.Status, opened.Headers = response.StatusCode, c.masker.headers(response.Header)
 	opened.Subprotocol, opened.Socket = conn.Subprotocol(), c.add(s)
 	for _, channel := range request.Channels {
 		if channel.Send {
@@ -67,7 +68,7 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 		} else {
 			// It is masked as one stream, since a secret may span messages.
 			received := s.receiveChannel(channel.Byte)
-			stream := c.newStream(c.scrubber.body(checked, received), received)
+			stream := c.newStream(c.masker.body(checked, received), received)
 			stream.unmasked = received
 			opened.Channels = append(opened.Channels, c.add(stream))
 		}
@@ -95,7 +96,8 @@ func checkWebSocketRequest(request abi.WebSocketRequest) error {
 		}
 	}
 	for i, channel := range request.Channels {
-		if slices.ContainsFunc(request.Channels[:i], func(other abi.Channel) bool { return other.Byte == channel.Byte && other.Send == channel.Send }) {
+		isSame := func(other abi.Channel) bool { return other.Byte == channel.Byte && other.Send == channel.Send }
+		if slices.ContainsFunc(request.Channels[:i], isSame) {
 			return abi.Errorf(abi.Invalid, "channel %d is listed twice", channel.Byte)
 		}
 	}

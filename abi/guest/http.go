@@ -71,7 +71,8 @@ func (h Host) Do(request Request) (*Response, error) {
 // Send is [Host.Do] without the wait, so that several requests can share a round trip.
 func (h Host) Send(request Request) (*Exchange, error) {
 	if len(request.Body) <= abi.MaxData {
-		return h.start(abi.HTTPRequest{Method: request.Method, URL: request.URL, Headers: request.Headers}, request.Body)
+		return h.start(abi.HTTPRequest{Method: request.Method, URL: request.URL, Headers: request.Headers},
+			request.Body)
 	}
 	exchange, err := h.Start(request.Method, request.URL, request.Headers, int64(len(request.Body)))
 	if err != nil {
@@ -132,7 +133,8 @@ func (h Host) start(request abi.HTTPRequest, body []byte) (*Exchange, error) {
 
 // Response waits for the response to begin, which it may before Body is closed.
 func (e *Exchange) Response() (*Response, error) {
-	response, _, err := call[abi.HTTPResponse](e.host, abi.FuncHTTPResponse, importHTTPResponse, abi.HandleRequest{Handle: e.Handle}, nil)
+	request := abi.HandleRequest{Handle: e.Handle}
+	response, _, err := call[abi.HTTPResponse](e.host, abi.FuncHTTPResponse, importHTTPResponse, request, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -150,11 +152,12 @@ func (r *Response) Decode(out any) error {
 		return err
 	}
 	body, err := io.ReadAll(r.Body) // to its end, so that the connection can serve again
-	if err := cmp.Or(err, r.Body.Close()); err != nil || out == nil {
+	closeErr := r.Body.Close()
+	if err := cmp.Or(err, closeErr); err != nil || out == nil {
 		return err
 	}
 	if err := json.Unmarshal(body, out); err != nil {
-		return abi.Errorf(abi.Unreachable, "the service's answer is not the JSON that was expected: %v", err).
+		return abi.Errorf(abi.Unreachable, "the service's answer is not the JSON that was expected: %w", err).
 			WithHint("check the backend's URL")
 	}
 	return nil

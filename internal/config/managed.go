@@ -98,7 +98,8 @@ func (c *Config) readManaged(last managedScope) {
 	switch asked := c.source.pathIn("HERMES_MANAGED_DIR"); {
 	case asked == "" || asked == m.dir:
 	case m.dir == "":
-		c.warn(managedLabel, "HERMES_MANAGED_DIR names %s, which is not a directory, so no managed policy applies", asked)
+		c.warn(managedLabel, "HERMES_MANAGED_DIR names %s, which is not a directory, so no managed policy applies",
+			asked)
 	default:
 		c.warn(managedLabel, "HERMES_MANAGED_DIR is ignored, because the policy in %s is enforced", m.dir)
 	}
@@ -126,7 +127,7 @@ func (c *Config) readManagedEnv() error {
 	if m.env, err = parseManagedEnv(text); err != nil {
 		return inFile(file.Path, err)
 	}
-	m.text.Env = text
+	m.text.Env = storable(text)
 	return nil
 }
 
@@ -146,9 +147,12 @@ func (c *Config) readManagedConfig() error {
 	if m.config, err = c.parseConfig(file.Path, text, valuesOf(m.env)); err != nil {
 		return err
 	}
-	m.text.Config = text
+	m.text.Config = storable(text)
 	return nil
 }
+
+// storable replaces the stray bytes in a parsed file's comments, which JSON cannot hold.
+func storable(text string) string { return strings.ToValidUTF8(text, "?") }
 
 var errEmptied = errors.New("it has become empty, as if half-written (to lift the policy, remove the file)")
 

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/paths"
 )
 
 const defaultProfile = "default"
@@ -23,8 +25,10 @@ func ProfileDir(source Source) (string, error) {
 		return "", errors.New("cannot find the profile: set HOME or HERMES_HOME to an absolute path")
 	case name == "" || name == defaultProfile:
 		return root, nil
-	case len(name) > 64 || name[0] == '-' || name[0] == '_' || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_-") != "":
-		return "", fmt.Errorf(`bad profile name %q: use up to 64 of a-z, 0-9, "_" and "-", starting with a letter or digit`, name)
+	case len(name) > 64 || name[0] == '-' || name[0] == '_',
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_-") != "":
+		return "", fmt.Errorf(
+			`bad profile name %q: use up to 64 of a-z, 0-9, "_" and "-", starting with a letter or digit`, name)
 	}
 	return filepath.Join(root, "profiles", source.Profile), nil
 }
@@ -69,13 +73,13 @@ func (s Source) home() string { return cmp.Or(s.getenv("HOME"), s.getenv("USERPR
 // pathIn returns the path in a variable, resolved against the home and launch
 // directories, or "" when it is blank.
 func (s Source) pathIn(variable string) string {
-	switch path := strings.TrimSpace(s.getenv(variable)); {
+	path := strings.TrimSpace(s.getenv(variable))
+	_, inHome := paths.CutHome(path)
+	switch {
 	case path == "":
 		return ""
-	case filepath.IsAbs(path):
-		return filepath.Clean(path)
-	case path == "~" || strings.HasPrefix(path, "~/"):
-		return filepath.Clean(cmp.Or(s.home(), "~") + path[1:])
+	case filepath.IsAbs(path) || inHome:
+		return filepath.Clean(paths.ExpandHome(path, s.home()))
 	default:
 		return filepath.Join(s.Dir, path)
 	}

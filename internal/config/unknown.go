@@ -8,8 +8,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// slip is how many edits apart two names may be for one to be a typo of the other.
-const slip = 2
+// maxTypoEdits is how many edits apart two names may be for one to be a typo of the other.
+const maxTypoEdits = 2
 
 // nearest returns the key that name most likely misspells or misplaces, within
 // limit edits, or "".
@@ -53,7 +53,7 @@ func distance(a, b string, limit int) int {
 }
 
 func (c *catalog) unknownKey(name string) error {
-	if near := c.nearest(name, 2*slip); near != "" {
+	if near := c.nearest(name, 2*maxTypoEdits); near != "" {
 		return fmt.Errorf("unknown key %q; did you mean %s?", name, near)
 	}
 	return fmt.Errorf("unknown key %q; run `hermbox config` to list the keys", name)
@@ -74,7 +74,8 @@ func (c *Config) checkUnknownLeaf(leaf unknownLeaf) {
 	m := mistake{origin: leaf.origin, key: c.meantBy(leaf), value: leaf.value}
 	switch {
 	case m.key != nil && lastPart(leaf.name) == lastPart(m.key.Name) && (section == written || section == ""):
-		m.cause = fmt.Sprintf("%q is in the wrong place; check its indentation: did you mean %s?", leaf.name, m.key.Name)
+		m.cause = fmt.Sprintf("%q is in the wrong place; check its indentation: did you mean %s?",
+			leaf.name, m.key.Name)
 	case m.key != nil:
 		m.cause = fmt.Sprintf("unknown key %q is not applied; did you mean %s?", leaf.name, m.key.Name)
 	case section == "" || section == written && isShared(section):

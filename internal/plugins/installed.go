@@ -85,6 +85,7 @@ func (i *Installed) Open() (*File, error) {
 	name := i.Manifest.Name
 	module, err := readFile(i.Path, MaxSize)
 	if err != nil {
+		// Not wrapped: a caller that reads a file in a sandbox would take fs.ErrNotExist for that file's.
 		return nil, abi.Errorf(abi.NotConfigured, "the plugin %s is damaged: %v", name, err).
 			WithHint("install it again, or run `hermbox plugins remove %s`", name)
 	}
@@ -93,7 +94,8 @@ func (i *Installed) Open() (*File, error) {
 		return nil, err // an earlier hermbox accepted it
 	}
 	if err != nil || f.digest != i.SHA256 || !sameJSON(f.manifest, i.Manifest) {
-		return nil, abi.Errorf(abi.Denied, "the plugin %s has changed since it was installed: %s is not the file on record", name, i.Path).
+		return nil, abi.Errorf(abi.Denied,
+			"the plugin %s has changed since it was installed: %s is not the file on record", name, i.Path).
 			WithHint("find out what changed it, then install it again with `hermbox plugins update %s`", name)
 	}
 	return f, nil

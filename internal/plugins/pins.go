@@ -10,21 +10,30 @@ import (
 	"github.com/hermbox/hermbox/internal/config"
 )
 
+// The names of the configuration keys that [Keys] declares.
 const (
-	keyAllow   = "plugins.allow"
-	keyTrusted = "plugins.trusted_keys"
-	keyDeny    = "plugins.deny_capabilities"
-
-	// skipGuards can be denied like a capability. It is a request, so the plugin still loads.
-	skipGuards = "skip_container_guards"
+	KeyAllow            = "plugins.allow"
+	KeyTrustedKeys      = "plugins.trusted_keys"
+	KeyDenyCapabilities = "plugins.deny_capabilities"
 )
+
+// skipGuards can be denied like a capability. It is a request, so the plugin still loads.
+const skipGuards = "skip_container_guards"
 
 // Keys returns the configuration keys that [Pins] apply.
 func Keys() []config.Key {
 	return []config.Key{
-		{Name: keyAllow, Type: config.List, Help: "if set, the only installed plugins that may load, by name or SHA-256"},
-		{Name: keyTrusted, Type: config.List, Help: "if set, minisign public keys, one of which must have signed an installed plugin"},
-		{Name: keyDeny, Type: config.List, Help: "capabilities that no plugin may have"},
+		{
+			Name: KeyAllow,
+			Type: config.List,
+			Help: "if set, the only installed plugins that may load, by name or SHA-256",
+		},
+		{
+			Name: KeyTrustedKeys,
+			Type: config.List,
+			Help: "if set, minisign public keys, one of which must have signed an installed plugin",
+		},
+		{Name: KeyDenyCapabilities, Type: config.List, Help: "capabilities that no plugin may have"},
 	}
 }
 
@@ -47,16 +56,18 @@ func PinsOf(c *config.Config) Pins {
 		value, _ := c.Get(key)
 		return pin{Value: value, set: value.Origin != "default", items: c.Strings(key)}
 	}
-	return Pins{config: c, allow: read(keyAllow), trusted: read(keyTrusted), deny: read(keyDeny)}
+	return Pins{config: c, allow: read(KeyAllow), trusted: read(KeyTrustedKeys), deny: read(KeyDenyCapabilities)}
 }
 
 func (p pin) has(item string) bool {
-	return slices.ContainsFunc(p.items, func(listed string) bool { return strings.EqualFold(strings.TrimSpace(listed), item) })
+	return slices.ContainsFunc(p.items, func(listed string) bool {
+		return strings.EqualFold(strings.TrimSpace(listed), item)
+	})
 }
 
 func (p pin) refuse(format string, args ...any) error {
 	cause := abi.Errorf(abi.Denied, format, args...)
-	refusal := abi.Errorf(abi.Denied, "%s (%s, from %s)", cause.Message, p.Key, p.Origin)
+	refusal := abi.Errorf(abi.Denied, "%w (%s, from %s)", cause, p.Key, p.Origin)
 	if p.Pinned {
 		return refusal.WithHint("ask your administrator, who manages %s", p.Key)
 	}
@@ -66,7 +77,7 @@ func (p pin) refuse(format string, args ...any) error {
 // denying returns the deny list of the strongest layer that holds item, since these add up.
 func (p Pins) denying(item string) pin {
 	found := p.deny
-	for _, candidate := range p.config.Explain(keyDeny) {
+	for _, candidate := range p.config.Explain(KeyDenyCapabilities) {
 		items, _ := candidate.Value.([]string)
 		if candidate.Won && (pin{items: items}).has(item) {
 			found.Origin, found.Pinned = candidate.Origin, strings.HasPrefix(candidate.Layer, "managed")
@@ -84,14 +95,16 @@ func (p Pins) CheckCapabilities(m abi.Manifest) error {
 	for _, capability := range optionalCapabilities() {
 		deniable = append(deniable, capability.Name)
 		if capability.DeclaredIn(m.Capabilities) && p.deny.has(capability.Name) {
-			return p.denying(capability.Name).refuse("the plugin %s needs the %s capability, which is denied", m.Name, capability.Name)
+			return p.denying(capability.Name).refuse("the plugin %s needs the %s capability, which is denied",
+				m.Name, capability.Name)
 		}
 	}
 	// A misspelt denial must not pass for no denial.
 	deniable = append(deniable, skipGuards)
 	for _, item := range p.deny.items {
 		if item = strings.ToLower(strings.TrimSpace(item)); !slices.Contains(deniable, item) {
-			return p.denying(item).refuse("no plugin can load while %.40q is denied, since it is none of %s", item, strings.Join(deniable, ", "))
+			return p.denying(item).refuse("no plugin can load while %.40q is denied, since it is none of %s",
+				item, strings.Join(deniable, ", "))
 		}
 	}
 	if p.deny.Problem != "" {
@@ -101,12 +114,14 @@ func (p Pins) CheckCapabilities(m abi.Manifest) error {
 }
 
 func optionalCapabilities() []hostfuncs.Capability {
-	return slices.DeleteFunc(hostfuncs.Table(), func(c hostfuncs.Capability) bool { return c.DeclaredIn(abi.Capabilities{}) })
+	return slices.DeleteFunc(hostfuncs.Table(), func(c hostfuncs.Capability) bool {
+		return c.DeclaredIn(abi.Capabilities{})
+	})
 }
 
 // KeepGuards reports whether no plugin may skip approval.
 func (p Pins) KeepGuards() bool {
-	return p.deny.has(skipGuards) || p.config.Bool("approvals.ask_everywhere")
+	return p.deny.has(skipGuards) || p.config.Bool(config.KeyAskEverywhere)
 }
 
 // checkListed makes the checks that need no more than a plugin's record.
@@ -123,17 +138,24 @@ func (p Pins) checkSigner(name string, signer *Signer) error {
 	}
 	for _, text := range p.trusted.items {
 		if _, err := parseKey(text); err != nil {
-			return p.trusted.refuse("the plugin %s is not signed by a trusted key, and %v", name, err)
+			return p.trusted.refuse("the plugin %s is not signed by a trusted key, and %w", name, err)
 		}
 	}
 	if signer == nil {
 		return p.trusted.refuse("the plugin %s is not signed, and must be", name)
 	}
-	return p.trusted.refuse("the plugin %s is signed by the key %s, which is not trusted", name, cmp.Or(signer.Key, signer.ID))
+	return p.trusted.refuse("the plugin %s is signed by the key %s, which is not trusted",
+		name, cmp.Or(signer.Key, signer.ID))
 }
 
 // admit makes every check, and returns the signer. keys may have signed, but are not trusted.
 func (p Pins) admit(f *File, keys ...string) (*Signer, error) {
-	signer, err := f.signer(p.trusted.items, keys...)
-	return signer, cmp.Or(p.checkListed(f.manifest, f.digest), err, p.checkSigner(f.manifest.Name, signer))
+	signer, signatureErr := f.signer(p.trusted.items, keys...)
+	if err := p.checkListed(f.manifest, f.digest); err != nil {
+		return signer, err
+	}
+	if signatureErr != nil {
+		return signer, signatureErr
+	}
+	return signer, p.checkSigner(f.manifest.Name, signer)
 }

@@ -29,14 +29,16 @@ type instance struct {
 	host    *hostfuncs.Call
 	silence *time.Timer
 	limits  Limits
-	printed lastWords
+	printed crashOutput
 }
 
 type instanceKey struct{}
 
 var errSilent = errors.New("silent for too long")
 
-func (in *instance) call(ctx context.Context, m *Module, export string, input []byte, host *hostfuncs.Call) ([]byte, error) {
+func (in *instance) call(
+	ctx context.Context, m *Module, export string, input []byte, host *hostfuncs.Call,
+) ([]byte, error) {
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, instanceKey{}, in))
 	defer cancel(nil)
 	in.ctx, in.host, in.limits, in.printed = ctx, host, m.limits, nil
@@ -108,17 +110,17 @@ func (in *instance) fault(err error) error {
 	return abi.Errorf(abi.PluginFault, "it crashed: %s", reason)
 }
 
-// lastWords keeps the start of what a plugin prints, which is where language
+// crashOutput keeps the start of what a plugin prints, which is where language
 // runtimes explain a crash.
-type lastWords []byte
+type crashOutput []byte
 
-func (w *lastWords) Write(p []byte) (int, error) {
+func (w *crashOutput) Write(p []byte) (int, error) {
 	const limit = 4 << 10
 	*w = append(*w, p[:min(len(p), limit-len(*w))]...)
 	return len(p), nil
 }
 
-func (w lastWords) firstLine() string {
+func (w crashOutput) firstLine() string {
 	line, _, _ := strings.Cut(strings.TrimSpace(string(w)), "\n")
 	return line
 }
@@ -146,7 +148,9 @@ func linkHost(capabilities abi.Capabilities) []extism.HostFunction {
 }
 
 // serve answers one host call. An error ends the plugin's call.
-func (in *instance) serve(function hostfuncs.Function, kernel *extism.CurrentPlugin, request uint64) (reply uint64, err error) {
+func (in *instance) serve(
+	function hostfuncs.Function, kernel *extism.CurrentPlugin, request uint64,
+) (reply uint64, err error) {
 	in.silence.Stop()
 	defer in.silence.Reset(in.limits.Silence)
 	defer func() {

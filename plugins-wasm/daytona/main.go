@@ -45,16 +45,18 @@ func explain(err error) error {
 	case status == 401:
 		return guest.Hint(err, "check DAYTONA_API_KEY")
 	case (status == 400 || status == 403) && strings.Contains(err.Error(), "limit exceeded"):
+		// Not wrapped: callers take a 400 for a conflict of states, or for a disk that is too large.
 		return abi.Errorf(abi.LimitExceeded, "%v", err).WithHint("lower terminal.container_cpu, container_memory or " +
 			"container_disk, or archive stopped sandboxes in Daytona's dashboard, which keeps their files")
 	}
 	return err
 }
 
-// misdirected is for a request that names no sandbox, and so cannot find one gone.
-func misdirected(err error) error {
+// goneAsWrongURL is for a request that names no sandbox, and so cannot find one gone.
+func goneAsWrongURL(err error) error {
 	if err != nil && guest.IgnoreGone(err) == nil {
-		return abi.Errorf(abi.NotConfigured, "%v", err).WithHint("check terminal.daytona_api_url and DAYTONA_API_URL, which end in /api")
+		return abi.Errorf(abi.NotConfigured, "%w", err).
+			WithHint("check terminal.daytona_api_url and DAYTONA_API_URL, which end in /api")
 	}
 	return err
 }
@@ -101,7 +103,8 @@ func (c client) explainRefusal(refusal error) error {
 	case found.State != started:
 		return abi.Errorf(abi.SandboxGone, "the sandbox is %s", found.State)
 	case status == 404:
-		return abi.Errorf(abi.NotConfigured, "%v", refusal).WithHint("the sandbox runs; check terminal.daytona_toolbox_url")
+		return abi.Errorf(abi.NotConfigured, "%w", refusal).
+			WithHint("the sandbox runs; check terminal.daytona_toolbox_url")
 	}
 	return explain(refusal)
 }
@@ -119,7 +122,8 @@ func relay(host guest.Host, response *guest.Response, stdout abi.Handle) (abi.Ex
 	var result struct{ ExitCode *int }
 	switch {
 	case json.Unmarshal(answer, &result) != nil || result.ExitCode == nil:
-		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the toolbox's answer has no exit code").WithHint("check terminal.daytona_toolbox_url")
+		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the toolbox's answer has no exit code").
+			WithHint("check terminal.daytona_toolbox_url")
 	case *result.ExitCode < 0:
 		return abi.Executed{}, abi.Errorf(abi.Unreachable, "the sandbox's shell did not start, or was killed").
 			WithHint("check that the image has bash, and that the sandbox has memory to spare")
@@ -134,4 +138,4 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 }
 
 // probe fails unless the address is the API's, and the key is accepted there.
-func (c client) probe() error { return misdirected(c.api("GET", "?limit=1", nil, &struct{}{})) }
+func (c client) probe() error { return goneAsWrongURL(c.api("GET", "?limit=1", nil, &struct{}{})) }

@@ -40,18 +40,21 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 	case err != nil:
 		return abi.Created{}, err
 	case watch.ExitCode != 0:
-		return abi.Created{}, abi.Errorf(abi.Unsupported, "the image cannot run bash: %s", complaint(watch)).
+		return abi.Created{}, abi.Errorf(abi.Unsupported, "the image cannot run bash: %s", errorMessage(watch)).
 			WithHint("set terminal.singularity_image to an image that has bash")
 	case strings.TrimSpace(watch.Stdout) == "0":
-		notices = append(notices, "hermbox runs as root, so commands can change this machine's kernel settings; run it as an ordinary user")
+		notices = append(notices,
+			"hermbox runs as root, so commands can change this machine's kernel settings; run it as an ordinary user")
 	}
 	return abi.Created{State: "started", Home: home, Notices: notices}, nil
 }
 
 // checkImage refuses a path that the program would look for in /.
 func checkImage(sandbox abi.Sandbox) error {
-	if image := guest.Setting[string](sandbox, "image"); !strings.HasPrefix(image, "/") && !strings.Contains(image, ":") {
-		return abi.Errorf(abi.NotConfigured, "terminal.singularity_image is %q, which is neither an address nor an absolute path", image).
+	image := guest.Setting[string](sandbox, "image")
+	if !strings.HasPrefix(image, "/") && !strings.Contains(image, ":") {
+		return abi.Errorf(abi.NotConfigured,
+			"terminal.singularity_image is %q, which is neither an address nor an absolute path", image).
 			WithHint("write it as docker://NAME or as /path/to/image.sif")
 	}
 	return nil
@@ -59,18 +62,19 @@ func checkImage(sandbox abi.Sandbox) error {
 
 func start(host guest.Host, resources abi.Resources) (notices []string, _ error) {
 	if resources.DiskMB != 0 {
-		notices = append(notices, "terminal.container_disk is not applied, since an overlay directory has no size; set it to 0")
+		notices = append(notices,
+			"terminal.container_disk is not applied, since an overlay directory has no size; set it to 0")
 	}
 	result, err := host.Run("start")
 	limited := resources.CPU != 0 || resources.MemoryMB != 0
-	if why := complaint(result); err == nil && result.ExitCode != 0 && limited && strings.Contains(why, "cgroup") {
+	if why := errorMessage(result); err == nil && result.ExitCode != 0 && limited && strings.Contains(why, "cgroup") {
 		notices = append(notices, "terminal.container_cpu and terminal.container_memory are not applied: "+why)
 		result, err = host.Run("start_unlimited")
 	}
 	if err != nil || result.ExitCode == 0 {
 		return notices, err
 	}
-	why := complaint(result)
+	why := errorMessage(result)
 	switch {
 	case strings.Contains(why, "namespace"):
 		return nil, abi.Errorf(abi.Unsupported, "the instance did not start: %s", why).
@@ -82,7 +86,8 @@ func start(host guest.Host, resources abi.Resources) (notices []string, _ error)
 		return nil, abi.Errorf(abi.Unreachable, "the image could not be fetched: %s", why).
 			WithHint("check the network, or set terminal.singularity_image to a .sif file")
 	}
-	return nil, abi.Errorf(abi.NotConfigured, "the instance did not start: %s", why).WithHint("check terminal.singularity_image")
+	return nil, abi.Errorf(abi.NotConfigured, "the instance did not start: %s", why).
+		WithHint("check terminal.singularity_image")
 }
 
 // execute looks first, because a failure of the program cannot be told from the command's.
@@ -114,7 +119,8 @@ func stop(host guest.Host) error {
 	if up, err := running(host); !up {
 		return err // it ended by itself meanwhile
 	}
-	return abi.Errorf(abi.Internal, "the instance did not stop: %s", complaint(result)).WithHint("see `apptainer instance list`")
+	return abi.Errorf(abi.Internal, "the instance did not stop: %s", errorMessage(result)).
+		WithHint("see `apptainer instance list`")
 }
 
 func running(host guest.Host) (bool, error) {
@@ -123,8 +129,9 @@ func running(host guest.Host) (bool, error) {
 		return false, err
 	}
 	var list struct{ Instances []struct{} }
-	if result.ExitCode != 0 || json.Unmarshal([]byte(result.Stdout), &list) != nil {
-		return false, abi.Errorf(abi.Unreachable, "the instances cannot be listed: %s", complaint(result)).
+	err = json.Unmarshal([]byte(result.Stdout), &list)
+	if result.ExitCode != 0 || err != nil {
+		return false, abi.Errorf(abi.Unreachable, "the instances cannot be listed: %s", errorMessage(result)).
 			WithHint("check that `apptainer instance list` works")
 	}
 	return len(list.Instances) > 0, nil
@@ -137,7 +144,7 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 	}
 	program := abi.Check{OK: true, Label: "program", Detail: strings.TrimSpace(result.Stdout)}
 	if result.ExitCode != 0 {
-		program.OK, program.Detail = false, complaint(result)
+		program.OK, program.Detail = false, errorMessage(result)
 	}
 	image := abi.Check{OK: true, Label: "image", Detail: guest.Setting[string](sandbox, "image")}
 	if err := checkImage(sandbox); err != nil {
@@ -146,10 +153,11 @@ func doctor(host guest.Host, sandbox abi.Sandbox) (abi.Diagnosis, error) {
 	return abi.Diagnosis{Checks: []abi.Check{program, image}}, nil
 }
 
-// complaint returns the first fatal message. Those after it only say that the start failed.
-func complaint(result abi.ProcessResult) string {
+// errorMessage returns the first fatal message. Those after it only say that the start failed.
+func errorMessage(result abi.ProcessResult) string {
 	for _, level := range []string{"FATAL:", "ERROR"} {
-		if _, rest, ok := strings.Cut(result.Stderr, level); ok && !strings.Contains(firstLine(rest), "while executing starter") {
+		_, rest, ok := strings.Cut(result.Stderr, level)
+		if ok && !strings.Contains(firstLine(rest), "while executing starter") {
 			return firstLine(rest)
 		}
 	}

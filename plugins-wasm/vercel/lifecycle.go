@@ -94,7 +94,7 @@ func create(host guest.Host, sandbox abi.Sandbox) (abi.Created, error) {
 		running, err = c.awaitRunning(running)
 	}
 	if guest.Status(err) == 410 {
-		err = abi.Errorf(abi.Unreachable, "%v", err).WithHint("try again; the sandbox is left as it is")
+		err = abi.Errorf(abi.Unreachable, "%w", err).WithHint("try again; the sandbox is left as it is")
 	}
 	if err != nil {
 		return abi.Created{}, fmt.Errorf("starting a sandbox: %w", err)
@@ -127,7 +127,7 @@ func (c *client) resume() (session, error) {
 		}
 	}
 	for pause := firstPause; found.Session.Status != "running"; pause = wait(pause) {
-		if err := c.api("GET", c.sandboxURL("resume", "true"), nil, &found); !windingDown(err) {
+		if err := c.api("GET", c.sandboxURL("resume", "true"), nil, &found); !isStopping(err) {
 			return found.Session, err
 		}
 	}
@@ -160,10 +160,11 @@ func (c *client) order() (session, error) {
 		return c.resume()
 	}
 	if status := guest.Status(err); request["runtime"] != nil && (status == 404 || status == 410) {
+		// Not wrapped: callers take this status for a sandbox that is gone.
 		return session{}, abi.Errorf(abi.NotConfigured, "%v", err).
 			WithHint("check VERCEL_PROJECT_ID; if Vercel has retired runtimes, set terminal.vercel_image instead")
 	}
-	return made.Session, misdirected(err)
+	return made.Session, goneAsWrongSetting(err)
 }
 
 func (c *client) awaitRunning(s session) (session, error) {
@@ -177,7 +178,8 @@ func (c *client) awaitRunning(s session) (session, error) {
 		s = latest.Session
 	}
 	if s.Status != "running" {
-		return s, abi.Errorf(abi.Unreachable, "its session is %q", s.Status).WithHint("try again, and check terminal.vercel_image")
+		return s, abi.Errorf(abi.Unreachable, "its session is %q", s.Status).
+			WithHint("try again, and check terminal.vercel_image")
 	}
 	return s, nil
 }
@@ -208,14 +210,19 @@ func (c *client) noteDifferences(s session) {
 	note(c.Source != "" && c.Source != c.wantedSource(),
 		"the sandbox keeps its files, and with them %s; %s applies after `hermbox sessions purge` has deleted them, "+
 			"so first save them with `hermbox files get`", c.Source, c.wantedSource())
-	note(c.setting("image") != "" && c.setting("runtime") != "", "terminal.vercel_runtime is not used, since terminal.vercel_image is set")
+	note(c.setting("image") != "" && c.setting("runtime") != "",
+		"terminal.vercel_runtime is not used, since terminal.vercel_image is set")
 	if r := c.Resources; r != nil {
 		note(r.CPU != 0 && r.CPU != float64(s.VCPUs) || r.MemoryMB != 0 && r.MemoryMB != s.VCPUs*memoryPerCPU,
-			"the sandbox has %d processors and %d MB, for terminal.container_cpu %v and container_memory %d; Vercel gives %d MB with each processor",
+			"the sandbox has %d processors and %d MB, for terminal.container_cpu %v and container_memory %d; "+
+				"Vercel gives %d MB with each processor",
 			s.VCPUs, s.VCPUs*memoryPerCPU, r.CPU, r.MemoryMB, memoryPerCPU)
-		note(r.DiskMB != 0 && r.DiskMB != defaultDisk, "terminal.container_disk is not applied: Vercel chooses the size of the disk")
+		note(r.DiskMB != 0 && r.DiskMB != defaultDisk,
+			"terminal.container_disk is not applied: Vercel chooses the size of the disk")
 	}
-	note(c.IdleSeconds <= 0 || c.idle() > maxLease/2, "Vercel may stop the sandbox after %d idle minutes, which is sooner than terminal.lifetime_seconds", int(maxLease.Minutes())/2)
+	note(c.IdleSeconds <= 0 || c.idle() > maxLease/2,
+		"Vercel may stop the sandbox after %d idle minutes, which is sooner than terminal.lifetime_seconds",
+		int(maxLease.Minutes())/2)
 }
 
 // ignoreGone takes a 404 for the sandbox's only if the project is found at that address.
@@ -236,11 +243,12 @@ func cleanup(host guest.Host, sandbox abi.Sandbox) error {
 	}
 	// A create that failed may have begun a later session than the recorded one.
 	var found description
-	if err = c.api("GET", c.sandboxURL("resume", "false"), nil, &found); err == nil && (found.Session.Status == "running" || found.Session.Status == "pending") {
+	err = c.api("GET", c.sandboxURL("resume", "false"), nil, &found)
+	if err == nil && (found.Session.Status == "running" || found.Session.Status == "pending") {
 		c.Session = found.Session.ID
 		err = c.api("POST", c.sessionURL("/stop"), nil, nil)
 	}
-	if windingDown(err) {
+	if isStopping(err) {
 		return nil
 	}
 	return c.ignoreGone(err)

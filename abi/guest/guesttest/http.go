@@ -18,7 +18,7 @@ func (h *Host) send(in abi.HTTPRequest, data []byte) (started abi.HTTPStarted, _
 	}
 	request, err := http.NewRequestWithContext(h.t.Context(), in.Method, in.URL, body)
 	if err != nil {
-		return started, abi.Errorf(abi.Invalid, "%v", err)
+		return started, abi.Errorf(abi.Invalid, "%w", err)
 	}
 	if in.Stream {
 		request.ContentLength = in.Length
@@ -38,7 +38,9 @@ func (h *Host) send(in abi.HTTPRequest, data []byte) (started abi.HTTPStarted, _
 }
 
 func (h *Host) receive(r *resource) (abi.HTTPResponse, error) {
-	if <-r.ready; r.err != nil {
+	<-r.ready
+	if r.err != nil {
+		// Not wrapped: a broken connection's io.EOF would pass for the end of a stream.
 		return abi.HTTPResponse{}, abi.Errorf(abi.Unreachable, "%v", r.err)
 	}
 	headers := map[string]string{}

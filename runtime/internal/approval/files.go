@@ -17,7 +17,8 @@ func (c *checker) checkFiles(name string, args []string) {
 		c.copy(name, parseLine(args, "-t -S -m -o -g --target-directory --suffix --mode --owner --group"))
 	case "rsync", "scp":
 		line := parseLine(args, "-e -i -o --exclude --include")
-		c.flagIf(line.has("--delete --delete-before --delete-during --delete-after") && !line.has("-n --dry-run"), ruleBulkDelete)
+		c.flagIf(line.has("--delete --delete-before --delete-during --delete-after") && !line.has("-n --dry-run"),
+			ruleBulkDelete)
 		c.copy(name, commandLine{operands: line.operands})
 	case "tee", "sponge":
 		c.overwrite(parseLine(args, "").operands...)
@@ -103,7 +104,8 @@ func (c *checker) copy(name string, line commandLine) {
 	for _, source := range sources {
 		// The target may be a directory. If it looks like one, or the file is
 		// policy, examine the name that the source would have there.
-		if !c.spend(len(target)) {
+		c.addWork(len(target))
+		if c.tooComplex() {
 			return
 		}
 		inside := c.resolve(path.Join(target, path.Base(source)))

@@ -18,7 +18,11 @@ func (c *checker) run(argv []string) {
 	for _, arg := range argv {
 		size += len(arg) + 1
 	}
-	if len(argv) == 0 || !c.spend(size) {
+	if len(argv) == 0 {
+		return
+	}
+	c.addWork(size)
+	if c.tooComplex() {
 		return
 	}
 	program, name, args := argv[0], programName(argv[0]), argv[1:]
@@ -71,7 +75,8 @@ var wrappers = []wrapper{
 func (c *checker) unwrap(name string, args []string) {
 	switch name {
 	case "sudo":
-		line := parseLeading(args, "-u -g -p -C -D -R -T -U -r -t --user --group --prompt --chdir --chroot --host --role --type")
+		line := parseLeading(args,
+			"-u -g -p -C -D -R -T -U -r -t --user --group --prompt --chdir --chroot --host --role --type")
 		c.flagIf(line.has("-S -A -s -i -l --stdin --askpass --shell --login --list"), ruleSudo)
 		if line.has("-e --edit") {
 			c.change(line.operands...)

@@ -21,7 +21,8 @@ const SystemPath = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 
 func findTool(name string) (string, error) {
 	if !process.Supported {
-		return "", abi.Errorf(abi.Unsupported, "commands cannot run on this operating system").WithHint("use Linux, WSL or macOS")
+		return "", abi.Errorf(abi.Unsupported, "commands cannot run on this operating system").
+			WithHint("use Linux, WSL or macOS")
 	}
 	for _, dir := range filepath.SplitList(SystemPath) {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
@@ -60,7 +61,8 @@ func runKiller(text, tag string, pid int) error {
 // awaitFilters returns when the filters that a shell left behind have ended, or ctx is done.
 func awaitFilters(ctx context.Context, pid int, inodes, jobs string, certain bool) {
 	text := filtersScript + `session=$1 input=${2%% *} outputs=${2#* }; await_filters "$3" "$4"`
-	cmd, err := helper(ctx, "hermbox-wait", text, fmt.Sprint(pid), inodes, fmt.Sprint(secondsLeft(ctx)), fmt.Sprint(certain))
+	cmd, err := helper(ctx, "hermbox-wait", text, fmt.Sprint(pid), inodes, fmt.Sprint(secondsLeft(ctx)),
+		fmt.Sprint(certain))
 	if err != nil {
 		return
 	}
@@ -88,8 +90,8 @@ func discard(pipe *os.File) error {
 	return nil
 }
 
-// A guard is the process that runs guard.bash. It starts when first needed.
-type guard struct {
+// A watchdog is the process that runs guard.bash. It starts when first needed.
+type watchdog struct {
 	mu      sync.Mutex
 	cmd     *exec.Cmd
 	input   *os.File
@@ -107,36 +109,36 @@ func (w watch) line(pid int) string {
 }
 
 // watch has the command ended at its deadline, should hermbox not be there to do it.
-func (g *guard) watch(pid int, w watch) error {
+func (g *watchdog) watch(pid int, w watch) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.watched == nil {
 		g.watched = map[int]watch{}
 	}
 	g.watched[pid] = w
-	if g.tell(w.line(pid)) == nil {
+	if g.writeLine(w.line(pid)) == nil {
 		return nil
 	}
-	// There is no guard yet, or a command has killed it.
+	// There is no watchdog yet, or a command has killed it.
 	if err := g.restart(); err != nil {
 		return err
 	}
 	for pid, w := range g.watched {
-		if err := g.tell(w.line(pid)); err != nil {
+		if err := g.writeLine(w.line(pid)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (g *guard) forget(pid int) {
+func (g *watchdog) forget(pid int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.watched, pid)
-	_ = g.tell(fmt.Sprintln(pid)) // a dead guard remembers nothing
+	_ = g.writeLine(fmt.Sprintln(pid)) // a dead watchdog has nothing to forget
 }
 
-func (g *guard) tell(line string) error {
+func (g *watchdog) writeLine(line string) error {
 	if err := g.input.SetWriteDeadline(time.Now().Add(time.Second)); err != nil {
 		return err
 	}
@@ -144,7 +146,7 @@ func (g *guard) tell(line string) error {
 	return err
 }
 
-func (g *guard) restart() error {
+func (g *watchdog) restart() error {
 	g.stop()
 	cmd, err := helper(context.Background(), "hermbox-guard", killScript+filtersScript+guardScript)
 	if err != nil {
@@ -164,7 +166,7 @@ func (g *guard) restart() error {
 	return nil
 }
 
-func (g *guard) stop() {
+func (g *watchdog) stop() {
 	if g.cmd != nil {
 		_ = g.cmd.Process.Kill() // it may be dead already
 		_ = g.cmd.Wait()
