@@ -9,7 +9,7 @@ import (
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/errs"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -118,8 +118,8 @@ func (s *Session) approve(
 		decision, err = s.ask(ctx, t, request, verdict, notices)
 		answered = &consent{t, verdict.Rules}
 	}
-	t.Policy.Log(journal.Entry{
-		Kind: journal.Decision, Backend: t.Name, Session: s.id, Command: request.text,
+	t.Policy.Log(logfile.Entry{
+		Kind: logfile.Decision, Backend: t.Name, Session: s.id, Command: request.text,
 		Decision: decision, Reason: verdict.Reason, Rules: verdict.Rules,
 	})
 	if err != nil {
@@ -140,15 +140,17 @@ func (s *Session) ask(
 	switch {
 	case request.ask != nil:
 	case settings.AllowFlag:
-		return "nobody to ask", unapproved("there is nobody to ask; a person can run it on a terminal, or with --approve")
+		return "nobody to ask", unapproved("there is nobody to ask; a person can run it on a terminal, " +
+			"or with --approve")
 	default:
-		return "nobody to ask", unapproved("approvals.allow_flag turns --approve off; run it where a person can be asked")
+		return "nobody to ask", unapproved("approvals.allow_flag turns --approve off; " +
+			"run it where a person can be asked")
 	}
 
 	askCtx, cancel := context.WithTimeout(ctx, settings.Timeout)
 	defer cancel()
 	answer, err := request.ask(askCtx, Question{
-		Command:     p.Secrets.Redact(request.text),
+		Command:     p.Secrets.Mask(request.text),
 		Verdict:     verdictOf(p, t.Name, verdict),
 		CanRemember: !settings.AllowlistPinned && !p.Secrets.Contains(request.text),
 	})

@@ -56,7 +56,7 @@ func (s *Session) sandboxesIn(p *policy.Policy, scope Scope) ([]store.Sandbox, e
 	all = slices.DeleteFunc(all, func(record store.Sandbox) bool {
 		return !r.sandboxes.Store.HasSession(record.ID, s.id)
 	})
-	missing := fmt.Errorf("%q: %w", p.Secrets.Redact(s.id), ErrNoSession)
+	missing := fmt.Errorf("%q: %w", p.Secrets.Mask(s.id), ErrNoSession)
 	if len(all) == 0 {
 		return nil, missing
 	}

@@ -73,7 +73,8 @@ func (r *Runtime) TryCommand(ctx context.Context, name string) []config.Finding 
 			result.Backend, result.ExitCode, plaintext.Cut(result.Stderr, 300))
 	default:
 		finding.Status = config.OK
-		finding.Detail = fmt.Sprintf("ran on %s: %s", result.Backend, plaintext.Cut(strings.TrimSpace(result.Stdout), 300))
+		finding.Detail = fmt.Sprintf("ran on %s: %s", result.Backend,
+			plaintext.Cut(strings.TrimSpace(result.Stdout), 300))
 	}
 	findings := []config.Finding{finding}
 	for _, text := range result.Notices {

@@ -16,6 +16,9 @@ import (
 // DefaultMaxTransfer is the default of [FileOptions.MaxBytes].
 const DefaultMaxTransfer = 4 << 30
 
+// MaxReplySize is the size of the longest reply that MEDIA tags are taken from.
+const MaxReplySize = 16 << 20
+
 // FileOptions are one file call's choices. The zero value will do.
 //
 // A path in the sandbox may start with ~, or be relative to the session's directory. The
@@ -92,7 +95,9 @@ func (s *Session) ReadFile(ctx context.Context, name string, w io.Writer, option
 //
 // Unless the backend's commands run without approval, the denylist applies to the path, and a
 // write needs approval wherever a command's would.
-func (s *Session) WriteFile(ctx context.Context, name string, content io.Reader, options FileOptions) (FileInfo, error) {
+func (s *Session) WriteFile(
+	ctx context.Context, name string, content io.Reader, options FileOptions,
+) (FileInfo, error) {
 	e, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) (transfer.Entry, error) {
 		return op.Write(ctx, name, content)
 	})
@@ -161,10 +166,12 @@ func (s *Session) DeliverMedia(ctx context.Context, backend, reply string) (medi
 
 // StreamMedia is [Session.DeliverMedia] for a reply that is still being written. Each line
 // goes to text as soon as it is complete, without its tags.
-func (s *Session) StreamMedia(ctx context.Context, backend string, reply io.Reader, text io.Writer) ([]media.Receipt, error) {
+func (s *Session) StreamMedia(
+	ctx context.Context, backend string, reply io.Reader, text io.Writer,
+) ([]media.Receipt, error) {
 	options := FileOptions{Backend: backend, MaxBytes: media.MaxFileSize}
 	receipts, err := withFiles(ctx, s, options, func(ctx context.Context, op *files.Op) ([]media.Receipt, error) {
-		return op.DeliverMedia(ctx, reply, text)
+		return op.DeliverMedia(ctx, reply, MaxReplySize, text)
 	})
 	return append([]media.Receipt{}, receipts...), err
 }

@@ -38,7 +38,7 @@ func jobInfo(p *policy.Policy, w *jobs.Watch) JobInfo {
 	info := JobInfo{
 		ID:        job.ID,
 		Backend:   record.Backend,
-		Session:   p.Secrets.Redact(job.Session),
+		Session:   p.Secrets.Mask(job.Session),
 		Workspace: cmp.Or(string(job.Workspace), record.Workspace),
 		Command:   p.MaskForStorage(job.Command),
 		Started:   job.Started.UTC(),

@@ -23,8 +23,8 @@ const MaskedNotice = "a secret in the output was replaced with " + Mask +
 type stream struct {
 	name   string
 	to     io.Writer
-	masker *secrets.Redactor // nil for raw output
-	kept   *capture.Buffer   // nil when the caller takes the output
+	masker *secrets.Masker // nil for raw output
+	kept   *capture.Buffer // nil when the caller takes the output
 	count  int64
 }
 

@@ -30,8 +30,8 @@ func (r *Runtime) Host() (backend.Host, error) {
 	return fromPolicy(r, func(p *policy.Policy) (backend.Host, error) { return p.Host(abi.Manifest{}), nil })
 }
 
-// Redact masks known secrets, as in a command's output. It is for text that reaches a
+// MaskSecrets masks known secrets, as in a command's output. It is for text that reaches a
 // model in another way, such as a file's.
-func (r *Runtime) Redact(text string) (string, error) {
-	return fromPolicy(r, func(p *policy.Policy) (string, error) { return p.Secrets.Redact(text), nil })
+func (r *Runtime) MaskSecrets(text string) (string, error) {
+	return fromPolicy(r, func(p *policy.Policy) (string, error) { return p.Secrets.Mask(text), nil })
 }

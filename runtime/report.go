@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
@@ -64,7 +64,7 @@ func (r *report) masked(result Result) Result {
 	p := r.choice.Policy
 	result.Backend = r.choice.Name
 	for _, text := range []*string{&result.Cwd, &result.EndedIn, &result.Session} {
-		*text = p.Secrets.Redact(*text)
+		*text = p.Secrets.Mask(*text)
 	}
 	for _, text := range r.notices.All() {
 		result.Notices = append(result.Notices, p.Printable(text))
@@ -75,9 +75,9 @@ func (r *report) masked(result Result) Result {
 	return result
 }
 
-func (s *Session) logEntry(command Command, result Result, startDir string) journal.Entry {
-	entry := journal.Entry{
-		Kind: journal.Command, Backend: result.Backend, Session: s.id, Command: command.Text, Cwd: startDir,
+func (s *Session) logEntry(command Command, result Result, startDir string) logfile.Entry {
+	entry := logfile.Entry{
+		Kind: logfile.Command, Backend: result.Backend, Session: s.id, Command: command.Text, Cwd: startDir,
 		Status: string(result.Status), ExitCode: &result.ExitCode, DurationMS: result.DurationMS,
 	}
 	if result.Error != nil {

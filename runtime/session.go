@@ -49,9 +49,9 @@ func (r *Runtime) Sessions() ([]SessionInfo, error) {
 		}
 		for _, session := range sessions {
 			all = append(all, SessionInfo{
-				ID:      p.Secrets.Redact(string(session.ID)),
+				ID:      p.Secrets.Mask(string(session.ID)),
 				Backend: record.Backend, Sandbox: record.ID, Workspace: record.Workspace,
-				Cwd: p.Secrets.Redact(string(session.Shell.Dir)), LastUsed: session.Used.UTC(),
+				Cwd: p.Secrets.Mask(string(session.Shell.Dir)), LastUsed: session.Used.UTC(),
 			})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -62,6 +63,9 @@ func eachEntry(text string, apply func(entry string) error) error {
 		entry := strings.TrimLeft(line, " \t")
 		if entry == "" || entry[0] == '#' {
 			continue
+		}
+		if !utf8.ValidString(entry) {
+			return &textfile.LineError{Line: i + 1, Cause: textfile.StrayByte}
 		}
 		if err := apply(entry); err != nil {
 			return fmt.Errorf("line %d: %w", i+1, err)

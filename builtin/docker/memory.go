@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 
+	"github.com/hermbox/hermbox/internal/tail"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -116,11 +117,11 @@ func (e *engine) updateKillCount(ctx context.Context, sandbox backend.Sandbox) b
 		return false // the count would be of more than the container
 	}
 	const script = `grep -hs '^oom_kill ' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control`
-	var said lastBytes
+	said := tail.New(maxMessage)
 	process := container.ExecOptions{Cmd: []string{"bash", "-p", "-c", script}}
-	_, _ = e.run(ctx, found.ID, process, strings.NewReader(""), &said, io.Discard) // a failure leaves no count
+	_, _ = e.run(ctx, found.ID, process, strings.NewReader(""), said, io.Discard) // a failure leaves no count
 	var count int
-	if _, err := fmt.Sscanf(said.line(), "oom_kill %d", &count); err != nil || count == 0 {
+	if _, err := fmt.Sscanf(said.LastLine(), "oom_kill %d", &count); err != nil || count == 0 {
 		return false
 	}
 	file, now := filepath.Join(sandbox.Dir, "memory-kills"), fmt.Sprint(found.State.StartedAt, " ", count)

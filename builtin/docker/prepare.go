@@ -15,19 +15,21 @@ import (
 	"github.com/docker/docker/api/types/mount"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/tail"
 )
 
 // prepare checks that a started container can run bash, and gives its user a home and
 // a workspace.
 func (e *engine) prepare(ctx context.Context, id string, s *spec) error {
-	var said lastBytes
+	said := tail.New(maxMessage)
 	// With -p bash reads no start-up file, whatever the image's variables say.
 	whoami := container.ExecOptions{Cmd: []string{"bash", "-p", "-c", `echo "$UID:${GROUPS[0]}"`}}
-	status, err := e.run(ctx, id, whoami, strings.NewReader(""), &said, &said)
+	status, err := e.run(ctx, id, whoami, strings.NewReader(""), said, said)
 	var uid, gid int
 	if err == nil {
-		if _, scanErr := fmt.Sscanf(said.line(), "%d:%d", &uid, &gid); status != 0 || scanErr != nil {
-			err = abi.Errorf(abi.Unsupported, "bash ended in the container with status %d: %s", status, said.line()).
+		if _, scanErr := fmt.Sscanf(said.LastLine(), "%d:%d", &uid, &gid); status != 0 || scanErr != nil {
+			err = abi.Errorf(abi.Unsupported, "bash ended in the container with status %d: %s",
+				status, said.LastLine()).
 				WithHint("choose another terminal.docker_image")
 		}
 	}
@@ -90,19 +92,8 @@ func (e *engine) createWritableHelper(ctx context.Context, id string, s *spec, u
 	return made.ID, err
 }
 
-// lastBytes keeps the end of what is written to it.
-type lastBytes []byte
-
-func (b *lastBytes) Write(p []byte) (int, error) {
-	*b = append(*b, p...)
-	*b = (*b)[max(0, len(*b)-1000):]
-	return len(p), nil
-}
-
-func (b *lastBytes) line() string {
-	text := bytes.TrimSpace(*b)
-	return string(text[bytes.LastIndexByte(text, '\n')+1:])
-}
+// maxMessage is how much of the end of a helper's output is kept.
+const maxMessage = 1000
 
 // explainEarlyExit improves on err if the container's own process has ended.
 func (e *engine) explainEarlyExit(ctx context.Context, id string, s *spec, err error) error {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/builtin/internal/backenderr"
+	"github.com/hermbox/hermbox/internal/tail"
 )
 
 // A stash is a directory on this machine with a tar of each of a container's tmpfs mounts.
@@ -119,11 +120,11 @@ func (w *checkedWriter) Write(p []byte) (n int, err error) {
 func (c *creation) runScript(
 	ctx context.Context, id, script string, args []string, stdin io.Reader, stdout io.Writer,
 ) error {
-	var said lastBytes
+	said := tail.New(maxMessage)
 	process := container.ExecOptions{Cmd: append([]string{"bash", "-p", "-c", script, "bash"}, args...)}
-	status, err := c.engine.run(ctx, id, process, stdin, stdout, &said)
+	status, err := c.engine.run(ctx, id, process, stdin, stdout, said)
 	if err == nil && status != 0 {
-		return abi.Errorf(abi.Unsupported, "tar ended with status %d: %s", status, said.line())
+		return abi.Errorf(abi.Unsupported, "tar ended with status %d: %s", status, said.LastLine())
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package modal
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -21,6 +20,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // An account is a profile of .modal.toml, with the variables that override it.
@@ -66,7 +66,7 @@ func readProfile(getenv func(string) string) (account, error) {
 		return account{}, abi.Errorf(abi.NotConfigured, "%w", err).WithHint("make it readable, or remove it")
 	}
 	var profiles map[string]account
-	if err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &profiles); err != nil {
+	if err := toml.Unmarshal(textfile.Decode(text), &profiles); err != nil {
 		// The parser's message may quote a token.
 		return account{}, abi.Errorf(abi.NotConfigured, "%s is not a valid list of Modal profiles", path).
 			WithHint("correct or remove it")

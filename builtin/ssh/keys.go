@@ -15,6 +15,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/builtin/internal/backenderr"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // A keyring is the keys to offer one server, in order.
@@ -81,7 +82,7 @@ func (k *keyring) load(path string) (ssh.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	signer, err := ssh.ParsePrivateKey(bytes.TrimPrefix(text, []byte("\ufeff")))
+	signer, err := ssh.ParsePrivateKey(textfile.Decode(text))
 	if err == nil {
 		return signer, nil
 	}

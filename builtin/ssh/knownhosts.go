@@ -1,6 +1,7 @@
 package ssh
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha1" //nolint:gosec // the file's format prescribes it
 	"encoding/base64"
@@ -13,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 const (
@@ -38,9 +41,10 @@ func readKnownHosts(files []string) (known []knownHost, _ error) {
 		} else if err != nil {
 			return nil, err
 		}
-		// With a byte-order mark, the first host would pass for a new one.
-		for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
-			if entry, ok := parseKnownHost(line); ok {
+		// With a byte-order mark, the first host would pass for a new one. Lines are decoded one
+		// by one, since those that hermbox appends are UTF-8 even in a file that began as UTF-16.
+		for i, line := range bytes.Split(text, []byte("\n")) {
+			if entry, ok := parseKnownHost(string(textfile.Decode(line))); ok {
 				entry.file, entry.line = file, i+1
 				known = append(known, entry)
 			}

@@ -10,21 +10,22 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/internal/process"
+	"github.com/hermbox/hermbox/internal/tail"
 )
 
 // A proxyConn is a connection through a ProxyCommand's input and output.
 type proxyConn struct {
 	net.Conn
 	stop   func()
-	stderr tail
+	stderr *tail.Buffer
 }
 
 func startProxy(command string, env []string) (*proxyConn, error) {
 	cmd := exec.Command("/bin/sh", "-c", "exec "+command)
 	cmd.Env = append([]string{}, env...) // nil would mean hermbox's own
 	near, far := net.Pipe()
-	p := &proxyConn{Conn: near}
-	cmd.Dir, cmd.SysProcAttr, cmd.Stderr, cmd.WaitDelay = "/", process.NewSession(), &p.stderr, time.Second
+	p := &proxyConn{Conn: near, stderr: tail.New(maxMessage)}
+	cmd.Dir, cmd.SysProcAttr, cmd.Stderr, cmd.WaitDelay = "/", process.NewSession(), p.stderr, time.Second
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -63,22 +64,5 @@ func (p *proxyConn) stopAndReport() string {
 	return ""
 }
 
-// A tail keeps the end of what is written to it.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-64<<10):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return string(t.text)
-}
+// maxMessage is how much of the end of a program's output is kept.
+const maxMessage = 64 << 10

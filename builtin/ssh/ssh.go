@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/tail"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -93,9 +94,9 @@ func findHome(ctx context.Context, s *session) (string, error) {
 			WithHint("check that the account's start-up files wait for nothing"))
 	defer cancel()
 	marker := rand.Text()
-	var stdout, stderr tail
+	stdout, stderr := tail.New(maxMessage), tail.New(maxMessage)
 	argv := []string{"sh", "-c", `printf %s "$0$HOME$0"`, marker}
-	status, err := s.run(ctx, argv, strings.NewReader(""), &stdout, &stderr)
+	status, err := s.run(ctx, argv, strings.NewReader(""), stdout, stderr)
 	if err != nil {
 		return "", err
 	}

@@ -8,12 +8,11 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/internal/textfile"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -221,9 +220,8 @@ func setCredential(c *cli.Context, cfg *config.Config, name string) (err error) 
 		value, err = promptSecret(c.Context, plaintext.Line(name)+": ")
 	} else {
 		var data []byte
-		// .env has a lower limit.
-		data, err = io.ReadAll(io.LimitReader(transform.NewReader(os.Stdin, unicode.BOMOverride(transform.Nop)), 2<<20))
-		value = strings.TrimRight(string(data), "\r\n")
+		data, err = io.ReadAll(io.LimitReader(os.Stdin, 4<<20)) // .env has a lower limit, even after decoding
+		value = strings.TrimRight(string(textfile.Decode(data)), "\r\n")
 	}
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plaintext"
 )
 
@@ -43,7 +44,7 @@ func exitStatus(err error) int {
 
 func showError(err error) {
 	flat := abi.AsError(err)
-	if strings.HasPrefix(flat.Message, "Cannot ") {
+	if errors.As(err, new(config.PinnedEditError)) {
 		// The refusal to change a pinned key is a whole sentence, worded as in Hermes Agent.
 		fmt.Fprintln(os.Stderr, plaintext.Line(flat.Message))
 		return

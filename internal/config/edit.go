@@ -107,9 +107,15 @@ func (c *Config) UnsetCredential(name string) error {
 
 func isText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
 
+// A PinnedEditError refuses to change a pinned key. Its text is a whole sentence.
+type PinnedEditError struct{ error }
+
+func (e PinnedEditError) Unwrap() error { return e.error }
+
 func pinnedError(name, file string) error {
 	//nolint:revive,staticcheck // administrators know this sentence from Hermes
-	return fmt.Errorf("Cannot set '%s': it is %w (%s) and cannot be changed.", name, ErrPinned, file)
+	err := fmt.Errorf("Cannot set '%s': it is %w (%s) and cannot be changed.", name, ErrPinned, file)
+	return PinnedEditError{err}
 }
 
 func (c *Config) refusePinned(key string) error {

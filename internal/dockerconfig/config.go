@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/textfile"
 )
 
 // A Config is the part of the docker command's config.json that hermbox follows.
@@ -40,7 +41,7 @@ func Read(getenv func(string) string) (config Config, _ error) {
 // ReadJSON takes a missing or blank file for an empty object.
 func ReadJSON(path string, into any) error {
 	text, err := os.ReadFile(path)
-	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); err == nil && len(text) > 0 {
+	if text = bytes.TrimSpace(textfile.Decode(text)); err == nil && len(text) > 0 {
 		err = json.Unmarshal(text, into)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -95,7 +95,8 @@ func (r *Registry) names() []string { return slices.Sorted(maps.Keys(r.entries))
 // paths, configuration keys and variable names.
 func CheckName(name string) error {
 	const letters = "abcdefghijklmnopqrstuvwxyz"
-	if name == "" || len(name) > 32 || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"0123456789_") != "" {
+	if name == "" || len(name) > 32 || !strings.Contains(letters, name[:1]) ||
+		strings.Trim(name, letters+"0123456789_") != "" {
 		return abi.Errorf(abi.Invalid, "%.40q is not a valid name", name).
 			WithHint("use up to 32 lower-case letters, digits and underscores, starting with a letter")
 	}

@@ -41,7 +41,10 @@ type List struct {
 
 // New returns the list for the given places.
 func New(p Places) *List {
-	l := &List{homes: folded(p.Homes), profiles: folded(p.Profiles), closed: folded(p.Closed), open: folded(p.Open), allowed: folded(p.Allowed)}
+	l := &List{
+		homes: folded(p.Homes), profiles: folded(p.Profiles),
+		closed: folded(p.Closed), open: folded(p.Open), allowed: folded(p.Allowed),
+	}
 	for _, home := range folded(slices.Concat(p.Homes, p.OtherHomes)) {
 		l.secrets = append(l.secrets, folded(InHome(home))...)
 		l.profiles = append(l.profiles, path.Join(home, ".hermes"))
@@ -115,10 +118,12 @@ func (l *List) isSystem(p string) bool {
 			continue
 		}
 		// Root lives in /root, and services below /var/lib. No other claim to a home counts.
-		if dir == "/root" && slices.Contains(l.homes, dir) || (dir == "/root" || dir == "/var/lib") && exempt(p, dir, l.homes) {
+		if dir == "/root" && slices.Contains(l.homes, dir) || (dir == "/root" ||
+			dir == "/var/lib") && exempt(p, dir, l.homes) {
 			return false
 		}
-		return dir == "/proc" || !slices.Contains(l.allowed, dir) && !exempt(p, dir, l.allowed) && !exempt(p, dir, l.open)
+		return dir == "/proc" ||
+			!slices.Contains(l.allowed, dir) && !exempt(p, dir, l.allowed) && !exempt(p, dir, l.open)
 	}
 	return false
 }

@@ -57,7 +57,8 @@ func (s sentCache) wrote(key string, there transfer.Entry, id transfer.Identity)
 		if sent.Digest != "" {
 			return sent.Digest == id.Digest
 		}
-		return sent.Size == there.Size && sent.Mode == there.Mode && !id.Modified.IsZero() && !id.Modified.After(sent.Before)
+		return sent.Size == there.Size && sent.Mode == there.Mode && !id.Modified.IsZero() &&
+			!id.Modified.After(sent.Before)
 	})
 }
 

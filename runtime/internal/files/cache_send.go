@@ -17,16 +17,22 @@ func (s *cacheSync) survey(ctx context.Context, dest transfer.Entry, names []str
 }
 
 // identify asks for the digests of files in the sandbox, and for their times if any will be needed.
-func (s *cacheSync) identify(ctx context.Context, dest transfer.Entry, files transfer.Tree) (map[string]transfer.Identity, error) {
+func (s *cacheSync) identify(
+	ctx context.Context, dest transfer.Entry, files transfer.Tree,
+) (map[string]transfer.Identity, error) {
 	timed := slices.ContainsFunc(files, func(e transfer.Entry) bool {
-		return slices.ContainsFunc(s.now.Wrote[strconv.Quote(e.Path)], func(sent sentFile) bool { return sent.Digest == "" })
+		return slices.ContainsFunc(s.now.Wrote[strconv.Quote(e.Path)], func(sent sentFile) bool {
+			return sent.Digest == ""
+		})
 	})
 	return s.op.sandboxFiles.Identify(ctx, dest.Path, files, timed)
 }
 
 // mayHaveWritten reports whether a file in the sandbox has the size of one that sync put there.
 func (s *cacheSync) mayHaveWritten(there transfer.Entry) bool {
-	return slices.ContainsFunc(s.now.Wrote[strconv.Quote(there.Path)], func(sent sentFile) bool { return sent.Size == there.Size })
+	return slices.ContainsFunc(s.now.Wrote[strconv.Quote(there.Path)], func(sent sentFile) bool {
+		return sent.Size == there.Size
+	})
 }
 
 func (s *cacheSync) remove(ctx context.Context, dest transfer.Entry, gone []string) error {
@@ -36,7 +42,8 @@ func (s *cacheSync) remove(ctx context.Context, dest transfer.Entry, gone []stri
 	}
 	var candidates transfer.Tree
 	for _, name := range gone {
-		if there, ok := survey.Found[name]; ok && there.Mode.IsRegular() && s.mayHaveWritten(there) && survey.CanWrite(name) {
+		if there, ok := survey.Found[name]; ok && there.Mode.IsRegular() && s.mayHaveWritten(there) &&
+			survey.CanWrite(name) {
 			candidates = append(candidates, there)
 		}
 	}

@@ -66,7 +66,10 @@ func (op *Op) sendCache(ctx context.Context) error {
 		return err
 	}
 	s := &cacheSync{op: op, paths: op.paths(), profile: profile, before: before, copies: map[string]spooled{}}
-	s.now = sentCache{Generation: op.target().Record.Generation, Base: base, Files: map[string]string{}, Wrote: maps.Clone(before.Wrote)}
+	s.now = sentCache{
+		Generation: op.target().Record.Generation, Base: base,
+		Files: map[string]string{}, Wrote: maps.Clone(before.Wrote),
+	}
 	defer s.finish()
 	if before.Wrote == nil {
 		s.addDigests(tree, savedAt)
@@ -126,7 +129,8 @@ func (s *cacheSync) addDigests(tree transfer.Tree, savedAt time.Time) {
 		name, _ := strconv.Unquote(key) // a damaged one is in no folder
 		sent := sentFile{Before: savedAt}
 		_, err := fmt.Sscanf(version, "%d %o", &sent.Size, &sent.Mode)
-		if err != nil || strings.HasSuffix(version, withheldSuffix) || sent.Size > media.MaxFileSize || s.isMounted(name) {
+		if err != nil || strings.HasSuffix(version, withheldSuffix) || sent.Size > media.MaxFileSize ||
+			s.isMounted(name) {
 			continue // it was not sent
 		}
 		if e, hash := current[name], sha256.New(); versionOf(e) == version && s.read(e, hash) == nil {
@@ -146,7 +150,8 @@ func (s *cacheSync) isMounted(name string) bool {
 }
 
 func (s *cacheSync) wasBlocked(e transfer.Entry) bool {
-	return s.before.Generation == s.now.Generation && s.before.Files[strconv.Quote(e.Path)] == versionOf(e)+blockedSuffix
+	return s.before.Generation == s.now.Generation &&
+		s.before.Files[strconv.Quote(e.Path)] == versionOf(e)+blockedSuffix
 }
 
 // mark records what became of a file, and reports whether that is news.
@@ -198,7 +203,9 @@ func (s *cacheSync) copy(e transfer.Entry) (ok bool, err error) {
 		return false, err
 	}
 	hash := sha256.New()
-	secret, err := s.op.policy.Secrets.FoundIn(func(w io.Writer) error { return s.read(e, io.MultiWriter(w, hash, s.spool)) })
+	secret, err := s.op.policy.Secrets.FoundIn(func(w io.Writer) error {
+		return s.read(e, io.MultiWriter(w, hash, s.spool))
+	})
 	var failed *os.PathError
 	switch {
 	case secret || s.op.policy.Secrets.Contains(e.Path):
@@ -247,14 +254,18 @@ func (s *cacheSync) finish() {
 		s.spool.Close()
 	}
 	if len(s.unread) > 0 {
-		s.op.notices.Addf("these cached files or skills cannot be read, or are still being written, and were not sent to the sandbox: %s", someOf(s.unread))
+		s.op.notices.Addf("these cached files or skills cannot be read, or are still being written, "+
+			"and were not sent to the sandbox: %s", someOf(s.unread))
 	}
 	if len(s.blocked) > 0 {
-		s.op.notices.Addf("these cached files or skills were not sent, since the sandbox has its own, a changed copy or a "+
-			"read-only folder in their place: %s; to get the profile's, move those out of %s there", someOf(s.blocked), s.now.Base)
+		s.op.notices.Addf("these cached files or skills were not sent, since the sandbox has its own, "+
+			"a changed copy or a "+
+			"read-only folder in their place: %s; to get the profile's, move those out of %s there",
+			someOf(s.blocked), s.now.Base)
 	}
 	if len(s.kept) > 0 {
-		s.op.notices.Addf("these cached files or skills were left in %s in the sandbox, since they have changed there: %s",
+		s.op.notices.Addf("these cached files or skills were left in %s in the sandbox, "+
+			"since they have changed there: %s",
 			s.now.Base, someOf(s.kept))
 	}
 }

@@ -239,7 +239,8 @@ func destination(
 	case !source.Mode.IsDir():
 		return dest, dest.Regular()
 	case !dest.Mode.IsDir():
-		return dest, abi.Errorf(abi.Invalid, "%q exists and is not a folder", dest.Path).WithHint("choose another destination")
+		return dest, abi.Errorf(abi.Invalid, "%q exists and is not a folder", dest.Path).
+			WithHint("choose another destination")
 	}
 	return dest, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/errs"
 	"github.com/hermbox/hermbox/runtime/internal/denylist"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -149,8 +149,8 @@ func statusOf(err error) media.Status {
 }
 
 func (op *Op) log(action, name string, size int64, err error) {
-	entry := journal.Entry{
-		Kind: journal.Delivery, Backend: op.located.Name, Session: op.located.Session,
+	entry := logfile.Entry{
+		Kind: logfile.Delivery, Backend: op.located.Name, Session: op.located.Session,
 		Status: string(statusOf(err)), Path: name, Bytes: size, Reason: action,
 	}
 	if err != nil {

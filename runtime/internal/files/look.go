@@ -19,7 +19,8 @@ func checkPath(name string) error {
 	case name == "":
 		return abi.Errorf(abi.Invalid, "the path is empty").WithHint("name a file")
 	case len(name) > transfer.MaxPath:
-		return abi.Errorf(abi.Invalid, "the path is longer than %d bytes", transfer.MaxPath).WithHint("use a shorter one")
+		return abi.Errorf(abi.Invalid, "the path is longer than %d bytes", transfer.MaxPath).
+			WithHint("use a shorter one")
 	case strings.Contains(name, "\x00"):
 		return abi.Errorf(abi.Invalid, "the path holds a zero byte").WithHint("no file has such a name")
 	}

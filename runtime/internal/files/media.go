@@ -16,23 +16,18 @@ import (
 	"github.com/hermbox/hermbox/runtime/media"
 )
 
-const (
-	// MaxReplySize is the size of the longest reply that tags are taken from.
-	MaxReplySize = 16 << 20
+// maxTags and maxProbes bound the work that one reply can ask for.
+const maxTags, maxProbes = 100, 100
 
-	// maxTags and maxProbes bound the work that one reply can ask for.
-	maxTags, maxProbes = 100, 100
-)
-
-// DeliverMedia copies a reply to text without its MEDIA tags, and makes a private copy of each
-// file that policy admits.
-func (op *Op) DeliverMedia(ctx context.Context, reply io.Reader, text io.Writer) ([]media.Receipt, error) {
+// DeliverMedia copies a reply of up to limit bytes to text without its MEDIA tags, and makes a
+// private copy of each file that policy admits.
+func (op *Op) DeliverMedia(ctx context.Context, reply io.Reader, limit int, text io.Writer) ([]media.Receipt, error) {
 	d := delivery{op: op, index: map[string]int{}}
-	err := d.read(ctx, reply, text)
+	err := d.read(ctx, reply, limit, text)
 	return d.receipts, err
 }
 
-func (d *delivery) read(ctx context.Context, reply io.Reader, text io.Writer) error {
+func (d *delivery) read(ctx context.Context, reply io.Reader, limit int, text io.Writer) error {
 	parser := media.Parser{Exists: func(name string) bool { return d.exists(ctx, name) }}
 	pass := func(lines string, tags []string) error {
 		_, err := io.WriteString(text, lines)
@@ -48,8 +43,8 @@ func (d *delivery) read(ctx context.Context, reply io.Reader, text io.Writer) er
 	for total := 0; ; {
 		n, readErr := reply.Read(piece)
 		total += n
-		if total > MaxReplySize {
-			return abi.Errorf(abi.LimitExceeded, "the reply is longer than %d MiB", MaxReplySize>>20).
+		if total > limit {
+			return abi.Errorf(abi.LimitExceeded, "the reply is longer than %d MiB", limit>>20).
 				WithHint("deliver it in parts")
 		}
 		if err := pass(parser.Feed(string(piece[:n]))); err != nil {

@@ -31,12 +31,15 @@ const (
 func (d *delivery) keepCopy(ctx context.Context, file transfer.Entry, receipt *media.Receipt) error {
 	dir, prefix, read := deliveriesDir, copiedPrefix, func(w io.Writer) error { return d.op.hostFiles.Read(file, w) }
 	if receipt.Source == media.Sandbox {
-		dir, prefix, read = documentsDir, fetchedPrefix, func(w io.Writer) error { return d.op.sandboxFiles.Read(ctx, file, w) }
+		dir, prefix, read = documentsDir, fetchedPrefix, func(w io.Writer) error {
+			return d.op.sandboxFiles.Read(ctx, file, w)
+		}
 	}
 	var id [copyIDSize / 2]byte
 	rand.Read(id[:])
 	name := filepath.Base(file.Path)
-	dest, err := d.op.lookOnHost(filepath.Join(d.op.policy.Dirs.Profile, dir, fmt.Sprintf("%s%x_%s", prefix, id, plainName(name))))
+	copyName := fmt.Sprintf("%s%x_%s", prefix, id, plainName(name))
+	dest, err := d.op.lookOnHost(filepath.Join(d.op.policy.Dirs.Profile, dir, copyName))
 	if err != nil {
 		return err
 	}
@@ -49,13 +52,15 @@ func (d *delivery) keepCopy(ctx context.Context, file transfer.Entry, receipt *m
 	}
 	defer stage.Close()
 	var start firstBytes
-	if err := stage.Write(transfer.Entry{Path: ".", Mode: 0o600}, func(w io.Writer) error { return read(io.MultiWriter(w, &start)) }); err != nil {
+	fill := func(w io.Writer) error { return read(io.MultiWriter(w, &start)) }
+	if err := stage.Write(transfer.Entry{Path: ".", Mode: 0o600}, fill); err != nil {
 		return err
 	}
 	if err := stage.Commit(); err != nil {
 		return err
 	}
-	receipt.Path, receipt.Bytes, receipt.Name, receipt.MediaType = dest.Path, file.Size, name, http.DetectContentType(start)
+	receipt.Path, receipt.Bytes = dest.Path, file.Size
+	receipt.Name, receipt.MediaType = name, http.DetectContentType(start)
 	return nil
 }
 

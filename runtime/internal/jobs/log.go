@@ -18,14 +18,14 @@ import (
 // of the job's own project count, wherever this process was launched.
 func (w *Watch) WriteLog(ctx context.Context, to io.Writer, follow bool) (masked bool, err error) {
 	project := cmp.Or(string(w.job.LaunchDir), w.sandbox.Workspace)
-	redactor := w.policy.SecretsWith(project).Writer(to)
+	masker := w.policy.SecretsWith(project).Writer(to)
 	if w.job.Collected {
-		err = copyFile(redactor, w.sandboxes.Store.JobLog(w.job))
+		err = copyFile(masker, w.sandboxes.Store.JobLog(w.job))
 	} else {
-		err = w.copyLog(ctx, redactor, follow)
+		err = w.copyLog(ctx, masker, follow)
 	}
-	err = errors.Join(err, redactor.Close())
-	return redactor.Masked() || w.job.Masked, err
+	err = errors.Join(err, masker.Close())
+	return masker.Masked() || w.job.Masked, err
 }
 
 func copyFile(to io.Writer, path string) error {
@@ -62,7 +62,8 @@ func (w *Watch) copyLog(ctx context.Context, to io.Writer, follow bool) error {
 			_, err = io.WriteString(to, "[... the rest was lost with the job's sandbox ...]\n")
 			return err
 		case report.Full:
-			_, err = io.WriteString(to, "[... the rest was removed from the sandbox's disk, or could not be written to it ...]\n")
+			_, err = io.WriteString(to, "[... the rest was removed from the sandbox's disk, "+
+				"or could not be written to it ...]\n")
 			return err
 		case report.State != shell.JobRunning || !follow:
 			return nil

@@ -73,7 +73,7 @@ func newRecord(t sandbox.Target, process shell.Job, text string) store.Job {
 		ID:         "job-" + strings.ToLower(process.Tag[:10]),
 		Sandbox:    t.Record.ID,
 		Generation: t.Record.Generation,
-		Session:    p.Secrets.Redact(t.Session),
+		Session:    p.Secrets.Mask(t.Session),
 		Command:    command[:min(len(command), 1000)],
 		Started:    time.Now(),
 		Process:    process,

@@ -20,7 +20,7 @@ type backendHost struct {
 func (h backendHost) Workspace() string { return h.policy.Dirs.Workspace() }
 
 func (h backendHost) Getenv(name string) string           { return h.policy.Getenv(name) }
-func (h backendHost) Redact(text string) string           { return h.policy.Secrets.Redact(text) }
+func (h backendHost) Redact(text string) string           { return h.policy.Secrets.Mask(text) }
 func (h backendHost) Redactor(w io.Writer) io.WriteCloser { return h.policy.Secrets.Writer(w) }
 func (h backendHost) Progress(message string)             { h.policy.Info(message) }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 )
 
 // A Loader keeps the policy up to date with the files. It is safe for concurrent use.
@@ -22,7 +22,7 @@ type Loader struct {
 	source  config.Source
 	dirs    Dirs
 	logger  *slog.Logger
-	log     *journal.Journal
+	log     *logfile.Log
 	builtin []backend.Entry
 
 	// last is replaced under mu. A plugin's log reads it without, since a reload may be
@@ -43,7 +43,7 @@ func NewLoader(source config.Source, native []backend.Backend, bundled fs.FS, lo
 	l := &Loader{
 		source: source, dirs: Dirs{Profile: profile, Launch: source.Dir}, logger: logger, warned: map[string]bool{},
 	}
-	l.log = journal.New(l.dirs.State("log"))
+	l.log = logfile.New(l.dirs.State("log"))
 	for _, b := range native {
 		l.builtin = append(l.builtin, backend.Entry{Backend: b, Origin: backend.Native})
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/wasm"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/wasmbackend"
 )
 
@@ -34,12 +34,12 @@ func (l *Loader) Plugins() (*plugins.Manager, error) {
 	return plugins.NewManager(plugins.Host{
 		Config:      p.Config,
 		Credentials: credentials,
-		Faults: faults,
-		Fits:    func(m abi.Manifest) error { return l.checkFit(p, m) },
-		Compile: l.compile,
+		Faults:      faults,
+		Fits:        func(m abi.Manifest) error { return l.checkFit(p, m) },
+		Compile:     l.compile,
 		Record: func(action string, plugin *plugins.Installed, reason string) {
-			p.Log(journal.Entry{
-				Kind: journal.Grant, Decision: action, Reason: reason,
+			p.Log(logfile.Entry{
+				Kind: logfile.Grant, Decision: action, Reason: reason,
 				Plugin: plugin.Manifest.Name, SHA256: plugin.SHA256, Path: plugin.Source,
 			})
 		},

@@ -14,7 +14,7 @@ import (
 	"github.com/hermbox/hermbox/internal/errs"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime/backend"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/internal/workspace"
 )
@@ -25,10 +25,10 @@ type Policy struct {
 	Config   *config.Config
 	Settings Settings
 	Backends *backend.Registry
-	Secrets  *secrets.Keeper
+	Secrets  *secrets.Set
 
 	logger    *slog.Logger
-	log       *journal.Journal
+	log       *logfile.Log
 	inventory *plugins.Inventory
 	installed map[string]*installed // by name; those with a fault are not among Backends
 	pins      func() plugins.Pins

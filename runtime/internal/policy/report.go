@@ -6,12 +6,12 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/internal/plaintext"
-	"github.com/hermbox/hermbox/runtime/internal/journal"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
 
 // Printable masks the secrets in a message, and makes it one line of plain text.
-func (p *Policy) Printable(text string) string { return plaintext.Line(p.Secrets.Redact(text)) }
+func (p *Policy) Printable(text string) string { return plaintext.Line(p.Secrets.Mask(text)) }
 
 // Report is [Policy.Printable] for an error, which stays its cause. Report(nil) is nil.
 func (p *Policy) Report(err error) error {
@@ -43,14 +43,14 @@ func (p *Policy) Debug(text string) { p.logger.Debug(p.Printable(text)) }
 
 // Log appends an entry to the profile's log, without its secrets. A log that cannot be written
 // gives a warning, and does not stop work.
-func (p *Policy) Log(entry journal.Entry) {
+func (p *Policy) Log(entry logfile.Entry) {
 	if err := p.log.Append(p.maskEntry(entry)); err != nil {
 		p.Warn("the log could not be written: " + err.Error())
 	}
 }
 
 // ReadLog returns the newest n entries of the log, or all if n is negative, oldest first.
-func (p *Policy) ReadLog(n int) ([]journal.Entry, error) {
+func (p *Policy) ReadLog(n int) ([]logfile.Entry, error) {
 	entries, unreadable, err := p.log.Last(n)
 	if unreadable > 0 {
 		p.Warn(fmt.Sprintf("%d lines of the log could not be read", unreadable))
@@ -61,7 +61,7 @@ func (p *Policy) ReadLog(n int) ([]journal.Entry, error) {
 	return entries, err
 }
 
-func (p *Policy) maskEntry(e journal.Entry) journal.Entry {
+func (p *Policy) maskEntry(e logfile.Entry) logfile.Entry {
 	for _, text := range []*string{&e.Backend, &e.Session, &e.Command, &e.Cwd, &e.Reason, &e.Path} {
 		*text = p.MaskForStorage(*text)
 	}
@@ -71,6 +71,6 @@ func (p *Policy) maskEntry(e journal.Entry) journal.Entry {
 // MaskForStorage masks text that is to be stored, which may hold a secret that is not yet known.
 func (p *Policy) MaskForStorage(text string) string {
 	const longest = 16 << 10 // no record keeps as much
-	text = p.Secrets.Redact(text)
+	text = p.Secrets.Mask(text)
 	return credential.MaskShapes(text[:min(len(text), longest)], secrets.Mask)
 }

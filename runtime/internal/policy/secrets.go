@@ -9,7 +9,7 @@ import (
 )
 
 // gatherSecrets finds the secrets of a policy that has its configuration and its backends.
-func (p *Policy) gatherSecrets() *secrets.Keeper {
+func (p *Policy) gatherSecrets() *secrets.Set {
 	rules := secrets.Rules{
 		Managed:     p.Config.Managed().Variables,
 		Passthrough: p.Config.Strings(config.KeyEnvPassthrough),
@@ -39,7 +39,7 @@ func (p *Policy) gatherSecrets() *secrets.Keeper {
 }
 
 // SecretsWith also masks the secrets of the project in dir, wherever this process was launched.
-func (p *Policy) SecretsWith(dir string) *secrets.Keeper {
+func (p *Policy) SecretsWith(dir string) *secrets.Set {
 	return p.Secrets.Masking(secretVariables(p.Config.AssignmentsIn(dir)))
 }
 

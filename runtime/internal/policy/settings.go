@@ -113,7 +113,8 @@ func (p *Policy) ForBackend(entry backend.Entry) (backend.Sandbox, error) {
 			if setting.Env != "" && value == strings.TrimSpace(p.Getenv(setting.Env)) {
 				key = setting.Env
 			}
-			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, "%s holds a secret, which a plugin may not see", key).
+			return backend.Sandbox{}, abi.Errorf(abi.NotConfigured, "%s holds a secret, which a plugin may not see",
+				key).
 				WithHint("take it out; hermbox adds a plugin's credentials to its requests itself")
 		}
 		sandbox.Settings[name] = value

@@ -23,12 +23,14 @@ func (m *Manager) CloseSession(ctx context.Context, p *policy.Policy, id, sessio
 	}
 	// The session stays listed, so that closing it can be tried again.
 	restoreErr := m.Store.UpdateSession(context.WithoutCancel(ctx), id, session, func(record *store.Session) {
-		record.ID = shell.Bytes(p.Secrets.Redact(session))
+		record.ID = shell.Bytes(p.Secrets.Mask(session))
 	})
 	return errors.Join(err, restoreErr)
 }
 
-func (m *Manager) stopIfNoSessions(ctx context.Context, p *policy.Policy, record store.Sandbox, spareOthers bool) error {
+func (m *Manager) stopIfNoSessions(
+	ctx context.Context, p *policy.Policy, record store.Sandbox, spareOthers bool,
+) error {
 	if sessions, err := m.Store.Sessions(record.ID); err != nil || len(sessions) > 0 {
 		return err
 	}

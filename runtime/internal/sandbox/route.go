@@ -148,7 +148,8 @@ func (m *Manager) follow(p *policy.Policy, record store.Sandbox, route *store.Ro
 		return Target{}, err
 	}
 	if place := digest(plan.Place); place != route.Place && !record.IsAt(place) {
-		return Target{}, abi.Errorf(abi.NotConfigured, "the job was started at another address than %s now has", t.Name).
+		return Target{}, abi.Errorf(abi.NotConfigured, "the job was started at another address than %s now has",
+			t.Name).
 			WithHint("configure that address again, with the credentials for it")
 	}
 	return m.forRecord(t.withPlan(plan), record).withAccessForJobs()

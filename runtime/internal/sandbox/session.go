@@ -52,7 +52,7 @@ func (l *Lease) SaveSession(
 	ctx = context.WithoutCancel(ctx)
 	err := l.manager.Store.UpdateSession(ctx, t.Record.ID, t.Session, func(session *store.Session) {
 		// It is only shown: the file's name is a hash of the real one.
-		session.ID = shell.Bytes(t.Policy.Secrets.Redact(t.Session))
+		session.ID = shell.Bytes(t.Policy.Secrets.Mask(t.Session))
 		if change != nil {
 			var leftOut []string
 			session.Shell, leftOut = change.Apply(session.Shell, t.stateHoldsSecret)

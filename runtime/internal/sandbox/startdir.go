@@ -44,7 +44,8 @@ func (t Target) StartDir(call DirChoice, current string, notices *notice.List) S
 		return t.FirstDir(notices)
 	case fromLaunchDir:
 		if settings.Cwd != "" && settings.Cwd != launch {
-			notices.Add("terminal.cwd is for named sessions; without --session a command starts in the current directory")
+			notices.Add("terminal.cwd is for named sessions; " +
+				"without --session a command starts in the current directory")
 		}
 		return Start{Dir: launch, From: "the launch directory"}
 	case current != "":

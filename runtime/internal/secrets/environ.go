@@ -19,7 +19,7 @@ type Audience struct {
 // one sentence for each name that the operator asked for and did not get.
 //
 // The entries are never nil, which os/exec would take to mean "everything".
-func (k *Keeper) Environ(to Audience) (env, refused []string) {
+func (k *Set) Environ(to Audience) (env, refused []string) {
 	asked := slices.Concat(k.rules.Passthrough, to.Forward)
 	slices.Sort(asked)
 	var admitted []string
@@ -42,7 +42,7 @@ func (k *Keeper) Environ(to Audience) (env, refused []string) {
 }
 
 // refusal says why a name that the operator asked for is not given, if it is not.
-func (k *Keeper) refusal(name string, to Audience) string {
+func (k *Set) refusal(name string, to Audience) string {
 	if containsFold(k.rules.Credentials, name) {
 		return "it is a backend's credential; give commands a token of their own"
 	}
@@ -56,7 +56,7 @@ func (k *Keeper) refusal(name string, to Audience) string {
 }
 
 // whyWithheld says why the audience cannot have v even on request, if it cannot.
-func (k *Keeper) whyWithheld(v variable, to Audience) string {
+func (k *Set) whyWithheld(v variable, to Audience) string {
 	if v.copies != "" {
 		return "it contains " + v.copies + ", a backend's credential; give commands a token of their own"
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func sampleKeeper(passthrough ...string) *Keeper {
+func sampleKeeper(passthrough ...string) *Set {
 	return New([]Variable{
 		{Name: "PATH", Value: "/usr/bin"},
 		{Name: "MY_FLAG", Value: "overridden"},
@@ -94,7 +94,7 @@ func TestRulesAreWhatWithholds(t *testing.T) {
 	}
 	rules := Rules{Credentials: []string{"A"}, Strip: []string{"C"}, Passthrough: []string{"A"}}
 	k := New(env, rules)
-	rules.Credentials[0], rules.Passthrough[0] = "", "C" // the Keeper has its own copy
+	rules.Credentials[0], rules.Passthrough[0] = "", "C" // the Set has its own copy
 	if got, _ := k.Environ(Audience{Inherit: true}); len(got) != 0 {
 		t.Errorf("with rules got %q, want none", got)
 	}
@@ -116,8 +116,8 @@ func TestWhichValuesAreMasked(t *testing.T) {
 		if slices.Contains(masked, text) {
 			want = Mask
 		}
-		if got := k.Redact(text); got != want {
-			t.Errorf("Redact(%q) = %q, want %q", text, got, want)
+		if got := k.Mask(text); got != want {
+			t.Errorf("Mask(%q) = %q, want %q", text, got, want)
 		}
 	}
 }

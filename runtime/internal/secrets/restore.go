@@ -8,7 +8,7 @@ import (
 // Restore returns an edit of the masked text of original with the secrets put back. A line gets
 // its secret back if it is as it was shown; a mask anywhere else is an error, since nothing
 // tells which secret it stands for.
-func (k *Keeper) Restore(original, edited string) (string, error) {
+func (k *Set) Restore(original, edited string) (string, error) {
 	if !k.Contains(original) {
 		return edited, nil
 	}
@@ -16,7 +16,7 @@ func (k *Keeper) Restore(original, edited string) (string, error) {
 	originals := map[string]string{}
 	for _, line := range k.lines(original) {
 		line = strings.TrimRight(line, "\r\n")
-		shown := k.Redact(line)
+		shown := k.Mask(line)
 		if other, seen := originals[shown]; seen && other != line {
 			line = ambiguous
 		}
@@ -40,7 +40,7 @@ func (k *Keeper) Restore(original, edited string) (string, error) {
 }
 
 // lines splits text after each line end that is not inside a secret.
-func (k *Keeper) lines(text string) (lines []string) {
+func (k *Set) lines(text string) (lines []string) {
 	m := k.matcher()
 	var ends []int
 	for i, at := 0, int32(0); i < len(text); i++ {

@@ -1,6 +1,6 @@
 // Package secrets keeps credentials out of commands and out of their output.
 //
-// A [Keeper] builds the environment of every process that hermbox starts and
+// A [Set] builds the environment of every process that hermbox starts and
 // masks the secret values it knows. Masking catches accidents: it does not
 // find a secret that a command has encoded, split or learnt elsewhere.
 package secrets
@@ -33,9 +33,9 @@ type Rules struct {
 	Secrets []string
 }
 
-// A Keeper knows which variables are secret. It is immutable and safe for
+// A Set knows which variables are secret. It is immutable and safe for
 // concurrent use.
-type Keeper struct {
+type Set struct {
 	variables []variable // sorted by name
 	rules     Rules
 	// withheld are the texts that give a withheld variable away, and masked all that are masked.
@@ -50,10 +50,10 @@ type variable struct {
 	copies      string // the backend credential whose value it contains, if any
 }
 
-// New returns a Keeper of env. Where a name repeats, the last value is the one
+// New returns a Set of env. Where a name repeats, the last value is the one
 // that commands get, and the earlier ones are still masked.
-func New(env []Variable, rules Rules) *Keeper {
-	k := &Keeper{masked: slices.Clone(rules.Secrets), rules: Rules{
+func New(env []Variable, rules Rules) *Set {
+	k := &Set{masked: slices.Clone(rules.Secrets), rules: Rules{
 		Strip: slices.Clone(rules.Strip), Credentials: slices.Clone(rules.Credentials),
 		Managed: slices.Clone(rules.Managed), Passthrough: slices.Clone(rules.Passthrough),
 	}}
@@ -83,8 +83,8 @@ func New(env []Variable, rules Rules) *Keeper {
 	return k.Masking(rules.Unused)
 }
 
-// Masking returns a Keeper that also masks the secrets among further variables.
-func (k *Keeper) Masking(more []Variable) *Keeper {
+// Masking returns a Set that also masks the secrets among further variables.
+func (k *Set) Masking(more []Variable) *Set {
 	next := *k
 	next.masked = slices.Clone(k.masked)
 	for _, v := range more {
@@ -129,7 +129,7 @@ func (r Rules) classify(v Variable) (withheld bool, masked []string) {
 }
 
 // HoldsWithheld reports whether text gives away a variable that commands do not inherit.
-func (k *Keeper) HoldsWithheld(text string) bool {
+func (k *Set) HoldsWithheld(text string) bool {
 	return slices.ContainsFunc(k.withheld, func(secret string) bool {
 		return len(secret) >= minLength && strings.Contains(text, secret)
 	})

@@ -21,11 +21,11 @@ type Job struct {
 	ID      string `json:"id"`
 	Sandbox string `json:"sandbox"`
 	// Generation is the sandbox's when the job began. In a later one the job is gone.
-	Generation    string    `json:"life"`
-	Session string    `json:"session"`
-	Command string    `json:"command"`
-	Started time.Time `json:"started"`
-	Process shell.Job `json:"process"`
+	Generation string    `json:"life"`
+	Session    string    `json:"session"`
+	Command    string    `json:"command"`
+	Started    time.Time `json:"started"`
+	Process    shell.Job `json:"process"`
 	// LaunchDir and Workspace are those of the hermbox that started it. Older records have neither.
 	LaunchDir shell.Bytes `json:"launch_dir,omitempty"`
 	Workspace shell.Bytes `json:"workspace,omitempty"`

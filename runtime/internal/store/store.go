@@ -53,9 +53,9 @@ type Sandbox struct {
 	Ready   bool `json:"ready"`
 	Stopped bool `json:"stopped"`
 	// Generation is new each time that the sandbox is created.
-	Generation  string `json:"life,omitempty"`
-	State string `json:"state,omitempty"`
-	Home  string `json:"home,omitempty"`
+	Generation string `json:"life,omitempty"`
+	State      string `json:"state,omitempty"`
+	Home       string `json:"home,omitempty"`
 	// Transient is set if every command in this generation has had it end with its processes.
 	Transient bool `json:"transient,omitempty"`
 	// TempCleared is set if files in its temporary directory went when it was stopped while idle.

@@ -55,7 +55,8 @@ func (h Host) Look(name string) (Entry, error) {
 		rest = target + separator + rest
 	}
 	if planted != "" && !h.IsShared(resolved) {
-		return Entry{}, abi.Errorf(abi.Denied, "the link %q leads out of the sandbox's directories", planted).WithHint("name the place itself")
+		return Entry{}, abi.Errorf(abi.Denied, "the link %q leads out of the sandbox's directories", planted).
+			WithHint("name the place itself")
 	}
 	info, err := os.Lstat(resolved)
 	switch {

@@ -14,6 +14,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/internal/shellword"
+	"github.com/hermbox/hermbox/internal/tail"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
 
@@ -72,13 +73,13 @@ func (s *script) callOn(function string, paths []string) {
 
 // run runs a script that moves size bytes.
 func (s Sandbox) run(ctx context.Context, text *script, size int64, stdin io.Reader, stdout io.Writer) error {
-	const patience, slowestRate = 300 * time.Second, 256 << 10
-	var stderr lastBytes
+	const baseTimeout, slowestRate = 300 * time.Second, 256 << 10
+	stderr := tail.New(2 * MaxPath)
 	call := shell.Call{
 		// In a subshell, traps and options are the script's own.
 		Text:    "(\n" + functions + text.String() + ")",
-		Timeout: patience + time.Duration(size/slowestRate)*time.Second,
-		Stdin:   stdin, Stdout: stdout, Stderr: &stderr,
+		Timeout: baseTimeout + time.Duration(size/slowestRate)*time.Second,
+		Stdin:   stdin, Stdout: stdout, Stderr: stderr,
 	}
 	switch outcome, err := s.Run(ctx, call); {
 	case ctx.Err() != nil:
@@ -86,9 +87,10 @@ func (s Sandbox) run(ctx context.Context, text *script, size int64, stdin io.Rea
 	case err != nil:
 		return err
 	case outcome.TimedOut:
-		return abi.Errorf(abi.Unreachable, "the sandbox did not finish the transfer in %v", call.Timeout).WithHint("try again")
+		return abi.Errorf(abi.Unreachable, "the sandbox did not finish the transfer in %v", call.Timeout).
+			WithHint("try again")
 	case outcome.ExitCode != 0:
-		return failure(outcome.ExitCode, string(stderr))
+		return failure(outcome.ExitCode, stderr.String())
 	}
 	return nil
 }
@@ -111,7 +113,8 @@ func failure(status int, stderr string) error {
 	case status == statusConflict:
 		return errConflict(path)
 	case status == statusCutShort:
-		return abi.Errorf(abi.Unreachable, "the connection ended before the sandbox had the whole file").WithHint("try again")
+		return abi.Errorf(abi.Unreachable, "the connection ended before the sandbox had the whole file").
+			WithHint("try again")
 	case status == statusDiverges:
 		return errDiverges(path)
 	case status == statusCannotKeep:
@@ -119,11 +122,13 @@ func failure(status int, stderr string) error {
 	case status == statusNotUndone:
 		return errNotUndone(path, shown)
 	case status == statusClosed || says("Permission denied", "Read-only file system", "Operation not permitted"):
-		return abi.Errorf(abi.Denied, "the sandbox has no permission for %q", path).WithHint("use a path that its commands can reach")
+		return abi.Errorf(abi.Denied, "the sandbox has no permission for %q", path).
+			WithHint("use a path that its commands can reach")
 	case says("No space left", "quota exceeded", "Wrote only", "short write"):
 		return abi.Errorf(abi.LimitExceeded, "the sandbox's disk is full at %q", path).WithHint("free some space there")
 	case says("command not found"):
-		return abi.Errorf(abi.Unsupported, "the sandbox lacks a tool: %s", shown).WithHint("use an image with the POSIX utilities")
+		return abi.Errorf(abi.Unsupported, "the sandbox lacks a tool: %s", shown).
+			WithHint("use an image with the POSIX utilities")
 	}
 	return abi.Errorf(abi.Internal, "the transfer failed in the sandbox with status %d: %s", status, shown)
 }
@@ -157,7 +162,8 @@ func (s Sandbox) read(ctx context.Context, text *script, size int64, consume fun
 	return err
 }
 
-var errNonsense = abi.Errorf(abi.Internal, "the sandbox's answer is not one that a transfer gives").WithHint("run `hermbox doctor`")
+var errNonsense = abi.Errorf(abi.Internal, "the sandbox's answer is not one that a transfer gives").
+	WithHint("run `hermbox doctor`")
 
 // write runs a script, and gives it about size bytes from produce.
 func (s Sandbox) write(ctx context.Context, text *script, size int64, produce func(io.Writer) error) error {
@@ -201,14 +207,4 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func errInterrupted(ctx context.Context) error {
 	return fmt.Errorf("the transfer was interrupted: %w", ctx.Err())
-}
-
-// lastBytes keeps the end of what is written to it.
-type lastBytes []byte
-
-func (l *lastBytes) Write(p []byte) (int, error) {
-	const keep = 2 * MaxPath
-	*l = append(*l, p...)
-	*l = (*l)[max(0, len(*l)-keep):]
-	return len(p), nil
 }

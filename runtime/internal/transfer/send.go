@@ -28,7 +28,9 @@ func (s Sandbox) Write(ctx context.Context, e Entry, fill func(io.Writer) error)
 // WriteTree puts a tree at dir, which [Sandbox.Look] found to be missing or a folder. All
 // of it arrives before any is moved into place. mode is for a folder that is new. Files
 // that exist keep their owner, group, mode and hard links.
-func (s Sandbox) WriteTree(ctx context.Context, dir Entry, mode fs.FileMode, tree Tree, fill func(Entry, io.Writer) error) error {
+func (s Sandbox) WriteTree(
+	ctx context.Context, dir Entry, mode fs.FileMode, tree Tree, fill func(Entry, io.Writer) error,
+) error {
 	u, err := s.newTreeUpload(ctx, dir, mode, tree, fill)
 	if err != nil {
 		return err

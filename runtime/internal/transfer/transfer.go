@@ -101,7 +101,8 @@ var ErrNotFound = fmt.Errorf("%w at either end of a transfer", fs.ErrNotExist)
 func notFound(err error) error { return errs.Mark(err, ErrNotFound) }
 
 func errChanged(path string) error {
-	return abi.Errorf(abi.Invalid, "%q changed while it was being transferred", path).WithHint("wait until it is complete, then try again")
+	return abi.Errorf(abi.Invalid, "%q changed while it was being transferred", path).
+		WithHint("wait until it is complete, then try again")
 }
 
 func errLoop(path string) error {
@@ -114,7 +115,8 @@ func errConflict(path string) error {
 }
 
 func errDiverges(path string) error {
-	return abi.Errorf(abi.Invalid, "%q is a hard link to another file that is being replaced, with other content", path).
+	return abi.Errorf(abi.Invalid, "%q is a hard link to another file that is being replaced, with other content",
+		path).
 		WithHint("remove one of the two, or choose another destination")
 }
 
@@ -129,7 +131,9 @@ func errNotUndone(stage string, cause any) error {
 }
 
 func errTooMany(path string) error {
-	return abi.Errorf(abi.LimitExceeded, "%q holds more than %d entries, or too long a list of names", path, MaxEntries).WithHint("make an archive of it")
+	return abi.Errorf(abi.LimitExceeded, "%q holds more than %d entries, or too long a list of names", path,
+		MaxEntries).
+		WithHint("make an archive of it")
 }
 
 const stagePrefix = ".hermbox-"
@@ -172,7 +176,8 @@ func batches(entries []Entry) (parts [][]Entry) {
 	for i, e := range entries {
 		names, size = names+len(e.Path)+len(e.Link), size+e.Size
 		last := i+1 == len(entries)
-		if last || i+1-start == maxEntries || names >= maxNames || size >= maxSize || e.Size > large || entries[i+1].Size > large {
+		if last || i+1-start == maxEntries || names >= maxNames || size >= maxSize || e.Size > large ||
+			entries[i+1].Size > large {
 			parts = append(parts, entries[start:i+1])
 			start, names, size = i+1, 0, 0
 		}

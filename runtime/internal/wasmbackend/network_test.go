@@ -26,9 +26,11 @@ const canary = "CanaryToken-5f1c09e7b2"
 
 // An operator has set every setting, and has one credential.
 type operator struct {
-	*secrets.Keeper
+	*secrets.Set
 	token string
 }
+
+func (o operator) Redact(text string) string { return o.Mask(text) }
 
 func newOperator(token string) operator {
 	return operator{secrets.New([]secrets.Variable{{Name: "ACMEBOX_TOKEN", Value: token}}, secrets.Rules{}), token}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/internal/textfile"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -150,7 +151,7 @@ func decode[In any](r *http.Request) (in In, _ error) {
 	case !utf8.Valid(body): // the decoder would alter it in silence
 		return in, abi.Errorf(abi.Invalid, "the request is not UTF-8").WithHint("send binary input as stdin_base64")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
+	decoder := json.NewDecoder(bytes.NewReader(textfile.Decode(body)))
 	decoder.DisallowUnknownFields()
 	if err = decoder.Decode(&in); err == nil {
 		if _, after := decoder.Token(); !errors.Is(after, io.EOF) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -23,10 +24,13 @@ const questionName = "approval"
 
 // asker returns how a command gets its answer, or else a question to return first. The
 // answer comes by elicitation, which a client shows to its user and not to the model.
-func (s *server) asker(request *mcp.CallToolRequest, session *runtime.Session, command runtime.Command, in terminalInput) (runtime.Asker, *mcp.CallToolResult) {
+func (s *server) asker(
+	request *mcp.CallToolRequest, session *runtime.Session, command runtime.Command, in terminalInput,
+) (runtime.Asker, *mcp.CallToolResult) {
 	if capabilities := request.ClientCapabilities(); capabilities == nil || capabilities.Elicitation == nil {
 		return func(context.Context, runtime.Question) (runtime.Answer, error) {
-			return runtime.Deny, errors.New("this client cannot ask its user, who can add the command to command_allowlist")
+			return runtime.Deny, errors.New("this client cannot ask its user, " +
+				"who can add the command to command_allowlist")
 		}, nil
 	}
 	if request.ProtocolVersion() < retryingProtocol {
@@ -49,14 +53,14 @@ func (s *server) asker(request *mcp.CallToolRequest, session *runtime.Session, c
 		}, nil
 	}
 	cfg, configErr := s.runtime.Config()
-	shown, redactErr := s.runtime.Redact(command.Text)
-	if verdict.Decision != "ask" || configErr != nil || redactErr != nil {
+	shown, maskErr := s.runtime.MaskSecrets(command.Text)
+	if verdict.Decision != "ask" || configErr != nil || maskErr != nil {
 		return nil, nil
 	}
-	allowlist, _ := cfg.Get("command_allowlist")
+	question := runtime.Question{Command: shown, Verdict: verdict, CanRemember: !cfg.Pinned(config.KeyAllowlist)}
 	return nil, &mcp.CallToolResult{
-		InputRequests: mcp.InputRequestMap{questionName: form(runtime.Question{Command: shown, Verdict: verdict, CanRemember: !allowlist.Pinned})},
-		RequestState:  s.questions.issue(asked, cfg.Duration("approvals.timeout")),
+		InputRequests: mcp.InputRequestMap{questionName: form(question)},
+		RequestState:  s.questions.issue(asked, cfg.Duration(config.KeyApprovalTimeout)),
 	}
 }
 
@@ -84,7 +88,9 @@ func answerIn(reply *mcp.ElicitResult) runtime.Answer {
 		return runtime.Deny
 	}
 	choice, _ := reply.Content["answer"].(string)
-	return map[string]runtime.Answer{"once": runtime.Once, "session": runtime.ForSession, "always": runtime.Always}[choice]
+	return map[string]runtime.Answer{
+		"once": runtime.Once, "session": runtime.ForSession, "always": runtime.Always,
+	}[choice]
 }
 
 // An asking is a call, and what its user was told of it.

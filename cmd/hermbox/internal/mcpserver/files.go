@@ -2,7 +2,6 @@ package mcpserver
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -23,7 +22,8 @@ import (
 )
 
 const (
-	readFileHelp = "Read a text file or an image where commands run. Long text comes in parts: call again from next_offset. " +
+	readFileHelp = "Read a text file or an image where commands run. Long text comes in parts: call again " +
+		"from next_offset. " +
 		"If masked is true, secrets in it were replaced; write_file puts them back in lines that you leave unchanged."
 	writeFileHelp = "Create or replace a file where commands run, with the folders above it."
 	deliverHelp   = "Give files to the user. Put MEDIA:/absolute/path in the text for each. " +
@@ -55,7 +55,9 @@ func (s *server) fileOptions(place Place) runtime.FileOptions {
 	return runtime.FileOptions{Backend: place.Backend, FromLaunchDir: s.startsAfresh(terminalInput{Place: place})}
 }
 
-func (s *server) readFile(ctx context.Context, _ *mcp.CallToolRequest, in readInput) (*mcp.CallToolResult, *readOutput, error) {
+func (s *server) readFile(
+	ctx context.Context, _ *mcp.CallToolRequest, in readInput,
+) (*mcp.CallToolResult, *readOutput, error) {
 	session, err := s.sessionOf(in.Place)
 	if err != nil {
 		return nil, nil, explain(err)
@@ -69,15 +71,24 @@ func (s *server) readFile(ctx context.Context, _ *mcp.CallToolRequest, in readIn
 	}
 	out := &readOutput{Path: info.Path, Bytes: info.Size}
 	if mediaType := http.DetectContentType(content.Bytes()); isImage(mediaType) {
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.ImageContent{Data: content.Bytes(), MIMEType: mediaType}}}, out, nil
+		return &mcp.CallToolResult{
+			Content: []mcp.Content{&mcp.ImageContent{Data: content.Bytes(), MIMEType: mediaType}},
+		}, out, nil
 	}
 	if !utf8.Valid(content.Bytes()) {
-		return nil, nil, explain(abi.Errorf(abi.Invalid, "the file is neither UTF-8 text nor an image").WithHint("examine it with the terminal tool"))
+		return nil, nil, explain(abi.Errorf(abi.Invalid, "the file is neither UTF-8 text nor an image").
+			WithHint("examine it with the terminal tool"))
 	}
 
 	// The whole is masked before it is cut, so that no offset can split a secret.
-	text, err := s.runtime.Redact(content.String())
-	limit, limitErr := s.maxBytes()
+	text, err := s.runtime.MaskSecrets(content.String())
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	limit, err := s.maxBytes()
+	if err != nil {
+		return nil, nil, explain(err)
+	}
 	out.Masked = text != content.String()
 	start := int(min(in.Offset, uint(len(text))))
 	end := min(start+limit, len(text))
@@ -90,7 +101,7 @@ func (s *server) readFile(ctx context.Context, _ *mcp.CallToolRequest, in readIn
 	if out.Masked {
 		s.masked.remember(out.Text)
 	}
-	return nil, out, cmp.Or(err, limitErr)
+	return nil, out, nil
 }
 
 type writeInput struct {
@@ -105,7 +116,9 @@ type writeOutput struct {
 	Bytes int64  `json:"bytes"`
 }
 
-func (s *server) writeFile(ctx context.Context, _ *mcp.CallToolRequest, in writeInput) (*mcp.CallToolResult, *writeOutput, error) {
+func (s *server) writeFile(
+	ctx context.Context, _ *mcp.CallToolRequest, in writeInput,
+) (*mcp.CallToolResult, *writeOutput, error) {
 	session, err := s.sessionOf(in.Place)
 	if err != nil {
 		return nil, nil, explain(err)
@@ -145,7 +158,9 @@ type deliverInput struct {
 	Place
 }
 
-func (s *server) deliver(ctx context.Context, _ *mcp.CallToolRequest, in deliverInput) (*mcp.CallToolResult, *media.Reply, error) {
+func (s *server) deliver(
+	ctx context.Context, _ *mcp.CallToolRequest, in deliverInput,
+) (*mcp.CallToolResult, *media.Reply, error) {
 	session, err := s.sessionOf(in.Place)
 	if err != nil {
 		return nil, nil, explain(err)
@@ -169,7 +184,9 @@ func (s *server) deliver(ctx context.Context, _ *mcp.CallToolRequest, in deliver
 			}
 		}
 		link := url.URL{Scheme: "file", Path: filepath.ToSlash(file.Path)}
-		result.Content = append(result.Content, &mcp.ResourceLink{URI: link.String(), Name: file.Name, MIMEType: file.MediaType, Size: &file.Bytes})
+		result.Content = append(result.Content, &mcp.ResourceLink{
+			URI: link.String(), Name: file.Name, MIMEType: file.MediaType, Size: &file.Bytes,
+		})
 	}
 	return result, &reply, nil
 }

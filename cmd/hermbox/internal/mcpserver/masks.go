@@ -48,7 +48,8 @@ func (m *shownMasks) check(text string) error {
 	defer m.mu.Unlock()
 	for _, label := range labelsIn(text) {
 		if slices.Contains(m.labels, label) || slices.Contains(m.labels, "") {
-			return abi.Errorf(abi.Denied, "%s was shown in place of a secret, and saving it would lose the secret", runtime.Mask).
+			return abi.Errorf(abi.Denied, "%s was shown in place of a secret, and saving it would lose the secret",
+				runtime.Mask).
 				WithHint("change the rest of the file in place with a command such as sed, or copy it with cp")
 		}
 	}

@@ -8,16 +8,16 @@ import (
 // Mask stands in for a secret value, or for several that overlap.
 const Mask = "[REDACTED]"
 
-// Contains reports whether text holds a value that [Keeper.Redact] would mask.
-func (k *Keeper) Contains(text string) bool {
+// Contains reports whether text holds a value that [Set.Mask] would mask.
+func (k *Set) Contains(text string) bool {
 	m := k.matcher()
 	at, _ := scan(m, 0, text)
 	return m.states[at].matched > 0
 }
 
-// Redact returns text with every known secret value of 8 bytes or more
+// Mask returns text with every known secret value of 8 bytes or more
 // replaced by [Mask].
-func (k *Keeper) Redact(text string) string {
+func (k *Set) Mask(text string) string {
 	if !k.Contains(text) {
 		return text
 	}
@@ -28,29 +28,29 @@ func (k *Keeper) Redact(text string) string {
 	return out.String()
 }
 
-// FoundIn is [Keeper.Contains] for a stream.
-func (k *Keeper) FoundIn(read func(io.Writer) error) (bool, error) {
+// FoundIn is [Set.Contains] for a stream.
+func (k *Set) FoundIn(read func(io.Writer) error) (bool, error) {
 	w := k.Writer(io.Discard)
 	err := read(w)
 	w.Close()
 	return w.Masked(), err
 }
 
-// Writer returns a writer that passes to w what [Keeper.Redact] would make of
+// Writer returns a writer that passes to w what [Set.Mask] would make of
 // the whole stream, however it is split. It holds back only trailing bytes
 // that could begin a secret. Close writes those, and does not close w.
 //
 // The writer is not safe for concurrent use. Give each stream its own.
-func (k *Keeper) Writer(w io.Writer) *Redactor {
-	return &Redactor{matcher: k.matcher(), out: w}
+func (k *Set) Writer(w io.Writer) *Masker {
+	return &Masker{matcher: k.matcher(), out: w}
 }
 
 // A span is a range of offsets in the stream.
 type span struct{ start, end int64 }
 
-// A Redactor masks one stream. It needs no buffer for what it holds back: those bytes are
+// A Masker masks one stream. It needs no buffer for what it holds back: those bytes are
 // the start of a secret, so the matcher's state has them.
-type Redactor struct {
+type Masker struct {
 	*matcher
 	out     io.Writer
 	at      int32  // the matcher's state after the bytes read
@@ -63,9 +63,9 @@ type Redactor struct {
 }
 
 // Masked reports whether a secret has been found.
-func (r *Redactor) Masked() bool { return r.masked }
+func (r *Masker) Masked() bool { return r.masked }
 
-func (r *Redactor) Write(p []byte) (int, error) {
+func (r *Masker) Write(p []byte) (int, error) {
 	w := window{held: r.states[r.at].prefix, fresh: p, offset: r.read}
 	for rest := p; len(rest) > 0; {
 		var n int
@@ -88,14 +88,14 @@ func (r *Redactor) Write(p []byte) (int, error) {
 }
 
 // Close writes what is held back.
-func (r *Redactor) Close() error {
+func (r *Masker) Close() error {
 	r.release(window{held: r.states[r.at].prefix, offset: r.read}, r.read)
 	r.at = 0
 	return r.err
 }
 
 // add records a match, merged with those that it overlaps.
-func (r *Redactor) add(match span) {
+func (r *Masker) add(match span) {
 	r.masked = true
 	for n := len(r.pending); n > 0 && r.pending[n-1].end > match.start; n-- {
 		match.start = min(match.start, r.pending[n-1].start)
@@ -109,7 +109,7 @@ func (r *Redactor) add(match span) {
 }
 
 // release writes the stream up to limit, before which no later match can start.
-func (r *Redactor) release(w window, limit int64) {
+func (r *Masker) release(w window, limit int64) {
 	// Text between masks is gathered, so that many matches cost one write.
 	r.scratch = r.scratch[:0]
 	for len(r.pending) > 0 && r.pending[0].start <= limit {
@@ -126,7 +126,7 @@ func (r *Redactor) release(w window, limit int64) {
 	}
 }
 
-func (r *Redactor) write(p []byte) {
+func (r *Masker) write(p []byte) {
 	if r.err == nil && len(p) > 0 {
 		_, r.err = r.out.Write(p)
 	}

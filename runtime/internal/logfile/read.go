@@ -1,4 +1,4 @@
-package journal
+package logfile
 
 import (
 	"bytes"
@@ -12,11 +12,11 @@ import (
 
 // Last returns the newest n entries, oldest first; all of them if n is negative.
 // It also counts the lines that it passed and could not read: torn, damaged or
-// in another format version. A journal that does not exist is empty.
-func (j *Journal) Last(n int) (entries []Entry, unreadable int, err error) {
-	files, err := j.snapshot()
+// in another format version. A log that does not exist is empty.
+func (l *Log) Last(n int) (entries []Entry, unreadable int, err error) {
+	files, err := l.snapshot()
 	if err != nil {
-		return nil, 0, fmt.Errorf("cannot read the journal: %w; check the permissions of %s", err, j.dir)
+		return nil, 0, fmt.Errorf("cannot read the log: %w; check the permissions of %s", err, l.dir)
 	}
 	for _, data := range files {
 		for len(data) > 0 && len(entries) != n {
@@ -36,8 +36,8 @@ func (j *Journal) Last(n int) (entries []Entry, unreadable int, err error) {
 
 // snapshot returns the contents of the files, newest first. They are decoded
 // afterwards, so that writers wait only for the copy.
-func (j *Journal) snapshot() ([][]byte, error) {
-	lock, err := j.lock()
+func (l *Log) snapshot() ([][]byte, error) {
+	lock, err := l.lock()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -47,7 +47,7 @@ func (j *Journal) snapshot() ([][]byte, error) {
 
 	var files [][]byte
 	for age := range maxFiles {
-		data, err := os.ReadFile(j.path(age))
+		data, err := os.ReadFile(l.path(age))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-func keeperOf(values ...string) *Keeper {
+func keeperOf(values ...string) *Set {
 	var env []Variable
 	for i, value := range values {
 		env = append(env, Variable{Name: fmt.Sprintf("N%d_TOKEN", i), Value: value, FromFile: true})
@@ -90,8 +90,8 @@ func TestRedactAgreesWithItsDefinition(t *testing.T) {
 			fmt.Fprintf(w, "%s", chunk)
 		}
 		w.Close()
-		if out.String() != want || k.Redact(text) != want || k.Contains(text) != (want != text) {
-			t.Fatalf("values %q in %q:\nstream %q\nwhole  %q\nwant   %q", values, text, &out, k.Redact(text), want)
+		if out.String() != want || k.Mask(text) != want || k.Contains(text) != (want != text) {
+			t.Fatalf("values %q in %q:\nstream %q\nwhole  %q\nwant   %q", values, text, &out, k.Mask(text), want)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package journal
+package logfile
 
 import (
 	"fmt"
@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func newJournal(t testing.TB) *Journal { return New(filepath.Join(t.TempDir(), "log")) }
+func newLog(t testing.TB) *Log { return New(filepath.Join(t.TempDir(), "log")) }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -23,9 +23,9 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func last(t *testing.T, j *Journal, n, wantUnreadable int) []Entry {
+func last(t *testing.T, l *Log, n, wantUnreadable int) []Entry {
 	t.Helper()
-	entries, unreadable, err := j.Last(n)
+	entries, unreadable, err := l.Last(n)
 	if err != nil || unreadable != wantUnreadable {
 		t.Fatalf("Last(%d): %d unreadable, %v; want %d", n, unreadable, err, wantUnreadable)
 	}
@@ -33,32 +33,32 @@ func last(t *testing.T, j *Journal, n, wantUnreadable int) []Entry {
 }
 
 func TestFormat(t *testing.T) {
-	j := newJournal(t)
-	if got := last(t, j, 10, 0); len(got) != 0 {
-		t.Errorf("a missing journal holds %v", got)
+	l := newLog(t)
+	if got := last(t, l, 10, 0); len(got) != 0 {
+		t.Errorf("a missing log holds %v", got)
 	}
 	entry := Entry{
 		Time: time.Date(2026, 1, 2, 4, 4, 5, 0, time.FixedZone("", 3600)), Kind: Command,
 		Backend: "local", Command: "a && b\nc", Status: "ok", ExitCode: new(0), DurationMS: 7,
 	}
-	must(t, j.Append(entry))
+	must(t, l.Append(entry))
 
-	data, err := os.ReadFile(j.path(0))
+	data, err := os.ReadFile(l.path(0))
 	must(t, err)
 	want := `{"v":1,"time":"2026-01-02T03:04:05Z","kind":"command","backend":"local",` +
 		`"command":"a && b\nc","status":"ok","exit_code":0,"duration_ms":7}` + "\n"
 	entry.Version = Version
-	if diff := cmp.Diff(want, string(data)) + cmp.Diff([]Entry{entry}, last(t, j, 10, 0)); diff != "" {
+	if diff := cmp.Diff(want, string(data)) + cmp.Diff([]Entry{entry}, last(t, l, 10, 0)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestLongTextIsCut(t *testing.T) {
-	j := newJournal(t)
+	l := newLog(t)
 	whole := strings.Repeat("a", maxCommandBytes)
-	must(t, j.Append(Entry{Kind: Command, Command: whole}))
-	must(t, j.Append(Entry{Kind: Command, Command: whole[1:] + "éé", Session: whole}))
-	got := last(t, j, 2, 0)
+	must(t, l.Append(Entry{Kind: Command, Command: whole}))
+	must(t, l.Append(Entry{Kind: Command, Command: whole[1:] + "éé", Session: whole}))
+	got := last(t, l, 2, 0)
 	if got[0].Command != whole || got[1].Command != whole[1:]+"[... 4 bytes cut]" {
 		t.Errorf("commands end in %q and %q", got[0].Command[8180:], got[1].Command[8180:])
 	}
@@ -68,13 +68,13 @@ func TestLongTextIsCut(t *testing.T) {
 }
 
 func TestRotation(t *testing.T) {
-	j := newJournal(t)
-	j.fileBytes = 1000
+	l := newLog(t)
+	l.fileBytes = 1000
 	for i := range 200 {
-		must(t, j.Append(Entry{Kind: Command, Command: strconv.Itoa(i)}))
+		must(t, l.Append(Entry{Kind: Command, Command: strconv.Itoa(i)}))
 	}
 	for _, n := range []int{0, 1, 30} {
-		got := last(t, j, n, 0)
+		got := last(t, l, n, 0)
 		if len(got) != n {
 			t.Errorf("Last(%d) gave %d", n, len(got))
 		}
@@ -85,30 +85,30 @@ func TestRotation(t *testing.T) {
 		}
 	}
 
-	files, _ := filepath.Glob(filepath.Join(j.dir, "*"))
+	files, _ := filepath.Glob(filepath.Join(l.dir, "*"))
 	if len(files) != maxFiles+1 {
 		t.Errorf("got %q, want %d files and the lock", files, maxFiles)
 	}
-	for _, file := range append(files, j.dir) {
+	for _, file := range append(files, l.dir) {
 		info, err := os.Stat(file)
 		must(t, err)
-		if !info.IsDir() && info.Size() > j.fileBytes || runtime.GOOS != "windows" && info.Mode()&0o077 != 0 {
+		if !info.IsDir() && info.Size() > l.fileBytes || runtime.GOOS != "windows" && info.Mode()&0o077 != 0 {
 			t.Errorf("%s has %d bytes and mode %v", file, info.Size(), info.Mode())
 		}
 	}
 }
 
 func TestUnreadableLinesAreCounted(t *testing.T) {
-	j := newJournal(t)
-	must(t, j.Append(Entry{Kind: Grant}))
-	data, err := os.ReadFile(j.path(0))
+	l := newLog(t)
+	must(t, l.Append(Entry{Kind: Grant}))
+	data, err := os.ReadFile(l.path(0))
 	must(t, err)
-	must(t, os.WriteFile(j.path(0), append(data, "\x00\x00\n{}\n{\"v\":2,\"kind\":\"grant\"}\n{\"v\":1,\"ki"...), 0o600))
-	if got := last(t, j, -1, 4); len(got) != 1 {
+	must(t, os.WriteFile(l.path(0), append(data, "\x00\x00\n{}\n{\"v\":2,\"kind\":\"grant\"}\n{\"v\":1,\"ki"...), 0o600))
+	if got := last(t, l, -1, 4); len(got) != 1 {
 		t.Errorf("with a torn last line got %v", got)
 	}
-	must(t, j.Append(Entry{Kind: Delivery}))
-	if got := last(t, j, -1, 4); len(got) != 2 || got[1].Kind != Delivery {
+	must(t, l.Append(Entry{Kind: Delivery}))
+	if got := last(t, l, -1, 4); len(got) != 2 || got[1].Kind != Delivery {
 		t.Errorf("after another append got %v", got)
 	}
 }
@@ -116,69 +116,69 @@ func TestUnreadableLinesAreCounted(t *testing.T) {
 func TestParallelProcessesLoseNothing(t *testing.T) {
 	const dirVariable, writers, each = "HERMBOX_TEST_JOURNAL", 4, 200
 	if dir := os.Getenv(dirVariable); dir != "" {
-		j := New(dir)
-		j.fileBytes = 24 << 10 // three rotations, and nothing dropped
+		l := New(dir)
+		l.fileBytes = 24 << 10 // three rotations, and nothing dropped
 		for i := range each {
-			must(t, j.Append(Entry{Kind: Command, Session: fmt.Sprintf("%08d", os.Getpid()), Bytes: int64(i)}))
+			must(t, l.Append(Entry{Kind: Command, Session: fmt.Sprintf("%08d", os.Getpid()), Bytes: int64(i)}))
 		}
 		return
 	}
-	j := newJournal(t)
+	l := newLog(t)
 	var processes []*exec.Cmd
 	for range writers {
 		process := exec.Command(os.Args[0], "-test.run=^TestParallelProcessesLoseNothing$")
-		process.Env = append(os.Environ(), dirVariable+"="+j.dir)
+		process.Env = append(os.Environ(), dirVariable+"="+l.dir)
 		must(t, process.Start())
 		processes = append(processes, process)
 	}
 	for _, process := range processes {
-		last(t, j, -1, 0)
+		last(t, l, -1, 0)
 		must(t, process.Wait())
 	}
-	entries, next := last(t, j, -1, 0), map[string]int64{}
+	entries, next := last(t, l, -1, 0), map[string]int64{}
 	for _, entry := range entries {
 		if entry.Bytes != next[entry.Session] {
 			t.Fatalf("writer %s: got entry %d, want %d", entry.Session, entry.Bytes, next[entry.Session])
 		}
 		next[entry.Session]++
 	}
-	if _, err := os.Stat(j.path(2)); err != nil || len(entries) != writers*each {
+	if _, err := os.Stat(l.path(2)); err != nil || len(entries) != writers*each {
 		t.Errorf("got %d entries, want %d; rotation: %v", len(entries), writers*each, err)
 	}
 }
 
 func TestAHeldLockFailsInsteadOfHanging(t *testing.T) {
-	j := newJournal(t)
-	must(t, j.Append(Entry{Kind: Command}))
-	lock, err := j.lock()
+	l := newLog(t)
+	must(t, l.Append(Entry{Kind: Command}))
+	lock, err := l.lock()
 	must(t, err)
-	impatient := *j
+	impatient := *l
 	impatient.lockTimeout = 10 * time.Millisecond
 	if err := impatient.Append(Entry{Kind: Command}); err == nil || !strings.Contains(err.Error(), "journal.lock") {
 		t.Errorf("while locked: %v", err)
 	}
 	must(t, lock.Close())
-	must(t, j.Append(Entry{Kind: Command}))
+	must(t, l.Append(Entry{Kind: Command}))
 }
 
 func TestErrors(t *testing.T) {
-	j := newJournal(t)
-	if err := j.Append(Entry{}); err == nil {
+	l := newLog(t)
+	if err := l.Append(Entry{}); err == nil {
 		t.Error("an entry with no kind was accepted")
 	}
-	must(t, os.MkdirAll(j.path(0), 0o700))
-	if err := j.Append(Entry{Kind: Command}); err == nil || !strings.Contains(err.Error(), j.dir) {
+	must(t, os.MkdirAll(l.path(0), 0o700))
+	if err := l.Append(Entry{Kind: Command}); err == nil || !strings.Contains(err.Error(), l.dir) {
 		t.Errorf("Append: %v", err)
 	}
-	if _, _, err := j.Last(1); err == nil || !strings.Contains(err.Error(), j.dir) {
+	if _, _, err := l.Last(1); err == nil || !strings.Contains(err.Error(), l.dir) {
 		t.Errorf("Last: %v", err)
 	}
 }
 
 func BenchmarkAppend(b *testing.B) {
-	j := newJournal(b)
+	l := newLog(b)
 	entry := Entry{Kind: Command, Backend: "local", Session: "default", Command: "go test ./...", Status: "ok", ExitCode: new(0)}
 	for b.Loop() {
-		must(b, j.Append(entry))
+		must(b, l.Append(entry))
 	}
 }

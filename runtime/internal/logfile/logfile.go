@@ -1,10 +1,10 @@
-// Package journal keeps an append-only JSON Lines record of what hermbox did.
+// Package logfile keeps an append-only JSON Lines record of what hermbox did.
 //
-// Any number of processes may use one journal. It holds at most four files of
+// Any number of processes may use one log. It holds at most four files of
 // 4 MiB, and drops the oldest. Appends are not synced, so they survive a crash
 // of the process but perhaps not of the machine. Nothing is redacted here: that
 // is the caller's job, before a long field is cut in the middle of a secret.
-package journal
+package logfile
 
 import (
 	"bytes"
@@ -30,24 +30,24 @@ const (
 	lockRetry          = time.Millisecond
 )
 
-// A Journal is a directory of log files. It holds nothing open, and is safe for
+// A Log is a directory of log files. It holds nothing open, and is safe for
 // concurrent use.
-type Journal struct {
+type Log struct {
 	dir         string
 	fileBytes   int64
 	lockTimeout time.Duration
 }
 
-// New returns the journal in dir, which the first append creates.
-func New(dir string) *Journal {
-	return &Journal{dir: dir, fileBytes: maxFileBytes, lockTimeout: defaultLockTimeout}
+// New returns the log in dir, which the first append creates.
+func New(dir string) *Log {
+	return &Log{dir: dir, fileBytes: maxFileBytes, lockTimeout: defaultLockTimeout}
 }
 
 // Append adds an entry. A command is cut at 8 KiB and any other text at 1 KiB,
 // with a mark that says how much is missing.
-func (j *Journal) Append(entry Entry) error {
+func (l *Log) Append(entry Entry) error {
 	if entry.Kind == "" {
-		return errors.New("journal entry has no kind; set Entry.Kind")
+		return errors.New("log entry has no kind; set Entry.Kind")
 	}
 	if entry.Time.IsZero() {
 		entry.Time = time.Now()
@@ -58,35 +58,35 @@ func (j *Journal) Append(entry Entry) error {
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false) // so that grep finds && and >
 	if err := encoder.Encode(entry.shortened()); err != nil {
-		return fmt.Errorf("cannot encode a journal entry: %w", err)
+		return fmt.Errorf("cannot encode a log entry: %w", err)
 	}
-	if err := j.write(line.Bytes()); err != nil {
-		return fmt.Errorf("cannot write the journal: %w; check that %s is writable and has space", err, j.dir)
+	if err := l.write(line.Bytes()); err != nil {
+		return fmt.Errorf("cannot write the log: %w; check that %s is writable and has space", err, l.dir)
 	}
 	return nil
 }
 
-func (j *Journal) write(line []byte) error {
-	if err := os.MkdirAll(j.dir, 0o700); err != nil {
+func (l *Log) write(line []byte) error {
+	if err := os.MkdirAll(l.dir, 0o700); err != nil {
 		return err
 	}
-	lock, err := j.lock()
+	lock, err := l.lock()
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
 
 	var size int64
-	if info, err := os.Stat(j.path(0)); err == nil {
+	if info, err := os.Stat(l.path(0)); err == nil {
 		size = info.Size()
 	}
-	if size > 0 && size+int64(len(line)) >= j.fileBytes {
-		if err := j.rotate(); err != nil {
+	if size > 0 && size+int64(len(line)) >= l.fileBytes {
+		if err := l.rotate(); err != nil {
 			return err
 		}
 		size = 0
 	}
-	file, err := os.OpenFile(j.path(0), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(l.path(0), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
@@ -99,9 +99,9 @@ func (j *Journal) write(line []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-func (j *Journal) rotate() error {
+func (l *Log) rotate() error {
 	for age := maxFiles - 1; age > 0; age-- {
-		if err := os.Rename(j.path(age-1), j.path(age)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Rename(l.path(age-1), l.path(age)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -109,21 +109,21 @@ func (j *Journal) rotate() error {
 }
 
 // path names the file that has been rotated age times.
-func (j *Journal) path(age int) string {
+func (l *Log) path(age int) string {
 	if age == 0 {
-		return filepath.Join(j.dir, "journal.jsonl")
+		return filepath.Join(l.dir, "journal.jsonl")
 	}
-	return filepath.Join(j.dir, fmt.Sprintf("journal.%d.jsonl", age))
+	return filepath.Join(l.dir, fmt.Sprintf("journal.%d.jsonl", age))
 }
 
 // lock uses a file of its own, which rotation never renames.
-func (j *Journal) lock() (*flock.Flock, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), j.lockTimeout)
+func (l *Log) lock() (*flock.Flock, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), l.lockTimeout)
 	defer cancel()
-	lock := flock.New(filepath.Join(j.dir, "journal.lock"), flock.SetPermissions(0o600))
+	lock := flock.New(filepath.Join(l.dir, "journal.lock"), flock.SetPermissions(0o600))
 	_, err := lock.TryLockContext(ctx, lockRetry)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("another process has held %s for %v (resume or end it)", lock.Path(), j.lockTimeout)
+		return nil, fmt.Errorf("another process has held %s for %v (resume or end it)", lock.Path(), l.lockTimeout)
 	}
 	return lock, err
 }

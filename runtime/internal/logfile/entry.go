@@ -1,4 +1,4 @@
-package journal
+package logfile
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ const (
 	Delivery = "delivery" // a file was delivered or refused
 )
 
-// An Entry is one line of the journal. Each kind uses the fields that apply.
+// An Entry is one line of the log. Each kind uses the fields that apply.
 type Entry struct {
 	Version int       `json:"v"`    // set by Append
 	Time    time.Time `json:"time"` // set by Append if zero
