@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -21,10 +22,14 @@ func open() (_ *runtime.Runtime, done func()) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	managed := filepath.Join(home, "managed")
+	if err := os.Mkdir(managed, 0o700); err != nil {
+		log.Fatal(err)
+	}
 	rt, err := runtime.Open(runtime.Options{
 		Backends: []backend.Backend{local.New()},
 		Bundled:  bundled.Files(),
-		Environ:  []string{"HOME=" + home, "HERMES_MANAGED_DIR=" + home, "PATH=/usr/bin:/bin"},
+		Environ:  []string{"HOME=" + home, "HERMES_MANAGED_DIR=" + managed, "PATH=/usr/bin:/bin"},
 	})
 	if err != nil {
 		log.Fatal(err)
