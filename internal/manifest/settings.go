@@ -18,18 +18,33 @@ import (
 // The settings that come with the confined capability. The host reads them, and
 // supplies their defaults, so that a plugin has no say in what a command may touch.
 const (
-	ConfinedRead    = "read"
-	ConfinedWrite   = "write"
-	ConfinedEnv     = "env"
-	ConfinedNetwork = "network"
+	ConfinedRead      = "read"
+	ConfinedWrite     = "write"
+	ConfinedEnv       = "env"
+	ConfinedNetwork   = "network"
+	ConfinedHide      = "hide"
+	ConfinedMemory    = "memory"
+	ConfinedProcesses = "processes"
 )
 
 func confinedSettings() map[string]abi.Setting {
 	return map[string]abi.Setting{
-		ConfinedRead:    {Type: "list", Description: "Further paths that commands may read and run"},
-		ConfinedWrite:   {Type: "list", Description: "Further paths that commands may change"},
-		ConfinedEnv:     {Type: "map", Description: "Variables to set for commands"},
-		ConfinedNetwork: {Type: "bool", Default: false, Description: "Whether commands may use the network, loopback included"},
+		ConfinedRead:  {Type: "list", Description: "Further paths that commands may read and run"},
+		ConfinedWrite: {Type: "list", Description: "Further paths that commands may change"},
+		ConfinedEnv:   {Type: "map", Description: "Variables to set for commands"},
+		ConfinedHide:  {Type: "list", Description: "Paths in the workspace that commands may not open"},
+		ConfinedNetwork: {
+			Type: "bool", Default: false,
+			Description: "Whether commands may use this machine's network, its loopback included",
+		},
+		ConfinedMemory: {
+			Type: "int", Default: 0,
+			Description: "Megabytes of memory for all commands together; 0 suits the machine",
+		},
+		ConfinedProcesses: {
+			Type: "int", Default: 0,
+			Description: "Processes and threads for all commands together; 0 suits the machine",
+		},
 	}
 }
 

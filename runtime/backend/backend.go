@@ -106,13 +106,40 @@ type Host interface {
 	Progress(message string)
 }
 
-// Access lists what a confined command may touch beyond the system's programs and
-// libraries. Paths are absolute and hold no links. The zero value allows nothing.
+// Access lists what a confined command may touch beyond the system's files. Paths are
+// absolute and hold no links. The zero value allows nothing.
 type Access struct {
 	Read, Write []string
-	// Hidden paths stay out of reach even where a system directory holds them.
-	Hidden  []string
+	// Workspace is those of Write that make up the project: its root, and then its repository
+	// if that lies elsewhere.
+	Workspace []string
+	// Temp is the one of Write that a full jail shows as /tmp.
+	Temp string
+	// Links are symbolic links that commands may follow on their way to Read and Write.
+	Links []string
+
+	// Hidden paths are closed although the system or Read holds them. A deeper path in Read
+	// or Write opens that part again. Only a full jail closes one that Write holds.
+	Hidden []string
+	// Denied paths are closed whatever else is listed, and may be links or not exist yet. A jail
+	// that cannot close one refuses to run commands.
+	Denied []string
+	// ReadOnly paths lie in Write. A full jail lets neither them nor their parents be changed,
+	// renamed or removed, if they exist.
+	ReadOnly []string
+
 	Network bool
+	// MemoryMB and Processes bound the whole jail. Zero chooses a bound that suits the machine.
+	MemoryMB, Processes int
+	// Linger is how long an empty jail waits for another command. Zero means a minute.
+	Linger time.Duration
+}
+
+// A Supervised backend watches over commands from outside their sandbox.
+type Supervised interface {
+	// Begin is called before a command, and may refuse it. end must be called after the
+	// command, and returns notices for its result.
+	Begin(context.Context, Sandbox) (end func() []string, _ error)
 }
 
 // A Command is a process to start.
