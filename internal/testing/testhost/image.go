@@ -43,7 +43,7 @@ func RootFilesystem(programs ...string) ([]byte, error) {
 	var found []string
 	for _, name := range programs {
 		if source := find(name); source != "" {
-			sources["bin/"+name], found = source, append(found, source)
+			sources["bin/"+path.Base(name)], found = source, append(found, source)
 		}
 	}
 	if slices.Contains(programs, "id") {

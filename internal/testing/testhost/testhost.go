@@ -77,6 +77,9 @@ func searchPath() string { return os.Getenv("PATH") + ":/usr/sbin:/sbin" }
 
 // find returns a program's path, or "".
 func find(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
 	for _, dir := range filepath.SplitList(searchPath()) {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(path) {
 			return path
