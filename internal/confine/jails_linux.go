@@ -5,187 +5,243 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/process"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
+
+// supervisorTimeout bounds the wait for a supervisor's answer. Its monitors may have to look
+// through a large workspace first.
+const supervisorTimeout = 2 * time.Minute
 
 // Jails runs commands in the jails of sandboxes. The zero value is ready, and is
 // safe for concurrent use.
 type Jails struct {
 	pretend kernel // an older version than the running one, for tests
-
-	mu sync.Mutex
-	// held keeps each sandbox's keeper from exiting between commands.
-	held map[string]*client
 }
 
 // Run runs a command with the sandbox's access and no more, and waits for it.
 func (j *Jails) Run(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
-	c, err := j.connect(ctx, sandbox)
+	exit, keepersEnd, err := newLink()
 	if err != nil {
 		return 0, err
 	}
-	defer c.Close()
-
-	var files []int
+	defer exit.Close()
+	request := message{verb: sayRun, fields: accessFields(sandbox.Access), files: []int{keepersEnd}}
+	request.fields["arg"], request.fields["env"] = command.Argv, command.Env
 	for _, file := range command.Files {
-		files = append(files, int(file.Fd()))
+		request.files = append(request.files, int(file.Fd()))
 	}
-	request := slices.Concat([]string{sayRun, strconv.Itoa(len(command.Argv))}, command.Argv, command.Env)
-	if err := send(c.UnixConn, files, request...); err != nil {
-		return 0, err
-	}
-	pid, err := c.expect(sayStarted, patience)
+	supervisor, started, err := j.request(ctx, sandbox, request)
+	unix.Close(keepersEnd)
 	if err != nil {
 		return 0, err
 	}
+	defer supervisor.Close()
+	pid := started.fields.number("pid")
 	command.Started(pid)
 
-	defer context.AfterFunc(ctx, func() { c.Close() })()
-	status, err := c.expect(sayExited, 0)
-	if err != nil {
-		process.KillGroup(pid)
-		if ctx.Err() != nil {
-			return 0, ctx.Err()
-		}
-		return 0, abi.Errorf(abi.Unreachable, "the jail was stopped while the command ran").
-			WithHint("the next command starts it again")
+	defer context.AfterFunc(ctx, func() { exit.Close() })()
+	exited, err := exit.expect(sayExited, 0)
+	switch {
+	case err == nil:
+		return exited.fields.number("status"), nil
+	case ctx.Err() != nil:
+		_ = unix.Kill(-pid, unix.SIGKILL) // it may have ended
+		return 0, ctx.Err()
 	}
-	return status, nil
+	return 0, abi.Errorf(abi.Unreachable, "the jail was stopped while the command ran").
+		WithHint("the next command starts it again")
+}
+
+// Begin tells the jail's monitors that a command starts. Calling end tells them that it is over,
+// and returns their notices.
+func (j *Jails) Begin(ctx context.Context, sandbox backend.Sandbox) (end func() []string, _ error) {
+	supervisor, _, err := j.request(ctx, sandbox, message{verb: sayBegin, fields: accessFields(sandbox.Access)})
+	if err != nil {
+		return nil, err
+	}
+	return func() []string {
+		defer supervisor.Close()
+		reply, _ := supervisor.ask(message{verb: sayEnd}, supervisorTimeout) // Run reports a jail that has stopped
+		return reply.fields["notice"]
+	}, nil
+}
+
+// request makes the first request of a new connection to the sandbox's supervisor.
+func (j *Jails) request(ctx context.Context, sandbox backend.Sandbox, request message) (link, message, error) {
+	supervisor, err := j.connect(ctx, sandbox)
+	if err != nil {
+		return link{}, message{}, err
+	}
+	stop := context.AfterFunc(ctx, func() { supervisor.Close() })
+	reply, err := supervisor.ask(request, supervisorTimeout)
+	stop()
+	if err != nil {
+		supervisor.Close()
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		}
+	}
+	return supervisor, reply, err
 }
 
 // Stop ends every process in the sandbox's jail.
-func (j *Jails) Stop(sandbox backend.Sandbox) (err error) {
+func (j *Jails) Stop(sandbox backend.Sandbox) error {
+	var errs []error
 	entries, _ := os.ReadDir(sandbox.Dir) // no directory, no jail
 	for _, entry := range entries {
-		if entry.Type() != os.ModeSocket {
-			continue
+		if entry.Type() == os.ModeSocket {
+			socket := filepath.Join(sandbox.Dir, entry.Name())
+			errs = append(errs, stop(socket))
+			os.Remove(socket)
 		}
-		socket := filepath.Join(sandbox.Dir, entry.Name())
-		if c, dialErr := dial(socket); dialErr == nil {
-			err = errors.Join(err, c.stop())
-		}
-		os.Remove(socket)
 	}
-	return err
+	return errors.Join(errs...)
 }
 
-// Close lets keepers exit, once their jails are empty.
-func (j *Jails) Close() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for _, c := range j.held {
-		c.Close()
+func stop(socket string) error {
+	supervisor, err := dial(socket)
+	if err != nil {
+		return nil //nolint:nilerr // it has stopped already
 	}
-	j.held = nil
+	defer supervisor.Close()
+	if _, err := supervisor.ask(message{verb: sayStop}, supervisorTimeout); !errors.Is(err, io.EOF) {
+		return fmt.Errorf("stopping the jail: %w", err)
+	}
+	return nil
 }
 
-// connect finds the keeper for the sandbox's access, or starts one.
-func (j *Jails) connect(ctx context.Context, sandbox backend.Sandbox) (*client, error) {
-	k := runningKernel()
-	if j.pretend != 0 {
-		k = min(k, j.pretend)
-	}
-	if err := k.check(); err != nil {
-		return nil, err
-	}
-	socket := filepath.Join(sandbox.Dir, socketName(k, sandbox.Access))
-	if c, err := dial(socket); err == nil {
-		return c, nil
+// connect finds the sandbox's supervisor, or starts one.
+func (j *Jails) connect(ctx context.Context, sandbox backend.Sandbox) (link, error) {
+	// A process cannot go back to the host's network, so there is a jail for each choice.
+	const revision = 2 // of this package's rules and messages
+	sum := sha256.Sum256(fmt.Appendln(nil, revision, j.pretend, sandbox.Access.Network, sandbox.Dir))
+	socket := filepath.Join(sandbox.Dir, fmt.Sprintf("jail-%x", sum[:8]))
+	if supervisor, err := dial(socket); err == nil {
+		return supervisor, nil
 	}
 
-	// The lock is held until the launching thread is gone, and only then is the socket
-	// given the name that others dial.
 	unlock, err := statefile.Lock(ctx, filepath.Join(sandbox.Dir, "keeper.lock"))
 	if err != nil {
-		return nil, err
+		return link{}, err
 	}
 	defer unlock()
-	if c, err := dial(socket); err == nil {
-		return c, nil
+	if supervisor, err := dial(socket); err == nil {
+		return supervisor, nil
 	}
-	holder, err := k.open(sandbox.Access, socket)
-	if err != nil {
-		return nil, err
+	if err := j.launchSupervisor(socket, sandbox.Access.Network); err != nil {
+		return link{}, fmt.Errorf("starting the jail: %w", err)
 	}
-	j.hold(sandbox.ID, holder)
 	return dial(socket)
 }
 
-func (j *Jails) hold(sandbox string, holder *client) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if old := j.held[sandbox]; old != nil {
-		old.Close()
+// launchSupervisor starts a supervisor that listens at socket.
+func (j *Jails) launchSupervisor(socket string, network bool) error {
+	os.Remove(socket)
+	var listener *net.UnixListener
+	err := viaShortPath(socket, func(address *net.UnixAddr) (err error) {
+		listener, err = net.ListenUnix(socketType, address)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	if j.held == nil {
-		j.held = map[string]*client{}
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	file, err := listener.File()
+	if err != nil {
+		return err
 	}
-	j.held[sandbox] = holder
+	defer file.Close()
+
+	supervisor := self(supervisorName, socket, strconv.FormatBool(network), strconv.Itoa(int(j.pretend)))
+	supervisor.ExtraFiles = []*os.File{file}
+	if err := supervisor.Start(); err != nil {
+		return err
+	}
+	go supervisor.Wait() //nolint:errcheck // it is only reaped; clients notice its death
+	return nil
+}
+
+// self returns a new run of this program, even if its file has been deleted or replaced.
+func self(args ...string) *exec.Cmd {
+	return &exec.Cmd{
+		Path: "/proc/self/exe", Args: args, Env: []string{}, Dir: "/",
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+}
+
+func dial(socket string) (link, error) {
+	var supervisor link
+	err := viaShortPath(socket, func(address *net.UnixAddr) (err error) {
+		supervisor.UnixConn, err = net.DialUnix(socketType, nil, address)
+		return err
+	})
+	if err != nil {
+		return link{}, err
+	}
+	if _, err := supervisor.expect(sayReady, supervisorTimeout); err != nil {
+		supervisor.Close()
+		return link{}, err
+	}
+	return supervisor, nil
+}
+
+// viaShortPath works around the limit of 108 bytes on a socket's path.
+func viaShortPath(socket string, use func(*net.UnixAddr) error) error {
+	dir, err := unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return use(&net.UnixAddr{Net: socketType, Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir, filepath.Base(socket))})
 }
 
 // Fingerprint differs whenever a process would be confined differently, so that a change
-// of policy applies to the very next command. Rules bind to inodes: a directory that was
-// made again is another directory, and so is a file of the system that was replaced.
-func Fingerprint(access backend.Access) string {
-	text := fmt.Appendf(nil, "%#v", access)
-	for _, path := range slices.Concat(access.Read, access.Write, replacedFiles(access.Network)) {
-		var stat unix.Stat_t
-		_ = unix.Stat(path, &stat) // the launch reports a missing path
-		text = fmt.Append(text, " ", stat.Dev, stat.Ino)
+// of policy applies to the very next command.
+func Fingerprint(access backend.Access) string { return fingerprint(access, LandlockOnly) }
+
+// fingerprint includes inodes, since rules bind to them: a directory that was made again is
+// another directory. Without mounts, so is a file of the system that was replaced.
+func fingerprint(access backend.Access, kind Kind) string {
+	text := []byte(accessKey(access))
+	for _, path := range slices.Concat(access.Read, access.Write) {
+		stamp := stampOf(path)
+		text = fmt.Append(text, " ", stamp.dev, stamp.ino)
+	}
+	resolver, _ := os.Readlink("/etc/resolv.conf") // it need not be a link
+	text = append(text, resolver...)
+	if kind == LandlockOnly {
+		text = fmt.Append(text, stampOf("/etc"), stampOf("/etc/resolv.conf"), stampOf("/etc/hosts"))
 	}
 	return string(text)
 }
 
-func socketName(k kernel, access backend.Access) string {
-	const revision = 1 // of this package's rules and messages
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s", revision, k, Fingerprint(access)))
-	return fmt.Sprintf("keeper-%x", sum[:12])
+func accessKey(access backend.Access) string { return fmt.Sprintf("%#v", access) }
+
+// A stamp changes when a file or a directory's list of entries does. A missing file has the zero stamp.
+type stamp struct {
+	dev, ino uint64
+	changed  int64
 }
 
-// open starts a keeper at socket, and returns its first connection.
-func (k kernel) open(access backend.Access, socket string) (*client, error) {
-	pending := socket + ".new"
-	os.Remove(pending)
-	var listener *net.UnixListener
-	err := viaShortPath(pending, func(address *net.UnixAddr) (err error) {
-		listener, err = net.ListenUnix(network, address)
-		return err
-	})
-	if err != nil {
-		return nil, err
+func stampOf(path string) stamp {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return stamp{}
 	}
-	listener.SetUnlinkOnClose(false)
-	file, err := listener.File()
-	listener.Close()
-	if err != nil {
-		return nil, err
-	}
-	// Connecting first means that the keeper cannot be left waiting for a dead parent.
-	c, err := connectTo(pending)
-	if err == nil {
-		err = k.launchKeeper(access, file)
-	}
-	file.Close()
-	if err == nil {
-		err = c.awaitReady()
-	}
-	if err == nil {
-		err = os.Rename(pending, socket)
-	}
-	if err != nil && c != nil {
-		c.Close()
-	}
-	return c, err
+	return stamp{uint64(stat.Dev), stat.Ino, stat.Ctim.Nano()} //nolint:unconvert // Dev is narrower on some processors
 }

@@ -3,12 +3,10 @@ package confine
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -16,171 +14,229 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/internal/process"
+	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// keeperName is the whole command line of a keeper.
-const keeperName = "hermbox-jail"
-
-func init() {
-	if len(os.Args) == 1 && os.Args[0] == keeperName {
-		fmt.Fprintln(os.Stderr, keeperName+":", keep())
-		os.Exit(1)
-	}
-}
-
-// A keeper starts a jail's commands, and adopts whatever they leave behind. It
-// holds no secret and no right that they lack.
+// A keeper starts a jail's commands, and adopts whatever they leave behind. In a full jail it is
+// pid 1. It takes requests from its supervisor alone.
 type keeper struct {
-	mu      sync.Mutex
-	changed sync.Cond // a client left, or a child was started
-	clients int
-	starts  int
-	waiting map[int]chan<- int // exit statuses, by pid
+	kind    Kind
+	kernel  kernel
+	network bool
+	// shielded are the supervisor's threads, where only seccomp can keep signals from them.
+	shielded []uint32
+	sockets  *hostSockets // nil where Landlock closes them
+	watcher  watcher
+
+	mu       sync.Mutex
+	views    map[string]*view    // by fingerprint
+	readOnly map[string][]string // what the monitors add, by the key of an access
+	exits    map[int]int         // the socket that awaits each shell's status, by pid
+	empty    bool                // no process runs
 }
 
-// keep returns only on failure.
+// keep returns when the supervisor has gone, and the jail is empty.
 func keep() error {
-	// Commands could otherwise trace the keeper, and forge its answers.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+	if err := closeInherited(inherited + 1); err != nil {
+		return err
+	}
+	control, err := linkFrom(inherited)
+	if err != nil {
 		return err
 	}
 	// Caught signals, unlike ignored ones, are back to normal in children.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
+	signal.Notify(make(chan os.Signal, 1))
+	exited := make(chan os.Signal, 1)
+	signal.Notify(exited, unix.SIGCHLD)
 
-	inherited := os.NewFile(3, "listener")
-	listener, err := net.FileListener(inherited)
-	if err != nil {
-		return err
-	}
-	inherited.Close()
-	// What hermbox inherited from its own parent must not reach a command.
-	if err := unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return err
-	}
-
-	k := &keeper{waiting: map[int]chan<- int{}}
-	k.changed.L = &k.mu
-	startReaping := sync.OnceFunc(func() { go k.reap() })
+	k := &keeper{views: map[string]*view{}, readOnly: map[string][]string{}, exits: map[int]int{}, empty: true}
+	go func() {
+		for range exited {
+			k.reap()
+		}
+	}()
 	for {
-		conn, err := listener.Accept()
+		request, err := control.receive(0)
+		// A shell is not reaped until its pid has been reported.
+		k.mu.Lock()
+		if err != nil {
+			if k.kind == LandlockOnly { // else the kernel does it
+				killDescendants()
+			}
+			return nil //nolint:nilerr // it is how the supervisor's end shows
+		}
+		reply, err := k.serve(request)
+		request.closeFiles()
+		control.answer(reply, err)
+		k.mu.Unlock()
+	}
+}
+
+func (k *keeper) serve(request message) (message, error) {
+	switch request.verb {
+	case saySetUp:
+		return message{}, k.setUp(request)
+	case sayRun:
+		return k.run(request)
+	case sayBegin:
+		return message{}, k.refresh()
+	case sayBackground:
+		return message{fields: fields{}.set("found", k.hasOrphans())}, nil
+	case sayReadOnly:
+		k.readOnly[accessKey(request.fields.access())] = request.fields["path"]
+		return message{}, k.refresh()
+	}
+	return message{}, fmt.Errorf("the keeper knows no request %q", request.verb)
+}
+
+func (k *keeper) setUp(request message) error {
+	f := request.fields
+	k.kind, k.kernel, k.network = Kind(f.text("kind")), kernel(f.number("landlock")), f.flag("network")
+	for _, id := range f["shielded"] {
+		n, err := strconv.ParseUint(id, 10, 32)
 		if err != nil {
 			return err
 		}
-		k.countClient(+1)
-		startReaping()
-		go k.serve(conn.(*net.UnixConn))
+		k.shielded = append(k.shielded, uint32(n))
+	}
+	if k.kind != Full {
+		return nil
+	}
+	if k.kernel < withUnixSocket {
+		if len(request.files) != 1 {
+			return errors.New("the host's sockets cannot be listed")
+		}
+		table, err := duplicate(request.files[0])
+		if err != nil {
+			return err
+		}
+		k.sockets = &hostSockets{table: os.NewFile(uintptr(table), "sockets"), hasOwn: k.network}
+	}
+	if err := mountStage(); err != nil {
+		return err
+	}
+	if !k.network {
+		if err := startLoopback(); err != nil {
+			return fmt.Errorf("starting the loopback: %w", err)
+		}
+	}
+	k.watcher.changed = make(chan struct{}, 1)
+	go k.follow()
+	return nil
+}
+
+// follow keeps the views up with the host while processes run.
+func (k *keeper) follow() {
+	for ticks := time.Tick(tick); ; {
+		select {
+		case <-ticks:
+		case <-k.watcher.changed:
+		}
+		k.mu.Lock()
+		if !k.empty && errors.Is(k.refresh(), errNotHidden) {
+			os.Exit(1) // and with it every process that could look
+		}
+		k.mu.Unlock()
 	}
 }
 
-func (k *keeper) countClient(change int) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.clients += change
-	k.changed.Signal()
+// refresh applies the host's changes to every view.
+func (k *keeper) refresh() error {
+	if k.kind != Full {
+		return nil
+	}
+	sockets, err := k.sockets.list()
+	errs := []error{err}
+	for _, v := range k.views {
+		errs = append(errs, k.watcher.watch(v.access.Denied))
+		errs = append(errs, v.refresh(k.readOnly[v.key], sockets))
+	}
+	return errors.Join(errs...)
 }
 
-// reap collects children, and ends the keeper when it has neither them nor clients.
+// viewOf returns the view for an access, up to date. Others are kept only while they may be in use.
+func (k *keeper) viewOf(access backend.Access) (*view, error) {
+	wanted := fingerprint(access, k.kind)
+	for id, v := range k.views {
+		if k.empty && id != wanted {
+			v.close()
+			delete(k.views, id)
+		}
+	}
+	if k.views[wanted] == nil {
+		v, err := k.newView(access)
+		if err != nil {
+			return nil, fmt.Errorf("confining commands: %w", err)
+		}
+		k.views[wanted] = v
+		k.sockets.forget()
+	}
+	return k.views[wanted], k.refresh()
+}
+
+func (k *keeper) run(request message) (message, error) {
+	if len(request.files) == 0 || len(request.fields["arg"]) == 0 {
+		return message{}, errors.New("malformed request")
+	}
+	v, err := k.viewOf(request.fields.access())
+	if err != nil {
+		return message{}, err
+	}
+	exit, err := duplicate(request.files[0])
+	if err != nil {
+		return message{}, err
+	}
+	pid, err := v.start(request.fields["arg"], request.fields["env"], request.files[1:])
+	if err != nil {
+		unix.Close(exit)
+		return message{}, err
+	}
+	k.exits[pid], k.empty = exit, false
+	if k.kind == Full {
+		return message{pid: pid}, nil
+	}
+	return message{fields: fields{}.set("pid", pid)}, nil
+}
+
+// hasOrphans is exact, because k.mu keeps those that end from being reaped meanwhile.
+func (k *keeper) hasOrphans() bool {
+	if k.empty {
+		return false
+	}
+	proc := "/proc"
+	if k.kind == Full {
+		proc = stageProc
+	}
+	return slices.ContainsFunc(childrenIn(proc, os.Getpid()), func(pid int) bool {
+		_, isShell := k.exits[pid]
+		return !isShell
+	})
+}
+
+// reap collects the children that have ended, and reports those that were shells.
 func (k *keeper) reap() {
-	for {
-		k.mu.Lock()
-		starts := k.starts
-		k.mu.Unlock()
-
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, 0, nil)
-
-		k.mu.Lock()
-		if waiter, ok := k.waiting[pid]; ok {
-			delete(k.waiting, pid)
-			waiter <- process.Status(status)
-		}
-		for errors.Is(err, syscall.ECHILD) && k.starts == starts {
-			if k.clients == 0 {
-				syscall.Exit(0)
-			}
-			k.changed.Wait()
-		}
-		k.mu.Unlock()
-	}
-}
-
-// serve answers one client, which makes at most one request. A client that has gone
-// needs no answer, so errors in sending are dropped.
-func (k *keeper) serve(conn *net.UnixConn) {
-	defer k.countClient(-1)
-	defer conn.Close()
-	_ = send(conn, nil, sayReady, strconv.Itoa(os.Getpid()))
-	words, files, err := receive(conn, maxRequest)
-	if err != nil {
-		return
-	}
-	if words[0] == sayStop {
-		k.stop()
-	}
-	pid, exited, err := k.start(words, files)
-	for _, fd := range files {
-		unix.Close(fd)
-	}
-	if err != nil {
-		_ = send(conn, nil, sayFailed, err.Error())
-		return
-	}
-	_ = send(conn, nil, sayStarted, strconv.Itoa(pid))
-	_ = send(conn, nil, sayExited, strconv.Itoa(<-exited))
-}
-
-func (k *keeper) start(words []string, files []int) (pid int, _ <-chan int, err error) {
-	count := 0
-	if len(words) > 2 && words[0] == sayRun {
-		count, _ = strconv.Atoi(words[1])
-	}
-	if count < 1 || count > len(words)-2 {
-		return 0, nil, errors.New("malformed request")
-	}
-	argv := words[2 : 2+count]
-	attr := &syscall.ProcAttr{Env: words[2+count:], Sys: &syscall.SysProcAttr{Setsid: true}}
-	for _, fd := range files {
-		attr.Files = append(attr.Files, uintptr(fd))
-	}
-
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if pid, err = syscall.ForkExec(argv[0], argv, attr); err != nil {
-		return 0, nil, fmt.Errorf("starting %s: %w", argv[0], err)
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		if pid <= 0 {
+			k.empty = errors.Is(err, unix.ECHILD)
+			return
+		}
+		if exit, ok := k.exits[pid]; ok {
+			delete(k.exits, pid)
+			text, _ := message{verb: sayExited, fields: fields{}.set("status", process.Status(status))}.encode()
+			_ = unix.Send(exit, text, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) // the client may have gone
+			unix.Close(exit)
+		}
 	}
-	exited := make(chan int, 1)
-	k.waiting[pid] = exited
-	k.starts++
-	k.changed.Signal()
-	return pid, exited, nil
 }
 
-// stop kills every process in the jail, and exits. The children of each victim
-// become the keeper's, and die in the next round.
-func (k *keeper) stop() {
-	k.mu.Lock() // for good: nothing more may start
-	for {
-		for {
-			pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
-			if errors.Is(err, syscall.ECHILD) {
-				syscall.Exit(0)
-			}
-			if pid <= 0 {
-				break
-			}
-		}
-		lists, _ := filepath.Glob("/proc/self/task/*/children")
-		for _, list := range lists {
-			children, _ := os.ReadFile(list) // a thread may have ended
-			for child := range strings.FieldsSeq(string(children)) {
-				if pid, err := strconv.Atoi(child); err == nil {
-					_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended too
-				}
-			}
-		}
-		time.Sleep(time.Millisecond)
-	}
+func duplicate(fd int) (int, error) {
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	return copied, os.NewSyscallError("fcntl", err)
 }

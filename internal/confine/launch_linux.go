@@ -1,84 +1,172 @@
 package confine
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
+	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/abi"
 )
 
-// thisProgram names the running executable even if it has been deleted or replaced.
-const thisProgram = "/proc/self/exe"
-
-// launchKeeper starts a keeper that accepts connections on listener.
-//
-// Every limit used here belongs to a thread and passes to its children, so the
-// keeper is confined from its first instruction.
-func (k kernel) launchKeeper(access backend.Access, listener *os.File) error {
-	keeper := &exec.Cmd{
-		Path: thisProgram, Args: []string{keeperName}, Env: []string{}, Dir: "/",
-		ExtraFiles:  []*os.File{listener},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+// openJail starts the keeper of the best jail that can be had. Nothing is inferred from versions or
+// settings: it tries each way in turn, and the keeper tries what it needs before it answers.
+func openJail(k kernel, network bool) (*jail, error) {
+	if auditArch() == 0 {
+		return nil, abi.Errorf(abi.Unsupported, "commands can be confined on amd64 and arm64 only").
+			WithHint("use such a machine, or choose another backend")
 	}
-	err := onDoomedThread(func() error {
-		if err := k.confineThread(access); err != nil {
-			return err
+	j, whyNotFull := openFull(k, network)
+	if whyNotFull == nil {
+		return j, adoptOrphans()
+	}
+	for _, shortage := range []error{unix.EAGAIN, unix.ENOMEM, unix.EMFILE, unix.ENFILE, os.ErrDeadlineExceeded} {
+		if errors.Is(whyNotFull, shortage) {
+			return nil, whyNotFull // it may pass, and is no reason to settle for less
 		}
-		return keeper.Start()
-	})
-	if err != nil {
-		return fmt.Errorf("confining commands: %w", err)
 	}
-	go keeper.Wait() //nolint:errcheck // it is only reaped; clients notice its death
-	return nil
+	if k < withRename {
+		return nil, abi.Errorf(abi.Unsupported,
+			"commands cannot be confined here: there are no namespaces (%v), and Landlock is absent or too old", whyNotFull).
+			WithHint("allow user namespaces, use Linux 5.19 or later with landlock in lsm=, or choose another backend")
+	}
+	if err := adoptOrphans(); err != nil {
+		return nil, err
+	}
+	j, err := openLandlockOnly(k, network)
+	if err != nil {
+		return nil, err
+	}
+	j.why = whyNotFull.Error()
+	return j, nil
 }
 
-func (k kernel) confineThread(access backend.Access) error {
-	if err := mountReadOnly(access.Write); err != nil {
-		return err
+func openFull(k kernel, network bool) (*jail, error) {
+	namespaces := uintptr(unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC)
+	if !network {
+		namespaces |= unix.CLONE_NEWNET
 	}
+	setUp := message{verb: saySetUp, fields: fields{}.set("kind", Full).set("landlock", k).set("network", network)}
+	if sockets, err := os.Open("/proc/self/net/unix"); err == nil {
+		defer sockets.Close()
+		setUp.files = []int{int(sockets.Fd())}
+	}
+	try := func(attr syscall.SysProcAttr) (*jail, error) {
+		j, err := launchKeeper(Full, attr, (*exec.Cmd).Start)
+		if err != nil {
+			return nil, fmt.Errorf("making namespaces: %w", err)
+		}
+		return j, j.setUp(setUp)
+	}
+
+	// Root seldom needs a user namespace, in which other users' files would seem to be nobody's.
+	if os.Geteuid() == 0 {
+		if j, err := try(syscall.SysProcAttr{Cloneflags: namespaces}); err == nil {
+			return j, nil
+		}
+	}
+	return try(syscall.SysProcAttr{
+		Cloneflags:  namespaces | unix.CLONE_NEWUSER,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_NET_ADMIN, unix.CAP_DAC_OVERRIDE},
+	})
+}
+
+func openLandlockOnly(k kernel, network bool) (*jail, error) {
+	// A keeper that a command has suspended wakes when the supervisor dies, and ends the jail.
+	j, err := launchKeeper(LandlockOnly, syscall.SysProcAttr{Pdeathsig: unix.SIGCONT}, func(keeper *exec.Cmd) error {
+		t := newThread()
+		defer close(t)
+		return t.do(func() error {
+			if err := dropPrivileges(); err != nil {
+				return err
+			}
+			if err := k.restrictSignals(); err != nil {
+				return err
+			}
+			return keeper.Start()
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	setUp := fields{}.set("kind", LandlockOnly).set("landlock", k).set("network", network)
+	if k < withScopes {
+		setUp["shielded"] = fixThreads()
+	}
+	return j, j.setUp(message{verb: saySetUp, fields: setUp})
+}
+
+func launchKeeper(kind Kind, attr syscall.SysProcAttr, start func(*exec.Cmd) error) (*jail, error) {
+	control, keepersEnd, err := newLink()
+	if err != nil {
+		return nil, err
+	}
+	keeper := self(keeperName)
+	attr.Setsid = true
+	keeper.SysProcAttr, keeper.ExtraFiles = &attr, []*os.File{os.NewFile(uintptr(keepersEnd), "control")}
+	defer keeper.ExtraFiles[0].Close()
+	if err = control.receivePids(); err == nil {
+		err = start(keeper)
+	}
+	if err != nil {
+		control.Close()
+		if failed, ok := errors.AsType[*os.PathError](err); ok {
+			return nil, failed.Err // the path is this program's, and only misleads
+		}
+		return nil, err
+	}
+	return &jail{kind: kind, keeper: keeper.Process.Pid, control: control}, nil
+}
+
+// setUp makes the keeper's first request, and ends it if that fails.
+func (j *jail) setUp(request message) error {
+	_, err := j.ask(request)
+	if err != nil {
+		j.control.Close()
+		j.kill()
+		_, _ = unix.Wait4(j.keeper, nil, 0, nil) // its status says nothing more
+	}
+	return err
+}
+
+// fixThreads starts all the threads that this process will ever have, and returns their ids. A
+// signal for any of them reaches the whole process, and seccomp can refuse only ids that it knows.
+func fixThreads() (ids []string) {
+	const spare = 32
+	runtime.GOMAXPROCS(2)
+	var started, released sync.WaitGroup
+	started.Add(spare)
+	for range spare {
+		released.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			started.Done()
+			started.Wait()
+		})
+	}
+	released.Wait()
+	entries, _ := os.ReadDir("/proc/self/task") // closeInherited has shown that /proc is there
+	for _, entry := range entries {
+		ids = append(ids, entry.Name())
+	}
+	debug.SetMaxThreads(len(ids))
+	return ids
+}
+
+// dropPrivileges leaves the calling thread with no capability, and no way to gain one, even as root.
+func dropPrivileges() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}
-	if err := k.restrictFiles(access); err != nil {
-		return err
-	}
-	// Under no_new_privs, not even root gets these back at exec.
 	var none [2]unix.CapUserData
-	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
-		return os.NewSyscallError("capset", err)
-	}
-	return k.filter(access.Network).install()
-}
-
-// onDoomedThread runs f on a thread of its own, and returns when that thread no
-// longer exists. While it does, a process confined along with it could trace it and
-// so reach all of this process's memory.
-func onDoomedThread(f func() error) error {
-	type outcome struct {
-		thread int
-		err    error
-	}
-	done := make(chan outcome)
-	go func() {
-		runtime.LockOSThread() // Go ends a thread whose goroutine returns while locked
-		if unix.Gettid() != os.Getpid() {
-			done <- outcome{unix.Gettid(), f()}
-			return
-		}
-		// Go never ends the main thread. Holding it makes the next try get another.
-		defer runtime.UnlockOSThread()
-		done <- outcome{err: onDoomedThread(f)}
-	}()
-	result := <-done
-	for result.thread != 0 && unix.Tgkill(os.Getpid(), result.thread, 0) == nil {
-		time.Sleep(20 * time.Microsecond)
-	}
-	return result.err
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	return os.NewSyscallError("capset", unix.Capset(&header, &none[0]))
 }

@@ -1,48 +1,181 @@
 package confine
 
 import (
-	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// mountReadOnly gives the calling thread a view of the files in which only the
-// writable paths can change. Landlock has no rule for chmod, and root owns the whole
-// system even without capabilities. A user who may not mount goes without.
-func mountReadOnly(writable []string) error {
-	if err := unix.Unshare(unix.CLONE_NEWNS); errors.Is(err, unix.EPERM) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("making a mount namespace: %w", err)
-	}
+// A full jail's keeper sees the host's files, but for a tmpfs in the place of /proc, where it
+// keeps its own mounts. Commands see only viewRoot.
+const (
+	stage     = "/proc"
+	stageProc = stage + "/proc"
+	// blankFile and blankDir cannot be opened, and are mounted over what is hidden.
+	blankFile = stage + "/blank-file"
+	blankDir  = stage + "/blank-dir"
+
+	// Each view has its own tmpfs here.
+	viewStage = stage + "/view"
+	viewTree  = viewStage + "/tree" // directories, links and mount points
+	viewRoot  = viewStage + "/root" // viewTree, read-only, with everything mounted on it
+	viewPins  = viewStage + "/pins"
+)
+
+const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+
+// mountStage makes the file systems that a jail's views share.
+func mountStage() error {
 	// First of all, so that no mount made here shows outside.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detaching the mount namespace: %w", err)
 	}
+	for _, m := range []struct {
+		kind, path, options string
+		flags               uintptr
+	}{
+		{"tmpfs", stage, "mode=0700", inert},
+		{"proc", stageProc, "", inert},
+		{"devpts", stage + "/dev/pts", "newinstance,ptmxmode=0666,mode=0620", unix.MS_NOSUID | unix.MS_NOEXEC},
+		{"tmpfs", stage + "/dev/shm", "mode=1777", unix.MS_NOSUID | unix.MS_NODEV},
+	} {
+		if err := mountNew(m.kind, m.path, m.flags, m.options); err != nil {
+			return err
+		}
+	}
+	_ = mountNew("mqueue", stage+"/dev/mqueue", inert, "") // not every kernel has it
+	if err := os.Mkdir(blankDir, 0); err != nil {
+		return err
+	}
+	if err := os.WriteFile(blankFile, nil, 0); err != nil {
+		return err
+	}
+	if err := protectProc(); err != nil {
+		return err
+	}
 
-	type bind struct{ place, copy int }
-	var binds []bind
-	for _, path := range writable {
-		place, err := openPath(path, unix.RESOLVE_NO_SYMLINKS)
-		if err != nil {
-			return fmt.Errorf("opening %s: %w", path, err)
+	// What views need is tried now, while there is still another kind of jail to choose.
+	t := newThread()
+	defer close(t)
+	return t.do(func() error {
+		if err := mountView(); err != nil {
+			return err
 		}
-		defer unix.Close(place)
-		copied, err := unix.OpenTree(place, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+		return os.NewSyscallError("chroot", unix.Chroot(viewRoot))
+	})
+}
+
+// protectProc closes the machine's own part of /proc, which root could use without a capability.
+func protectProc() error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	entries, err := os.ReadDir(stageProc)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		info, err := entry.Info()
 		if err != nil {
-			return fmt.Errorf("copying the mount of %s: %w", path, err)
+			return err
 		}
-		defer unix.Close(copied)
-		binds = append(binds, bind{place, copied})
-	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
-		return fmt.Errorf("making mounts read-only: %w", err)
-	}
-	for i, b := range binds {
-		if err := unix.MoveMount(b.copy, "", b.place, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
-			return fmt.Errorf("mounting %s: %w", writable[i], err)
+		if entry.Name() == "1" || entry.Type() == fs.ModeSymlink {
+			continue
+		}
+		path := stageProc + "/" + entry.Name()
+		source := path
+		if info.Mode().IsRegular() && info.Mode()&0o004 == 0 {
+			source = blankFile
+		}
+		if err := bind(source, path, readOnly); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// mountView gives the calling thread a mount namespace with an empty viewRoot.
+func mountView() error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("making a mount namespace: %w", err)
+	}
+	unix.Umask(0) // it is now this thread's own
+	if err := mountNew("tmpfs", viewStage, unix.MS_NOSUID|unix.MS_NODEV, "mode=0700"); err != nil {
+		return err
+	}
+	for _, dir := range []string{viewTree, viewRoot, viewPins} {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	return bind(viewTree, viewRoot, readOnly)
+}
+
+func mountNew(kind, path string, flags uintptr, options string) error {
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(kind, path, kind, flags, options); err != nil {
+		return fmt.Errorf("mounting %s: %w", kind, err)
+	}
+	return nil
+}
+
+// The attributes of a bound tree.
+const (
+	writable = unix.MOUNT_ATTR_NOSUID
+	readOnly = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
+)
+
+// bind mounts the tree at source on target. It follows no link in either.
+func bind(source, target string, attributes uint64) error {
+	from, err := openPath(source)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(from)
+	onto, err := openPath(target)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(onto)
+	if err := bindOpened(from, onto, attributes, unix.AT_RECURSIVE); err != nil {
+		return fmt.Errorf("mounting %s: %w", source, err)
+	}
+	return nil
+}
+
+func bindOpened(from, onto int, attributes uint64, recursive uint) error {
+	tree, err := unix.OpenTree(from, "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|recursive)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	// Private, or what the host mounts later would arrive without the attributes.
+	attr := unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE}
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
+		return err
+	}
+	return unix.MoveMount(tree, "", onto, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+// unbind removes all that is mounted on a path.
+func unbind(path string) {
+	for unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+		continue
+	}
+}
+
+// openPath refers to a file without opening it, and refuses a path that holds a link.
+func openPath(path string) (int, error) { return openPathWith(path, 0) }
+
+func openPathWith(path string, flags uint64) (int, error) {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | flags, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &how)
+	if err != nil {
+		return 0, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return fd, nil
 }

@@ -24,16 +24,13 @@ func (*Jails) Run(context.Context, backend.Sandbox, backend.Command) (int, error
 // Stop has nothing to stop.
 func (*Jails) Stop(backend.Sandbox) error { return nil }
 
-// Close has nothing to release.
-func (*Jails) Close() {}
+// Begin returns an error.
+func (*Jails) Begin(context.Context, backend.Sandbox) (func() []string, error) {
+	return nil, errNotLinux
+}
 
 // Fingerprint has nothing to tell apart.
 func Fingerprint(backend.Access) string { return "" }
 
-// InSystem knows of no such directories.
-func InSystem(string) bool { return false }
-
-// Diagnose says that nothing can be confined.
-func Diagnose() []abi.Check {
-	return []abi.Check{{Label: "confinement", Detail: errNotLinux.Message}}
-}
+// Probe says that nothing can be confined.
+func Probe() Support { return Support{Err: errNotLinux} }

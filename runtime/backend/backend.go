@@ -113,8 +113,8 @@ type Access struct {
 	// Workspace is those of Write that make up the project: its root, and then its repository
 	// if that lies elsewhere.
 	Workspace []string
-	// Temp is the one of Write that a full jail shows as /tmp.
-	Temp string
+	// Home and Temp are the sandbox's own, and are in Write too. A full jail shows Temp as /tmp.
+	Home, Temp string
 	// Links are symbolic links that commands may follow on their way to Read and Write.
 	Links []string
 

@@ -23,10 +23,12 @@ type Setting struct {
 // A Plan is what goes into a sandbox's access.
 type Plan struct {
 	Workspace Workspace
-	// Private directories are the sandbox's own.
+	// Private directories are the sandbox's own: its home, and then its temporary directory.
 	Private     []string
 	Read, Write Setting
-	Network     bool
+	// Hide may also hold paths that are relative to the workspace's root.
+	Hide    Setting
+	Network bool
 
 	// Home is the user's home. No workspace may hold it.
 	Home string
@@ -54,10 +56,12 @@ func (p Plan) Access() (access backend.Access, notices []string, _ error) {
 		if err := checkWorkspace(dir, access.Hidden, guarded); err != nil {
 			return backend.Access{}, nil, err
 		}
-		access.Write = append(access.Write, dir)
+		access.Workspace = append(access.Workspace, dir)
 	}
-	for _, dir := range p.Private {
-		access.Write = append(access.Write, paths.Resolve(dir))
+	access.Write = slices.Clone(access.Workspace)
+	if len(p.Private) == 2 {
+		access.Home, access.Temp = paths.Resolve(p.Private[0]), paths.Resolve(p.Private[1])
+		access.Write = append(access.Write, access.Home, access.Temp)
 	}
 
 	// What commands can write is settled first, since no other path may lead through it.
@@ -85,7 +89,52 @@ func (p Plan) Access() (access backend.Access, notices []string, _ error) {
 			}
 		}
 	}
+	for _, marker := range p.Workspace.otherWorktrees() {
+		if !paths.WithinAny(marker, writable) && !paths.WithinAny(marker, guarded) {
+			access.Read = append(access.Read, marker)
+		}
+	}
+	for _, written := range p.Hide.Paths {
+		path, err := p.hiddenPath(written, access.Write)
+		if err != nil {
+			return backend.Access{}, nil, abi.Errorf(abi.NotConfigured, "%s: %q %v", p.Hide.Key, written, err).
+				WithHint("name each file or directory to hide, as in [.env, secrets/]")
+		}
+		if path != "" {
+			access.Denied = append(access.Denied, path)
+		}
+	}
 	return access, notices, nil
+}
+
+// hiddenPath follows no link, since the jail hides both a link and whatever it leads to at the time.
+func (p Plan) hiddenPath(written string, writable []string) (string, error) {
+	if strings.ContainsAny(written, "*?") || strings.HasPrefix(written, "!") {
+		return "", errors.New("is a pattern, and only paths can be hidden")
+	}
+	path := p.expand(written)
+	if !filepath.IsAbs(path) {
+		if p.Workspace.Root == "" {
+			return "", nil
+		}
+		return checkHides(filepath.Join(p.Workspace.Root, path), writable)
+	}
+	// In a .gitignore this would mean the workspace's own, which must not stay open by mistake.
+	if _, err := os.Lstat(path); err != nil && p.Workspace.Root != "" {
+		if _, err := os.Lstat(filepath.Join(p.Workspace.Root, path)); err == nil {
+			return "", errors.New("does not exist; for the one in the workspace, leave out the first slash")
+		}
+	}
+	return checkHides(path, writable)
+}
+
+func checkHides(path string, writable []string) (string, error) {
+	for _, dir := range writable {
+		if paths.Within(dir, path) {
+			return "", fmt.Errorf("would hide all of %s, which commands work in", dir)
+		}
+	}
+	return path, nil
 }
 
 func checkWorkspace(dir string, hidden, guarded []string) error {

@@ -4,6 +4,7 @@
 package workspace
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,7 +17,7 @@ import (
 type Workspace struct {
 	// Root is the top of the git checkout, or else the directory itself.
 	Root string
-	// GitCommon is the repository that Root is a linked worktree of, if it is one.
+	// GitCommon is the repository of a linked worktree or a submodule, which lies outside Root.
 	GitCommon string
 }
 
@@ -33,7 +34,7 @@ func Find(dir string) (Workspace, error) {
 			return Workspace{Root: root}, nil
 		}
 		if gitDir := pointer(marker, "gitdir: "); gitDir != "" {
-			return Workspace{Root: root, GitCommon: commonDir(marker, gitDir)}, nil
+			return Workspace{Root: root, GitCommon: repositoryOf(root, gitDir)}, nil
 		}
 		if root == filepath.Dir(root) {
 			return Workspace{Root: dir}, nil
@@ -41,25 +42,82 @@ func Find(dir string) (Workspace, error) {
 	}
 }
 
-// commonDir returns the repository of a linked worktree. A confined command can point
-// its .git file anywhere, so the repository must point back.
-func commonDir(marker, gitDir string) string {
-	worktrees := filepath.Dir(gitDir)
-	if filepath.Base(worktrees) != "worktrees" || pointer(filepath.Join(gitDir, "gitdir"), "") != marker {
+// repositoryOf returns the repository of a checkout whose .git file leads to gitDir. A confined
+// command can point that file anywhere, so the repository must point back.
+func repositoryOf(root, gitDir string) string {
+	// Nor may what points back be the command's own work.
+	if paths.Within(gitDir, root) {
 		return ""
 	}
-	// Nor may that file be the command's own work, in a directory of that name.
-	if paths.Within(gitDir, filepath.Dir(marker)) {
+	repository, parent := gitDir, filepath.Dir(gitDir)
+	switch {
+	case filepath.Base(parent) == "worktrees" && pointer(filepath.Join(gitDir, "gitdir"), "") == filepath.Join(root, ".git"):
+		repository = filepath.Dir(parent)
+	case configuredWorktree(gitDir) != root:
 		return ""
 	}
-	if _, err := os.Stat(filepath.Join(filepath.Dir(worktrees), "objects")); err != nil {
+	if _, err := os.Stat(filepath.Join(repository, "objects")); err != nil {
 		return ""
 	}
-	return filepath.Dir(worktrees)
+	return repository
+}
+
+// configuredWorktree returns core.worktree, as git writes it for a submodule, or "".
+func configuredWorktree(gitDir string) string {
+	for _, name := range []string{"config.worktree", "config"} {
+		section := ""
+		for line := range strings.Lines(readSmall(filepath.Join(gitDir, name), 1<<20)) {
+			line = strings.TrimSpace(line)
+			if strings.HasPrefix(line, "[") {
+				section = line
+			}
+			if value, ok := strings.CutPrefix(line, "worktree = "); ok && section == "[core]" {
+				return resolveFrom(gitDir, strings.NewReplacer(`\\`, `\`, `\"`, `"`, `"`, "").Replace(value))
+			}
+		}
+	}
+	return ""
+}
+
+// otherWorktrees returns the .git files of the repository's linked worktrees. Git takes a worktree
+// whose file it cannot see for a deleted one, and prunes its index and its HEAD.
+func (w Workspace) otherWorktrees() (markers []string) {
+	if w.Root == "" {
+		return nil
+	}
+	dir := filepath.Join(cmp.Or(w.GitCommon, filepath.Join(w.Root, ".git")), "worktrees")
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return nil
+	}
+	entries, _ := os.ReadDir(dir) // git could not list them either
+	for _, entry := range entries {
+		gitDir := filepath.Join(dir, entry.Name())
+		marker := pointer(filepath.Join(gitDir, "gitdir"), "")
+		if filepath.Base(marker) == ".git" && pointer(marker, "gitdir: ") == gitDir {
+			markers = append(markers, marker)
+		}
+	}
+	return markers
 }
 
 // pointer returns the path that a small regular file holds after a prefix, or "".
 func pointer(file, prefix string) string {
+	path, ok := strings.CutPrefix(strings.TrimRight(readSmall(file, 4096), "\r\n"), prefix)
+	if !ok || path == "" {
+		return ""
+	}
+	return resolveFrom(filepath.Dir(file), path)
+}
+
+func resolveFrom(dir, path string) string {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	return paths.Resolve(path)
+}
+
+// readSmall returns the start of a regular file, or "".
+func readSmall(file string, limit int64) string {
 	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
@@ -68,13 +126,6 @@ func pointer(file, prefix string) string {
 		return ""
 	}
 	defer f.Close()
-	content, _ := io.ReadAll(io.LimitReader(f, 4096)) // a part of a path leads nowhere
-	path, ok := strings.CutPrefix(strings.TrimRight(string(content), "\r\n"), prefix)
-	if !ok {
-		return ""
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(file), path)
-	}
-	return paths.Resolve(path)
+	content, _ := io.ReadAll(io.LimitReader(f, limit)) // a part of a path leads nowhere
+	return string(content)
 }

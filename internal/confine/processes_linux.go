@@ -1,0 +1,77 @@
+package confine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func kill(pid int) { _ = unix.Kill(pid, unix.SIGKILL) } // it may have ended
+
+func children(parent int) []int { return childrenIn("/proc", parent) }
+
+func childrenIn(proc string, parent int) (pids []int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("%s/%d/task/*/children", proc, parent))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list) // a thread may have ended
+		for child := range strings.FieldsSeq(string(text)) {
+			if pid, err := strconv.Atoi(child); err == nil {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids
+}
+
+// descendants returns the processes below one, parents first.
+func descendants(root int) []int {
+	found := children(root)
+	for i := 0; i < len(found); i++ {
+		found = append(found, children(found[i])...)
+	}
+	return found
+}
+
+// killDescendants returns when this process, which must adopt orphans, has no child left.
+func killDescendants() {
+	for {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		if errors.Is(err, unix.ECHILD) {
+			return
+		}
+		if pid > 0 {
+			continue
+		}
+		for _, pid := range descendants(os.Getpid()) {
+			kill(pid)
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// closeInherited closes what hermbox was left by its own parent, from a descriptor up. It must
+// neither reach a command nor keep somebody waiting for the end of a pipe.
+func closeInherited(from int) error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags == 0 && fd >= from {
+			unix.Close(fd)
+		}
+	}
+	return err
+}
+
+// adoptOrphans also keeps the user's other processes from tracing this one.
+func adoptOrphans() error {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+}

@@ -1,0 +1,259 @@
+package confine
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/runtime/backend"
+)
+
+const (
+	defaultLinger = time.Minute
+	// tick is how often the supervisor and the keeper look for changes that nothing tells them of.
+	tick = 250 * time.Millisecond
+)
+
+// A supervisor stands outside a jail. It takes the requests of clients, runs the monitors,
+// and ends the jail.
+type supervisor struct {
+	jail    *jail
+	stopped chan struct{} // receives when the jail is to end
+
+	mu         sync.Mutex // held during calls to monitors
+	monitors   []monitor
+	configured string // the key of the access that they have
+	clients    int
+	idleSince  time.Time
+	linger     time.Duration
+}
+
+// supervise returns when every process of the jail is dead.
+func supervise(socket string, network bool, pretend kernel) error {
+	if err := closeInherited(inherited + 1); err != nil {
+		return err
+	}
+	file := os.NewFile(inherited, "listener")
+	listener, err := net.FileListener(file)
+	if err != nil {
+		return err
+	}
+	file.Close()
+	// By descriptor, because a profile may be moved while a job runs.
+	dir, err := os.OpenRoot(filepath.Dir(socket))
+	if err != nil {
+		return refuseClient(listener, err)
+	}
+	j, err := openJail(runningKernel(pretend), network)
+	if err != nil {
+		return refuseClient(listener, err)
+	}
+	j.dir = filepath.Dir(socket)
+	_ = statefile.Write(filepath.Join(j.dir, kindFile), []byte(j.kind)) // KindOf can probe instead
+
+	s := &supervisor{jail: j, stopped: make(chan struct{}, 1), idleSince: time.Now(), linger: defaultLinger}
+	for _, newMonitor := range monitors {
+		s.monitors = append(s.monitors, newMonitor(j))
+	}
+	go s.accept(listener)
+	go func() {
+		awaitExit(j.keeper)
+		s.stop()
+	}()
+	s.awaitEnd(func() bool {
+		_, err := dir.Lstat(filepath.Base(socket))
+		return errors.Is(err, os.ErrNotExist)
+	})
+
+	listener.Close()
+	killDescendants()
+	for _, m := range s.monitors {
+		m.close()
+	}
+	return nil
+}
+
+// refuseClient tells the client that started the supervisor why there is no jail.
+func refuseClient(listener net.Listener, reason error) error {
+	_ = listener.(*net.UnixListener).SetDeadline(time.Now().Add(keeperTimeout)) // it may have gone
+	if conn, err := listener.Accept(); err == nil {
+		link{conn.(*net.UnixConn)}.answer(message{}, reason)
+	}
+	return reason
+}
+
+// awaitExit leaves the child to be reaped later, so that its pid stays its own.
+func awaitExit(pid int) {
+	for errors.Is(unix.Waitid(unix.P_PID, pid, nil, unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		continue
+	}
+}
+
+func (s *supervisor) stop() {
+	select {
+	case s.stopped <- struct{}{}:
+	default:
+	}
+}
+
+// awaitEnd returns, with s.mu held for good, when the jail has been stopped, can no longer be
+// reached, or has lingered for long enough.
+func (s *supervisor) awaitEnd(isUnreachable func() bool) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
+	for ticks := time.Tick(4 * tick); ; {
+		select {
+		case <-ticks:
+			s.mu.Lock()
+			if s.clients > 0 || len(children(s.jail.keeper)) > 0 {
+				s.idleSince = time.Now()
+			}
+			if isUnreachable() || time.Since(s.idleSince) > s.linger {
+				return
+			}
+			s.mu.Unlock()
+			continue
+		case <-signals:
+		case <-s.stopped:
+		}
+		s.mu.Lock()
+		return
+	}
+}
+
+func (s *supervisor) accept(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(tick) // the system is short of descriptors or memory
+			continue
+		}
+		go s.serve(link{conn.(*net.UnixConn)})
+	}
+}
+
+func (s *supervisor) countClient(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clients += change
+	s.idleSince = time.Now()
+}
+
+// serve answers one client, which runs one shell, brackets one command, or stops the jail.
+func (s *supervisor) serve(client link) {
+	s.countClient(+1)
+	defer s.countClient(-1)
+	defer client.Close()
+	_ = client.send(message{verb: sayReady}) // if that fails, so does the next step
+	request, err := client.receive(0)
+	if err != nil {
+		return
+	}
+	switch request.verb {
+	case sayRun:
+		pid, err := s.run(request)
+		request.closeFiles()
+		client.answer(message{fields: fields{}.set("pid", pid)}, err)
+	case sayBegin:
+		err := s.begin(request)
+		client.answer(message{}, err)
+		if err == nil {
+			_, _ = client.receive(0) // the command also counts as over if its client has gone
+			client.answer(message{fields: fields{"notice": s.end()}}, nil)
+		}
+	case sayStop:
+		s.stop()
+		select {} // the connection closes when this process exits
+	}
+}
+
+// configure needs s.mu.
+func (s *supervisor) configure(access backend.Access) error {
+	key := accessKey(access)
+	if key == s.configured {
+		return nil
+	}
+	if err := checkEnforceable(access, s.jail); err != nil {
+		return err
+	}
+	s.configured, s.linger = "", cmp.Or(access.Linger, defaultLinger)
+	s.jail.setAccess(access)
+	for _, m := range s.monitors {
+		if err := m.configure(access); err != nil {
+			return err
+		}
+	}
+	s.configured = key
+	return nil
+}
+
+// run starts a shell, and returns its pid on the host.
+func (s *supervisor) run(request message) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.configure(request.fields.access()); err != nil {
+		return 0, err
+	}
+	started, err := s.jail.ask(message{verb: sayRun, fields: request.fields, files: request.files})
+	if err != nil {
+		return 0, err
+	}
+	pid := started.pid
+	if s.jail.kind == LandlockOnly {
+		pid = started.fields.number("pid")
+	}
+	for _, m := range s.monitors {
+		if err := m.admit(pid); err != nil {
+			kill(pid)
+			return 0, err
+		}
+	}
+	return pid, nil
+}
+
+func (s *supervisor) begin(request message) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.configure(request.fields.access()); err != nil {
+		return err
+	}
+	for i, m := range s.monitors {
+		if err := m.begin(); err != nil {
+			endAll(s.monitors[:i])
+			return err
+		}
+	}
+	if s.jail.kind != Full {
+		return nil
+	}
+	// The command's shell may have been waiting since before the host's latest changes.
+	_, err := s.jail.ask(message{verb: sayBegin})
+	if err != nil {
+		endAll(s.monitors)
+	}
+	return err
+}
+
+func (s *supervisor) end() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return endAll(s.monitors)
+}
+
+func endAll(monitors []monitor) (notices []string) {
+	for _, m := range monitors {
+		notices = append(notices, m.end()...)
+	}
+	return notices
+}
