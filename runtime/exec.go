@@ -115,6 +115,11 @@ func runShell(
 	outcome, err := lease.RunCommand(ctx, call)
 
 	result, outputErr := finishOutput(stdout, stderr, lease.Notices)
+	messages := stderr.end.String()
+	if outcome.ExitCode != 0 {
+		messages += "\n" + stdout.end.String()
+	}
+	lease.Target().ExplainDenials(messages, start.Dirs(outcome.Change), lease.Notices)
 	result.Status, result.ExitCode = StatusOK, outcome.ExitCode
 	switch {
 	case outcome.TimedOut:

@@ -5,9 +5,11 @@ import (
 	"io"
 	"reflect"
 
+	"github.com/hermbox/hermbox/internal/tail"
 	"github.com/hermbox/hermbox/runtime/internal/capture"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
 
@@ -25,11 +27,12 @@ type stream struct {
 	to     io.Writer
 	masker *secrets.Masker // nil for raw output
 	kept   *capture.Buffer // nil when the caller takes the output
+	end    *tail.Buffer    // what was written last
 	count  int64
 }
 
 func newStream(p *policy.Policy, name string, to io.Writer, raw bool) *stream {
-	s := &stream{name: name, to: to}
+	s := &stream{name: name, to: to, end: tail.New(sandbox.OutputTail)}
 	if to == nil {
 		s.kept = capture.New(p.Settings.MaxOutput, p.Dirs.State("output"), "."+name)
 		if raw {
@@ -46,6 +49,7 @@ func newStream(p *policy.Policy, name string, to io.Writer, raw bool) *stream {
 
 func (s *stream) Write(p []byte) (int, error) {
 	s.count += int64(len(p))
+	_, _ = s.end.Write(p) // it never fails
 	return s.to.Write(p)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
 // A report collects what a command's caller, and the log, are told.
@@ -30,7 +31,8 @@ func (s *Session) withReport(
 		if err := command.check(); err != nil {
 			return err
 		}
-		return run(ctx, p, &report)
+		err := run(ctx, p, &report)
+		return sandbox.ExplainNoJail(report.choice, err)
 	})
 
 	result := report.result

@@ -156,5 +156,5 @@ func (r *Runtime) locate(
 		return choice, sandbox.Target{}, err
 	}
 	t, err := r.sandboxes.Locate(choice, session, notices)
-	return choice, t, err
+	return choice, t, sandbox.ExplainNoJail(choice, err)
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
 // A Summary says where the next command would run, and under what policy.
@@ -13,6 +14,11 @@ type Summary struct {
 	Pinned        bool   `json:"pinned"`
 	// Problem is why no command could run, as far as that shows without trying one.
 	Problem *abi.Error `json:"problem"`
+	// Confinement is "full" or "landlock-only" for a jail, and otherwise "unconfined" or "remote".
+	// ConfinementText says it in words, and Lacks names what a full jail on a current kernel does better.
+	Confinement     string   `json:"confinement"`
+	ConfinementText string   `json:"confinement_text"`
+	Lacks           []string `json:"lacks"`
 	// Approval says in words when a command asks or is refused.
 	Approval string `json:"approval"`
 
@@ -29,14 +35,21 @@ func (r *Runtime) Summary() (Summary, error) { return fromPolicy(r, r.summarize)
 
 func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 	choice, t, problem := r.locate(p, config.Call{}, DefaultSession, nil)
-	flags := t.Flags
-	if problem != nil && choice.Backend.Backend != nil {
-		flags = r.sandboxes.Flags(p, choice.Backend)
+	flags, confinement := t.Flags, sandbox.Confinement{}
+	if choice.Backend.Backend != nil {
+		var err error
+		if confinement, err = sandbox.ConfinementOf(choice.Backend); problem == nil {
+			problem = sandbox.ExplainNoJail(choice, err)
+		} else {
+			flags = r.sandboxes.Flags(p, choice.Backend)
+		}
 	}
 	setting, _ := p.Config.Get(config.KeyBackend)
 	summary := Summary{
 		Backend: choice.Name, BackendOrigin: setting.Origin, Pinned: setting.Pinned,
-		Problem:  abi.AsError(p.Report(problem)),
+		Problem:     abi.AsError(p.Report(problem)),
+		Confinement: confinement.Kind, ConfinementText: confinement.Text,
+		Lacks:    append([]string{}, confinement.Lacks...),
 		Approval: p.DescribeApproval(flags),
 		Profile:  p.Dirs.Profile,
 		Managed:  p.Config.Managed(),

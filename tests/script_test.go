@@ -29,6 +29,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("HOME", env.WorkDir+"/home")
 			env.Setenv("HERMES_MANAGED_DIR", env.WorkDir+"/managed")
 			env.Setenv("DOCKER_HOST", "unix://"+env.WorkDir+"/docker.sock") // doctor asks every backend
+			env.Setenv("TERMINAL_ENV", "local")
 			env.Cd = env.WorkDir + "/project"
 			return errors.Join(os.MkdirAll(env.Cd, 0o755), testenv.ShareCompiled(env.WorkDir+"/home/.hermes"), os.MkdirAll(env.WorkDir+"/managed", 0o755))
 		},

@@ -25,7 +25,7 @@ func (local) Manifest() abi.Manifest {
 		ABI:         abi.Version,
 		Transport:   abi.Duplex,
 		DisplayName: "Local",
-		Description: "This machine, as you, with no confinement",
+		Description: "This machine, as you, unconfined",
 	}
 }
 

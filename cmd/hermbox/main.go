@@ -33,11 +33,12 @@ func newApp() *cli.App {
 		Name:  "hermbox",
 		Usage: "run an agent's shell commands on a terminal backend",
 		Description: `Examples:
-  hermbox exec --backend jail -- 'make test'
+  hermbox exec -- 'make test'
   hermbox setup`,
 		Commands: []*cli.Command{
 			execCommand(),
 			checkCommand(),
+			whyCommand(),
 			statusCommand(),
 			doctorCommand(),
 			describeCommand(),

@@ -52,8 +52,8 @@ func showError(err error) {
 	for line := range strings.Lines(flat.Message) {
 		say("%s", strings.TrimSuffix(line, "\n"))
 	}
-	if flat.Hint != "" {
-		say("hint: %s", flat.Hint)
+	for line := range strings.Lines(flat.Hint) {
+		say("hint: %s", strings.TrimSuffix(line, "\n"))
 	}
 }
 

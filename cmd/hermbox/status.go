@@ -30,7 +30,16 @@ func showStatus(c *cli.Context, rt *runtime.Runtime) error {
 	}
 	rows := [][]string{{"Backend", fmt.Sprintf("%s (%s)", status.Backend, origin(status.BackendOrigin, status.Pinned))}}
 	if status.Problem != nil {
-		rows = append(rows, []string{"Problem", status.Problem.Message}, []string{"", status.Problem.Hint})
+		rows = append(rows, []string{"Problem", status.Problem.Message})
+		for line := range strings.SplitSeq(status.Problem.Hint, "\n") {
+			rows = append(rows, []string{"", line})
+		}
+	}
+	if status.ConfinementText != "" {
+		rows = append(rows, []string{"Confinement", status.ConfinementText})
+	}
+	for _, lack := range status.Lacks {
+		rows = append(rows, []string{"", lack})
 	}
 	managed := "none"
 	if m := status.Managed; m.Dir != "" {

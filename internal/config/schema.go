@@ -50,6 +50,8 @@ type Key struct {
 type Schema struct {
 	Keys        []Key
 	Credentials []string // names of variables that hold backends' secrets
+	// DefaultBackend, if set, takes the place of local as the default of terminal.backend.
+	DefaultBackend string
 }
 
 // A knownKey is a Key with its Default converted to its Type.
@@ -81,6 +83,9 @@ func newCatalog(schema Schema) (*catalog, error) {
 		credentials: slices.Clone(schema.Credentials),
 	}
 	for _, key := range slices.Concat(builtinKeys, schema.Keys) {
+		if key.Name == KeyBackend && key.Backend == "" && schema.DefaultBackend != "" {
+			key.Default = schema.DefaultBackend
+		}
 		if err := c.declare(key, true); err != nil {
 			return nil, fmt.Errorf("backend %q cannot declare %s: %w", key.Backend, key.Name, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/hermbox/hermbox/builtin/bundled"
@@ -43,6 +44,7 @@ func NewUser(t testing.TB) *User {
 		"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "HERMES_MANAGED_DIR=" + u.Managed, "LANG=C.UTF-8",
 		// A diagnosis asks every backend, and must not find this machine's engine.
 		"DOCKER_HOST=unix://" + root + "/none",
+		unconfined,
 	}
 	for _, dir := range []string{u.Profile, u.Managed, u.Project} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -61,6 +63,15 @@ func NewUser(t testing.TB) *User {
 			return nil
 		})
 	})
+	return u
+}
+
+// unconfined makes local the backend of a test that names none, so that it runs where no jail can.
+const unconfined = "TERMINAL_ENV=local"
+
+// WithDefaultBackend leaves the choice of a backend to hermbox, as a new user does.
+func (u *User) WithDefaultBackend() *User {
+	u.Environ = slices.DeleteFunc(u.Environ, func(entry string) bool { return entry == unconfined })
 	return u
 }
 

@@ -1,6 +1,8 @@
 package files
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,19 +11,36 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
 )
 
 // findMediaOnHost returns the file of this machine that a tag names, if it may be delivered.
 func (op *Op) findMediaOnHost(tag string) (transfer.Entry, error) {
-	p, name := op.paths(), tag
-	if onHost, ok := p.ToHost(tag); ok {
-		name = onHost
+	name, ok := op.paths().ToHost(tag)
+	if !ok {
+		name = tag
 	}
-	name = op.absoluteOnHost(name)
+	file, err := op.admitMedia(tag, op.absoluteOnHost(name))
+	if op.located.Location == sandbox.Jail && name != tag && filepath.IsAbs(tag) && errors.Is(err, fs.ErrNotExist) {
+		// It is not in the jail's /tmp, but an allowed root may lie in this machine's.
+		if twin, err := op.admitMedia(tag, tag); err == nil {
+			return twin, nil
+		}
+	}
+	return file, err
+}
+
+// admitMedia applies every check to the path of this machine that a tag stands for.
+func (op *Op) admitMedia(tag, name string) (transfer.Entry, error) {
+	p := op.paths()
 	file, err := op.lookOnHost(name)
 	if err != nil {
 		return file, err
+	}
+	if p.IsHidden(filepath.Clean(name)) || p.IsHidden(file.Path) {
+		return file, abi.Errorf(abi.Denied, "%q is hidden from the jail", tag).
+			WithHint("tell the user where the file is")
 	}
 	if len(p.MountPoints()) > 0 {
 		list := op.sandboxList("")

@@ -28,6 +28,9 @@ func HostPath(t sandbox.Target, name string) string {
 	if onHost, ok := p.MountedFrom(p.Expand(name)); ok {
 		return onHost
 	}
+	if onHost, ok := p.ToHost(name); ok && onHost != p.Expand(name) {
+		return onHost
+	}
 	if rest, ok := sandbox.Below(p.Expand(name), p.Cache); ok && inCache(rest) && p.Cache != "" {
 		return filepath.Join(t.Policy.Dirs.Profile, rest)
 	}

@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/credential"
@@ -20,8 +22,21 @@ func (p *Policy) Report(err error) error {
 	}
 	report := abi.AsError(err)
 	report.Message, report.Hint = p.Printable(report.Message), p.Printable(report.Hint)
+	if choices, ok := errors.AsType[withChoices](err); ok {
+		report.Hint = strings.Join(choices.lines, "\n")
+	}
 	return report
 }
+
+// WithChoices gives err a hint of several lines, each a way forward. They must be hermbox's own words.
+func WithChoices(err error, lines ...string) error { return withChoices{err, lines} }
+
+type withChoices struct {
+	error
+	lines []string
+}
+
+func (w withChoices) Unwrap() error { return w.error }
 
 // WithHint returns an error's message followed by its hint, if it has one.
 func WithHint(err error) string {
@@ -29,7 +44,7 @@ func WithHint(err error) string {
 	if e.Hint == "" {
 		return e.Message
 	}
-	return e.Message + "; " + e.Hint
+	return e.Message + "; " + strings.ReplaceAll(e.Hint, "\n", "; ")
 }
 
 // Warn gives the embedder's logger a warning.

@@ -16,6 +16,9 @@ func schemaOf(backends *backend.Registry) (schema config.Schema) {
 	schema.Keys = pluginKeys(backends)
 	for _, entry := range backends.All() {
 		m := entry.Manifest()
+		if m.Name == "jail" { // a name that no installed plugin may take
+			schema.DefaultBackend = m.Name
+		}
 		schema.Credentials = append(schema.Credentials, CredentialsOf(entry)...)
 		if m.Flags.IsContainer {
 			schema.Keys = append(schema.Keys, config.ResourceKeys(m.Name)...)

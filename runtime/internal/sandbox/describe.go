@@ -5,7 +5,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	goruntime "runtime"
+	"slices"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/confine"
 )
 
 // A Machine is what a command on this machine finds there.
@@ -31,18 +34,37 @@ func (t Target) Describe() (machine Machine, text string) {
 			line("Python: %s.", machine.Python)
 		}
 	}
-	if t.Location == Jail {
-		network := "off"
-		if t.Spec.Access.Network {
-			network = "on"
-		}
-		line("Commands are confined. They can write only in: %s.", strings.Join(t.Spec.Access.Write, ", "))
-		line("Use $TMPDIR, not /tmp. The network is %s.", network)
+	switch t.Location {
+	case Unconfined:
+		line("Commands are unconfined: they can read and change all that the user can.")
+	case Jail:
+		t.describeJail(line)
 	}
 	line("The directory, exported variables and functions carry over between commands; shell options do not.")
 	line("There is no terminal, and stdin is empty unless given. A command is killed after %v.",
 		t.Policy.Settings.Timeout)
 	return machine, text
+}
+
+func (t Target) describeJail(line func(format string, args ...any)) {
+	access := t.Spec.Access
+	writable := slices.DeleteFunc(slices.Clone(access.Write), func(dir string) bool {
+		return dir == access.Home || dir == access.Temp
+	})
+	line("Commands are confined. They can write only in: %s, and a home and temporary directory of their own.",
+		strings.Join(writable, ", "))
+	line("They can read the system and the user's tools, but not the user's other files.")
+	line("Git's hooks and the settings of agents and editors are protected, in the workspace too.")
+	switch full := confine.KindOf(t.Spec.Dir) == confine.Full; {
+	case access.Network && full:
+		line("The network is on.")
+	case access.Network:
+		line("Use $TMPDIR, not /tmp. The network is on.")
+	case full:
+		line("The network is off, but for a localhost of their own, where servers and tests work.")
+	default:
+		line("Use $TMPDIR, not /tmp. The network is off, localhost included.")
+	}
 }
 
 func (t Target) thisMachine() Machine {

@@ -22,6 +22,10 @@ func (m *Manager) Health(ctx context.Context, p *policy.Policy, entry backend.En
 	if err != nil {
 		checks = append(checks, abi.Check{Label: "health", Detail: policy.WithHint(err)})
 	}
+	if locationOf(entry) == Unconfined && err == nil {
+		confinement, _ := ConfinementOf(entry) // only a jail's can fail
+		checks = append(checks, abi.Check{OK: true, Label: "confinement", Detail: confinement.Text})
+	}
 	if len(checks) == 0 {
 		checks = []abi.Check{{OK: true, Label: "health", Detail: "needs no set-up"}}
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/errs"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
@@ -51,7 +52,7 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 
 	access, leftOut, err := plan.Access()
 	if hasKind(err, abi.Denied) {
-		return Target{}, policy.Refuse(err)
+		return Target{}, policy.Refuse(errs.Mark(err, errNoWorkspace))
 	} else if err != nil {
 		return Target{}, err
 	}
@@ -66,7 +67,8 @@ func (t Target) withRecordedAccess(notices *notice.List) (Target, error) {
 	if t.Location != Jail {
 		return t, nil
 	}
-	if found, err := workspace.Find(t.Record.Workspace); err == nil && found.Root == t.Record.Workspace {
+	found, err := findWorkspace(t.Record.Workspace, Jail, t.Policy.Config.UserHome())
+	if err == nil && found.Root == t.Record.Workspace {
 		t.Workspace = found
 	}
 	return t.withAccess(notices)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
@@ -17,7 +18,7 @@ type Paths struct {
 	Home string
 	// Temp is the temporary directory of a sandbox on this machine, or "" for the system's.
 	Temp string
-	// Own has the directories of this machine that are a jail's alone: its home, and its temporary directory.
+	// Own has the directories of this machine that are a jail's alone: its home, and its temporary ones.
 	Own []string
 	// Cache is where the profile's cache belongs in the sandbox, or "" for nowhere.
 	Cache string
@@ -25,17 +26,18 @@ type Paths struct {
 	location Location
 	mounts   []backend.Mount
 	access   backend.Access
+	dir      string // the sandbox's, on this machine
 }
 
 // Paths returns the target's paths. A remote home is known only once the sandbox has been created.
 func (t Target) Paths() Paths {
-	p := Paths{location: t.Location, mounts: t.Plan.Mounts, access: t.Spec.Access}
+	p := Paths{location: t.Location, mounts: t.Plan.Mounts, access: t.Spec.Access, dir: t.Spec.Dir}
 	switch t.Location {
 	case Unconfined:
 		p.Home, p.Temp = t.Policy.Config.UserHome(), t.Policy.Getenv("TMPDIR")
 	case Jail:
 		p.Home, p.Temp = jailDirs(t.Spec.Dir)
-		p.Own = []string{p.Home, p.Temp}
+		p.Own = []string{p.Home, p.Temp, filepath.Join(t.Spec.Dir, "var-tmp")}
 	case Elsewhere:
 		if home := path.Clean(cmp.Or(t.Policy.Settings.RemoteHome, t.Record.Home)); path.IsAbs(home) && home != "/" {
 			p.Home = home
@@ -57,11 +59,20 @@ func (p Paths) Expand(name string) string { return paths.ExpandHome(name, p.Home
 
 // ToHost returns the file of this machine that a path in the sandbox names, if it names one.
 func (p Paths) ToHost(name string) (onHost string, ok bool) {
-	if p.location.OnThisMachine() {
-		return p.Expand(name), true
+	switch name = p.Expand(name); {
+	case p.location == Elsewhere:
+		return p.MountedFrom(name)
+	case p.location == Unconfined || !path.IsAbs(name):
+		return name, true
 	}
-	return p.MountedFrom(name)
+	// The path is not cleaned if it stays as it is, since .. after a link is not the link's folder.
+	if onHost = confine.HostPath(p.access, p.jailKind(), path.Clean(name)); onHost == path.Clean(name) {
+		return name, true
+	}
+	return onHost, onHost != ""
 }
+
+func (p Paths) jailKind() confine.Kind { return confine.KindOf(p.dir) }
 
 // MountedFrom returns the path on this machine that a path in the sandbox is mounted from.
 func (p Paths) MountedFrom(name string) (onHost string, ok bool) {
@@ -79,8 +90,14 @@ func (p Paths) IsMounted(name string) bool {
 	return slices.ContainsFunc(p.mounts, func(mount backend.Mount) bool { return paths.Within(name, mount.Sandbox) })
 }
 
-// ToSandbox returns where the first mount that holds a path of this machine shows it.
+// ToSandbox returns the path in the sandbox of a file of this machine, if that is another path: the
+// file is in a mount, or in a jail's /tmp.
 func (p Paths) ToSandbox(onHost string) (name string, ok bool) {
+	if rest, ok := Below(onHost, p.Temp); ok && p.location == Jail {
+		if back, _ := p.ToHost(path.Join("/tmp", rest)); back == paths.Resolve(onHost) {
+			return path.Join("/tmp", rest), true
+		}
+	}
 	for _, mount := range p.mounts {
 		if rest, ok := Below(onHost, mount.Host); ok {
 			return path.Join(mount.Sandbox, rest), true
@@ -114,14 +131,28 @@ func (p Paths) IsGiven(onHost string) bool {
 		return true
 	}
 	resolved := paths.Resolve(onHost)
-	return paths.WithinAny(resolved, p.access.Write) || paths.WithinAny(resolved, p.access.Read) ||
-		p.MountedAt(resolved) != nil
+	if p.location == Elsewhere {
+		return p.MountedAt(resolved) != nil
+	}
+	if slices.ContainsFunc(p.Own, func(dir string) bool { return paths.Within(resolved, paths.Resolve(dir)) }) {
+		return true
+	}
+	given := paths.WithinAny(resolved, p.access.Write) || paths.WithinAny(resolved, p.access.Read)
+	return given && confine.Judge(p.access, p.jailKind(), resolved).Read
+}
+
+// IsHidden reports whether the operator has hidden a path of this machine from a jail.
+func (p Paths) IsHidden(onHost string) bool {
+	return len(p.access.Denied) > 0 && confine.Judge(p.access, p.jailKind(), onHost).Rule == confine.RuleDenied
 }
 
 // Writable returns this machine's directories, with no links in their paths, in which a confined
 // or remote command could plant a link.
 func (p Paths) Writable() []string {
 	dirs := slices.Clone(p.access.Write)
+	for _, dir := range p.Own {
+		dirs = append(dirs, paths.Resolve(dir))
+	}
 	for _, mount := range p.mounts {
 		if mount.Writable {
 			dirs = append(dirs, paths.Resolve(mount.Host))

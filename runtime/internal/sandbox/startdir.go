@@ -86,7 +86,7 @@ func (t Target) defaultDir() string { return cmp.Or(t.Plan.Dir, t.Record.Home) }
 // is not what the user would expect.
 func (t Target) dirInSandbox(dir string, notices *notice.List) string {
 	p := t.Paths()
-	if t.Location == Jail && filepath.IsAbs(dir) && !p.IsGiven(dir) {
+	if t.Location == Jail && filepath.IsAbs(dir) && !paths.Within(dir, t.Workspace.Root) && !t.isGivenDir(dir) {
 		notices.Addf("%s is outside the workspace, %s; start hermbox there to work in it", dir, t.Workspace.Root)
 	}
 	if !t.Flags.IsContainer || p.IsMounted(dir) {
@@ -104,6 +104,12 @@ func (t Target) dirInSandbox(dir string, notices *notice.List) string {
 	}
 	notices.Addf("%s looks like a directory on this machine, so the command starts in the sandbox's own", dir)
 	return t.defaultDir()
+}
+
+func (t Target) isGivenDir(dir string) bool {
+	p := t.Paths()
+	onHost, ok := p.ToHost(dir)
+	return !ok || p.IsGiven(onHost)
 }
 
 func (t Target) looksLikeHostDir(dir string) bool {
@@ -145,4 +151,12 @@ func (s Start) EndedElsewhere(change *shell.Change, sessionDir string) string {
 		return ""
 	}
 	return ended
+}
+
+// Dirs returns where a command ended, if that is known and is another place, and where it started.
+func (s Start) Dirs(change *shell.Change) []string {
+	if change != nil && change.Moved {
+		return []string{change.Dir, s.Dir}
+	}
+	return []string{s.Dir}
 }

@@ -3,9 +3,11 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	goruntime "runtime"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
@@ -62,8 +64,12 @@ type Target struct {
 
 // Locate works out which sandbox a session's commands run in. It asks no service and creates nothing.
 func (m *Manager) Locate(choice policy.Choice, session string, notices *notice.List) (Target, error) {
-	project, err := workspace.Find(m.dirs.Launch)
-	if err != nil && locationOf(choice.Backend) == Jail {
+	location := locationOf(choice.Backend)
+	if location == Jail && goruntime.GOOS != "linux" {
+		return Target{}, confine.Probe().Err // before the plugin is compiled in vain
+	}
+	project, err := findWorkspace(m.dirs.Launch, location, choice.Policy.Config.UserHome())
+	if err != nil && location == Jail {
 		return Target{}, fmt.Errorf("finding the workspace: %w", err)
 	}
 	t, err := m.planForProject(choice, project.Root)

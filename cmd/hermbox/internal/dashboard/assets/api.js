@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{message: string, hint: string}} Problem
- * @typedef {{backend: string, backend_origin: string, pinned: boolean, approval: string, problem: Problem | null}} Status
+ * @typedef {{backend: string, backend_origin: string, pinned: boolean, confinement_text: string, approval: string, problem: Problem | null}} Status
  * @typedef {{name: string, description: string, version?: string, origin: string, selected: boolean, enabled: boolean}} Backend
  * @typedef {{ok: boolean, label: string, detail: string}} Check
  * @typedef {{name: string, version: string, state: string, sha256?: string, problem?: Problem}} Plugin

@@ -60,7 +60,8 @@ async function loadPolicy() {
   const [status, backends, plugins] = /** @type {[Status, Backend[], Plugin[]]} */ (
     await Promise.all(["status", "backends", "plugins"].map((path) => call("GET", path)))
   );
-  say(byId("summary"), `Commands run on ${status.backend}. Approval: ${status.approval}.`);
+  const confinement = status.confinement_text && ` (${status.confinement_text})`;
+  say(byId("summary"), `Commands run on ${status.backend}${confinement}. Approval: ${status.approval}.`);
   showBackends(backends, status);
   showPlugins(plugins, backends);
   document.querySelector("main")?.removeAttribute("hidden");
