@@ -1,0 +1,151 @@
+package protect
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hermbox/hermbox/internal/paths"
+)
+
+// activity knows when a jail last did anything. inotify does not say who made a change, so a change
+// is the user's only if no jail was active around it.
+type activity struct {
+	jail     Jail
+	presence *presence
+
+	running int // commands
+	// active is a time after which the jail is known to have been idle, until sampled.
+	active, sampled time.Time
+	// clocks are the processor times of its processes at sampled.
+	clocks map[int]int64
+	// fresh shells have waited for a command since they started, with nothing running beside them.
+	fresh map[int]bool
+	// starting is set while the watcher looks at changes from before its time.
+	starting bool
+	// pending is set if the presence says that changes are waiting to be judged.
+	pending bool
+}
+
+func newActivity(scope Scope, jail Jail) (*activity, error) {
+	p, err := scope.Store.announce(scope)
+	if err != nil {
+		return nil, err
+	}
+	a := &activity{jail: jail, presence: p, fresh: map[int]bool{}}
+	a.clocks, a.sampled = a.readClocks(), time.Now()
+	return a, nil
+}
+
+func (a *activity) admit(pid int) {
+	if a.running == 0 {
+		a.fresh[pid] = true
+	}
+}
+
+func (a *activity) begin() error {
+	a.running++
+	clear(a.fresh)
+	if err := a.publish(false); err != nil {
+		a.running--
+		return err
+	}
+	return nil
+}
+
+func (a *activity) end() {
+	a.running = max(a.running-1, 0)
+	a.clocks = a.readClocks()
+	a.active = time.Now()
+	a.sampled = a.active
+}
+
+func (a *activity) hasProcesses() bool { return a.running > 0 || len(a.clocks) > 0 }
+
+// sample notes whether any process has run, come or gone since the last sample.
+func (a *activity) sample() {
+	if a.running > 0 {
+		return
+	}
+	clocks := a.readClocks()
+	a.sampled = time.Now()
+	if !maps.Equal(clocks, a.clocks) {
+		a.active = a.sampled
+		clear(a.fresh) // that process may have taken one over
+	}
+	a.clocks = clocks
+}
+
+func (a *activity) readClocks() map[int]int64 {
+	var clocks map[int]int64
+	for _, pid := range a.jail.Processes() {
+		if a.fresh[pid] {
+			continue
+		}
+		if clocks == nil {
+			clocks = map[int]int64{}
+		}
+		// This is clock_getcpuclockid(3). The clock counts nanoseconds, over all threads.
+		var used unix.Timespec
+		_ = unix.ClockGettime(int32(^pid<<3|2), &used) // a process that has gone reads as zero
+		clocks[pid] = used.Nano()
+	}
+	return clocks
+}
+
+// ranSince goes by the last sample.
+func (a *activity) ranSince(t time.Time) bool {
+	return a.running > 0 || !a.active.IsZero() && !a.active.Before(t)
+}
+
+// mayHaveChanged must be called after the changed file has been read.
+func (a *activity) mayHaveChanged(path string, since time.Time) bool {
+	if a.starting || a.presence.isReadOnly(path) {
+		return false
+	}
+	if a.ranSince(since) {
+		return true
+	}
+	// A clock is brought up to date only when its thread stops, or at the kernel's next tick.
+	if slices.ContainsFunc(slices.Collect(maps.Keys(a.clocks)), isRunning) {
+		a.active = time.Now()
+	}
+	a.sample()
+	return a.ranSince(since)
+}
+
+func isRunning(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid)) // the pattern is sound
+	return slices.ContainsFunc(threads, func(file string) bool {
+		stat, _ := os.ReadFile(file) // a thread that has gone has moved its process's clock
+		return bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" R"))
+	})
+}
+
+// folderVanished is told of each folder that has left its path, taking any mount along.
+func (a *activity) folderVanished(path string) {
+	p := a.presence
+	if p.MountsHold && slices.ContainsFunc(p.ReadOnly, func(dir string) bool { return paths.Within(dir, path) }) {
+		p.MountsHold, a.pending = false, true
+	}
+}
+
+// publish tells other watchers, and the next one if this one is killed.
+func (a *activity) publish(pending bool) error {
+	a.pending = pending
+	p := a.presence
+	p.Busy, p.Background = a.running > 0 || pending, len(a.clocks) > 0
+	p.Sampled = a.sampled.UnixNano()
+	if !a.active.IsZero() {
+		p.Active = a.active.UnixNano()
+	}
+	return p.write()
+}
+
+func (a *activity) close() { a.presence.withdraw() }

@@ -1,0 +1,19 @@
+//go:build !linux
+
+package protect
+
+import (
+	"context"
+
+	"github.com/hermbox/hermbox/abi"
+)
+
+// Why says that nothing is protected, since there is no jail.
+func Why(Scope, string) (reason string, protected bool) { return "", false }
+
+// Restore refuses, since there is no jail.
+func (Store) Restore(context.Context, string) (replaced string, _ error) {
+	return "", abi.Errorf(abi.Unsupported, "held changes can be restored only on Linux")
+}
+
+func (heldRecord) showToGit() error { return nil }

@@ -1,0 +1,182 @@
+package protect
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hermbox/hermbox/internal/paths"
+)
+
+// A presence is a jail's file in the store, which its watcher keeps locked. It holds the jail's
+// status and then its reach. One that is not locked was left by a watcher that was killed.
+type presence struct {
+	status
+	reach
+	path string
+	file *os.File
+}
+
+// status is rewritten in place for each command.
+type status struct {
+	Format int64
+	// Active and Sampled are those of the jail's activity, in Unix nanoseconds.
+	Active, Sampled int64
+	// Busy is set while a command runs or its changes wait to be judged.
+	Busy bool
+	// Background is set while the jail has other processes.
+	Background bool
+	// MountsHold is set while no process of the jail can write to ReadOnly.
+	MountsHold bool
+	// Killed is set by the first to find that the watcher died with its jail at work.
+	Killed bool
+}
+
+const statusSize = 3*8 + 4
+
+type reach struct{ Roots, Open, ReadOnly pathList }
+
+func (s Store) announce(scope Scope) (*presence, error) {
+	if err := os.MkdirAll(s.path("jails"), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(s.path("jails"), ".new-*")
+	if err != nil {
+		return nil, err
+	}
+	p := &presence{
+		status: status{Format: storeFormat}, reach: reach{Roots: scope.outermost(), Open: scope.Open},
+		path: s.path("jails", rand.Text()), file: file,
+	}
+	err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), p.writeReach(), p.write())
+	if err == nil {
+		err = os.Rename(file.Name(), p.path)
+	}
+	if err != nil {
+		os.Remove(file.Name())
+		file.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *presence) write() error {
+	data, err := binary.Append(make([]byte, 0, statusSize), binary.LittleEndian, &p.status)
+	if err == nil {
+		_, err = p.file.WriteAt(data, 0)
+	}
+	return err
+}
+
+func (p *presence) writeReach() error {
+	data, err := json.Marshal(p.reach)
+	if err == nil {
+		_, err = p.file.WriteAt(data, statusSize) // it only ever grows
+	}
+	return err
+}
+
+func (p *presence) withdraw() {
+	os.Remove(p.path)
+	p.file.Close()
+}
+
+func (p *presence) isReadOnly(path string) bool {
+	return p.MountsHold && paths.WithinAny(path, p.ReadOnly)
+}
+
+// reaches reports whether the jail could have changed path without leave.
+func (p *presence) reaches(path string, r rule) bool {
+	return paths.WithinAny(path, p.Roots) && !opens(p.Open, path, r) && !p.isReadOnly(path)
+}
+
+func (p *presence) ranSince(t time.Time) bool {
+	return p.Busy || p.Active != 0 && !time.Unix(0, p.Active).Before(t)
+}
+
+// jails returns every jail but own that is alive, or whose watcher may have left something unjudged.
+func (s Store) jails(own *presence) (others []*presence) {
+	for _, info := range list(s.path("jails")) {
+		if path := s.path("jails", info.Name()); own == nil || path != own.path {
+			if p := readPresence(path); p != nil {
+				others = append(others, p)
+			}
+		}
+	}
+	return others
+}
+
+func readPresence(path string) *presence {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil // it has just been withdrawn
+	}
+	defer file.Close()
+	dead := unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil
+	p := &presence{path: path, file: file}
+	data, err := io.ReadAll(file)
+	if err == nil {
+		_, err = binary.Decode(data, binary.LittleEndian, &p.status)
+	}
+	if err == nil && p.Format == storeFormat {
+		err = json.Unmarshal(data[statusSize:], &p.reach)
+	}
+	switch {
+	case p.Format > storeFormat:
+		return nil // a later hermbox guards its own jail
+	case err != nil || p.Format < 1:
+		// A power cut has emptied it. It no longer says where to look.
+		if dead {
+			os.Remove(path)
+		}
+		return nil
+	case !dead || p.Killed:
+		return p
+	case !p.Busy && !p.Background:
+		os.Remove(path)
+		return nil
+	}
+	// Its processes died with it, at some time before now.
+	p.Killed, p.Busy, p.Background, p.Active = true, false, false, time.Now().UnixNano()
+	_ = p.write() // otherwise the next reader does it, with a later time
+	return p
+}
+
+// forgetDeadJails deletes the presence of each killed jail whose roots have all been checked since.
+func (s Store) forgetDeadJails() {
+	for _, p := range s.jails(nil) {
+		unchecked := func(root string) bool {
+			if _, err := os.Stat(root); errors.Is(err, fs.ErrNotExist) {
+				return false
+			}
+			state, err := s.load(root)
+			return err != nil || p.ranSince(state.Checked)
+		}
+		if p.Killed && !slices.ContainsFunc(p.Roots, unchecked) {
+			os.Remove(p.path)
+		}
+	}
+}
+
+// A pathList survives JSON as a storedPath does.
+type pathList []string
+
+func (l pathList) MarshalText() ([]byte, error) {
+	return storedPath(strings.Join(l, "\x00")).MarshalText()
+}
+
+func (l *pathList) UnmarshalText(text []byte) error {
+	var joined storedPath
+	err := joined.UnmarshalText(text)
+	*l = strings.FieldsFunc(string(joined), func(c rune) bool { return c == 0 })
+	return err
+}

@@ -1,0 +1,47 @@
+package protect
+
+import (
+	"slices"
+
+	"github.com/hermbox/hermbox/internal/paths"
+)
+
+// A Scope is what one jail can write. Its paths are absolute, with no links in them.
+type Scope struct {
+	// Roots are the directories to protect: the workspace, and those in jail_write.
+	Roots []string
+	// Open is jail_write. A protected path that is named here is left alone. It need not exist.
+	Open []string
+	// Private directories are the jail's own. Nothing in them is protected, so nothing in
+	// Roots may send git there.
+	Private []string
+
+	// Home is the user's, and GitConfigs are the user's and the system's git configuration files.
+	Home       string
+	GitConfigs []string
+	// Store is shared by all of the user's jails, and is out of their reach.
+	Store Store
+}
+
+// rootOf returns the outermost root that holds path, or "".
+func (s Scope) rootOf(path string) (found string) {
+	for _, root := range s.Roots {
+		if paths.Within(path, root) && (found == "" || len(root) < len(found)) {
+			found = root
+		}
+	}
+	return found
+}
+
+// outermost returns the roots that lie in no other.
+func (s Scope) outermost() []string {
+	roots := slices.Compact(slices.Sorted(slices.Values(s.Roots)))
+	return slices.DeleteFunc(roots, func(root string) bool { return s.rootOf(root) != root })
+}
+
+// opens reports whether one of open names path, or a folder above it that is itself protected by r.
+func opens(open []string, path string, r rule) bool {
+	return slices.ContainsFunc(open, func(named string) bool {
+		return paths.Within(path, named) && paths.Within(named, r.top)
+	})
+}
