@@ -75,10 +75,12 @@ func verdictOf(p *policy.Policy, backend string, v approval.Verdict) Verdict {
 
 // An approvalRequest is a command, and its caller's ways of getting a yes.
 type approvalRequest struct {
-	text     string
-	approved bool
-	ask      Asker
-	earlier  *consent // nil unless a person has said yes already
+	text string
+	// spellings are other commands that do the same, and that a lasting yes covers too.
+	spellings []string
+	approved  bool
+	ask       Asker
+	earlier   *consent // nil unless a person has said yes already
 }
 
 // A consent is a person's yes to a command, as it was put to them.
@@ -165,24 +167,36 @@ func (s *Session) ask(
 		return "denied by the user", abi.Errorf(abi.Denied, "the user denied the command: %s", verdict.Reason).
 			WithHint("do not try it again in another form")
 	}
-	if err := s.remember(ctx, t, request.text, answer); err != nil {
+	if err := s.remember(ctx, t, request, answer); err != nil {
 		notices.Addf("the approval holds for this call only: %v", err)
 		answer = Once
 	}
 	return "approved " + map[Answer]string{Once: "once", ForSession: "for the session", Always: "always"}[answer], nil
 }
 
-func (s *Session) remember(ctx context.Context, t sandbox.Target, text string, answer Answer) error {
-	entry := approval.AllowlistEntry(text)
-	switch {
-	case answer == Once:
+func (s *Session) remember(ctx context.Context, t sandbox.Target, request approvalRequest, answer Answer) error {
+	if answer == Once {
 		return nil
-	case t.Policy.Secrets.Contains(text):
-		return errors.New("the command holds a secret")
-	case answer == Always:
-		return t.Policy.Config.Append(config.KeyAllowlist, entry)
 	}
-	return s.runtime.sandboxes.Store.UpdateSession(ctx, t.Record.ID, s.id, func(session *store.Session) {
-		session.Approved = append(session.Approved, entry)
-	})
+	var entries []string
+	for _, text := range append([]string{request.text}, request.spellings...) {
+		if t.Policy.Secrets.Contains(text) {
+			return errors.New("the command holds a secret")
+		}
+		entry := approval.AllowlistEntry(text)
+		if t.Policy.Judge(text, t.Flags, entries).Decision == approval.Ask {
+			entries = append(entries, entry)
+		}
+	}
+	if answer == ForSession {
+		return s.runtime.sandboxes.Store.UpdateSession(ctx, t.Record.ID, s.id, func(session *store.Session) {
+			session.Approved = append(session.Approved, entries...)
+		})
+	}
+	for _, entry := range entries {
+		if err := t.Policy.Config.Append(config.KeyAllowlist, entry); err != nil {
+			return err
+		}
+	}
+	return nil
 }

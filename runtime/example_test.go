@@ -15,8 +15,8 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
-// open opens a runtime with a throwaway profile. A real program leaves Environ out, and
-// so gets the user's.
+// open opens a runtime with a throwaway profile, on a backend that every system has. A real
+// program leaves Environ out, and so gets the user's settings, and by default the jail.
 func open() (_ *runtime.Runtime, done func()) {
 	home, err := os.MkdirTemp("", "hermbox-example-")
 	if err != nil {
@@ -29,7 +29,7 @@ func open() (_ *runtime.Runtime, done func()) {
 	rt, err := runtime.Open(runtime.Options{
 		Backends: []backend.Backend{local.New()},
 		Bundled:  bundled.Files(),
-		Environ:  []string{"HOME=" + home, "HERMES_MANAGED_DIR=" + managed, "PATH=/usr/bin:/bin"},
+		Environ:  []string{"HOME=" + home, "HERMES_MANAGED_DIR=" + managed, "PATH=/usr/bin:/bin", "TERMINAL_ENV=local"},
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -116,7 +116,7 @@ func runShell(
 
 	result, outputErr := finishOutput(stdout, stderr, lease.Notices)
 	messages := stderr.end.String()
-	if outcome.ExitCode != 0 {
+	if outcome.ExitCode != 0 || call.Stderr == nil {
 		messages += "\n" + stdout.end.String()
 	}
 	lease.Target().ExplainDenials(messages, start.Dirs(outcome.Change), lease.Notices)

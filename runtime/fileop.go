@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/hermbox/hermbox/abi"
@@ -81,10 +82,13 @@ func (s *Session) approveWrite(
 		return t.Policy.Judge(command, t.Flags, session.Approved).Decision
 	}
 	strictest := slices.MinFunc(commands, func(a, b string) int { return cmp.Compare(decision(a), decision(b)) })
-	request := approvalRequest{text: strictest, approved: options.Approved, ask: options.Ask}
+	request := approvalRequest{text: strictest, spellings: commands, approved: options.Approved, ask: options.Ask}
 	answered, err := s.approve(ctx, t, session, request, notices)
-	if err != nil || answered == nil {
-		return err
+	if err != nil {
+		return fmt.Errorf("this write counts as `%s`, and %w", strictest, err)
+	}
+	if answered == nil {
+		return nil
 	}
 	// A person may take minutes to answer, and policy may have changed meanwhile.
 	verdict, err := s.Check(Command{Text: request.text, Backend: t.Name})
@@ -92,4 +96,15 @@ func (s *Session) approveWrite(
 		return policy.Refuse(abi.Errorf(abi.Denied, "the write is now blocked: %s", verdict.Reason))
 	}
 	return err
+}
+
+// translate returns name as it is after an error.
+func (s *Session) translate(
+	ctx context.Context, backend, name string, to func(sandbox.Target, string) string,
+) (string, error) {
+	translated, err := withTarget(ctx, s, backend,
+		func(_ context.Context, t sandbox.Target, _ *notice.List) (string, error) {
+			return to(t, name), nil
+		})
+	return cmp.Or(translated, name), err
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/runtime/internal/files"
-	"github.com/hermbox/hermbox/runtime/internal/notice"
-	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
 	"github.com/hermbox/hermbox/runtime/media"
 )
@@ -142,17 +140,13 @@ func (s *Session) GetFiles(ctx context.Context, from, to string, options FileOpt
 // machine's: one in the profile's cache folders, or under a mount. Any other path comes
 // back unchanged. It starts nothing, so the result may begin with ~/.
 func (s *Session) SandboxPath(ctx context.Context, backend, hostPath string) (string, error) {
-	return withTarget(ctx, s, backend, func(_ context.Context, t sandbox.Target, _ *notice.List) (string, error) {
-		return files.SandboxPath(t, hostPath), nil
-	})
+	return s.translate(ctx, backend, hostPath, files.SandboxPath)
 }
 
 // HostPath is the reverse of [Session.SandboxPath]. It checks nothing: a path that comes
 // from a model must still be read through [Session.ReadFile] or [Session.DeliverMedia].
 func (s *Session) HostPath(ctx context.Context, backend, sandboxPath string) (string, error) {
-	return withTarget(ctx, s, backend, func(_ context.Context, t sandbox.Target, _ *notice.List) (string, error) {
-		return files.HostPath(t, sandboxPath), nil
-	})
+	return s.translate(ctx, backend, sandboxPath, files.HostPath)
 }
 
 // DeliverMedia takes the MEDIA tags out of a model's reply, and makes a private copy of

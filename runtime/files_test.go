@@ -54,6 +54,25 @@ func TestAWriteNeedsApprovalWhereACommandWould(t *testing.T) {
 	}
 }
 
+func TestALastingYesToAWriteIsAskedForOnce(t *testing.T) {
+	t.Parallel()
+	for _, answer := range []runtime.Answer{runtime.ForSession, runtime.Always} {
+		session, asked := testenv.NewUser(t).Open().Session(""), 0
+		options := runtime.FileOptions{Ask: func(context.Context, runtime.Question) (runtime.Answer, error) {
+			asked++
+			return answer, nil
+		}}
+		for range 2 {
+			if _, err := session.WriteFile(t.Context(), "~/.bashrc", strings.NewReader(""), options); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if asked != 1 {
+			t.Errorf("answer %d: asked %d times", answer, asked)
+		}
+	}
+}
+
 func TestErrorsKeepTheirCauses(t *testing.T) {
 	t.Parallel()
 	u, b := testenv.NewUser(t), newBox("box")

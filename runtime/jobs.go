@@ -113,7 +113,7 @@ func (r *Runtime) withJob(ctx context.Context, id string, f func(*jobs.Watch, co
 			return err
 		}
 		defer func() { info = jobInfo(p, w) }()
-		release, err := w.Hold(ctx)
+		release, err := w.LockSandbox(ctx)
 		if err != nil {
 			return err
 		}

@@ -21,14 +21,14 @@ func taken(m abi.Manifest) []string { return slices.DeleteFunc(withheld(m), cred
 // setting passes one of its credentials on.
 //
 // A plugin that may not run changes nothing for commands, except that its own credentials
-// stay secret.
-func (i *Installed) Withholds(pins Pins) (strip, credentials []string) {
+// stay secret. setAside says that the runtime has a reason of its own not to run it.
+func (i *Installed) Withholds(pins Pins, setAside bool) (strip, credentials []string) {
 	credentials = manifest.Credentials(i.Manifest)
 	own := slices.DeleteFunc(slices.Clone(credentials), func(name string) bool {
 		return !credential.IsSecretName(name) || notNamedFor(i.Manifest.Name, name) != ""
 	})
 	// Most plugins ask for no more, and are spared the check, which may read their file.
-	if len(own) == len(credentials) && len(taken(i.Manifest)) == 0 || i.mayRun(pins) {
+	if len(own) == len(credentials) && len(taken(i.Manifest)) == 0 || !setAside && i.mayRun(pins) {
 		return i.Manifest.Flags.StripEnvKeys, credentials
 	}
 	isOrdinary := func(name string) bool { return !credential.IsName(name) }

@@ -38,8 +38,8 @@ func (w *Watch) Job() store.Job { return w.job }
 // Sandbox returns the record of the job's sandbox.
 func (w *Watch) Sandbox() store.Sandbox { return w.sandbox }
 
-// Hold keeps the job's sandbox from being stopped until release is called.
-func (w *Watch) Hold(ctx context.Context) (release func(), err error) {
+// LockSandbox keeps the job's sandbox from being stopped until release is called.
+func (w *Watch) LockSandbox(ctx context.Context) (release func(), err error) {
 	s := w.sandboxes.Store
 	if release, err = s.LockUse(ctx, w.sandbox.ID); err != nil {
 		return nil, err

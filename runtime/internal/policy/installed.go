@@ -66,7 +66,7 @@ func (l *Loader) newInstalled(inventory *plugins.Inventory, pins func() plugins.
 				continue
 			}
 			i := &installed{record: record, pins: pins, fault: record.Fault}
-			i.withholds = sync.OnceValues(func() (_, _ []string) { return record.Withholds(pins()) })
+			i.withholds = sync.OnceValues(func() (_, _ []string) { return record.Withholds(pins(), i.fault != nil) })
 			i.backend = wasmbackend.New(record.Manifest, i.open, l.pluginHost())
 			if i.fault == nil {
 				i.fault = claimKeys(owners, record.Manifest)

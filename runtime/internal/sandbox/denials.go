@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -26,9 +27,13 @@ const (
 )
 
 var (
-	writeFailure = lazyPattern(`(?i)read-only file ?system|EROFS|resource busy|EBUSY`)
-	refusal      = lazyPattern(`(?i)permission denied|not permitted|EACCES|EPERM|AccessDenied`)
-	absence      = lazyPattern(`(?i)no such ?file|ENOENT|not found|not exist|cannot find|can't open|NotFound`)
+	// What programs say when a write fails, when anything is refused, and when a path is missing.
+	writeFailures = []string{"read-only file", "erofs", "resource busy", "ebusy"}
+	refusals      = []string{"permission denied", "not permitted", "eacces", "eperm", "accessdenied"}
+	absences      = []string{
+		"no such file", "nosuchfile", "enoent", "not found", "notfound", "not exist", "cannot find",
+	}
+
 	// These verbs tell a write from a read where both give the same error.
 	writeVerb = lazyPattern(`(?i)\b(creat|writ|touch|mkdir|remov|unlink|renam|mov|chang|lock|install|sav)`)
 	// A path in a message is quoted, or a field between colons, or a word.
@@ -51,9 +56,9 @@ func (t Target) ExplainDenials(output string, dirs []string, notices *notice.Lis
 	if t.Location != Jail || !strings.Contains(output, ":") {
 		return
 	}
-	judged, told := map[string]bool{}, 0
+	judged, told, translated := map[string]bool{}, 0, !t.speaksEnglish()
 	for line := range strings.Lines(output) {
-		failure, ok := t.failureIn(line)
+		failure, ok := failureIn(line, translated)
 		if !ok {
 			continue
 		}
@@ -80,14 +85,19 @@ type failure struct {
 	write  bool
 }
 
-func (t Target) failureIn(line string) (failure, bool) {
+// failureIn takes any line with a colon for a missing path if messages are translated.
+func failureIn(line string, translated bool) (failure, bool) {
+	lower := strings.ToLower(line)
+	says := func(phrases []string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
+	}
 	switch {
-	case writeFailure().MatchString(line):
+	case says(writeFailures):
 		return failure{denied: true, write: true}, true
-	case refusal().MatchString(line):
+	case says(refusals):
 		return failure{denied: true, write: writeVerb().MatchString(withoutPaths(line))}, true
 	}
-	return failure{}, absence().MatchString(line) || !t.speaksEnglish() && strings.Contains(line, ": ")
+	return failure{}, says(absences) || translated && strings.Contains(line, ": ")
 }
 
 func withoutPaths(line string) string { return pathShapes[2]().ReplaceAllString(line, "") }

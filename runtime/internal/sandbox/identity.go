@@ -31,7 +31,7 @@ func (t Target) sandboxID(salt, profile, session string) string {
 	if t.Location == Jail {
 		identity = append(identity, t.Record.Workspace)
 	}
-	if t.isOneSessions() {
+	if t.isolatesSessions() {
 		identity = append(identity, session)
 	}
 	return "hermbox-" + digest(identity...)
@@ -73,7 +73,7 @@ func (m *Manager) similarSandboxes(t Target) []store.Sandbox {
 		case record.Workspace != t.Record.Workspace:
 			return true
 		case record.Identity == "": // as the first release wrote it
-			return t.isOneSessions() && !m.Store.HasSession(record.ID, t.Session)
+			return t.isolatesSessions() && !m.Store.HasSession(record.ID, t.Session)
 		}
 		return record.Identity != t.Record.Identity
 	})

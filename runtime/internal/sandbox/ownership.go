@@ -83,7 +83,7 @@ func (m *Manager) ownerFromID(p *policy.Policy, record store.Sandbox) (owner str
 		return "", false
 	}
 	sessions := []store.Session{{}}
-	if t.isOneSessions() {
+	if t.isolatesSessions() {
 		// A session whose name holds a secret is not stored under the name that went into the ID.
 		sessions, err = m.Store.Sessions(record.ID)
 		if err != nil || len(sessions) == 0 || !m.Store.HasSession(record.ID, string(sessions[0].ID)) {

@@ -12,7 +12,6 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/store"
-	"github.com/hermbox/hermbox/runtime/internal/workspace"
 )
 
 // A job must stay within reach whatever becomes of the configuration. So its record keeps the
@@ -191,7 +190,7 @@ func (m *Manager) TargetForRestart(p *policy.Policy, record store.Sandbox, notic
 	if err != nil || digest(t.Plan.Fingerprint) != record.Fingerprint {
 		return Target{}, false
 	}
-	if err := workspace.CheckMounts(t.Plan.Mounts, p.GuardedDirs()); err != nil {
+	if err := t.checkPlan(); err != nil {
 		return Target{}, false
 	}
 	t, err = t.withRecordedAccess(notices)

@@ -98,7 +98,7 @@ func (t Target) newRecord() store.Sandbox {
 		Identity:    digest(t.Plan.Identity),
 		Fingerprint: digest(t.Plan.Fingerprint),
 	}
-	if t.isOneSessions() {
+	if t.isolatesSessions() {
 		record.Identity = digest(t.Plan.Identity, t.Session)
 	}
 	if t.Location == Jail || t.Plan.Identity != "" {
@@ -107,8 +107,8 @@ func (t Target) newRecord() store.Sandbox {
 	return record
 }
 
-// isOneSessions reports whether each session has a sandbox of its own.
-func (t Target) isOneSessions() bool {
+// isolatesSessions reports whether each session has a sandbox of its own.
+func (t Target) isolatesSessions() bool {
 	return !t.Spec.Persistent && t.Flags.SessionIsolatedWhenNonpersistent
 }
 

@@ -116,7 +116,7 @@ func (t Target) closedPath(name, why string) PathAccess {
 		WhyRead:  why + "; " + t.howToAllow(m.Key(manifest.ConfinedRead)),
 		WhyWrite: why + "; " + t.howToAllow(m.Key(manifest.ConfinedWrite)),
 	}
-	const never = "hermbox keeps secrets or policy there, and no setting opens it"
+	const never = "it is in, or holds, a directory with secrets or policy, and no setting opens those"
 	guarded, resolved := t.Policy.GuardedDirs(), paths.Resolve(name)
 	if !workspace.MayOpen(resolved, guarded, false) {
 		access.WhyRead = never

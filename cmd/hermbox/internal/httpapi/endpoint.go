@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -198,7 +197,7 @@ func statusOf(err error) int {
 		return known.status
 	}
 	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, runtime.ErrNoSession):
+	case errors.Is(err, runtime.ErrNoSession):
 		return http.StatusNotFound
 	case errors.Is(err, config.ErrPinned):
 		return http.StatusForbidden

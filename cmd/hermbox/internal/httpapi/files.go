@@ -2,6 +2,8 @@ package httpapi
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"net/http"
 	"reflect"
 
@@ -23,13 +25,21 @@ func (s *Server) statFile(r *http.Request) (runtime.FileInfo, error) {
 	if err != nil {
 		return runtime.FileInfo{}, err
 	}
-	return s.session(r).StatFile(r.Context(), path, options)
+	info, err := s.session(r).StatFile(r.Context(), path, options)
+	return info, fileError(err)
 }
 
 func (s *Server) readFile(w http.ResponseWriter, r *http.Request) error {
 	path, options, err := fileOf(r)
 	if err == nil {
 		_, err = s.session(r).ReadFile(r.Context(), path, w, options)
+	}
+	return fileError(err)
+}
+
+func fileError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return withStatus(http.StatusNotFound, err)
 	}
 	return err
 }
