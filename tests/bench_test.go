@@ -11,7 +11,10 @@ import (
 
 // compare runs a subject and its baseline in turn, so that both meet the same noise,
 // and reports their medians. An agent pauses between commands; a script does not.
-func compare(b *testing.B, subject, baseline func()) {
+func compare(b *testing.B, subject, baseline func()) { compareAfter(b, func() {}, subject, baseline) }
+
+// compareAfter is [compare] with a step before each timed run of the subject, which is not timed.
+func compareAfter(b *testing.B, prepare, subject, baseline func()) {
 	for _, pace := range []struct {
 		name  string
 		pause time.Duration
@@ -21,9 +24,13 @@ func compare(b *testing.B, subject, baseline func()) {
 			var times [2][]time.Duration
 			for b.Loop() {
 				for i, f := range []func(){subject, baseline} {
-					if time.Sleep(pace.pause); pace.pause == 0 {
+					if pace.pause == 0 {
 						f() // so that each follows itself, and pays for what it left running
 					}
+					if i == 0 {
+						prepare()
+					}
+					time.Sleep(pace.pause)
 					began := time.Now()
 					f()
 					times[i] = append(times[i], time.Since(began))
@@ -47,16 +54,21 @@ func succeed(b *testing.B, cmd *exec.Cmd) {
 	}
 }
 
+// bareBash returns a run of a command in the user's project, without hermbox.
+func bareBash(b *testing.B, u *testenv.User, text string) func() {
+	bash := must(exec.LookPath("bash"))
+	return func() {
+		cmd := exec.Command(bash, "-c", text)
+		cmd.Env, cmd.Dir = u.Environ, u.Project
+		succeed(b, cmd)
+	}
+}
+
 func benchmarkOnThisMachine(b *testing.B, subject func(u *testenv.User, backend string) func()) {
 	for _, backend := range []string{"local", "jail"} {
 		b.Run(backend, func(b *testing.B) {
 			u := testenv.NewUser(b)
-			bash := must(exec.LookPath("bash"))
-			compare(b, subject(u, backend), func() {
-				cmd := exec.Command(bash, "-c", "/bin/true")
-				cmd.Env = u.Environ
-				succeed(b, cmd)
-			})
+			compare(b, subject(u, backend), bareBash(b, u, "/bin/true"))
 		})
 	}
 }
@@ -68,6 +80,7 @@ func BenchmarkResident(b *testing.B) {
 	})
 }
 
+// BenchmarkProgram finds the jail still there from the run before.
 func BenchmarkProgram(b *testing.B) {
 	benchmarkOnThisMachine(b, func(u *testenv.User, backend string) func() {
 		return func() { succeed(b, hermbox(u, "exec", "--backend", backend, "--", "/bin/true")) }
