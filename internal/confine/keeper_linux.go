@@ -27,6 +27,7 @@ type keeper struct {
 	shielded []uint32
 	sockets  *hostSockets // nil where Landlock closes them
 	watcher  watcher
+	shm      *os.File // a full jail's /dev/shm
 
 	mu       sync.Mutex
 	views    map[string]*view    // by fingerprint
@@ -85,6 +86,10 @@ func (k *keeper) serve(request message) (message, error) {
 		return message{}, k.refresh()
 	case sayBackground:
 		return message{fields: fields{}.set("found", k.hasOrphans())}, nil
+	case saySizeShm:
+		return k.sizeShm(request)
+	case saySegments:
+		return k.segments(request)
 	case sayReadOnly:
 		k.readOnly[accessKey(request.fields.access())] = request.fields["path"]
 		return message{}, k.refresh()

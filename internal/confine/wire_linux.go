@@ -30,6 +30,8 @@ const (
 	// From a supervisor.
 	saySetUp      = "set-up"     // kind, landlock, network, shielded; the host's table of sockets
 	sayReadOnly   = "read-only"  // access, path
+	saySizeShm    = "size-shm"   // bytes; answered with a descriptor of /dev/shm
+	saySegments   = "segments"   // request; answered with bytes
 	sayBackground = "background" // answered with found
 
 	sayDone   = "done"

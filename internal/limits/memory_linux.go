@@ -34,7 +34,8 @@ func (w *Watcher) memoryAtMost(processes []process, limit int64) int64 {
 // unownedMemory is what outlasts the jail's processes.
 func (w *Watcher) unownedMemory() int64 {
 	inShm, _ := w.shmUse()
-	return inShm + w.jail.askSegments(countAll)
+	// It holds more only if the limit has been lowered since. Then no command could run to empty it.
+	return min(inShm, w.limits.Load().ShmBytes()) + w.jail.askSegments(countAll)
 }
 
 // A usage is the memory of a jail, with each page counted once. Pages that the kernel can read again from a file

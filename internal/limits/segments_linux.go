@@ -17,10 +17,10 @@ const (
 )
 
 // CarryOut returns the size of the segments that were counted or removed. The caller must be in the jail's own IPC
-// namespace, or it would remove the user's segments.
-func (r SegmentRequest) CarryOut() (size int64) {
+// namespace, or it would remove the user's segments. proc is where it has /proc mounted.
+func (r SegmentRequest) CarryOut(proc string) (size int64) {
 	const id, attached, resident, swapped = 1, 6, 14, 15
-	_, rows, _ := strings.Cut(read("/proc/sysvipc/shm"), "\n")
+	_, rows, _ := strings.Cut(read(proc+"/sysvipc/shm"), "\n")
 	for row := range strings.Lines(rows) {
 		columns := strings.Fields(row)
 		if len(columns) <= swapped || r != countAll && columns[attached] != "0" {

@@ -108,11 +108,12 @@ func (w *Watcher) Admit(pid int) error {
 		most += tasksOnMachine() + otherProgramsMargin
 	}
 	var limit unix.Rlimit
-	if err := unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &limit); err != nil {
-		return fmt.Errorf("limiting a command's processes: %w", err)
+	err := unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &limit)
+	if err == nil {
+		limit.Cur, limit.Max = min(limit.Cur, uint64(most)), min(limit.Max, uint64(most))
+		err = unix.Prlimit(pid, unix.RLIMIT_NPROC, &limit, nil)
 	}
-	limit.Cur, limit.Max = min(limit.Cur, uint64(most)), min(limit.Max, uint64(most))
-	if err := unix.Prlimit(pid, unix.RLIMIT_NPROC, &limit, nil); err != nil {
+	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("limiting a command's processes: %w", err)
 	}
 	offerToOOMKiller(pid)
