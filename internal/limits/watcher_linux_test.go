@@ -2,6 +2,7 @@ package limits
 
 import (
 	"bufio"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // A fakeJail is a set of sessions, with this process as their keeper. Real jails are tested in tests/.
@@ -72,16 +75,21 @@ func buildHog(t *testing.T) string {
 func TestEachPageIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	hog := buildHog(t)
+	perl := func(text string) string {
+		return `exec perl -e 'vec($x, 48<<20, 8) = 1; ` + text + `; $| = 1; print "\n"; sleep 60'`
+	}
+	const vfork = unix.CLONE_VM | unix.CLONE_VFORK | int(unix.SIGCHLD)
 	for script, want := range map[string]int64{
-		hog + " private 48 1m":      48,
-		hog + " untraceable 48 1m":  48,
-		hog + " shared 48 1m":       48,
-		hog + " memfd 48 1m":        48,
-		hog + " memfd-mapped 48 1m": 48,
-		hog + " memfd-closed 48 1m": 48,
-		hog + " reserved 400 1m":    0,
-		// Ten children have these pages in common with their parent.
-		`exec perl -e 'vec($x, 48<<20, 8) = 1; fork or sleep 60, exit for 1..10; $| = 1; print "\n"; sleep 60'`: 48,
+		hog + " private 48 1m":                   48,
+		hog + " untraceable 48 1m":               48,
+		hog + " headless 48 1m":                  48,
+		hog + " shared 48 1m":                    48,
+		hog + " memfd 48 1m":                     48,
+		hog + " memfd-mapped 48 1m":              48,
+		hog + " memfd-closed 48 1m":              48,
+		hog + " reserved 400 1m":                 0,
+		perl("fork or sleep 60, exit for 1..10"): 48,
+		perl(fmt.Sprintf("syscall(%d, %d, 0, 0, 0, 0)", unix.SYS_CLONE, vfork)): 48,
 	} {
 		t.Run(filepath.Base(script), func(t *testing.T) {
 			j := &fakeJail{t: t}

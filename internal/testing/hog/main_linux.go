@@ -21,6 +21,8 @@ const most = 400
 
 const megabyte = 1 << 20
 
+func init() { runtime.LockOSThread() }
+
 func main() {
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "hog:", err)
@@ -43,6 +45,15 @@ func run(args []string) error {
 	if err := take(args[0], amount); err != nil {
 		return err
 	}
+	if args[0] == "headless" {
+		go func() {
+			time.Sleep(50 * time.Millisecond)
+			fmt.Println("held")
+			time.Sleep(duration)
+			os.Exit(0)
+		}()
+		_, _, _ = unix.Syscall(unix.SYS_EXIT, 0, 0, 0) // of the first thread alone
+	}
 	fmt.Println("held")
 	time.Sleep(duration)
 	return nil
@@ -55,7 +66,7 @@ func take(kind string, amount int) error {
 	case "threads":
 		startThreads(amount)
 		return nil
-	case "private":
+	case "private", "headless":
 		return touch(unix.Mmap(-1, 0, size, writable, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))
 	case "untraceable":
 		return errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), take("private", amount))
