@@ -56,6 +56,8 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 		return Target{}, err
 	}
 	notices.Add(leftOut...)
+	limits := t.jailLimits()
+	access.MemoryMB, access.Processes = limits.MemoryMB, limits.Processes
 	t.Spec.Access = access
 	return t, nil
 }
