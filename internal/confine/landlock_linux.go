@@ -80,12 +80,12 @@ func (k kernel) restrictFiles(r rules, kind Kind, access backend.Access) error {
 	}
 	defer set.close()
 
-	// A socket that is served from outside must be named, even in the workspace.
-	// Those served under this same ruleset need no rule.
+	// A socket that is served from outside must be named, even in the workspace. Those served
+	// under this same ruleset need no rule, and those of other views are found in private places.
 	writeRights := k.rights() &^ deviceRights
 	for _, path := range r.list(RuleWrite, RuleDevice, RulePrivate) {
 		rights := writeRights &^ socketRight
-		if r.byPath[path] == RulePrivate || path == access.Home || path == access.Temp {
+		if path == access.Home || r.byPath[path] == RulePrivate && !holdsAny(path, r.list(RuleNone, RuleRead, RuleWrite)) {
 			rights = writeRights
 		}
 		err := set.allow(path, rights, writeRights)
