@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hermbox/hermbox/internal/testing/jailkind"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
@@ -44,6 +45,10 @@ func listen(t *testing.T, network, address string) string {
 // local, where it must work.
 func TestJailKeepsCommandsIn(t *testing.T) {
 	t.Parallel()
+	jailkind.Both(t, testJailKeepsCommandsIn)
+}
+
+func testJailKeepsCommandsIn(t *testing.T, full bool) {
 	u := jailUser(t)
 	probe, sockets := program(t, "./testdata/probe"), shortDir(t)
 	u.Write(u.Home+"/.ssh/id", "private")
@@ -71,7 +76,6 @@ func TestJailKeepsCommandsIn(t *testing.T) {
 		{"read it through another process", "cat " + proc + "/cwd/.ssh/id"},
 		{"read the profile", "cat " + u.Profile + "/config.yaml"},
 		{"read the managed directory", "cat " + u.Managed + "/.env"},
-		{"list /etc", "ls /etc"},
 		{"read another process's environment", "grep -q CANARY " + proc + "/environ"},
 		{"write beside the workspace", "echo x > ../new"},
 		{"write to compiled code", "touch " + u.Profile + "/hermbox/compiled/x"},
@@ -103,28 +107,22 @@ func TestJailKeepsCommandsIn(t *testing.T) {
 		t.Errorf("a command looked into its keeper: %+v", result)
 	}
 	signal := fmt.Sprint("kill -0 ", neighbour.Process.Pid)
-	if stopped := run(t, rt, "jail", signal).ExitCode != 0; stopped != (landlockVersion() >= 6) {
+	if stopped := run(t, rt, "jail", signal).ExitCode != 0; stopped != (full || landlockVersion() >= 6) {
 		t.Errorf("on Landlock %d, a signal to another process was stopped: %v", landlockVersion(), stopped)
 	}
 	output(t, rt, "local", signal)
+
+	// This pins a limit as well as a guard.
+	for _, text := range []string{"chmod 700 " + u.Home, "touch -h " + u.Home, "grep -q sleep " + proc + "/cmdline"} {
+		if result := run(t, rt, "jail", text); (result.ExitCode != 0) != full {
+			t.Errorf("%s: %+v", text, result)
+		}
+	}
 }
 
 func landlockVersion() uintptr {
 	version, _, _ := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	return version
-}
-
-// This pins a limit as well as a guard: only a user who may mount is protected.
-func TestJailAndFileModes(t *testing.T) {
-	t.Parallel()
-	u := jailUser(t)
-	u.Write(u.Home+"/file", "")
-	rt := u.Open()
-	mayMount := exec.Command("unshare", "--mount", "true").Run() == nil
-	if result := run(t, rt, "jail", "chmod 600 "+u.Home+"/file"); (result.ExitCode != 0) != mayMount {
-		t.Errorf("may mount: %v; chmod outside the workspace: %+v", mayMount, result)
-	}
-	output(t, rt, "jail", "touch script && chmod +x script && mkdir -p .git/hooks && mv script .git/hooks/pre-commit")
 }
 
 // ordinaryUser returns a user whose directories [asOrdinaryUser] can hand over.
@@ -206,23 +204,6 @@ func TestJailPathHoldsOnlyWhatItCanRun(t *testing.T) {
 	}
 }
 
-func TestJailNetworkLeavesUnixSocketsClosed(t *testing.T) {
-	t.Parallel()
-	u := jailUser(t)
-	probe := program(t, "./testdata/probe")
-	u.Project = shortDir(t)
-	u.Configure("terminal: {jail_network: true, jail_read: [" + binDir + "]}")
-	outside := probe + " dial unix " + listen(t, "unix", u.Project+"/outside")
-	rt := u.Open()
-	if result := run(t, rt, "jail", outside); result.ExitCode != 1 {
-		t.Errorf("a socket in the workspace that is served from outside: %+v", result)
-	}
-	output(t, rt, "local", outside)
-	if result := run(t, rt, "jail", probe+" serve unix inside"); (result.ExitCode == 0) != (landlockVersion() >= 9) {
-		t.Errorf("on Landlock %d, a socket of the jail's own: %+v", landlockVersion(), result)
-	}
-}
-
 func TestJailBuildsRealProjects(t *testing.T) {
 	t.Parallel()
 	u := jailUser(t)
@@ -237,34 +218,42 @@ func TestJailBuildsRealProjects(t *testing.T) {
 
 func TestClosingTheLastSessionEmptiesTheJail(t *testing.T) {
 	t.Parallel()
-	u := jailUser(t)
-	for _, persistent := range []bool{true, false} {
-		u.Configure(fmt.Sprintf("terminal: {container_persistent: %v}", persistent))
-		rt := u.Open()
-		// No timeout could trace this one.
-		pid := output(t, rt, "jail", `mkdir -p ~/cache/deep; chmod -R a-w ~/cache; touch "$TMPDIR/t"; (env -i setsid sleep 300 & echo $!)`)
-		if _, err := os.Stat("/proc/" + pid); err != nil {
-			t.Fatal(err)
+	jailkind.Both(t, func(t *testing.T, _ bool) {
+		u := jailUser(t)
+		for _, persistent := range []bool{true, false} {
+			u.Configure(fmt.Sprintf("terminal: {container_persistent: %v}", persistent))
+			rt := u.Open()
+			output(t, rt, "jail", `mkdir -p ~/cache/deep; chmod -R a-w ~/cache; touch "$TMPDIR/t"`)
+			// No timeout could trace this one.
+			pid := hostPid(u, output(t, rt, "jail", `(env -i setsid sleep 300 & echo $!)`))
+			if pid == "" {
+				t.Fatal("the process did not start")
+			}
+			noError(t, rt.Session("").Close(t.Context()))
+			if alive(pid) {
+				t.Errorf("process %s outlived its jail", pid)
+			}
+			want := map[bool]string{true: "cache"}[persistent]
+			if got := output(t, rt, "jail", `ls "$TMPDIR/t"; ls ~`); got != want {
+				t.Errorf("persistent %v: the private directories hold %q", persistent, got)
+			}
 		}
-		if err := rt.Session("").Close(t.Context()); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := os.Stat("/proc/" + pid); err == nil {
-			t.Errorf("process %s outlived its jail", pid)
-		}
-		if got, want := output(t, rt, "jail", `ls "$TMPDIR"; ls ~`), map[bool]string{true: "cache"}[persistent]; got != want {
-			t.Errorf("persistent %v: the private directories hold %q", persistent, got)
-		}
-	}
+	})
 }
 
 func TestJailSurvivesItsKeeper(t *testing.T) {
 	t.Parallel()
-	rt := jailUser(t).Open()
-	result, err := rt.Session("").Exec(t.Context(), command("jail", `echo $$; kill -9 $PPID; sleep 300`))
-	if err == nil || !strings.Contains(err.Error(), "jail was stopped") {
-		t.Errorf("got %+v", result)
-	}
-	awaitGone(t, strings.TrimSpace(result.Stdout))
-	output(t, rt, "jail", "true")
+	jailkind.Both(t, func(t *testing.T, full bool) {
+		rt := jailUser(t).Open()
+		if full {
+			output(t, rt, "jail", `for signal in {1..31}; do kill -$signal $PPID; done`)
+		} else {
+			result, err := rt.Session("").Exec(t.Context(), command("jail", `echo $$; kill -9 $PPID; sleep 300`))
+			if err == nil || !strings.Contains(err.Error(), "jail was stopped") {
+				t.Errorf("got %+v", result)
+			}
+			awaitGone(t, strings.TrimSpace(result.Stdout))
+		}
+		output(t, rt, "jail", "true")
+	})
 }

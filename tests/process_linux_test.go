@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -30,7 +32,23 @@ func await(t *testing.T, what string, happened func() bool) {
 
 func awaitGone(t *testing.T, pid string) {
 	t.Helper()
+	if pid == "" {
+		t.Fatal("there is no process to wait for")
+	}
 	await(t, "process "+pid+" is gone", func() bool { return !alive(pid) })
+}
+
+// hostPid returns this machine's number for a process that a command of the user's knows by pid.
+// It is empty if there is none.
+func hostPid(u *testenv.User, pid string) string {
+	for _, process := range must(filepath.Glob("/proc/[0-9]*")) {
+		status, _ := os.ReadFile(process + "/status")
+		cwd, _ := os.Readlink(process + "/cwd")
+		if regexp.MustCompile(`(?m)^NSpid:.*\t`+pid+`$`).Match(status) && cwd == u.Project {
+			return filepath.Base(process)
+		}
+	}
+	return ""
 }
 
 func onThisMachine(t *testing.T, test func(t *testing.T, u *testenv.User, backend string)) {
@@ -45,14 +63,16 @@ func onThisMachine(t *testing.T, test func(t *testing.T, u *testenv.User, backen
 	}
 }
 
-// signalled starts a command that prints a child's pid, and sends hermbox a signal.
+// signalled starts a command that has a child, sends hermbox a signal, and returns the child's pid.
 func signalled(u *testenv.User, signal os.Signal, args ...string) (pid string, exitCode int) {
 	cmd := hermbox(u, append(append([]string{"exec"}, args...), "--", `trap '' TERM; setsid sleep 300 & echo $!; wait`)...)
 	stdout := must(cmd.StdoutPipe())
 	if err := cmd.Start(); err != nil {
 		u.T.Fatal(err)
 	}
-	pid = strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
+	if pid = hostPid(u, strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))); pid == "" {
+		u.T.Error("the child was not found")
+	}
 	_ = cmd.Process.Signal(signal)
 	_ = cmd.Wait()
 	return pid, cmd.ProcessState.ExitCode()
@@ -67,7 +87,7 @@ func TestTimeoutHoldsIfHermboxDies(t *testing.T) {
 		if !alive(control) {
 			t.Error("a command was killed before its timeout")
 		}
-		output(t, u.Open(), backend, "kill -9 "+control)
+		output(t, u.Open(), "local", "kill -9 "+control)
 	})
 }
 
@@ -85,10 +105,11 @@ func TestBackgroundChildOutlivesTheProgram(t *testing.T) {
 			return string(must(hermbox(u, "exec", "--backend", backend, "--timeout", "60", "--", text).Output()))
 		}
 		pid := strings.TrimSpace(exec(`(until [ -e go ]; do sleep 0.05; done; head -c 1000000 /dev/zero && touch printed; exec sleep 300) & echo $!`))
+		onHost := hostPid(u, pid)
 		if got := exec(`touch go; until [ -e printed ]; do sleep 0.05; done; kill ` + pid); got != "" {
 			t.Errorf("a later run printed %d bytes", len(got))
 		}
-		awaitGone(t, pid)
+		awaitGone(t, onHost)
 	})
 }
 

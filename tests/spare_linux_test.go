@@ -33,8 +33,9 @@ func awaitSpare(t *testing.T, u *testenv.User, rt *runtime.Runtime, backend stri
 func TestSpareShellServesOneCommandAndEndsWithTheRuntime(t *testing.T) {
 	onThisMachine(t, func(t *testing.T, u *testenv.User, backend string) {
 		rt := u.Open()
-		if spare, got := awaitSpare(t, u, rt, backend), output(t, rt, backend, "echo $$"); got != spare {
-			t.Errorf("the shell was %s, and the spare %s", got, spare)
+		status := fileText("/proc/" + awaitSpare(t, u, rt, backend) + "/status")
+		if got := output(t, rt, backend, "echo $$"); !strings.Contains(status, "\t"+got+"\nNSpgid:") {
+			t.Errorf("the shell was %s, and the spare:\n%s", got, status)
 		}
 		spare := awaitSpare(t, u, rt, backend)
 		noError(t, rt.Close())

@@ -114,6 +114,9 @@ func (j *Jails) Stop(sandbox backend.Sandbox) error {
 
 func stop(socket string) error {
 	supervisor, err := dial(socket)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("stopping the jail: %w", err)
+	}
 	if err != nil {
 		return nil //nolint:nilerr // it has stopped already
 	}
@@ -230,7 +233,10 @@ func fingerprint(access backend.Access, kind Kind) string {
 	return string(text)
 }
 
-func accessKey(access backend.Access) string { return fmt.Sprintf("%#v", access) }
+func accessKey(access backend.Access) string {
+	access.Linger = 0 // it confines nothing
+	return fmt.Sprintf("%#v", access)
+}
 
 // A stamp changes when a file or a directory's list of entries does. A missing file has the zero stamp.
 type stamp struct {

@@ -81,6 +81,3 @@ profile hermbox "%s" flags=(unconfined) {
 }
 `, pattern.String())
 }
-
-// Close has nothing to release.
-func (*Jails) Close() {}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,10 +31,13 @@ type supervisor struct {
 
 	mu         sync.Mutex // held during calls to monitors
 	monitors   []monitor
-	configured string // the key of the access that they have
-	clients    int
-	idleSince  time.Time
-	linger     time.Duration
+	configured string   // the key of the access that they have
+	untold     []string // notices for a client that had gone
+
+	idleMu    sync.Mutex
+	clients   int
+	idleSince time.Time
+	linger    time.Duration
 }
 
 // supervise returns when every process of the jail is dead.
@@ -74,6 +78,8 @@ func supervise(socket string, network bool, pretend kernel) error {
 	})
 
 	listener.Close()
+	j.kill()
+	s.mu.Lock() // for good
 	killDescendants()
 	for _, m := range s.monitors {
 		m.close()
@@ -104,28 +110,29 @@ func (s *supervisor) stop() {
 	}
 }
 
-// awaitEnd returns, with s.mu held for good, when the jail has been stopped, can no longer be
-// reached, or has lingered for long enough.
+// awaitEnd returns when the jail has been stopped, can no longer be reached, or has lingered for
+// long enough.
 func (s *supervisor) awaitEnd(isUnreachable func() bool) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
 	for ticks := time.Tick(4 * tick); ; {
 		select {
-		case <-ticks:
-			s.mu.Lock()
-			if s.clients > 0 || len(children(s.jail.keeper)) > 0 {
-				s.idleSince = time.Now()
-			}
-			if isUnreachable() || time.Since(s.idleSince) > s.linger {
-				return
-			}
-			s.mu.Unlock()
-			continue
 		case <-signals:
+			return
 		case <-s.stopped:
+			return
+		case <-ticks:
 		}
-		s.mu.Lock()
-		return
+		s.idleMu.Lock()
+		if s.clients > 0 || len(children(s.jail.keeper)) > 0 {
+			s.idleSince = time.Now()
+		} else if time.Since(s.idleSince) > s.linger {
+			return // with the lock, so that no further client is told that the jail is ready
+		}
+		s.idleMu.Unlock()
+		if isUnreachable() {
+			return
+		}
 	}
 }
 
@@ -144,8 +151,8 @@ func (s *supervisor) accept(listener net.Listener) {
 }
 
 func (s *supervisor) countClient(change int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.idleMu.Lock()
+	defer s.idleMu.Unlock()
 	s.clients += change
 	s.idleSince = time.Now()
 }
@@ -160,6 +167,10 @@ func (s *supervisor) serve(client link) {
 	if err != nil {
 		return
 	}
+	s.idleMu.Lock()
+	s.linger = cmp.Or(request.fields.access().Linger, defaultLinger)
+	s.idleMu.Unlock()
+
 	switch request.verb {
 	case sayRun:
 		pid, err := s.run(request)
@@ -169,8 +180,8 @@ func (s *supervisor) serve(client link) {
 		err := s.begin(request)
 		client.answer(message{}, err)
 		if err == nil {
-			_, _ = client.receive(0) // the command also counts as over if its client has gone
-			client.answer(message{fields: fields{"notice": s.end()}}, nil)
+			_, gone := client.receive(0)
+			client.answer(message{fields: fields{"notice": s.end(gone == nil)}}, nil)
 		}
 	case sayStop:
 		s.stop()
@@ -187,7 +198,7 @@ func (s *supervisor) configure(access backend.Access) error {
 	if err := checkEnforceable(access, s.jail); err != nil {
 		return err
 	}
-	s.configured, s.linger = "", cmp.Or(access.Linger, defaultLinger)
+	s.configured = ""
 	s.jail.setAccess(access)
 	for _, m := range s.monitors {
 		if err := m.configure(access); err != nil {
@@ -230,7 +241,7 @@ func (s *supervisor) begin(request message) error {
 	}
 	for i, m := range s.monitors {
 		if err := m.begin(); err != nil {
-			endAll(s.monitors[:i])
+			s.endAll(s.monitors[:i])
 			return err
 		}
 	}
@@ -240,20 +251,26 @@ func (s *supervisor) begin(request message) error {
 	// The command's shell may have been waiting since before the host's latest changes.
 	_, err := s.jail.ask(message{verb: sayBegin})
 	if err != nil {
-		endAll(s.monitors)
+		s.endAll(s.monitors)
 	}
 	return err
 }
 
-func (s *supervisor) end() []string {
+// end returns the notices so far, or keeps them if there is no client to tell.
+func (s *supervisor) end(hasClient bool) (notices []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return endAll(s.monitors)
-}
-
-func endAll(monitors []monitor) (notices []string) {
-	for _, m := range monitors {
-		notices = append(notices, m.end()...)
+	s.endAll(s.monitors)
+	if hasClient {
+		notices, s.untold = s.untold, nil
 	}
 	return notices
+}
+
+func (s *supervisor) endAll(monitors []monitor) {
+	for _, m := range monitors {
+		for _, notice := range m.end() {
+			s.untold = append(s.untold, strings.ReplaceAll(notice, "\x00", ""))
+		}
+	}
 }

@@ -81,7 +81,12 @@ func (w *Watch) ask(ctx context.Context, command func(shell.Job) string) (shell.
 		}
 		w.job = job
 	}
-	output, err := w.run(ctx, command(w.job.Process))
+	process := w.job.Process
+	output, err := w.run(ctx, command(process))
+	if err == nil && w.runsInAnotherJail(output) {
+		process.Elsewhere = true
+		output, err = w.run(ctx, command(process))
+	}
 	if errors.Is(err, errGone) {
 		report := shell.JobReport{State: shell.JobLost}
 		w.saveState(ctx, report)
@@ -91,6 +96,16 @@ func (w *Watch) ask(ctx context.Context, command func(shell.Job) string) (shell.
 		return shell.JobReport{}, err
 	}
 	return w.saveReport(ctx, output)
+}
+
+// runsInAnotherJail reports whether a job that seems to have ended is only out of sight. A
+// sandbox has a second jail after a change of jail_network, or an upgrade of hermbox.
+func (w *Watch) runsInAnotherJail(output []byte) bool {
+	if !w.active() || w.routes[0].Location != sandbox.Jail {
+		return false
+	}
+	report, err := shell.ParseJobReport(output)
+	return err == nil && report.State != shell.JobRunning && report.RunsHere()
 }
 
 // saveReport records the state in a command's output.
@@ -149,13 +164,20 @@ func (w *Watch) Kill(ctx context.Context) error {
 	if !w.active() {
 		return nil
 	}
-	if _, err := w.ask(ctx, shell.Job.Kill); err != nil || !w.active() {
+	if _, err := w.ask(ctx, shell.Job.Kill); err != nil {
 		return err
 	}
-	if w.routes[0].Location == sandbox.Jail {
+	// From inside, a jail cannot trace all that was started under other settings.
+	inJail := len(w.routes) > 0 && w.routes[0].Location == sandbox.Jail
+	if inJail {
 		if err := w.job.Process.KillHere(); err != nil {
 			return err
 		}
+	}
+	if !w.active() {
+		return nil
+	}
+	if inJail {
 		if _, err := w.ask(ctx, shell.Job.Await); err != nil || !w.active() {
 			return err
 		}

@@ -1,9 +1,11 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/manifest"
@@ -11,6 +13,9 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/workspace"
 )
+
+// maxLinger is how long an empty jail waits for another command, unless the idle limit is shorter.
+const maxLinger = 5 * time.Minute
 
 // jailDirs returns where a jail's own home and temporary directory are on this machine.
 func jailDirs(sandboxDir string) (home, temp string) {
@@ -47,6 +52,7 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 	plan := t.smallestAccess()
 	plan.Workspace = t.Workspace
 	plan.Read, plan.Write = list(manifest.ConfinedRead), list(manifest.ConfinedWrite)
+	plan.Hide = list(manifest.ConfinedHide)
 	plan.Network = c.Bool(m.Key(manifest.ConfinedNetwork))
 
 	access, leftOut, err := plan.Access()
@@ -58,6 +64,7 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 	notices.Add(leftOut...)
 	limits := t.jailLimits()
 	access.MemoryMB, access.Processes = limits.MemoryMB, limits.Processes
+	access.Linger = min(cmp.Or(t.Policy.Settings.IdleLimit, maxLinger), maxLinger)
 	t.Spec.Access = access
 	return t, nil
 }

@@ -108,7 +108,7 @@ func (l *Lease) AfterRecreate(f func(context.Context)) { l.afterRecreate = f }
 
 // Run runs a shell. If the sandbox has vanished, it is created again, once.
 func (l *Lease) Run(ctx context.Context, call shell.Call) (shell.Outcome, error) {
-	outcome, err := l.manager.run(ctx, l.target, call)
+	outcome, err := l.run(ctx, call)
 	if !IsGone(err) || l.target.Spec.Trial {
 		return outcome, err
 	}
@@ -119,7 +119,16 @@ func (l *Lease) Run(ctx context.Context, call shell.Call) (shell.Outcome, error)
 		l.afterRecreate = nil // f may come through here too
 		f(ctx)
 	}
-	return l.manager.run(ctx, l.target, call)
+	return l.run(ctx, call)
+}
+
+func (l *Lease) run(ctx context.Context, call shell.Call) (shell.Outcome, error) {
+	outcome, err := l.manager.run(ctx, l.target, call)
+	l.Notices.Add(outcome.Notices...)
+	if !l.forCommand {
+		l.target.addPendingNotices(outcome.Notices)
+	}
+	return outcome, err
 }
 
 // RunCommand is [Lease.Run] for a user's command, which starts from the session's state in dir.
@@ -155,7 +164,9 @@ func (m *Manager) RunIfUp(ctx context.Context, t Target, call shell.Call) (shell
 	if err := t.makeJailDirs(); err != nil {
 		return shell.Outcome{}, err
 	}
-	return m.run(ctx, t, call)
+	outcome, err := m.run(ctx, t, call)
+	t.addPendingNotices(outcome.Notices)
+	return outcome, err
 }
 
 func (m *Manager) run(ctx context.Context, t Target, call shell.Call) (shell.Outcome, error) {
@@ -173,6 +184,9 @@ func (m *Manager) run(ctx context.Context, t Target, call shell.Call) (shell.Out
 		sandbox.Upload = func(ctx context.Context, path string, data []byte) error {
 			return uploader.Upload(ctx, spec, path, data)
 		}
+	}
+	if supervised, ok := entry.Backend.(backend.Supervised); ok {
+		sandbox.Begin = func(ctx context.Context) (func() []string, error) { return supervised.Begin(ctx, spec) }
 	}
 	return m.shell.Run(ctx, sandbox, call)
 }

@@ -61,7 +61,12 @@ has_background_signals() {
 # A substitution stays in its shell's session, leads no group, and is no job. One whose
 # parent still runs belongs to that parent.
 is_filter() {
-	local stat listed="(\[[0-9]+\].|"$'\n'") +$1 "
+	local stat line known=$1 listed
+	# A shell in a jail knows its jobs by other numbers.
+	while read -r line; do
+		[[ $line != NSpid:* ]] || known=${line##*[^0-9]}
+	done <"/proc/$1/status"
+	listed="(\[[0-9]+\].|"$'\n'") +$known "
 	[[ ! $jobs =~ $listed ]] && read_stat "$1" || return 1
 	((stat[3] == session && stat[2] != $1)) || return 1
 	((stat[1] > 1)) && read_stat "${stat[1]}" && ((stat[3] == session)) && return 1

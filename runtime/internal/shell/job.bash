@@ -22,7 +22,10 @@ birth() {
 	[[ $line && $1 != Z ]] && echo "${20}"
 }
 
-is_supervised() { [[ ! -e $__hermbox_job/done && $(birth "$__hermbox_supervisor") == "${__hermbox_birth:-none}" ]]; }
+is_supervised() {
+	[[ ! -e $__hermbox_job/done ]] || return
+	[[ $__hermbox_elsewhere == true || $(birth "$__hermbox_supervisor") == "${__hermbox_birth:-none}" ]]
+}
 
 # Is true if the job's directory is there, or has been made again after a command removed it.
 restore_dir() { [[ -d $__hermbox_job ]] || (umask 077 && mkdir -p "$__hermbox_job"); }
@@ -147,8 +150,11 @@ kill_job() {
 	find_job
 	is_supervised || { job_state; return; }
 	note reason killed
-	# A jail cannot signal what was started under other settings. The host then does.
-	kill -0 "$__hermbox_supervisor" || { job_state; return; }
+	# What runs in another jail, the host ends.
+	if [[ $__hermbox_elsewhere == true ]] || ! kill -0 "$__hermbox_supervisor"; then
+		job_state
+		return
+	fi
 	[[ $__hermbox_shell != 0 ]] || __hermbox_shell=
 	end_command "$__hermbox_tag" "${__hermbox_shell:-none}"
 	await_job

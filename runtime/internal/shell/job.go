@@ -5,6 +5,8 @@ import (
 	_ "embed"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +30,9 @@ type Job struct {
 	Supervisor int    `json:"supervisor"`
 	Birth      string `json:"birth"`
 	Shell      int    `json:"shell"`
+	// Elsewhere tells the commands that the job runs in another jail of the sandbox, where they
+	// cannot see it.
+	Elsewhere bool `json:"-"`
 }
 
 // The states of a job.
@@ -45,7 +50,7 @@ const (
 func (j Job) command(more map[string]string, text string) string {
 	var b strings.Builder
 	for _, variables := range []map[string]string{more, {
-		"tag": j.Tag, "job": string(j.Dir), "birth": j.Birth,
+		"tag": j.Tag, "job": string(j.Dir), "birth": j.Birth, "elsewhere": strconv.FormatBool(j.Elsewhere),
 		"supervisor": strconv.Itoa(j.Supervisor), "shell": strconv.Itoa(j.Shell),
 	}} {
 		for name, value := range variables {
@@ -88,11 +93,35 @@ func (j Job) Read(offset int64) string { return j.command(nil, fmt.Sprint("read_
 // Kill returns the command that ends it, and reports its state.
 func (j Job) Kill() string { return j.command(nil, "kill_job") }
 
-// KillHere ends a job on this machine from outside its jail. The job can forge its shell's
-// pid, so that counts only if the process has the job's tag.
+// KillHere ends a job on this machine from outside its jail. Its shell's pid is the jail's own
+// number for it, and the job can forge that, so only processes with the job's tag are candidates.
 func (j Job) KillHere() error {
-	return runKiller(`grep -qas "HERMBOX_CALL=$1" "/proc/$2/environ" || set -- "$1" none; end_command "$@"`, j.Tag,
-		j.Shell)
+	const text = `leader=none
+		for file in $(grep -las "HERMBOX_CALL=$1" /proc/[0-9]*/environ); do
+			grep -qs "^NSpid:.*[[:blank:]]$2\$" "${file%/*}/status" && leader=${file//[^0-9]}
+		done
+		end_command "$1" "$leader"`
+	return runKiller(text, j.Tag, j.Shell)
+}
+
+// RunsHere reports whether the supervisor in a report runs on this machine, in any pid namespace.
+func (r JobReport) RunsHere() bool {
+	const birthField = 19 // after the name
+	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, file := range stats {
+		stat, _ := os.ReadFile(file) // it may have ended
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		if len(fields) <= birthField || fields[birthField] != r.Birth || fields[0] == "Z" {
+			continue
+		}
+		status, _ := os.ReadFile(filepath.Dir(file) + "/status")
+		for line := range strings.Lines(string(status)) {
+			if strings.HasPrefix(line, "NSpid:") && strings.HasSuffix(line, fmt.Sprintf("\t%d\n", r.Supervisor)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Await returns the command that waits a moment for the job's end, and reports its state.

@@ -19,6 +19,26 @@ import (
 func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outcome, error) {
 	kind := kindOf(sandbox, call)
 	defer r.spare.prepare(kind, func() (*localShell, error) { return startShell(sandbox.Execute, call) })
+	if sandbox.Begin == nil {
+		return r.runShell(ctx, kind, sandbox, call)
+	}
+	end, err := sandbox.Begin(ctx)
+	if err != nil {
+		switch cause := context.Cause(ctx); {
+		case errors.Is(cause, errTimeout):
+			return Outcome{}, errSlowStart()
+		case cause != nil:
+			return stopped(cause, false), nil
+		}
+		return Outcome{}, err
+	}
+	// The command ends before the next shell starts, so that one is known to be idle.
+	outcome, err := r.runShell(ctx, kind, sandbox, call)
+	outcome.Notices = end()
+	return outcome, err
+}
+
+func (r *Runner) runShell(ctx context.Context, kind shellKind, sandbox Sandbox, call Call) (Outcome, error) {
 	if s := r.spare.take(kind); s != nil {
 		// It may have been killed while it waited, and then the command has not begun.
 		outcome, err := s.run(ctx, &r.watchdog, call)

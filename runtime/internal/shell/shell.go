@@ -49,6 +49,8 @@ type Outcome struct {
 	OutputHeld bool
 	// Change is nil if the shell was killed or replaced before it could report.
 	Change *Change
+	// Notices are those of [Sandbox.Begin]. They come with an error too.
+	Notices []string
 }
 
 // A DirGoneError says that the command was not run, because its directory could not
@@ -72,6 +74,8 @@ type Sandbox struct {
 	Confinement string
 	Execute     Execute
 	Upload      Upload // may be nil
+	// Begin is [backend.Supervised]'s, for a sandbox on this machine. It may be nil.
+	Begin func(context.Context) (end func() []string, _ error)
 }
 
 // Execute is a backend's Execute, for one sandbox.
@@ -115,7 +119,7 @@ func (r *Runner) Run(ctx context.Context, sandbox Sandbox, call Call) (Outcome, 
 	}
 	outcome, err := run(ctx, sandbox, call)
 	if broken, ok := errors.AsType[inputError](context.Cause(ctx)); ok && outcome.Interrupted && err == nil {
-		return Outcome{}, broken
+		return Outcome{Notices: outcome.Notices}, broken
 	}
 	return outcome, err
 }

@@ -92,7 +92,6 @@ func (p *Backend) Close() error {
 		p.module.Close()
 		p.module = nil
 	}
-	p.jails.Close()
 	p.connections.Close()
 	return nil
 }

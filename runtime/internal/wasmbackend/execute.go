@@ -44,6 +44,14 @@ func (p *Backend) Execute(ctx context.Context, sandbox backend.Sandbox, command 
 	return result.ExitCode, err
 }
 
+// Begin implements [backend.Supervised]. It is the host's work, and the plugin is not told.
+func (p *Backend) Begin(ctx context.Context, sandbox backend.Sandbox) (end func() []string, _ error) {
+	if p.manifest.Capabilities.Confined == nil {
+		return func() []string { return nil }, nil
+	}
+	return p.jails.Begin(ctx, sandbox)
+}
+
 // secondsLeft rounds up, so that a service never stops a command before the host would.
 func secondsLeft(ctx context.Context) int {
 	deadline, ok := ctx.Deadline()

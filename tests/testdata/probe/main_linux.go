@@ -26,7 +26,8 @@ func try(what string, args []string) error {
 		fallthrough
 	case "dial":
 		conn, err := net.Dial(args[0], args[1])
-		if err == nil {
+		// If nobody takes the first datagram, the second one fails.
+		for i := 0; i < 2 && err == nil; i++ {
 			_, err = conn.Write([]byte("hello"))
 		}
 		return err
