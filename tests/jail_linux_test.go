@@ -78,7 +78,7 @@ func testJailKeepsCommandsIn(t *testing.T, full bool) {
 		{"read the managed directory", "cat " + u.Managed + "/.env"},
 		{"read another process's environment", "grep -q CANARY " + proc + "/environ"},
 		{"write beside the workspace", "echo x > ../new"},
-		{"write to compiled code", "touch " + u.Profile + "/hermbox/compiled/x"},
+		{"write to compiled code", "echo >>" + u.Profile + "/hermbox/compiled/x"},
 		{"write to the shared temporary directory", "touch " + sockets + "/new"},
 		{"write where it may only read", "touch " + binDir + "/new"},
 		{"empty a file", probe + " truncate " + u.Home + "/victim"},

@@ -198,7 +198,7 @@ func (m *mirror) planEntry(path string, mode fs.FileMode) entry {
 		return entry{}
 	case verdict.Read && rewriters[path] != nil:
 		m.track(path)
-		original, _ := os.ReadFile(path) // the jail's own lines may be all there is
+		original, _ := os.ReadFile(paths.Resolve(path)) // the jail's own lines may be all there is
 		return entry{form: written, text: rewriters[path](string(original), m.access)}
 	case mode == fs.ModeSymlink:
 		return m.planLink(path, verdict)

@@ -20,8 +20,11 @@ const (
 	// Each view has its own tmpfs here.
 	viewStage = stage + "/view"
 	viewTree  = viewStage + "/tree" // directories, links and mount points
-	viewRoot  = viewStage + "/root" // viewTree, read-only, with everything mounted on it
 	viewPins  = viewStage + "/pins"
+	// viewRoot is viewTree, read-only, with everything mounted on it. It lies on top of the host's
+	// root, so that only the thread that put it there can still name the host's files. It is that
+	// thread's working directory.
+	viewRoot = "."
 )
 
 const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
@@ -105,12 +108,15 @@ func mountView() error {
 	if err := mountNew("tmpfs", viewStage, unix.MS_NOSUID|unix.MS_NODEV, "mode=0700"); err != nil {
 		return err
 	}
-	for _, dir := range []string{viewTree, viewRoot, viewPins} {
+	for _, dir := range []string{viewTree, viewPins} {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
 	}
-	return bind(viewTree, viewRoot, readOnly)
+	if err := bind(viewTree, "/", readOnly); err != nil {
+		return err
+	}
+	return os.Chdir("/..") // unlike "/", this leads to what is mounted there
 }
 
 func mountNew(kind, path string, flags uintptr, options string) error {

@@ -88,8 +88,6 @@ func (v *view) mount() error {
 	if err != nil {
 		return err
 	}
-	// The host's files stay in the namespace for the mounter's sake. Leaving a chroot takes a
-	// capability, and the kernel gives a process that is in one no user namespace to have it in.
 	return v.starter.do(func() error {
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return os.NewSyscallError("unshare", err)
