@@ -20,7 +20,7 @@ func TestTheBackendShownIsTheBackendThatRuns(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
 		_ = seed.Value.Set("1")
 	}
-	u := testenv.NewUser(t)
+	u := testenv.NewUser(t).WithDefaultBackend()
 	rapid.Check(t, func(t *rapid.T) {
 		// Each layer may be silent or name a backend, and the strongest that speaks must win.
 		want, pinned := "local", false
@@ -35,6 +35,7 @@ func TestTheBackendShownIsTheBackendThatRuns(t *testing.T) {
 		u.Write(u.Project+"/.env", "TERMINAL_ENV=one\n") // which is no layer at all
 		u.Write(u.Profile+"/.env", layer("profile .env", "TERMINAL_ENV=NAME\n", false))
 		options := u.Options(newBox("one"), newBox("two"))
+		options.Bundled = nil // so the default is local
 		options.Environ = append(slices.Clone(u.Environ), strings.Fields(layer("environment", "TERMINAL_ENV=NAME", false))...)
 		options.Overlay = strings.Fields(layer("overlay", "backend=NAME", false))
 		u.Configure(layer("profile", "terminal: {backend: NAME}", false))

@@ -19,6 +19,8 @@ type Summary struct {
 	Confinement     string   `json:"confinement"`
 	ConfinementText string   `json:"confinement_text"`
 	Lacks           []string `json:"lacks"`
+	// Limits says in words how much memory and how many processes a jail may have.
+	Limits string `json:"limits,omitempty"`
 	// Approval says in words when a command asks or is refused.
 	Approval string `json:"approval"`
 
@@ -35,7 +37,10 @@ func (r *Runtime) Summary() (Summary, error) { return fromPolicy(r, r.summarize)
 
 func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 	choice, t, problem := r.locate(p, config.Call{}, DefaultSession, nil)
-	flags, confinement := t.Flags, sandbox.Confinement{}
+	flags, confinement, limits := t.Flags, sandbox.Confinement{}, ""
+	if problem == nil && t.Location == sandbox.Jail {
+		limits = t.DescribeLimits()
+	}
 	if choice.Backend.Backend != nil {
 		var err error
 		if confinement, err = sandbox.ConfinementOf(choice.Backend); problem == nil {
@@ -49,6 +54,7 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		Backend: choice.Name, BackendOrigin: setting.Origin, Pinned: setting.Pinned,
 		Problem:     abi.AsError(p.Report(problem)),
 		Confinement: confinement.Kind, ConfinementText: confinement.Text,
+		Limits:   limits,
 		Lacks:    append([]string{}, confinement.Lacks...),
 		Approval: p.DescribeApproval(flags),
 		Profile:  p.Dirs.Profile,

@@ -15,7 +15,7 @@ import (
 // policyProblems returns what doctor holds against an enforced policy.
 func policyProblems(t *testing.T, policy string) (problems string) {
 	t.Helper()
-	u := testenv.NewUser(t)
+	u := testenv.NewUser(t).WithDefaultBackend()
 	u.Write(u.Managed+"/config.yaml", policy)
 	u.Write(u.Managed+"/enforce", "")
 	cfg, err := u.Open(docker.New(), ssh.New()).Config()

@@ -216,7 +216,9 @@ var hermesTypedKeys = []Key{
 }
 
 // isDenyList reports whether a managed value adds to the user's instead of replacing it.
-func isDenyList(name string) bool { return name == KeyDeny || name == keyDenyCapabilities }
+func isDenyList(name string) bool {
+	return name == KeyDeny || name == keyDenyCapabilities || name == "terminal.jail_hide"
+}
 
 // isProtection reports whether losing a key's value leaves commands less confined.
 func isProtection(name string) bool {

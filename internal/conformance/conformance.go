@@ -13,6 +13,7 @@ import (
 
 	"github.com/hermbox/hermbox/internal/shellword"
 	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 // A Case is one thing that an agent's commands do to a shell.
@@ -132,7 +133,7 @@ func (p *probe) exec(command runtime.Command) runtime.Result {
 }
 
 func neverStarted(result runtime.Result) bool {
-	return result.Error != nil && strings.Contains(result.Error.Message, "did not start the command")
+	return result.Error != nil && errors.Is(result.Error, backend.ErrSlowStart)
 }
 
 func (p *probe) run(text string) runtime.Result { return p.exec(runtime.Command{Text: text}) }

@@ -7,6 +7,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -37,6 +38,9 @@ type Backend interface {
 	// Doctor says whether the backend could work, without creating anything.
 	Doctor(context.Context, Sandbox) ([]abi.Check, error)
 }
+
+// ErrSlowStart is matched by the error for a command that a backend did not start within its timeout.
+var ErrSlowStart = errors.New("the backend did not start the command within its timeout")
 
 // A Witness is a native backend that sees what a shell cannot, such as why a process was killed.
 type Witness interface {

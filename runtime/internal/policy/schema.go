@@ -35,6 +35,9 @@ func settingKeys(entry backend.Entry) (keys []config.Key) {
 	if tunable, ok := entry.Backend.(backend.Tunable); ok {
 		harmless = tunable.HarmlessSettings()
 	}
+	if m.Capabilities.Confined != nil {
+		harmless = []string{manifest.ConfinedHide, manifest.ConfinedMemory, manifest.ConfinedProcesses}
+	}
 	settings := manifest.Settings(m)
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		setting := settings[name]

@@ -8,6 +8,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/limits"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
@@ -79,3 +80,6 @@ func ConfinementOf(entry backend.Entry) (Confinement, error) {
 	}
 	return c, nil
 }
+
+// DescribeLimits says how much a jail may use.
+func (t Target) DescribeLimits() string { return limits.Describe(t.jailLimits()) }

@@ -131,7 +131,7 @@ func stopped(cause error, held bool) Outcome {
 }
 
 func errSlowStart() error {
-	return abi.Errorf(abi.LimitExceeded, "the backend did not start the command within its timeout").
+	return abi.Errorf(abi.LimitExceeded, "%w", backend.ErrSlowStart).
 		WithHint("raise the timeout, or run `hermbox doctor`")
 }
 
