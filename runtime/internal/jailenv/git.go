@@ -40,6 +40,11 @@ func (s *survey) copyGit() {
 	if path := s.expand("$GIT_CONFIG_GLOBAL"); path != "" {
 		sources = []string{path}
 	}
+	if system := s.disk.find("/etc/gitconfig"); system.isFile() && s.holdsCredential(system) {
+		s.hide(system.path)
+		s.vars["GIT_CONFIG_NOSYSTEM"] = "1"
+		sources = slices.Insert(sources, 0, system.path)
+	}
 	var settings []setting
 	for _, path := range sources {
 		settings = append(settings, s.gitSettings(path, nil)...)

@@ -157,7 +157,7 @@ func (s *survey) hideByName(dir entry) {
 		case child.Type()&fs.ModeSymlink != 0:
 		case child.IsDir() && s.isProject(path):
 			s.hide(path)
-		case matches(secretNames, child.Name()) && !isExecutable(s.disk.lstat(path)):
+		case matches(secretNames, child.Name()) && !s.isProgram(s.disk.find(path)):
 			s.hide(path)
 		}
 	}
@@ -165,6 +165,11 @@ func (s *survey) hideByName(dir entry) {
 
 func isExecutable(info fs.FileInfo) bool {
 	return info != nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
+// isProgram does not go by the mode alone, since people run chmod +x on whole directories.
+func (s *survey) isProgram(file entry) bool {
+	return isExecutable(file.info) && matches("#!* \x7fELF", s.disk.head(file, 4))
 }
 
 // openLinked opens the program that a link leads to. Another project's jail may have made the
@@ -190,14 +195,11 @@ func (s *survey) openLinked(link string) {
 
 // openProgram opens one file if it is a program, and a script's interpreter.
 func (s *survey) openProgram(program entry) bool {
-	if !isExecutable(program.info) {
+	if !s.isProgram(program) {
 		return false
 	}
-	switch magic := s.disk.head(program, 4); {
-	case magic == "\x7fELF":
+	if s.disk.head(program, 2) != "#!" {
 		return s.open(program)
-	case !strings.HasPrefix(magic, "#!"):
-		return false
 	}
 	s.disk.stamp(program.path)
 	script := s.disk.head(program, maxScript)

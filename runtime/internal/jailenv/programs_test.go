@@ -117,7 +117,7 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 		},
 		"a directory that the user fills": {
 			script: `program bin/tool bin/token bin/deploy bin/login; file bin/.env bin/clone/.git/HEAD bin/helpers/a.sh lib/x
-				echo "export API_TOKEN=$CANARY" >>bin/deploy; echo 'API_TOKEN=$(cat token); password = ask()' >>bin/login`,
+				chmod +x bin/.env; echo "export API_TOKEN=$CANARY" >>bin/deploy; echo 'API_TOKEN=$(cat token); password = ask()' >>bin/login`,
 			variables: "PATH=~/bin", open: "bin/tool bin/token bin/login bin/helpers/a.sh",
 			closed: "bin/.env bin/clone/.git/HEAD bin/deploy lib/x",
 		},

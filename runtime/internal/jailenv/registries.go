@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/paths"
 )
 
 // A registryFile is where a package manager keeps its settings.
@@ -212,11 +214,17 @@ func (s *survey) shareCargoRegistry() {
 // openFilesAboveProjects opens the settings that tools look for in each directory above a project.
 // Without namespaces they find the user's, and stop if they cannot read them.
 func (s *survey) openFilesAboveProjects() {
-	if s.in.Full {
+	if s.in.Full || !paths.Within(s.in.GitDir, s.home) {
 		return
 	}
-	for _, path := range s.disk.glob(s.in.Home, ".cargo/config.toml .cargo/config .yarnrc .yarnrc.yml .editorconfig") {
-		if found := s.disk.find(path); found.isFile() && !s.holdsCredential(found) {
+	const files = ".cargo/config.toml .cargo/config .config/mise/config.toml .yarnrc .yarnrc.yml .editorconfig"
+	for _, path := range s.disk.glob(s.in.Home, files) {
+		switch found := s.disk.find(path); {
+		case !found.isFile() || s.readable(found.path):
+		case s.holdsCredential(found) || strings.Contains(s.disk.head(found, maxScript), "[env"):
+			s.notice("%s may hold a credential and is closed, which stops its tool in this kind of jail; "+
+				"jail_read opens it", path)
+		default:
 			s.open(found)
 		}
 	}

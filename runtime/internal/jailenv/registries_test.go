@@ -122,3 +122,16 @@ func TestGoCacheNeverAnswersForAProxy(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesAboveProjects(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `text .cargo/config.toml "[net]"; text .yarnrc.yml "npmAuthToken: plain"
+		printf '[env]\nA = "b"\n' | put .config/mise/config.toml`)
+	f.expect(f.prepare(), "", ".cargo/config.toml")
+	f.in.Full = false
+	env := f.prepare()
+	f.expect(env, ".cargo/config.toml", ".yarnrc.yml .config/mise/config.toml")
+	if len(env.Notices) != 2 {
+		t.Errorf("got the notices %q", env.Notices)
+	}
+}

@@ -55,8 +55,8 @@ var managers = []manager{
 	{roots: "$SDKMAN_DIR ~/.sdkman", variable: "SDKMAN_DIR", prefixes: "candidates/*/*",
 		parts: "bin libexec src contrib ext candidates etc/config var/candidates var/platform var/version"},
 
-	{roots: "$UV_PYTHON_INSTALL_DIR $XDG_DATA_HOME/uv/python", programs: "uv",
-		parts: "*python-* pypy-* graalpy-*", prefixes: "*python-* pypy-* graalpy-*", linkedAt: ".local/share/uv/python"},
+	{roots: "$UV_PYTHON_INSTALL_DIR $XDG_DATA_HOME/uv/python", programs: "uv", variable: "UV_PYTHON_INSTALL_DIR",
+		parts: ".", prefixes: "*"},
 	{roots: "$RUSTUP_HOME ~/.rustup", programs: "rustup cargo", variable: "RUSTUP_HOME",
 		parts: "toolchains settings.toml update-hashes"},
 	{roots: "~/sdk", programs: "go", parts: "go1* gotip", prefixes: "go1* gotip", linkedAt: "sdk"},
