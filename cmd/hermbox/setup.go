@@ -3,14 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/cmd/hermbox/internal/toolchain"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -24,16 +21,13 @@ first with hermbox config set NAME. The backend is selected only once a command 
 
 Examples:
   hermbox setup
-  hermbox setup --backend jail --toolchains
+  hermbox setup --backend jail
   hermbox setup --backend ssh --set ssh_host=build.example.com`,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "backend", Usage: "set up the backend `NAME` without asking"},
 			&cli.StringSliceFlag{Name: "set", Usage: "save a terminal setting, as `KEY=VALUE`", KeepSpace: true},
-			&cli.BoolFlag{
-				Name:               "toolchains",
-				Usage:              "let a jail read the toolchains in your home, and use your git identity",
-				DisableDefaultText: true,
-			},
+			// A jail always has them.
+			&cli.BoolFlag{Name: "toolchains", Hidden: true},
 		},
 		Before: takes(),
 		Action: withRuntime(runSetup),
@@ -74,10 +68,6 @@ func runSetup(c *cli.Context, rt *runtime.Runtime) (err error) {
 	if s.needs, err = rt.Needs(s.backend); err != nil {
 		return err
 	}
-	if c.Bool("toolchains") && !s.needs.Confined {
-		return usagef(c, "--toolchains is for a backend that confines commands on this machine, and %s does not",
-			s.backend)
-	}
 
 	for _, assignment := range c.StringSlice("set") {
 		key, value, ok := strings.Cut(assignment, "=")
@@ -93,51 +83,7 @@ func runSetup(c *cli.Context, rt *runtime.Runtime) (err error) {
 			return err
 		}
 	}
-	if s.needs.Confined && (s.asking || c.Bool("toolchains")) {
-		if err := s.offerToolchains(c.Bool("toolchains")); err != nil {
-			return err
-		}
-	}
 	return s.tryAndSelect()
-}
-
-func (s *setup) offerToolchains(takeAll bool) error {
-	readKey, envKey := "terminal."+s.backend+"_read", "terminal."+s.backend+"_env"
-	if read, _ := s.config.Get(readKey); read.Pinned {
-		say("no toolchains are offered: %s is pinned by %s", readKey, read.Origin)
-		return nil
-	}
-	gitEnv := []string{}
-	for _, v := range s.config.Env() {
-		if slices.Contains([]string{"HOME", "XDG_CONFIG_HOME"}, v.Name) && !v.FromProject {
-			gitEnv = append(gitEnv, v.Name+"="+v.Value)
-		}
-	}
-	for _, offer := range toolchain.Find(s.ctx, s.config.UserHome(), gitEnv) {
-		what := strings.Join(append([]string{offer.Name}, offer.Read...), ", read-only in ")
-		if !takeAll {
-			if yes, err := s.confirm("Let commands use "+what+"?", true); err != nil {
-				return err
-			} else if !yes {
-				continue
-			}
-		}
-		for _, path := range offer.Read {
-			if err := s.config.Append(readKey, path); err != nil {
-				return err
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(offer.Env)) {
-			if _, chosen := s.config.Get(envKey + "." + name); chosen {
-				continue
-			}
-			if err := s.config.Set(envKey+"."+name, offer.Env[name]); err != nil {
-				return err
-			}
-		}
-		say("added %s", what)
-	}
-	return nil
 }
 
 // tryAndSelect leaves terminal.backend alone unless a command runs.

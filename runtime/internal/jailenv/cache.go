@@ -15,106 +15,127 @@ import (
 	"github.com/hermbox/hermbox/internal/statefile"
 )
 
-// A Cache keeps each jail's [Env] until something changes that it was worked out from. The zero
+// A Cache keeps each jail's [Result] until something changes that it was worked out from. The zero
 // value is ready, and is safe for concurrent use.
 type Cache struct {
-	mu    sync.Mutex
-	known map[string]*cached // by Inputs.Record
+	results sync.Map // from Inputs.Record to *Result
 }
 
-type cached struct {
+// A Result is what one jail is given.
+type Result struct {
+	Env
+
 	in     Inputs
 	record record
-	// stored is the stamp of the record's file. Another process may have changed the jail's home
-	// since, or deleted the sandbox.
-	stored stamp
 	// checked is when the toolchains were last looked at.
 	checked time.Time
+	// installed is shared by the results of one survey.
+	installed *installation
+}
+
+// An installation says whether the jail's home has a result's contents.
+type installation struct {
+	mu sync.Mutex
+	// stored is the stamp of the record's file when it last had them. Another process may have
+	// changed the home since, or deleted the sandbox.
+	stored  stamp
+	notices []string
 }
 
 const recordFormat = 1
 
-// A record is the result of a survey, and what it rests on.
+// A record is the outcome of a survey, and what it rests on.
 type record struct {
 	Inputs string `json:"inputs"` // a digest
 	// Settings are the stamps of files of settings, and Tools those of programs and toolchains.
 	Settings []stamp `json:"settings"`
 	Tools    []stamp `json:"tools"`
 	// Recent is set if a file had just been changed, and could be again without a new time.
-	Recent   bool     `json:"recent,omitempty"`
-	Env      Env      `json:"env"`
-	Contents contents `json:"contents"`
+	Recent bool     `json:"recent,omitempty"`
+	Env    Env      `json:"env"`
+	Wanted contents `json:"wanted"`
+	// Written is what the jail's home was last given, before commands changed it.
+	Written contents `json:"written"`
+	// Unwritten has a notice for each file that could not be put in the jail's home.
+	Unwritten []string `json:"unwritten,omitempty"`
 }
 
-// toolsInterval spares a quick run of commands most of the stamps, of which toolchains have many.
-// Installing one takes longer than this.
-const toolsInterval = 100 * time.Millisecond
+const (
+	// toolsInterval spares a quick run of commands most of the stamps, of which toolchains have many.
+	// Installing one takes longer than this.
+	toolsInterval = 100 * time.Millisecond
+	// clockTick is longer than the step in which the kernel advances files' times.
+	clockTick = 20 * time.Millisecond
+)
 
-// Prepare returns what a jail is given, having brought the files in its home up to date.
-func (c *Cache) Prepare(ctx context.Context, in Inputs) (Env, error) {
-	c.mu.Lock()
-	last := c.known[in.Record]
-	c.mu.Unlock()
-	now := time.Now()
-	var next cached
-	switch {
-	case last == nil || !last.in.equal(in) || !last.stored.holds():
-		next.stored = stampNow(in.Record)
-		r, err := statefile.Load[record](in.Record, recordFormat)
-		if err == nil && r.Inputs == in.digest() {
-			next.record = r
+// Find returns what a jail is given. It writes nothing.
+func (c *Cache) Find(in Inputs) *Result {
+	next := &Result{in: in, checked: time.Now(), installed: &installation{}}
+	value, _ := c.results.Load(in.Record)
+	if last, ok := value.(*Result); ok && last.in.equal(in) {
+		if next.checked.Sub(last.checked) < toolsInterval && !last.record.Recent && allHold(last.record.Settings) {
+			return last
 		}
-	case now.Sub(last.checked) < toolsInterval && !last.record.Recent && allHold(last.record.Settings):
-		return last.record.Env, nil
-	default:
-		next = *last
+		next.record, next.installed = last.record, last.installed
+	} else {
+		stored := stampNow(in.Record)
+		// Install reports a record that cannot be read.
+		if r, err := statefile.Load[record](in.Record, recordFormat); err == nil && r.Inputs == in.digest() {
+			next.record, next.installed = r, &installation{stored: stored, notices: r.Unwritten}
+		}
 	}
 	if !next.record.holds() {
-		var err error
-		if next.record, next.stored, err = refresh(ctx, in); err != nil {
-			return Env{}, fmt.Errorf("preparing the jail's home: %w", err)
-		}
+		next.record, next.installed = newRecord(in), &installation{}
 	}
-	next.in, next.checked = in, now
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.known == nil {
-		c.known = map[string]*cached{}
-	}
-	c.known[in.Record] = &next
-	return next.record.Env, nil
+	next.Env = next.record.Env
+	c.results.Store(in.Record, next)
+	return next
 }
 
-// clockTick is longer than the step in which the kernel advances files' times.
-const clockTick = 20 * time.Millisecond
-
-func refresh(ctx context.Context, in Inputs) (record, stamp, error) {
-	unlock, err := statefile.Lock(ctx, in.Record+".lock")
-	if err != nil {
-		return record{}, stamp{}, err
-	}
-	defer unlock()
-	// Without the old record, all that is in the home counts as the commands' own.
-	old, err := statefile.Load[record](in.Record, recordFormat)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, statefile.ErrDamaged) {
-		return record{}, stamp{}, err
-	}
-
+func newRecord(in Inputs) record {
 	began := time.Now()
 	s := newSurvey(in)
 	r := record{Inputs: in.digest(), Env: s.run()}
-	r.Settings, r.Tools = s.disk.takeStamps(), s.toolStamps
-	for _, seen := range slices.Concat(r.Settings, r.Tools) {
-		r.Recent = r.Recent || began.Sub(time.Unix(0, seen.Time)).Abs() < clockTick
+	r.Settings, r.Tools, r.Wanted = s.disk.takeStamps(), s.toolStamps, s.contents
+	r.Recent = slices.ContainsFunc(slices.Concat(r.Settings, r.Tools), func(seen stamp) bool {
+		return began.Sub(time.Unix(0, seen.Time)).Abs() < clockTick
+	})
+	return r
+}
+
+// Install brings the files in the jail's home up to date.
+func (r *Result) Install(ctx context.Context) error {
+	r.installed.mu.Lock()
+	defer r.installed.mu.Unlock()
+	if stampNow(r.in.Record) == r.installed.stored {
+		return nil
 	}
-	var notices []string
-	if r.Contents, notices, err = update(in.JailHome, old.Contents, s.contents); err != nil {
-		return record{}, stamp{}, err
+	unlock, err := statefile.Lock(ctx, r.in.Record+".lock")
+	if err != nil {
+		return err
 	}
-	r.Env.Notices = append(r.Env.Notices, notices...)
-	err = statefile.Save(in.Record, recordFormat, r)
-	return r, stampNow(in.Record), err
+	defer unlock()
+	// Without the old record, all that is in the home counts as the commands' own.
+	old, err := statefile.Load[record](r.in.Record, recordFormat)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, statefile.ErrDamaged) {
+		return err
+	}
+	applied := r.record
+	if applied.Written, applied.Unwritten, err = update(r.in.JailHome, old.Written, applied.Wanted); err != nil {
+		return fmt.Errorf("preparing the jail's home: %w", err)
+	}
+	if err := statefile.Save(r.in.Record, recordFormat, applied); err != nil {
+		return err
+	}
+	r.installed.stored, r.installed.notices = stampNow(r.in.Record), applied.Unwritten
+	return nil
+}
+
+// AllNotices returns the survey's notices, and those of [Result.Install].
+func (r *Result) AllNotices() []string {
+	r.installed.mu.Lock()
+	defer r.installed.mu.Unlock()
+	return slices.Concat(r.Notices, r.installed.notices)
 }
 
 func (r record) holds() bool {

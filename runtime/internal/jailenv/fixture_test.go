@@ -70,12 +70,16 @@ func (f *fixture) run(script string) string {
 }
 
 // prepare also checks that no credential has reached the jail's variables, notices or home.
-func (f *fixture) prepare() Env {
+func (f *fixture) prepare() Env { return f.prepareWith(new(Cache)) }
+
+func (f *fixture) prepareWith(cache *Cache) Env {
 	f.t.Helper()
-	env, err := new(Cache).Prepare(f.t.Context(), f.in)
-	if err != nil {
+	result := cache.Find(f.in)
+	if err := result.Install(f.t.Context()); err != nil {
 		f.t.Fatal(err)
 	}
+	env := result.Env
+	env.Notices = result.AllNotices()
 	given := strings.Join(env.Vars, "\n") + strings.Join(env.Notices, "\n")
 	_ = filepath.WalkDir(filepath.Dir(f.in.Record), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {

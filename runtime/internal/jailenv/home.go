@@ -45,7 +45,8 @@ func update(dir string, old, wanted contents) (applied contents, notices []strin
 	}
 	defer home.Close()
 
-	applied = contents{Files: maps.Clone(wanted.Files), Links: wanted.Links}
+	applied = contents{Files: map[string]file{}, Links: wanted.Links}
+	maps.Copy(applied.Files, wanted.Files)
 	for _, name := range names(old.Files, wanted.Files) {
 		if err := updateFile(home, name, old.Files[name], wanted.Files[name]); err != nil {
 			notices = append(notices, fmt.Sprintf("your settings are not written to ~/%s in the jail: %v", name, err))
@@ -105,7 +106,7 @@ func (f format) merge(oldText, wantedText, currentText string) (string, error) {
 	}
 	changed := func(s setting) bool { return !reflect.DeepEqual(valuesOf(old, s.key), valuesOf(current, s.key)) }
 	if f == plainFormat && currentText != wantedText {
-		return "", errors.New("a command has changed that file; delete it there to take yours")
+		return "", errors.New("a command has changed that file")
 	}
 	merged := slices.DeleteFunc(wanted, changed)
 	for _, s := range current {

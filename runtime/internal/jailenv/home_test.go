@@ -76,13 +76,6 @@ func TestCacheNoticesChanges(t *testing.T) {
 	f := newFixture(t, "program bin/a one/b two/b .nvm/versions/node/v1/bin/node; link ../one/b bin/b; text .npmrc registry=a",
 		"PATH=~/bin:~/later/bin:~/.nvm/versions/node/v1/bin")
 	var resident Cache
-	prepare := func() Env {
-		env, err := resident.Prepare(t.Context(), f.in)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return env
-	}
 	for _, step := range []struct{ change, open, closed, npmrc string }{
 		{change: "true", open: "one/b", closed: "two/b", npmrc: "registry=a"},
 		{change: "echo registry=b >.npmrc", npmrc: "registry=b"},
@@ -97,12 +90,22 @@ func TestCacheNoticesChanges(t *testing.T) {
 		if step.npmrc == "" {
 			time.Sleep(toolsInterval)
 		}
-		f.expect(prepare(), step.open, step.closed)
+		f.expect(f.prepareWith(&resident), step.open, step.closed)
 		if !strings.Contains(f.inside(".npmrc"), step.npmrc) {
 			t.Errorf("after %s: .npmrc is %q", step.change, f.inside(".npmrc"))
 		}
 		f.age()
-		prepare()
+		f.prepareWith(&resident)
+	}
+}
+
+func TestFindWritesNothing(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "text .npmrc registry=a; rm -r .hermes")
+	result := new(Cache).Find(f.in)
+	f.run("test ! -e .hermes")
+	if err := result.Install(t.Context()); err != nil || f.inside(".npmrc") == "" {
+		t.Errorf("once installed: got %q, %v", f.inside(".npmrc"), err)
 	}
 }
 
@@ -141,7 +144,7 @@ func BenchmarkPrepare(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := cache().Prepare(b.Context(), in); err != nil {
+				if err := cache().Find(in).Install(b.Context()); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -79,6 +79,10 @@ func (s *survey) setLogin() {
 			s.vars["SHELL"] = bash
 		}
 	}
+	// The workspace and the home are separate mounts, and uv warns each time that a hard link fails.
+	if s.in.Full && s.onPath("uv") != "" {
+		s.vars["UV_LINK_MODE"] = "copy"
+	}
 	if !s.in.Full {
 		// Java asks passwd for the home, and both it and tmux ignore TMPDIR.
 		s.vars["JAVA_TOOL_OPTIONS"] = `-Duser.home="` + s.in.JailHome + `" -Djava.io.tmpdir="` + s.in.JailTemp + `"`

@@ -23,7 +23,9 @@ func (t Target) Environment() (env, refused []string) {
 
 	configured := t.Plan.Env
 	if t.Location == Jail {
-		env = t.jailEnvironment()
+		var notGiven []string
+		env, notGiven = t.jailEnvironment()
+		refused = append(refused, notGiven...)
 		configured, _ = t.Policy.BackendSetting(t.Backend.Manifest(), manifest.ConfinedEnv).(map[string]string)
 	}
 	for _, name := range slices.Sorted(maps.Keys(configured)) {

@@ -40,7 +40,7 @@ func (t Target) smallestAccess() workspace.Plan {
 	}
 }
 
-// withAccess gives a jail its access, from the operator's settings alone. Any other target needs none.
+// withAccess gives a jail its access, which no command can steer. Any other target needs none.
 func (t Target) withAccess(notices *notice.List) (Target, error) {
 	if t.Location != Jail {
 		return t, nil
@@ -66,7 +66,7 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 	access.MemoryMB, access.Processes = limits.MemoryMB, limits.Processes
 	access.Linger = min(cmp.Or(t.Policy.Settings.IdleLimit, maxLinger), maxLinger)
 	t.Spec.Access = access
-	return t, nil
+	return t.withUserSetup(), nil
 }
 
 // withRecordedAccess is withAccess for a recorded sandbox, whose workspace may be another than

@@ -1,36 +1,85 @@
 package sandbox
 
 import (
-	"cmp"
+	"context"
 	"path/filepath"
 	"slices"
-	"strings"
+	"sync/atomic"
 
 	"github.com/hermbox/hermbox/internal/confine"
-	"github.com/hermbox/hermbox/internal/paths"
-	"github.com/hermbox/hermbox/runtime/internal/shell"
+	"github.com/hermbox/hermbox/runtime/internal/jailenv"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
 
-// jailEnvironment returns the variables that a jail starts from. It shares this machine's programs
-// and locales, and nothing else of the user's.
-func (t Target) jailEnvironment() []string {
-	p := t.Paths()
-	env := append(t.Policy.SharedVariables("LANG"), "HOME="+p.Home, "TMPDIR="+p.Temp)
-	for _, entry := range t.Policy.SharedVariables("PATH") {
-		env = append(env, "PATH="+t.usablePath(strings.TrimPrefix(entry, "PATH=")))
-	}
-	return env
+// userSetups remembers what jails are given of the user's own set-up.
+type userSetups struct {
+	cache    jailenv.Cache
+	launched atomic.Pointer[launchedVariables]
 }
 
-// usablePath leaves out the directories that a confined command cannot read. Bash would find
-// a program in one and fail to start it, and never go on to the system's own.
-func (t Target) usablePath(path string) string {
-	given := t.Paths()
-	inSystem := func(dir string) bool { return confine.InSystem(dir) && !paths.WithinAny(dir, t.Spec.Access.Hidden) }
-	usable := slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool {
-		return filepath.IsAbs(dir) && !inSystem(filepath.Clean(dir)) && !given.IsGiven(dir) &&
-			!inSystem(paths.Resolve(dir))
+type launchedVariables struct {
+	of      *secrets.Set
+	entries []string
+}
+
+// variables returns those that an unconfined command would inherit, less the project's: a
+// command can write its .env. They are worked out once for each policy.
+func (u *userSetups) variables(p *policy.Policy) []string {
+	if last := u.launched.Load(); last != nil && last.of == p.Secrets {
+		return last.entries
+	}
+	users := map[string]bool{}
+	for _, v := range p.Config.Env() {
+		users[v.Name] = !v.FromProject
+	}
+	entries, _ := p.Secrets.Environ(secrets.Audience{Inherit: true})
+	entries = slices.DeleteFunc(entries, func(entry string) bool { return !users[nameOf(entry)] })
+	u.launched.Store(&launchedVariables{p.Secrets, entries})
+	return entries
+}
+
+// withUserSetup adds the user's tools and settings to a jail that has the operator's access.
+func (t Target) withUserSetup() Target {
+	access := t.Spec.Access
+	gitDir := t.Workspace.GitCommon
+	if gitDir == "" && t.Workspace.Root != "" {
+		gitDir = filepath.Join(t.Workspace.Root, ".git")
+	}
+	home, temp := jailDirs(t.Spec.Dir)
+	t.userSetup = t.userSetups.cache.Find(jailenv.Inputs{
+		Home:     t.Policy.Config.UserHome(),
+		Environ:  t.userSetups.variables(t.Policy),
+		IsSecret: t.Policy.Secrets.Contains,
+		Read:     access.Read,
+		Write:    access.Write,
+		Guarded:  slices.Concat(t.Policy.GuardedDirs(), access.Denied),
+		GitDir:   gitDir,
+		Network:  access.Network,
+		Full:     confine.KindOf(t.Spec.Dir) == confine.Full,
+		JailHome: home,
+		JailTemp: temp,
+		Record:   filepath.Join(t.Spec.Dir, "setup.json"),
 	})
-	// An empty PATH would mean the current directory.
-	return cmp.Or(strings.Join(usable, string(filepath.ListSeparator)), shell.SystemPath)
+	t.Spec.Access.Read = slices.Concat(access.Read, t.userSetup.Read)
+	t.Spec.Access.Hidden = slices.Concat(access.Hidden, t.userSetup.Hidden)
+	t.Spec.Access.Links = slices.Concat(access.Links, t.userSetup.Links)
+	return t
+}
+
+// installUserSetup puts the user's settings in a jail's home. Any other target needs nothing.
+func (t Target) installUserSetup(ctx context.Context) error {
+	if t.userSetup == nil {
+		return nil
+	}
+	return t.userSetup.Install(ctx)
+}
+
+// jailEnvironment returns the variables that a jail starts from, and notices for what the user
+// has set up and it is not given.
+func (t Target) jailEnvironment() (env, notices []string) {
+	if t.userSetup == nil {
+		return t.JobEnvironment(), nil
+	}
+	return slices.Clone(t.userSetup.Vars), t.userSetup.AllNotices()
 }

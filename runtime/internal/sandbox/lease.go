@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hermbox/hermbox/internal/confine"
@@ -68,7 +69,7 @@ func (l *Lease) acquire(ctx context.Context) error {
 		}
 		ready, err := l.attach()
 		if err == nil && ready {
-			err = l.target.makeJailDirs()
+			err = errors.Join(l.target.makeJailDirs(), l.target.installUserSetup(ctx))
 		}
 		if err == nil && ready {
 			l.release = release

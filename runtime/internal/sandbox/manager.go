@@ -39,8 +39,9 @@ type Manager struct {
 	salt     func() (string, error)
 	shell    shell.Runner
 
-	used      sync.Map // has the ID of each sandbox that this process has used
-	transient transientSandboxes
+	used       sync.Map // has the ID of each sandbox that this process has used
+	transient  transientSandboxes
+	userSetups userSetups
 
 	startSweeper sync.Once
 	sweeper      sync.WaitGroup

@@ -8,6 +8,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/jailenv"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/store"
@@ -58,6 +59,10 @@ type Target struct {
 	Record store.Sandbox
 	// Spec is what the backend is told.
 	Spec backend.Sandbox
+
+	// userSetup is what a jail is given of the user's tools and settings. It comes from userSetups.
+	userSetup  *jailenv.Result
+	userSetups *userSetups
 }
 
 // Locate works out which sandbox a session's commands run in. It asks no service and creates nothing.
@@ -108,6 +113,7 @@ func (t Target) isOneSessions() bool {
 
 func (m *Manager) withID(t Target, id string) Target {
 	t.Record.ID, t.Spec.ID, t.Spec.Dir = id, id, m.Store.Dir(id)
+	t.userSetups = &m.userSetups
 	return t
 }
 
