@@ -6,7 +6,7 @@ import "time"
 type LogEntry struct {
 	Version int       `json:"v"`
 	Time    time.Time `json:"time"`
-	// Kind is "command", "decision", "grant" or "delivery".
+	// Kind is "command", "decision", "grant", "delivery" or "network".
 	Kind string `json:"kind"`
 
 	Backend    string   `json:"backend,omitempty"`
@@ -23,6 +23,10 @@ type LogEntry struct {
 	SHA256     string   `json:"sha256,omitempty"`
 	Path       string   `json:"path,omitempty"`
 	Bytes      int64    `json:"bytes,omitempty"`
+	Host       string   `json:"host,omitempty"`
+	Port       int      `json:"port,omitempty"` // zero for the lookup of a name
+	// Credentials are the names of variables.
+	Credentials []string `json:"credentials,omitempty"`
 }
 
 // Log returns the newest n entries of the log, or all if n is negative, oldest first.

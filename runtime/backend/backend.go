@@ -70,6 +70,8 @@ type Sandbox struct {
 	// Workspace is the project that hermbox was launched in, or for a container, the folder
 	// of this machine that terminal.cwd names.
 	Workspace string
+	// Gated is set if the sandbox may reach the network only through a gateway. See [Gated].
+	Gated bool
 	// Trial is set for a diagnostic's command, which must disturb no other sandbox.
 	Trial   bool
 	Host    Host

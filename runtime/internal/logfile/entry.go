@@ -15,6 +15,7 @@ const (
 	Decision = "decision" // approval allowed or refused one
 	Grant    = "grant"    // a plugin's grant changed
 	Delivery = "delivery" // a file was delivered or refused
+	Network  = "network"  // a host was allowed or refused
 )
 
 // An Entry is one line of the log. Each kind uses the fields that apply.
@@ -37,6 +38,10 @@ type Entry struct {
 	SHA256     string   `json:"sha256,omitempty"`
 	Path       string   `json:"path,omitempty"`
 	Bytes      int64    `json:"bytes,omitempty"`
+	Host       string   `json:"host,omitempty"`
+	Port       int      `json:"port,omitempty"` // zero for the lookup of a name
+	// Credentials are the names of variables.
+	Credentials []string `json:"credentials,omitempty"`
 }
 
 const (
@@ -47,7 +52,7 @@ const (
 func (e Entry) shortened() Entry {
 	e.Command = cut(e.Command, maxCommandBytes)
 	for _, field := range []*string{
-		&e.Backend, &e.Session, &e.Cwd, &e.Status, &e.Decision, &e.Reason, &e.Plugin, &e.SHA256, &e.Path,
+		&e.Backend, &e.Session, &e.Cwd, &e.Status, &e.Decision, &e.Reason, &e.Plugin, &e.SHA256, &e.Path, &e.Host,
 	} {
 		*field = cut(*field, maxFieldBytes)
 	}
