@@ -57,7 +57,10 @@ var ErrNeedsApproval = errors.New("approval is needed")
 // the command's Text and Backend matter.
 func (s *Session) Check(command Command) (Verdict, error) {
 	return fromPolicy(s.runtime, func(p *policy.Policy) (Verdict, error) {
-		_, t, err := s.runtime.locate(p, config.Call{Backend: command.Backend}, s.id, nil)
+		choice, t, err := s.runtime.locate(p, config.Call{Backend: command.Backend}, s.id, nil)
+		if err == nil {
+			err = choice.CheckNetwork(nil)
+		}
 		if errors.Is(err, policy.ErrRefused) {
 			return verdictOf(p, command.Backend, approval.Verdict{Decision: approval.Deny, Reason: err.Error()}), nil
 		} else if err != nil {

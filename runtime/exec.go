@@ -90,6 +90,9 @@ func (s *Session) locateCommand(p *policy.Policy, command Command, report *repor
 	if err != nil {
 		return target, err
 	}
+	if err := choice.CheckNetwork(&report.notices); err != nil {
+		return target, err
+	}
 	return target, target.CheckNoSecret("the command", command.Text+"\x00"+command.Cwd)
 }
 

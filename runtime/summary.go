@@ -21,6 +21,8 @@ type Summary struct {
 	Lacks           []string `json:"lacks"`
 	// Limits says in words how much memory and how many processes a jail may have.
 	Limits string `json:"limits,omitempty"`
+	// Network says in words what commands may reach, where hermbox decides that.
+	Network string `json:"network,omitempty"`
 	// Approval says in words when a command asks or is refused.
 	Approval string `json:"approval"`
 
@@ -37,6 +39,9 @@ func (r *Runtime) Summary() (Summary, error) { return fromPolicy(r, r.summarize)
 
 func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 	choice, t, problem := r.locate(p, config.Call{}, DefaultSession, nil)
+	if problem == nil {
+		problem = choice.CheckNetwork(nil)
+	}
 	flags, confinement, limits := t.Flags, sandbox.Confinement{}, ""
 	if problem == nil && t.Location == sandbox.Jail {
 		limits = t.DescribeLimits()
@@ -54,6 +59,7 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		Backend: choice.Name, BackendOrigin: setting.Origin, Pinned: setting.Pinned,
 		Problem:     abi.AsError(p.Report(problem)),
 		Confinement: confinement.Kind, ConfinementText: confinement.Text,
+		Network:  t.DescribeNetwork(),
 		Limits:   limits,
 		Lacks:    append([]string{}, confinement.Lacks...),
 		Approval: p.DescribeApproval(flags),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/internal/egress"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -45,7 +46,8 @@ func showLog(c *cli.Context, rt *runtime.Runtime) error {
 		if e.Status == string(runtime.StatusOK) && e.ExitCode != nil {
 			outcome = fmt.Sprint("exit ", *e.ExitCode)
 		}
-		subject := plaintext.Cut(strings.TrimSpace(cmp.Or(e.Command, e.Path, e.Plugin)), 120)
+		subject := plaintext.Cut(strings.TrimSpace(cmp.Or(e.Command, e.Path, e.Plugin,
+			egress.JoinHost(e.Host, e.Port))), 120)
 		rows = append(rows, []string{
 			e.Time.Local().Format(time.DateTime), e.Kind, e.Backend, e.Session, outcome, subject,
 		})

@@ -47,6 +47,7 @@ func newApp() *cli.App {
 			sessionsCommand(),
 			jobsCommand(),
 			pluginsCommand(),
+			networkCommand(),
 			filesCommand(),
 			mediaCommand(),
 			logCommand(),

@@ -41,6 +41,9 @@ func showStatus(c *cli.Context, rt *runtime.Runtime) error {
 	for _, lack := range status.Lacks {
 		rows = append(rows, []string{"", lack})
 	}
+	if status.Network != "" {
+		rows = append(rows, []string{"Network", status.Network})
+	}
 	if status.Limits != "" {
 		rows = append(rows, []string{"Limits", status.Limits})
 	}

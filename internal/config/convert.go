@@ -30,6 +30,8 @@ func (t Type) zero() (any, error) {
 		return []string{}, nil
 	case Map:
 		return map[string]string{}, nil
+	case ListMap:
+		return map[string][]string{}, nil
 	case untyped:
 		return nil, nil
 	}
@@ -44,7 +46,7 @@ func (k *knownKey) parseText(text string, variables map[string]string) *yamlfile
 	case k.Type == List && trimmed == "":
 		return &yamlfile.Node{Kind: yamlfile.List}
 	case (k.Type == List || k.Type == untyped) && strings.HasPrefix(trimmed, "["),
-		k.Type == Map && strings.HasPrefix(trimmed, "{"):
+		k.Type.isMap() && strings.HasPrefix(trimmed, "{"):
 		if n, err := yamlfile.Parse(trimmed, variables); err == nil {
 			return n
 		}
@@ -71,7 +73,7 @@ func (k *knownKey) parseVariable(text string) *yamlfile.Node {
 // them. It returns any other node as it is.
 func (k *knownKey) unquote(n *yamlfile.Node) *yamlfile.Node {
 	text := strings.TrimSpace(n.Text)
-	isCollection := k.Type == List || k.Type == Map || (k.Type == untyped && strings.HasPrefix(text, "["))
+	isCollection := k.Type.isCollection() || (k.Type == untyped && strings.HasPrefix(text, "["))
 	if n.Kind != yamlfile.Scalar || text == "" || !isCollection {
 		return n
 	}
@@ -99,6 +101,8 @@ func (k *knownKey) convert(n *yamlfile.Node) (any, error) {
 		return k.toList(n)
 	case Map:
 		return toMap(n)
+	case ListMap:
+		return k.toListMap(n)
 	case Int:
 		return k.toInt(text)
 	case Float:
@@ -190,6 +194,12 @@ func (k *knownKey) toList(n *yamlfile.Node) (any, error) {
 			return nil, fmt.Errorf("must be a list of strings; put item %d in quotes or remove it", i+1)
 		}
 		items[i] = item.Text
+		if k.CheckItem != nil {
+			items[i] = strings.TrimSpace(yamlfile.PlainSpaces(item.Text))
+			if err := k.CheckItem(items[i]); err != nil {
+				return nil, itemError{fmt.Errorf("has a mistake in item %d: %w", i+1, err), item.Line}
+			}
+		}
 		if k.Name != KeyDeny {
 			continue
 		}
@@ -200,6 +210,32 @@ func (k *knownKey) toList(n *yamlfile.Node) (any, error) {
 		}
 	}
 	return items, nil
+}
+
+// An itemError is about one line of a list or map.
+type itemError struct {
+	error
+	line int
+}
+
+func (k *knownKey) toListMap(n *yamlfile.Node) (any, error) {
+	const example = `such as {NAME: ["a", "b"]}`
+	if n.Kind != yamlfile.Map {
+		return nil, errors.New("must be a map of lists, " + example)
+	}
+	entries := make(map[string][]string, len(n.Children))
+	for i, entry := range n.Children {
+		if !isVariableName(entry.Key) || entry.Kind != yamlfile.List || len(entry.Children) == 0 {
+			err := fmt.Errorf("has a mistake in entry %d: give a variable's name and a list, %s", i+1, example)
+			return nil, itemError{err, entry.Line}
+		}
+		items, err := k.toList(entry)
+		if err != nil {
+			return nil, fmt.Errorf("under %s %w", entry.Key, err)
+		}
+		entries[entry.Key] = items.([]string)
+	}
+	return entries, nil
 }
 
 func toMap(n *yamlfile.Node) (any, error) {

@@ -36,6 +36,8 @@ func (c *Config) Set(key, text string) error {
 		value, err = c.typedValue(known, text)
 	case known.Type == Map && path[len(path)-1] != "":
 		value = text
+	case known.Type == ListMap:
+		value, err = c.listMapEntry(known, path[len(path)-1], text)
 	default:
 		err = c.catalog.unknownKey(key)
 	}
@@ -52,7 +54,7 @@ func (c *Config) Unset(key string) error {
 		return err
 	}
 	path, known := c.catalog.split(key)
-	if len(c.under(key)) == 0 && key != keyOldBackend && (known == nil || known.Type != Map) {
+	if len(c.under(key)) == 0 && key != keyOldBackend && (known == nil || !known.Type.isMap()) {
 		return c.catalog.unknownKey(key)
 	}
 	return c.editConfig(known, func(file string) (string, error) { return yamlfile.Unset(file, path) })
@@ -70,6 +72,8 @@ func (c *Config) Append(key, item string) error {
 		return c.catalog.unknownKey(key)
 	case known.Type != List:
 		return fmt.Errorf("cannot add to %s: it is not a list", key)
+	case known.CheckItem != nil && known.CheckItem(item) != nil:
+		return fmt.Errorf("cannot add that to %s: %w", key, known.CheckItem(item))
 	case !isText(item):
 		return fmt.Errorf("an item of %s must be UTF-8 text without NUL", key)
 	case strings.Contains(item, "${"):
@@ -122,16 +126,24 @@ func (c *Config) refusePinned(key string) error {
 	for _, name := range c.names {
 		s := c.settings[name]
 		if s.pinned() &&
-			(name == key || strings.HasPrefix(name, key+".") || s.key == nil && strings.HasPrefix(key, name+".")) {
+			(name == key || strings.HasPrefix(name, key+".") ||
+				isWhole(s) && strings.HasPrefix(key, name+".")) {
 			return pinnedError(key, s.winner().source)
 		}
 	}
 	return nil
 }
 
-func (c *Config) checkVariable(name string) error {
+// isWhole reports whether a setting has no settings of its own below it.
+func isWhole(s *setting) bool { return s.key == nil || s.key.Type == ListMap }
+
+func isVariableName(name string) bool {
 	const letters, digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_", "0123456789"
-	if name == "" || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+digits) != "" {
+	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+digits) == ""
+}
+
+func (c *Config) checkVariable(name string) error {
+	if !isVariableName(name) {
 		// Not quoted: NAME=secret is an easy slip.
 		return errors.New(`a variable's name has only letters, digits and "_", and starts with no digit`)
 	}
@@ -152,10 +164,23 @@ func (c *Config) typedValue(key *knownKey, text string) (any, error) {
 		return nil, fmt.Errorf("%s cannot be empty; unset it instead", key.Name)
 	case !strings.Contains(text, "${"):
 		return value, nil
-	case key.Type == List || key.Type == Map:
+	case key.Type.isCollection():
 		return key.convert(key.parseText(text, nil))
 	}
 	return text, nil
+}
+
+// listMapEntry checks the list for one entry of a ListMap key, and returns what to write.
+func (c *Config) listMapEntry(key *knownKey, name, text string) (any, error) {
+	list, err := yamlfile.Parse(text, nil)
+	if err != nil {
+		return nil, fmt.Errorf(`%s.%s must be a list, such as ["a", "b"]`, key.Name, name)
+	}
+	entries, err := key.toListMap(mapOf(name, *list))
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", key.Name, err)
+	}
+	return entries.(map[string][]string)[name], nil
 }
 
 // untypedValue admits a key of Hermes's own where it is unlikely to be a typo.
@@ -188,7 +213,7 @@ func plainValue(text string) any {
 func (c *Config) editConfig(key *knownKey, edit func(string) (string, error)) error {
 	return c.editFile(c.configName, fs.ModePerm, func(file string) (string, error) {
 		file, _ = yamlfile.PlainBlanks(file)
-		if key == nil || key.Type != List && key.Type != Map {
+		if key == nil || !key.Type.isCollection() {
 			return edit(file)
 		}
 		path := strings.Split(key.Name, ".")

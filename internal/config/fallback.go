@@ -75,3 +75,8 @@ func (c *Config) Chosen(key string) bool {
 	s := c.settings[key]
 	return s != nil && s.winner().layer != layerDefault && !s.winner().isDefault
 }
+
+// IsSetBelowFile reports whether a key has a value that one in the profile's config.yaml would replace.
+func (c *Config) IsSetBelowFile(key string) bool {
+	return c.Chosen(key) && c.settings[key].winner().layer < layerProfileConfig
+}

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"errors"
 	"math"
 	"slices"
+
+	"github.com/hermbox/hermbox/internal/egress"
 )
 
 // The names of the general keys. Each one's type and default stand in builtinKeys.
@@ -28,6 +31,11 @@ const (
 	KeyMediaDirs         = "gateway.media_delivery_allow_dirs"
 	KeyMediaTrustRecent  = "gateway.trust_recent_files"
 	KeyMediaRecentWindow = "gateway.trust_recent_files_seconds"
+
+	KeyNetworkAllow       = "terminal.network_allow"
+	KeyNetworkCredentials = "terminal.network_credentials"
+
+	KeyJailNetwork = "terminal.jail_network"
 
 	KeyMCPBackends = "mcp.backends"
 )
@@ -130,7 +138,20 @@ var builtinKeys = []Key{
 		Name: KeyMediaRecentWindow, Type: Int, Default: 600, Help: "seconds for which a changed file counts as recent",
 		Weakens: []Pin{{Key: KeyMediaStrict, When: admitsRecentFiles}},
 	},
+	{
+		Name: KeyNetworkAllow, Type: List, CheckItem: checkHost, Help: "the hosts that commands may reach",
+	},
+	{
+		Name: KeyNetworkCredentials, Type: ListMap, CheckItem: checkHost,
+		Help: "variables that commands use without seeing them, each with the hosts that it is for",
+	},
 	{Name: KeyRemoteHome, Type: String, Help: "the home in a remote sandbox, for ~ in paths and for the denylist"},
+}
+
+// checkHost gives the reason alone, without the entry that the error quotes.
+func checkHost(entry string) error {
+	_, err := egress.ParseRule(entry)
+	return errors.Unwrap(err)
 }
 
 func admitsRecentFiles(c *Config) bool {
@@ -224,7 +245,7 @@ func isDenyList(name string) bool {
 func isProtection(name string) bool {
 	return isDenyList(name) || slices.Contains([]string{
 		KeyBackend, KeyAllowFlag, KeyAskEverywhere, KeyMediaStrict, KeyMediaTrustRecent,
-		keyDockerNetwork, keyAllowedPlugins, keyTrustedKeys,
+		KeyNetworkAllow, KeyNetworkCredentials, keyDockerNetwork, keyAllowedPlugins, keyTrustedKeys,
 	}, name)
 }
 

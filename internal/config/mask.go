@@ -38,6 +38,9 @@ func (c *Config) newMasker() masker {
 func (m masker) setting(s *setting, value any) any {
 	// A known key is no secret, whatever its name: ssh_key is a path.
 	isKey := s.key != nil && s.key.Name == s.name
+	if isKey && s.key.Type == ListMap && s.problem() != nil {
+		return masked // a token may have been put in place of its hosts
+	}
 	namesSecret := func(name string) bool { return m.holdsSecret(name, value) }
 	return m.value(value, !isKey && slices.ContainsFunc(strings.Split(s.name, "."), namesSecret))
 }
@@ -60,6 +63,12 @@ func (m masker) value(value any, secret bool) any {
 		return items
 	case map[string]string: // always empty: its entries are settings of their own
 		return map[string]any{}
+	case map[string][]string: // its keys name secrets, and its lists are none
+		entries := make(map[string]any, len(v))
+		for name, items := range v {
+			entries[name] = m.value(items, false)
+		}
+		return entries
 	case map[string]any:
 		entries := make(map[string]any, len(v))
 		for name, entry := range v {

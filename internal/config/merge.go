@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -157,7 +158,7 @@ func (c *Config) addTree(from origin, path []string, n *yamlfile.Node) {
 	switch parts, key := c.catalog.split(name); {
 	case key != nil && key.Name == name:
 		c.addKnown(from, key, key.unquote(n))
-	case key != nil && key.Type == Map: // an entry, spelt with dots
+	case key != nil && key.Type.isMap(): // an entry, spelt with dots
 		c.addKnown(from, key, mapOf(parts[len(parts)-1], *n))
 	case n.Kind == yamlfile.Map:
 		for _, child := range n.Children {
@@ -187,6 +188,9 @@ func (c *Config) addKnown(from origin, key *knownKey, n *yamlfile.Node) {
 	value, wrong := key.convert(n)
 	if wrong != nil {
 		value = n.Value()
+	}
+	if item, ok := errors.AsType[itemError](wrong); ok && from.line > 0 && from.variable == "" {
+		from.line = max(from.line, item.line) // a list that is written as text counts its lines from 1
 	}
 	c.addTyped(key, offer{origin: from, value: value, wrong: wrong})
 }

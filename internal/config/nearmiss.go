@@ -53,7 +53,7 @@ func (c *catalog) misspelt(path []string) (best *knownKey) {
 	limit := maxTypoEdits
 	for _, key := range c.all {
 		rest, inSection := strings.CutPrefix(key.Name, section+".")
-		if !inSection || len(path) > 2 && key.Type != Map || !isTypo(path[1], rest) {
+		if !inSection || len(path) > 2 && !key.Type.isMap() || !isTypo(path[1], rest) {
 			continue
 		}
 		if d := distance(path[1], rest, limit); d <= limit {
@@ -96,7 +96,7 @@ func (c *catalog) outsideItsSection(path []string) *knownKey {
 			return nil // a word such as "mode" suits any section
 		}
 	case len(path) > 1:
-		if _, key := c.split("terminal." + path[0]); key != nil && key.Type == Map {
+		if _, key := c.split("terminal." + path[0]); key != nil && key.Type.isMap() {
 			return key
 		}
 		return nil

@@ -30,6 +30,9 @@ func (c *Config) Bool(key string) bool { return typed[bool](c, key) }
 // Strings returns the unmasked items of a List key.
 func (c *Config) Strings(key string) []string { return slices.Clone(typed[[]string](c, key)) }
 
+// Lists returns the value of a ListMap key, which the caller must not change.
+func (c *Config) Lists(key string) map[string][]string { return typed[map[string][]string](c, key) }
+
 // Duration returns the value of an Int or Float key that counts seconds.
 func (c *Config) Duration(key string) time.Duration {
 	seconds := typed[float64](c, key) + float64(c.Int(key))

@@ -24,9 +24,14 @@ const (
 	List   Type = "list"   // []string
 	Map    Type = "map"    // map[string]string, merged entry by entry
 	URL    Type = "url"    // string: empty, or with a scheme and a host
+	// ListMap is a map[string][]string. The strongest layer gives all of it, so it can be pinned whole.
+	ListMap Type = "map of lists"
 
 	untyped Type = "untyped" // any value, as written: the key's owner is not in this program
 )
+
+func (t Type) isMap() bool        { return t == Map || t == ListMap }
+func (t Type) isCollection() bool { return t == List || t.isMap() }
 
 // Key declares a setting that hermbox applies.
 type Key struct {
@@ -34,8 +39,10 @@ type Key struct {
 	Type    Type
 	Default any      // nil is the type's zero value
 	Choices []string // if any, the values that a String may have, in any letter case
-	Help    string
-	Backend string // the owner, or "" for a general key; backends share a key by declaring it alike
+	// CheckItem, if set, judges each item of a List or ListMap. Its error must not quote the item.
+	CheckItem func(string) error
+	Help      string
+	Backend   string // the owner, or "" for a general key; backends share a key by declaring it alike
 
 	// Weakens lists the pins that a user can undo by setting this key.
 	Weakens []Pin
@@ -138,7 +145,7 @@ func (k *knownKey) typedDefault() (any, error) {
 		return k.Type.zero()
 	}
 	n := &yamlfile.Node{Kind: yamlfile.Scalar, Text: fmt.Sprint(k.Default)}
-	if k.Type == List || k.Type == Map {
+	if k.Type.isCollection() {
 		text, err := json.Marshal(k.Default)
 		if err == nil {
 			n, err = yamlfile.Parse(string(text), nil)

@@ -95,7 +95,7 @@ func checkSettings(m abi.Manifest) error {
 const generalKeys = `env_passthrough lifetime_seconds degraded_mode temp_dir sandbox_dir remote_home
 	persistent_shell credential_files shell_init_files auto_source_bashrc home_mode
 	daemon_term_grace_seconds oneshot_completion_wait_seconds sync_back_max_bytes font_family
-	client_env_passthrough process_wait_auto_notify env_type sudo_password`
+	client_env_passthrough process_wait_auto_notify env_type sudo_password network_allow network_credentials`
 
 // keyOwners maps the first word of a family of keys to the backend that may declare them.
 var keyOwners = map[string]string{
@@ -107,7 +107,8 @@ var keyOwners = map[string]string{
 func collides(m abi.Manifest, setting string) bool {
 	family, _, _ := strings.Cut(m.Name, "_")
 	owner, taken := keyOwners[family]
-	return taken && owner != m.Name || slices.Contains(strings.Fields(generalKeys), strings.TrimPrefix(m.Key(setting), "terminal."))
+	return taken && owner != m.Name ||
+		slices.Contains(strings.Fields(generalKeys), strings.TrimPrefix(m.Key(setting), "terminal."))
 }
 
 // checkVariable keeps a setting from being a way to read the environment.
@@ -145,7 +146,8 @@ func checkDefault(setting abi.Setting) error {
 		fits = setting.Type == "float" && !math.IsNaN(value) && !math.IsInf(value, 0)
 	case string:
 		u, err := url.Parse(value)
-		fits = setting.Type == "string" || setting.Type == "url" && (value == "" || err == nil && u.Scheme != "" && u.Host != "")
+		fits = setting.Type == "string" || setting.Type == "url" && (value == "" ||
+			err == nil && u.Scheme != "" && u.Host != "")
 		texts = []any{value}
 	case []any:
 		fits, texts = setting.Type == "list", value

@@ -37,7 +37,7 @@ func (p *Policy) Choose(call config.Call, notices *notice.List) (Choice, error) 
 	}
 	withCall := *p
 	withCall.Config, withCall.Settings = chosen, readSettings(chosen)
-	withCall.Settings.SessionCwd = p.Settings.Cwd
+	withCall.Settings.SessionBackend, withCall.Settings.SessionCwd = p.Settings.Backend, p.Settings.Cwd
 	return withCall.ChooseNamed(withCall.Settings.Backend)
 }
 

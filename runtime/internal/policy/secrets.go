@@ -1,6 +1,9 @@
 package policy
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/internal/manifest"
@@ -13,6 +16,7 @@ func (p *Policy) gatherSecrets() *secrets.Set {
 	rules := secrets.Rules{
 		Managed:     p.Config.Managed().Variables,
 		Passthrough: p.Config.Strings(config.KeyEnvPassthrough),
+		Bound:       slices.Collect(maps.Keys(p.Config.Lists(config.KeyNetworkCredentials))),
 		Secrets:     p.Config.Secrets(),
 	}
 	for _, entry := range p.Backends.All() {

@@ -13,7 +13,9 @@ import (
 // Settings are the general keys' values. Package config declares their types and defaults.
 type Settings struct {
 	Backend string
-	Cwd     string
+	// SessionBackend is terminal.backend, whatever a call has chosen.
+	SessionBackend string
+	Cwd            string
 	// SessionCwd is terminal.cwd, whatever a call has chosen.
 	SessionCwd    string
 	CwdPinned     bool
@@ -26,6 +28,7 @@ type Settings struct {
 
 	Approval ApprovalSettings
 	Media    MediaSettings
+	Network  NetworkSettings
 }
 
 // ApprovalSettings say when a command asks, and who may answer.
@@ -50,16 +53,18 @@ type MediaSettings struct {
 
 func readSettings(c *config.Config) Settings {
 	return Settings{
-		Backend:       strings.ToLower(c.String(config.KeyBackend)),
-		Cwd:           c.String(config.KeyCwd),
-		SessionCwd:    c.String(config.KeyCwd),
-		CwdPinned:     c.Pinned(config.KeyCwd),
-		Timeout:       c.Duration(config.KeyTimeout),
-		TimeoutPinned: c.Pinned(config.KeyTimeout),
-		Persistent:    c.Bool(config.KeyPersistent),
-		IdleLimit:     c.Duration(config.KeyIdleLimit),
-		RemoteHome:    c.String(config.KeyRemoteHome),
-		MaxOutput:     c.Int(config.KeyMaxOutput),
+		Backend:        strings.ToLower(c.String(config.KeyBackend)),
+		SessionBackend: strings.ToLower(c.String(config.KeyBackend)),
+		Cwd:            c.String(config.KeyCwd),
+		SessionCwd:     c.String(config.KeyCwd),
+		CwdPinned:      c.Pinned(config.KeyCwd),
+		Timeout:        c.Duration(config.KeyTimeout),
+		TimeoutPinned:  c.Pinned(config.KeyTimeout),
+		Persistent:     c.Bool(config.KeyPersistent),
+		IdleLimit:      c.Duration(config.KeyIdleLimit),
+		RemoteHome:     c.String(config.KeyRemoteHome),
+		MaxOutput:      c.Int(config.KeyMaxOutput),
+		Network:        readNetworkSettings(c),
 		Approval: ApprovalSettings{
 			Off:             c.String(config.KeyApprovalMode) == "off",
 			Deny:            c.Strings(config.KeyDeny),
@@ -95,7 +100,8 @@ func (p *Policy) ForBackend(entry backend.Entry) (backend.Sandbox, error) {
 			Settings:    map[string]any{},
 			IdleSeconds: p.Config.Int(config.KeyIdleLimit),
 		},
-		Host: p.Host(m),
+		Host:  p.Host(m),
+		Gated: p.Settings.Network.Set && CanGate(entry),
 	}
 	if m.Flags.IsContainer {
 		cpu, _ := values[leafOf(config.KeyContainerCPU)].(float64)

@@ -12,6 +12,9 @@ import (
 // CloseSession removes a session from one sandbox, and stops that if no other session needs it.
 // With spareOthers, the sandbox is left running for the jobs of another project.
 func (m *Manager) CloseSession(ctx context.Context, p *policy.Policy, id, session string, spareOthers bool) error {
+	if err := m.Store.RevokeHosts(ctx, id, session); err != nil {
+		return err
+	}
 	if removed, err := m.Store.RemoveSession(id, session); !removed {
 		return err
 	}

@@ -40,6 +40,9 @@ func (t Target) Describe() (machine Machine, text string) {
 	case Jail:
 		t.describeJail(line)
 	}
+	if network := t.DescribeNetwork(); network != "" {
+		line("On the network they can reach %s.", network)
+	}
 	line("The directory, exported variables and functions carry over between commands; shell options do not.")
 	line("There is no terminal, and stdin is empty unless given. A command is killed after %v.",
 		t.Policy.Settings.Timeout)
@@ -55,15 +58,11 @@ func (t Target) describeJail(line func(format string, args ...any)) {
 		strings.Join(writable, ", "))
 	line("They can read the system and the user's tools, but not the user's other files.")
 	line("Git's hooks and the settings of agents and editors are protected, in the workspace too.")
-	switch full := confine.KindOf(t.Spec.Dir) == confine.Full; {
-	case access.Network && full:
-		line("The network is on.")
-	case access.Network:
-		line("Use $TMPDIR, not /tmp. The network is on.")
-	case full:
-		line("The network is off, but for a localhost of their own, where servers and tests work.")
-	default:
-		line("Use $TMPDIR, not /tmp. The network is off, localhost included.")
+	switch {
+	case confine.KindOf(t.Spec.Dir) != confine.Full:
+		line("Use $TMPDIR, not /tmp. Servers on localhost work only if the network is on.")
+	case !access.Network:
+		line("They have a localhost of their own, where servers and tests work.")
 	}
 }
 

@@ -46,6 +46,9 @@ func (k *Set) refusal(name string, to Audience) string {
 	if containsFold(k.rules.Credentials, name) {
 		return "it is a backend's credential; give commands a token of their own"
 	}
+	if slices.Contains(k.rules.Bound, name) {
+		return "it is in terminal.network_credentials, so commands get only a stand-in"
+	}
 	i, found := slices.BinarySearchFunc(k.variables, name, func(v variable, name string) int {
 		return strings.Compare(v.name, name)
 	})
@@ -57,6 +60,9 @@ func (k *Set) refusal(name string, to Audience) string {
 
 // whyWithheld says why the audience cannot have v even on request, if it cannot.
 func (k *Set) whyWithheld(v variable, to Audience) string {
+	if slices.Contains(k.rules.Bound, v.copies) {
+		return "it contains " + v.copies + ", which terminal.network_credentials keeps from commands"
+	}
 	if v.copies != "" {
 		return "it contains " + v.copies + ", a backend's credential; give commands a token of their own"
 	}

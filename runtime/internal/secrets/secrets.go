@@ -25,6 +25,7 @@ type Variable struct {
 type Rules struct {
 	Strip       []string // the backends' strip_env_keys
 	Credentials []string // the backends' credentials, which nothing re-admits
+	Bound       []string // terminal.network_credentials, whose values nothing re-admits either
 	Managed     []string // the administrator's variables, to which Strip does not apply
 	Passthrough []string // terminal.env_passthrough
 
@@ -55,11 +56,12 @@ type variable struct {
 func New(env []Variable, rules Rules) *Set {
 	k := &Set{masked: slices.Clone(rules.Secrets), rules: Rules{
 		Strip: slices.Clone(rules.Strip), Credentials: slices.Clone(rules.Credentials),
+		Bound:   slices.Clone(rules.Bound),
 		Managed: slices.Clone(rules.Managed), Passthrough: slices.Clone(rules.Passthrough),
 	}}
 	var credentials []Variable
 	for _, v := range env {
-		if containsFold(rules.Credentials, v.Name) && len(v.Value) >= minLength {
+		if rules.isCredential(v.Name) && len(v.Value) >= minLength {
 			credentials = append(credentials, v)
 		}
 	}
@@ -95,10 +97,14 @@ func (k *Set) Masking(more []Variable) *Set {
 	return &next
 }
 
+func (r Rules) isCredential(name string) bool {
+	return containsFold(r.Credentials, name) || slices.Contains(r.Bound, name)
+}
+
 // classify reports whether v is withheld from commands, and which texts give
 // its secret away.
 func (r Rules) classify(v Variable) (withheld bool, masked []string) {
-	known, isCredential := credential.IsName(v.Name), containsFold(r.Credentials, v.Name)
+	known, isCredential := credential.IsName(v.Name), r.isCredential(v.Name)
 	stripped := !known && containsFold(r.Strip, v.Name) && !slices.Contains(r.Managed, v.Name)
 	secret := credential.IsSecretName(v.Name) || isCredential || stripped
 	withheld = known || secret
