@@ -28,14 +28,18 @@ func withTarget[T any](
 		} else {
 			err = files.NotAboutTheFile(err)
 		}
-		for _, text := range notices.All() {
-			if !slices.Contains(p.Config.Warnings(), text) { // those were logged on loading
-				p.Info(text)
-			}
-		}
+		logNotices(p, &notices)
 		return err
 	})
 	return value, err
+}
+
+func logNotices(p *policy.Policy, notices *notice.List) {
+	for _, text := range notices.All() {
+		if !slices.Contains(p.Config.Warnings(), text) { // those were logged on loading
+			p.Info(text)
+		}
+	}
 }
 
 func (s *Session) locateFiles(

@@ -22,6 +22,9 @@ func (d *docker) Cleanup(ctx context.Context, sandbox backend.Sandbox) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	if err := e.removeHelpers(ctx, sandbox.ID); err != nil {
+		return err
+	}
 	containers, err := e.containersOf(ctx, sandbox.ID)
 	if err != nil {
 		return err

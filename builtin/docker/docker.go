@@ -1,4 +1,4 @@
-// Package docker is the backend that runs commands in a baseSpec container, through
+// Package docker is the backend that runs commands in a hardened container, through
 // the API of Docker Engine or of anything that speaks it.
 package docker
 
@@ -30,7 +30,7 @@ func (*docker) Manifest() abi.Manifest {
 		ABI:         abi.Version,
 		Transport:   abi.Duplex,
 		DisplayName: "Docker",
-		Description: "A baseSpec container, on Docker or Podman",
+		Description: "A hardened container, on Docker or Podman",
 		Setup: []string{
 			"Install Docker or Podman, and check that `docker info` works for your user",
 			"Set terminal.docker_image to an image that has bash",

@@ -45,7 +45,11 @@ func (e *engine) removeOrphans(ctx context.Context, sandbox backend.Sandbox) (no
 		if !belongsToSandbox(c) || !errors.Is(recordErr, fs.ErrNotExist) || young {
 			continue
 		}
-		if removeErr := e.remove(ctx, c.ID, c.Labels); removeErr != nil {
+		removeErr := e.removeHelpers(ctx, name)
+		if removeErr == nil {
+			removeErr = e.remove(ctx, c.ID, c.Labels)
+		}
+		if removeErr != nil {
 			err = removeErr
 			continue
 		}

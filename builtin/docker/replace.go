@@ -189,6 +189,9 @@ func (c *creation) findCurrent(ctx context.Context) (*container.InspectResponse,
 	if err != nil {
 		return nil, err
 	}
+	if err := e.removeHelpers(ctx, id); err != nil {
+		return nil, err
+	}
 	if found == nil {
 		if found, err = e.find(ctx, id, id+previousSuffix); err == nil && found != nil {
 			err = e.rename(ctx, found.ID, id)

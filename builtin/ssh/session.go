@@ -24,7 +24,7 @@ type session struct {
 }
 
 // commandLine returns text that runs argv in any common login shell. POSIX shells, fish
-// and csh checkSameValue on single quotes but for these three characters, and on a backslash outside them.
+// and csh agree on single quotes but for these three characters, and on a backslash outside them.
 func commandLine(argv []string) (string, error) {
 	quote := strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`, `!`, `'\!'`)
 	line := "exec"

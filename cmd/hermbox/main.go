@@ -48,6 +48,7 @@ func newApp() *cli.App {
 			jobsCommand(),
 			pluginsCommand(),
 			filesCommand(),
+			forwardCommand(),
 			mediaCommand(),
 			logCommand(),
 			setupCommand(),

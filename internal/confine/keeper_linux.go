@@ -72,6 +72,7 @@ func keep() error {
 		reply, err := k.serve(request)
 		request.closeFiles()
 		control.answer(reply, err)
+		reply.closeFiles()
 		k.mu.Unlock()
 	}
 }
@@ -84,6 +85,8 @@ func (k *keeper) serve(request message) (message, error) {
 		return k.run(request)
 	case sayBegin:
 		return message{}, k.refresh()
+	case saySocket:
+		return newSocket(request)
 	case sayBackground:
 		return message{fields: fields{}.set("found", k.hasOrphans())}, nil
 	case saySizeShm:

@@ -183,6 +183,8 @@ func (s *supervisor) serve(client link) {
 			_, gone := client.receive(0)
 			client.answer(message{fields: fields{"notice": s.end(gone == nil)}}, nil)
 		}
+	case sayForward:
+		s.serveForward(client)
 	case sayStop:
 		s.stop()
 		select {} // the connection closes when this process exits

@@ -3,6 +3,7 @@ package testhost
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -54,6 +55,14 @@ func docker(t testing.TB, start func() (*Engine, error)) *Engine {
 
 // Env returns the variable that leads to the engine, as NAME=value.
 func (e *Engine) Env() string { return "DOCKER_HOST=unix://" + e.Socket }
+
+// Admit lets a group use the engine, as the docker group may.
+func (e *Engine) Admit(t testing.TB, group int) {
+	t.Helper()
+	if err := errors.Join(os.Chown(e.Socket, -1, group), os.Chmod(e.Socket, 0o660)); err != nil {
+		t.Fatal(err)
+	}
+}
 
 // Config returns a profile's config.yaml for the engine. Further keys of terminal may be
 // appended, each indented by two spaces.

@@ -89,7 +89,7 @@ func startServer() (*Server, error) {
 		UsePAM no
 		PasswordAuthentication no
 		KbdInteractiveAuthentication no
-		PermitOpen 127.0.0.1:*
+		PermitOpen 127.0.0.1:* [::1]:*
 		MaxStartups 100
 	`), free.Close())
 	if err != nil {

@@ -45,7 +45,8 @@ func (m *Manager) prepareForChange(
 	if !free {
 		return nil, abi.Errorf(abi.NotConfigured,
 			"the sandbox's settings have changed, but a command or job still runs in it").
-			WithHint("wait for it, end it with `hermbox jobs kill`, or change the settings back")
+			WithHint("wait for it, end it with `hermbox jobs kill`, or change the settings back; " +
+				"`hermbox forward` counts as a command")
 	}
 	switch {
 	case t.carriesFiles():

@@ -1,0 +1,78 @@
+package runtime
+
+import (
+	"context"
+	"net"
+
+	"github.com/hermbox/hermbox/runtime/internal/forward"
+	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+)
+
+// A PortPair joins a port of this machine's 127.0.0.1 to one of a sandbox's loopback.
+type PortPair struct {
+	// Host is any free port if it is zero.
+	Host    uint16 `json:"host_port"`
+	Sandbox uint16 `json:"sandbox_port"`
+}
+
+// Forwarding describes the ports that [Session.Forward] has opened.
+type Forwarding struct {
+	Backend string     `json:"backend"`
+	Sandbox string     `json:"sandbox"`
+	Ports   []PortPair `json:"ports"`
+}
+
+// ForwardOptions say what [Session.Forward] opens.
+type ForwardOptions struct {
+	// Backend stands in for terminal.backend.
+	Backend string
+	Ports   []PortPair
+	// Ready, if set, is called once the ports are open. Its error ends the call.
+	Ready func(Forwarding) error
+}
+
+// Forward opens ports of the session's sandbox on this machine until ctx is done, and keeps the
+// sandbox from being stopped meanwhile. The logger is warned of connections that fail.
+func (s *Session) Forward(ctx context.Context, options ForwardOptions) error {
+	return s.runtime.call(ctx, func(ctx context.Context, p *policy.Policy) error {
+		var notices notice.List
+		t, err := s.locateFiles(ctx, p, options.Backend, &notices)
+		if err != nil {
+			return err
+		}
+		if err := t.CheckForwards(); err != nil {
+			return err
+		}
+		opened := Forwarding{Backend: t.Name, Sandbox: t.Record.ID}
+		var ports []forward.Port
+		for _, pair := range options.Ports {
+			port, err := forward.Listen(pair.Host, pair.Sandbox)
+			if err != nil {
+				return err
+			}
+			defer port.Close()
+			pair.Host = port.Addr().(*net.TCPAddr).AddrPort().Port()
+			ports, opened.Ports = append(ports, port), append(opened.Ports, pair)
+		}
+
+		lease, err := s.runtime.sandboxes.Use(ctx, t, &notices)
+		if err != nil {
+			return err
+		}
+		defer lease.Release()
+		loopback, err := lease.OpenLoopback(ctx)
+		logNotices(p, &notices)
+		if err != nil {
+			return err
+		}
+		if options.Ready != nil {
+			if err := options.Ready(opened); err != nil {
+				loopback.Close()
+				return err
+			}
+		}
+		forward.New(loopback, lease.ReopenLoopback, func(err error) { p.Warn(policy.WithHint(err)) }).Serve(ctx, ports)
+		return nil
+	})
+}
