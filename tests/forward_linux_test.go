@@ -172,16 +172,11 @@ func wantWebSocket(t *testing.T, address string) {
 	}
 }
 
-func hasIPv6() bool {
-	listener, err := net.Listen("tcp", "[::1]:0")
-	return err == nil && listener.Close() == nil
-}
-
 // forwardsPorts is what every backend that forwards must do.
 func forwardsPorts(t *testing.T, u *cliUser) {
 	port, pid := u.serve("echo", "127.0.0.1:0")
 	otherFamily := "127.0.0.1:0"
-	if hasIPv6() {
+	if u.exec(`grep -q " lo$" /proc/net/if_inet6`).ExitCode == 0 {
 		otherFamily = "[::1]:0"
 	}
 	webPort, webPid := u.serve("websocket", otherFamily)

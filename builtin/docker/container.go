@@ -86,6 +86,9 @@ func (c *creation) run(ctx context.Context) (id string, err error) {
 	e := c.engine
 	requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	if err := e.checkGateable(requestCtx, c.sandbox); err != nil {
+		return "", err
+	}
 	found, err := c.findCurrent(requestCtx)
 	if err != nil {
 		return "", err
@@ -186,6 +189,10 @@ func (c *creation) create(
 	if err := e.createVolumes(ctx, s); err != nil {
 		return "", nil, err
 	}
+	if err := writeGatewayFiles(c.sandbox, ""); err != nil {
+		return "", nil, err
+	}
+	s.mountGatewayFiles(c.sandbox)
 
 	dropQuota := func() {
 		s.host.StorageOpt = nil
@@ -226,6 +233,9 @@ func (c *creation) boot(ctx context.Context, id string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	if err := c.nameContainer(ctx, id); err != nil {
+		return err
+	}
 	e := c.engine
 	var err error
 	if e.isPaused(ctx, id) {

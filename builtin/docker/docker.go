@@ -134,6 +134,9 @@ func (d *docker) Doctor(ctx context.Context, sandbox backend.Sandbox) ([]abi.Che
 	} else if err != nil {
 		return nil, e.explain("looking for the image", err)
 	}
+	if err := e.checkGateable(ctx, sandbox); err != nil {
+		return nil, err
+	}
 	return []abi.Check{
 		{OK: true, Label: "engine", Detail: fmt.Sprintf("version %s at %s", version.Version, e.address)},
 		{OK: true, Label: "image", Detail: image},

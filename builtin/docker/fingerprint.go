@@ -7,6 +7,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/hermbox/hermbox/internal/uplink"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -24,6 +25,9 @@ type shape struct {
 	DiskMB         int      `json:"disk_mb,omitempty"`
 	SharedVolumes  string   `json:"shared_volumes,omitempty"`
 	LacksWorkspace bool     `json:"lacks_workspace,omitempty"`
+	// Gateway is set behind the gateway. It names the folder that the gateway's files are mounted from, which
+	// moves with the profile. A plan, which knows no folder, has only the last part of that name.
+	Gateway string `json:"gateway,omitempty"`
 }
 
 func hash(value any) string {
@@ -46,6 +50,9 @@ func (s *spec) setFingerprints(sandbox backend.Sandbox) {
 	if s.asHostUser {
 		wanted.HostUser = s.config.User
 	}
+	if sandbox.Gated {
+		wanted.Gateway = uplink.Dir(sandbox.Dir)
+	}
 	if sandbox.Resources != nil {
 		wanted.DiskMB = sandbox.Resources.DiskMB
 	}
@@ -53,6 +60,9 @@ func (s *spec) setFingerprints(sandbox backend.Sandbox) {
 	s.plan.Fingerprint = fmt.Sprint(s.shape, " ", s.host.NanoCPUs, " ", s.host.Memory)
 	if s.plan.Transient {
 		s.plan.Fingerprint += " transient"
+	}
+	if sandbox.Gated {
+		return // the first release's label would match a container that is merely offline
 	}
 	s.firstRelease = hash(struct {
 		Config         container.Config
@@ -72,5 +82,5 @@ func (s *spec) matches(c *container.InspectResponse) bool {
 		return false // its label would have it removed later, with files that were meant to last
 	}
 	label := c.Config.Labels[fingerprintLabel]
-	return label == s.shape || label == s.firstRelease
+	return label == s.shape || label == s.firstRelease && label != ""
 }

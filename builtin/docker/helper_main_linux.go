@@ -1,9 +1,7 @@
 package docker
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"syscall"
@@ -11,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/internal/loopback"
+	"github.com/hermbox/hermbox/internal/uplink"
 )
 
 // A helper takes over here, so a program that embeds this backend needs no call of its own.
@@ -31,25 +30,30 @@ func init() {
 // help connects only once it is ready to serve.
 func help(role helperRole) error {
 	serve := serveSockets
-	//UPLINK
+	if role == gatewayHelper {
+		link, err := uplink.Open()
+		if err != nil {
+			return err
+		}
+		serve = link.Serve
+	}
 	conn, err := net.DialUnix("unixpacket", nil, &net.UnixAddr{Name: helperSocket})
 	if err != nil {
 		return err
 	}
-	return serve(conn)
+	serve(conn)
+	return nil
 }
 
 // serveSockets answers each request, which is the byte 4 or 6, with a socket of that version of IP.
 // If it cannot make one, it answers without.
-func serveSockets(conn *net.UnixConn) error {
+func serveSockets(conn *net.UnixConn) {
 	for version := make([]byte, 1); ; {
-		if _, err := conn.Read(version); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+		if _, err := conn.Read(version); err != nil {
+			return
 		}
 		if err := sendSocket(conn, version); err != nil {
-			return err
+			return
 		}
 	}
 }

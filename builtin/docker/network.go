@@ -9,6 +9,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/go-connections/nat"
+
+	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 // An attachment is how a container joins its first network, and which others it joins.
@@ -31,8 +33,11 @@ func (s *spec) addNetwork(name string) error {
 	return nil
 }
 
-func (s *spec) chooseNetwork(wanted bool) error {
-	mode := &s.host.NetworkMode
+func (s *spec) chooseNetwork(sandbox backend.Sandbox) error {
+	if sandbox.Gated {
+		return s.gate(sandbox)
+	}
+	mode, wanted := &s.host.NetworkMode, setting[bool](sandbox, "network")
 	if !wanted && *mode != "" && *mode != "none" {
 		return badSetting("docker_extra_args",
 			fmt.Errorf("--network %s contradicts terminal.docker_network, which is false", *mode))

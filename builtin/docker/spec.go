@@ -119,7 +119,7 @@ func newSpec(sandbox backend.Sandbox) (*spec, error) {
 	s.own = slices.DeleteFunc([]string{homeDir, workspaceDir}, func(dir string) bool {
 		return slices.Contains(s.targets, dir)
 	})
-	if err := s.chooseNetwork(setting[bool](sandbox, "network")); err != nil {
+	if err := s.chooseNetwork(sandbox); err != nil {
 		return nil, err
 	}
 	if err := s.chooseUser(setting[bool](sandbox, "run_as_host_user")); err != nil {
