@@ -49,6 +49,7 @@ func newApp() *cli.App {
 			pluginsCommand(),
 			networkCommand(),
 			filesCommand(),
+			forwardCommand(),
 			mediaCommand(),
 			logCommand(),
 			setupCommand(),
