@@ -190,12 +190,12 @@ func TestJailPathHoldsOnlyWhatItCanRun(t *testing.T) {
 	t.Parallel()
 	u := jailUser(t)
 	for _, name := range []string{"uname", "python3"} {
-		u.Write(u.Home+"/shims/"+name, "#!/bin/sh\necho shim\n")
-		noError(t, os.Chmod(u.Home+"/shims/"+name, 0o755))
+		u.Write(u.Home+"/.aws/shims/"+name, "#!/bin/sh\necho shim\n")
+		noError(t, os.Chmod(u.Home+"/.aws/shims/"+name, 0o755))
 	}
-	u.Environ = append(u.Environ, "PATH="+u.Home+"/shims:/usr/bin:/bin")
+	u.Environ = append(u.Environ, "PATH="+u.Home+"/.aws/shims:/usr/bin:/bin")
 	rt := u.Open()
-	for config, want := range map[string]string{"": "Linux", "terminal: {jail_read: [~/shims]}": "shim"} {
+	for config, want := range map[string]string{"": "Linux", "terminal: {jail_read: [~/.aws/shims]}": "shim"} {
 		u.Configure(config)
 		python := must(rt.Describe("jail")).Python
 		if got := output(t, rt, "jail", "uname"); got != want || strings.Contains(python, "shims") != (want == "shim") {

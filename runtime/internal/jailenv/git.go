@@ -155,13 +155,13 @@ func (s *survey) gitSettingInside(set setting) (setting, bool) {
 
 func (s *survey) gitPathInside(set setting, value string) (setting, bool) {
 	path := paths.ExpandHome(value, s.in.Home)
-	found := s.disk.find(path)
+	found := s.findNamed(path)
 	set.value = path
 	switch key := set.dotted(); {
 	case !filepath.IsAbs(path) || found.writable || !found.exists():
 	case key == "core.hookspath":
-		if !s.isProject(found.path) && s.open(found) {
-			s.hideByName(found)
+		if !s.isProject(found.path) {
+			s.openByHand(found)
 		}
 		for _, hook := range s.disk.glob(found.path, "*") {
 			s.openProgram(s.disk.find(hook))

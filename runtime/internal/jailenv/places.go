@@ -75,18 +75,35 @@ func (s *survey) isProject(dir string) bool {
 	return false
 }
 
-// inProject reports whether a directory is a project, or lies in a checkout. A home that is
-// itself a checkout of dotfiles does not count.
-func (s *survey) inProject(dir string) bool {
-	if s.isProject(dir) {
-		return true
-	}
-	for ; dir != filepath.Dir(dir) && !slices.Contains(s.places.shared, dir); dir = filepath.Dir(dir) {
-		if s.disk.lstat(filepath.Join(dir, ".git")) != nil {
-			return true
+// projectOf returns the project that a directory is, or the checkout that it lies in, or "". A home
+// that is itself a checkout of dotfiles does not count.
+func (s *survey) projectOf(dir string) string {
+	for top := dir; top != filepath.Dir(top) && !slices.Contains(s.places.shared, top); top = filepath.Dir(top) {
+		if s.disk.lstat(filepath.Join(top, ".git")) != nil {
+			return top
 		}
 	}
-	return false
+	if !slices.Contains(s.places.shared, dir) && s.isProject(dir) {
+		return dir
+	}
+	return ""
+}
+
+// findNamed finds a directory that a variable or a setting names. It follows no link out of a
+// project, since that project's own jail may have made the link.
+func (s *survey) findNamed(path string) entry {
+	found := s.disk.find(path)
+	if !found.isDir() || s.inSystem(found.path) || paths.WithinAny(found.path, s.in.Read) {
+		return found
+	}
+	for _, link := range found.links {
+		project := s.projectOf(filepath.Dir(link))
+		if project != "" && !paths.Within(found.path, project) {
+			s.notice("the link %s is not followed, since it leads out of a project; jail_read opens %s", link, found.path)
+			return entry{}
+		}
+	}
+	return found
 }
 
 // inSystem reports whether every jail can read a path.
@@ -137,12 +154,14 @@ func (s *survey) holdsCredential(found entry) bool {
 
 // openNamed opens what a package manager's setting names: certificates, or a directory of packages.
 func (s *survey) openNamed(path string) {
-	found := s.disk.find(path)
+	found := s.findNamed(path)
 	switch {
-	case !found.exists() || s.inSystem(found.path):
-	case found.isDir() && !s.isProject(found.path) && s.open(found):
-		s.hideByName(found)
-	case found.isFile() && s.isCertificate(found) && s.open(found):
+	case !found.exists() || s.readable(found.path):
+		s.links = append(s.links, found.links...)
+	case found.isDir() && !s.isProject(found.path) && s.mayOpen(found.path):
+		s.openByHand(found)
+	case found.isFile() && s.isCertificate(found) && s.mayOpen(found.path):
+		s.open(found)
 	default:
 		s.notice("%s is named in your settings and is closed in the jail; jail_read opens it", path)
 	}

@@ -39,7 +39,7 @@ func (s *survey) openTools() {
 	dirs := make([]entry, len(written))
 	for i, dir := range written {
 		if !onWindowsDrive(dir) {
-			dirs[i] = s.disk.find(paths.ExpandHome(dir, s.in.Home))
+			dirs[i] = s.findNamed(paths.ExpandHome(dir, s.in.Home))
 		}
 		if dirs[i].isDir() {
 			s.searched = append(s.searched, dirs[i].path)
@@ -115,8 +115,9 @@ func (s *survey) openPrograms(dir entry) {
 	s.openOwner(dir.path)
 	// Unless it belongs to a toolchain, the user has filled it.
 	byHand := !s.readable(dir.path)
-	if byHand && matches(binNames, filepath.Base(dir.path)) && !s.isSources(dir.path) && s.open(dir) {
-		s.hideByName(dir)
+	// A project's bin may hold its sources.
+	if byHand && matches(binNames, filepath.Base(dir.path)) && s.projectOf(filepath.Dir(dir.path)) == "" {
+		s.openByHand(dir)
 	}
 
 	singles := 0
@@ -130,17 +131,12 @@ func (s *survey) openPrograms(dir entry) {
 			s.openProgram(s.disk.find(path))
 		case singles == maxSingles:
 			s.notice("only some of the programs in %s run in the jail; jail_read opens them all", dir.path)
-		case s.openProgram(s.disk.find(path)):
-			singles++
+		default:
+			if s.openProgram(s.disk.find(path)) {
+				singles++
+			}
 		}
 	}
-}
-
-// isSources reports whether a directory of programs is part of a project. The user's ~/bin is
-// not, even as a checkout of its own.
-func (s *survey) isSources(dir string) bool {
-	parent := filepath.Dir(dir)
-	return !slices.Contains(s.places.shared, parent) && s.inProject(parent)
 }
 
 // hasPrograms reports whether commands can run anything in a directory.
@@ -149,8 +145,11 @@ func (s *survey) hasPrograms(dir string) bool {
 	return s.readable(dir) || slices.ContainsFunc(s.read, inside) || slices.ContainsFunc(s.links, inside)
 }
 
-// hideByName hides the credentials and the projects that lie directly in an opened directory.
-func (s *survey) hideByName(dir entry) {
+// openByHand opens a directory that the user fills, less the credentials and the projects directly in it.
+func (s *survey) openByHand(dir entry) {
+	if !s.open(dir) {
+		return
+	}
 	for _, child := range s.disk.list(dir) {
 		path := filepath.Join(dir.path, child.Name())
 		switch {

@@ -143,6 +143,13 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 			variables: "PATH=~/work/node_modules/.bin:~/work/.venv/bin:~/.hermes/sandbox/home/bin:~/bin:~/users",
 			open:      "e/bin/tool", closed: "a/bin/tool b/bin/tool c/bin/tool d/bin/tool",
 		},
+		"links that another project's jail could have made": {
+			script: `program a/bin/tool other/own/bin/tool; file other/.git/HEAD a/lib/x photos/x
+				link "$HOME/a/bin" other/bin; link "$HOME/a" other/.venv; link "$HOME/photos" other/wheels
+				link own other/current`,
+			variables: "PATH=~/other/bin:~/other/current/bin VIRTUAL_ENV=~/other/.venv PIP_FIND_LINKS=~/other/wheels",
+			open:      "other/own/bin/tool", closed: "a/bin/tool a/lib/x photos/x",
+		},
 		"certificates and wheels that settings name": {
 			script: `text ca.pem '-----BEGIN CERTIFICATE-----'; file wheels/a.whl
 				printf -- '-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----\n' >client.pem`,

@@ -105,7 +105,7 @@ func (s *survey) openToolchains() {
 		}
 	}
 	for name := range strings.FieldsSeq(prefixVariables) {
-		prefix := s.disk.find(s.expand("$" + name))
+		prefix := s.findNamed(s.expand("$" + name))
 		if prefix.isDir() {
 			s.openOwner(filepath.Join(prefix.path, "bin"))
 		}
@@ -204,7 +204,7 @@ func (s *survey) openPrefix(prefix string) {
 	}
 	// Only a virtual environment is at home in a project, and its parts hold no sources.
 	isVirtual := i >= 0 && layouts[i].mark == "pyvenv.cfg"
-	if !isVirtual && s.isProject(prefix) || i < 0 && s.inProject(prefix) {
+	if !isVirtual && s.isProject(prefix) || i < 0 && s.projectOf(prefix) != "" {
 		return
 	}
 	for _, part := range s.disk.glob(prefix, parts) {
