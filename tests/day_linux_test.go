@@ -19,7 +19,7 @@ func TestADaysWork(t *testing.T) {
 	testenv.NeedJail(t)
 	jailed := newDeveloper(t)
 	runDay(t, jailed, func(dir, script string, approved bool) dayOutcome {
-		args := []string{"/home/hermbox", "exec", "--backend", "jail"}
+		args := []string{"/home/hermbox", "exec"}
 		if approved {
 			args = append(args, "--approve")
 		}
