@@ -83,9 +83,12 @@ func (s *Session) approveWrite(
 		return err
 	}
 	decision := func(command string) approval.Decision {
-		return t.Policy.Judge(command, t.Flags, session.Approved).Decision
+		return t.Policy.JudgeWrite(command, t.Flags, session.Approved).Decision
 	}
 	strictest := slices.MinFunc(commands, func(a, b string) int { return cmp.Compare(decision(a), decision(b)) })
+	if decision(strictest) == approval.Allow {
+		return nil
+	}
 	request := approvalRequest{text: strictest, spellings: commands, approved: options.Approved, ask: options.Ask}
 	answered, err := s.approve(ctx, t, session, request, notices)
 	if err != nil {

@@ -21,11 +21,15 @@ first with hermbox config set NAME. The backend is selected only once a command 
 
 Examples:
   hermbox setup
-  hermbox setup --backend jail
+  hermbox setup --backend jail --hosts
   hermbox setup --backend ssh --set ssh_host=build.example.com`,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "backend", Usage: "set up the backend `NAME` without asking"},
 			&cli.StringSliceFlag{Name: "set", Usage: "save a terminal setting, as `KEY=VALUE`", KeepSpace: true},
+			&cli.BoolFlag{
+				Name: "hosts", Usage: "allow the hosts that npm, pip, Go and Cargo are set to use",
+				DisableDefaultText: true,
+			},
 			// A jail always has them.
 			&cli.BoolFlag{Name: "toolchains", Hidden: true},
 		},
@@ -80,6 +84,11 @@ func runSetup(c *cli.Context, rt *runtime.Runtime) (err error) {
 	}
 	if s.asking {
 		if err := s.askForNeeds(); err != nil {
+			return err
+		}
+	}
+	if s.asking && s.needs.Confined || c.Bool("hosts") {
+		if err := s.offerHosts(); err != nil {
 			return err
 		}
 	}

@@ -39,6 +39,8 @@ type Policy struct {
 	SkipGuards bool     // the backend's skip_container_guards is in effect
 	Home       string   // what ~ and $HOME stand for, if known
 	Protected  []string // hermbox's profile and managed directories, absolute
+	// PathsKnown says that the command's paths are certain, so a project's config.yaml cannot be a profile's.
+	PathsKnown bool
 }
 
 // Check decides about command, which is bash text.

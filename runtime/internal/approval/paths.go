@@ -105,12 +105,17 @@ func isSensitive(file string) bool {
 	return within(file, "/etc", "/private/etc", "/boot") || holdsCredentials(file) || oneOf(path.Base(file), names)
 }
 
+func (c *checker) isProjectsConfig(file string) bool {
+	return c.pathsKnown && path.Base(file) == "config.yaml" && !isSensitive(path.Dir(file)) &&
+		!strings.Contains(file, ".hermes/")
+}
+
 // change examines files that a command edits, moves or deletes.
 func (c *checker) change(files ...string) {
 	for _, file := range files {
 		file = c.resolve(file)
 		c.flagIf(c.isProtected(file), rulePolicy)
-		c.flagIf(isSensitive(file), ruleSensitiveWrite)
+		c.flagIf(isSensitive(file) && !c.isProjectsConfig(file), ruleSensitiveWrite)
 	}
 }
 

@@ -9,10 +9,11 @@ import (
 
 // A checker walks one command and notes the rules that it matches.
 type checker struct {
-	home      string
-	protected []string
-	deny      []denyGlob
-	parser    *syntax.Parser
+	home       string
+	protected  []string
+	pathsKnown bool
+	deny       []denyGlob
+	parser     *syntax.Parser
 
 	found    [ruleCount]bool
 	deniedBy string // the approvals.deny entry that matched
@@ -44,7 +45,7 @@ type function struct {
 }
 
 func newChecker(p Policy) *checker {
-	c := &checker{home: absolute(p.Home), parser: syntax.NewParser()}
+	c := &checker{home: absolute(p.Home), pathsKnown: p.PathsKnown, parser: syntax.NewParser()}
 	if c.home == "" {
 		c.home = "/home/~"
 	}

@@ -44,11 +44,22 @@ func (op *Op) Write(ctx context.Context, name string, content io.Reader) (e tran
 // tools from being a way round approval, by putting to it the command that would do the same.
 func (op *Op) checkWrite(ctx context.Context, name string, dest transfer.Entry) error {
 	// A rule may know the file by either name.
-	written := shellword.Quote(name)
-	if rest, inHome := paths.CutHome(name); inHome {
-		written = "~/" + shellword.Quote(strings.TrimPrefix(rest, "/"))
+	return op.options.Approve(ctx, op.target(), op.writeCommand(dest.Path), op.writeCommand(name))
+}
+
+// writeCommand names a jail's own directories as its commands do, since they lie in the profile.
+func (op *Op) writeCommand(name string) string {
+	for i, dir := range op.paths().Own {
+		if rest, ok := sandbox.Below(name, paths.Resolve(dir)); ok && i == 0 {
+			name = "~/" + rest
+		} else if ok {
+			name = "/tmp/" + rest
+		}
 	}
-	return op.options.Approve(ctx, op.target(), "cat > "+shellword.Quote(dest.Path), "cat > "+written)
+	if rest, inHome := paths.CutHome(name); inHome {
+		return "cat > ~/" + shellword.Quote(strings.TrimPrefix(rest, "/"))
+	}
+	return "cat > " + shellword.Quote(name)
 }
 
 // lookForWriting applies the denylist unless a command could write there unasked.
