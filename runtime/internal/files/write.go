@@ -9,6 +9,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/shellword"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
 )
 
