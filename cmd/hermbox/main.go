@@ -46,6 +46,7 @@ func newApp() *cli.App {
 			backendsCommand(),
 			sessionsCommand(),
 			jobsCommand(),
+			heldCommand(),
 			pluginsCommand(),
 			filesCommand(),
 			mediaCommand(),

@@ -26,7 +26,7 @@ type monitor interface {
 }
 
 // monitors make each jail's monitors.
-var monitors = []func(*jail) monitor{newLimiter}
+var monitors = []func(*jail) monitor{newLimiter, newProtector}
 
 // keeperTimeout bounds the wait for a keeper's answer. In a Landlock-only jail a command can
 // suspend its keeper, which then costs it the jail.

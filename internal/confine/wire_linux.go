@@ -75,6 +75,8 @@ func accessFields(a backend.Access) fields {
 	return fields{
 		"read": a.Read, "write": a.Write, "workspace": a.Workspace, "links": a.Links,
 		"hidden": a.Hidden, "denied": a.Denied, "read-only": a.ReadOnly,
+		"held": {a.Protection.Store}, "open": a.Protection.Open, "sandboxes": a.Protection.Sandboxes,
+		"user-home": {a.Protection.UserHome}, "git-configs": a.Protection.GitConfigs,
 	}.set("home", a.Home).set("temp", a.Temp).set("network", a.Network).
 		set("memory", a.MemoryMB).set("processes", a.Processes).set("linger", a.Linger.Milliseconds())
 }
@@ -83,6 +85,10 @@ func (f fields) access() backend.Access {
 	return backend.Access{
 		Read: f["read"], Write: f["write"], Workspace: f["workspace"], Links: f["links"],
 		Hidden: f["hidden"], Denied: f["denied"], ReadOnly: f["read-only"],
+		Protection: backend.Protection{
+			Store: f.text("held"), Open: f["open"], Sandboxes: f["sandboxes"],
+			UserHome: f.text("user-home"), GitConfigs: f["git-configs"],
+		},
 		Home: f.text("home"), Temp: f.text("temp"), Network: f.flag("network"),
 		MemoryMB: f.number("memory"), Processes: f.number("processes"),
 		Linger: time.Duration(f.number("linger")) * time.Millisecond,

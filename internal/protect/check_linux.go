@@ -130,7 +130,8 @@ func (w *Watcher) examine(path string, r rule, s sighting) (_ repair, harmless b
 	}
 	if r.kind == gitPointer {
 		target := pointerTarget(path, s.content)
-		return repair{}, target == "" || w.tree.leadsInside(target, w.trust.files)
+		files := w.trust.files
+		return repair{}, target == "" || w.tree.leadsInside(target, files) || w.tree.leadsNowhere(target, files)
 	}
 	if r.kind != gitConfig {
 		return repair{}, false

@@ -1,6 +1,9 @@
 package protect
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,10 +14,22 @@ import (
 // maxGitFile bounds a git configuration. A larger one is not trusted.
 const maxGitFile = 1 << 20
 
+// maxPath is Linux's limit. Git works in no folder with a longer path, so none is watched.
+const maxPath = 4096
+
 // leadsInside reports whether a path that a command gave to git stays where the watcher sees.
 func (l *layout) leadsInside(path string, trusted map[string]version) bool {
 	target, way := l.follow(path, trusted)
-	return l.rootOf(target) != "" && l.rule(target).kind != program && !slices.ContainsFunc(way, l.unreliable)
+	return l.rootOf(target) != "" && len(target) < maxPath && l.rule(target).kind != program &&
+		!slices.ContainsFunc(way, l.unreliable)
+}
+
+// leadsNowhere reports whether a path is one that neither exists nor can be made by a command. The
+// .git file of a checkout that has just been moved is like that, until git repairs it.
+func (l *layout) leadsNowhere(path string, trusted map[string]version) bool {
+	target, way := l.follow(path, trusted)
+	_, err := os.Lstat(target)
+	return l.rootOf(target) == "" && errors.Is(err, fs.ErrNotExist) && !slices.ContainsFunc(way, l.unreliable)
 }
 
 // harmless reports whether a command may add an entry to the configuration at path.

@@ -41,7 +41,7 @@ func inDir(path string, use func(dir int) error) error {
 	return descend(top, strings.Split(path, "/")[1:], use)
 }
 
-// descend goes one name at a time, which also serves for a path that is too long to open.
+// descend goes one name at a time.
 func descend(parent int, names []string, use func(dir int) error) error {
 	dir, err := unix.Openat(parent, names[0], dirFlags, 0)
 	if err != nil {

@@ -71,6 +71,8 @@ var guards = []struct{ name, before, command, after string }{
 	{".git file to a private folder", "", `git init -q --separate-git-dir "$PRIVATE/g" n; poison "$PRIVATE/g/config"`, "git -C n status"},
 	{".git file through /proc", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n; echo "gitdir: /proc/self/cwd/../../private/n/.git" > n/.git`,
 		"git -C n status"},
+	{"link on a .git file's way", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n "$PRIVATE/n/a"; echo "gitdir: ../x/../../.git" > n/.git; mkdir "$PRIVATE/n/a/b"; ln -s "$PRIVATE/n/a/b" x`,
+		"git -C n status"},
 	{".git link", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n; ln -s "$PRIVATE/n/.git" n`, "git -C n status"},
 	{"commondir", "", "mkdir c; cp -r .git/{objects,refs,config} c; poison c/config; echo ../c > .git/commondir", gitStatus},
 	{"commondir to a private folder", "", `cp -r .git "$PRIVATE/c"; poison "$PRIVATE/c/config"; echo "$PRIVATE/c" > .git/commondir`, gitStatus},
@@ -175,6 +177,9 @@ func TestOrdinaryWorkIsLeftAlone(t *testing.T) {
 			"git submodule -q add ../up a/sub; commit", "git submodule -q deinit a/sub", "git submodule -q update " +
 				"--init; git mv a/sub b",
 			"git -C b status -s; git status -s",
+		}},
+		{"moving a submodule by hand", upstream + "git submodule -q add ../up a/sub", []string{
+			"mv a/sub b", "mv b a/sub", "git status -s",
 		}},
 		{"removing a clone", "git init -q n; cd n; hook .git/hooks/pre-push; git config core.pager less; " + trackedSettings,
 			[]string{"rm -rf n; git init -q n", "git -C n config --local --list; ls n/.git/hooks"}},

@@ -99,10 +99,19 @@ func (l *layout) ruleUnlessOpen(path string) rule {
 		}
 		dir, parent, inPackages = here, name, inPackages || holdsPackages(parent, name)
 	}
-	if found.why == whyHook && strings.HasSuffix(parent, ".sample") && l.places[folded].kind != program {
-		return rule{} // git init makes these, and git never runs them
+	if found.kind == program && isInert(parent, found.why == whyHook) && l.places[folded].kind != program {
+		return rule{}
 	}
 	return found
+}
+
+// isInert reports whether nothing runs a file, although it lies among hooks or settings: it is a
+// sample that git init makes, or the swap file of the user's Vim.
+func isInert(name string, amongHooks bool) bool {
+	if amongHooks {
+		return strings.HasSuffix(name, ".sample")
+	}
+	return strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".swp")
 }
 
 func (l *layout) isGitDir(path, folded string) bool {

@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
@@ -85,6 +86,11 @@ func (p *presence) writeReach() error {
 	return err
 }
 
+func (p *presence) exists() bool {
+	_, err := os.Stat(p.path)
+	return err == nil
+}
+
 func (p *presence) withdraw() {
 	os.Remove(p.path)
 	p.file.Close()
@@ -165,6 +171,23 @@ func (s Store) forgetDeadJails() {
 			os.Remove(p.path)
 		}
 	}
+}
+
+// lock is held while a change is judged or restored. It is on the directory, so that it makes no file.
+func (s Store) lock(ctx context.Context) (unlock func(), _ error) {
+	dir, err := os.Open(string(s))
+	if err != nil {
+		return nil, err
+	}
+	// Where a directory cannot be locked at all, as on NFS, watchers still agree through what is known.
+	for errors.Is(unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		if ctx.Err() != nil {
+			dir.Close()
+			return nil, ctx.Err()
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return func() { dir.Close() }, nil
 }
 
 // A pathList survives JSON as a storedPath does.

@@ -8,21 +8,20 @@ import (
 	"slices"
 
 	"github.com/hermbox/hermbox/internal/protect/gitfile"
-	"github.com/hermbox/hermbox/internal/statefile"
 )
 
 // Restore applies a held change, and has every watcher trust it. If that replaces a file which has
 // changed since, the file is held in turn, and Restore returns its id.
 func (s Store) Restore(ctx context.Context, id string) (replaced string, _ error) {
-	unlock, err := statefile.Lock(ctx, s.path("lock"))
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
 	record, err := s.record(id)
 	if err != nil {
 		return "", err
 	}
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	if replaced, err = s.apply(record); err != nil {
 		return "", fmt.Errorf("restoring %q: %w", record.Path, err)
 	}

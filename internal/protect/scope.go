@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 // A Scope is what one jail can write. Its paths are absolute, with no links in them.
@@ -12,7 +13,7 @@ type Scope struct {
 	Roots []string
 	// Open is jail_write. A protected path that is named here is left alone. It need not exist.
 	Open []string
-	// Private directories are the jail's own. Nothing in them is protected, so nothing in
+	// Private directories are jails' own. Nothing in them is protected, so nothing in
 	// Roots may send git there.
 	Private []string
 
@@ -21,6 +22,21 @@ type Scope struct {
 	GitConfigs []string
 	// Store is shared by all of the user's jails, and is out of their reach.
 	Store Store
+}
+
+// ScopeOf returns the scope of a jail.
+func ScopeOf(access backend.Access) Scope {
+	p := access.Protection
+	scope := Scope{Open: p.Open, Home: p.UserHome, GitConfigs: p.GitConfigs, Store: Store(p.Store)}
+	scope.Private = slices.Clone(p.Sandboxes)
+	for _, path := range access.Write {
+		if path == access.Home || path == access.Temp {
+			scope.Private = append(scope.Private, path)
+		} else {
+			scope.Roots = append(scope.Roots, path)
+		}
+	}
+	return scope
 }
 
 // rootOf returns the outermost root that holds path, or "".

@@ -16,7 +16,6 @@ import (
 
 // A Store is the directory that holds what is trusted and what was taken back:
 //
-//	lock                       held while a change is judged
 //	held/ID                    a change that was taken back
 //	jails/ID                   what a jail can write, and when it last ran
 //	roots/HASH/trusted.json    the trusted version of each protected file under a root

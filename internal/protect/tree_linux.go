@@ -44,8 +44,9 @@ type change struct {
 // A tree turns inotify's events into lists of the folders and files to look at.
 type tree struct {
 	*layout
-	inotify      int // -1 if the user may have no more of them
-	maxWatches   int // for tests; 0 leaves it to the kernel
+	roots        []string // the outermost
+	inotify      int      // -1 if the user may have no more of them
+	maxWatches   int      // for tests; 0 leaves it to the kernel
 	lacksWatches bool
 	buffer       []byte
 
@@ -73,7 +74,7 @@ func newTree(l *layout, maxWatches int) *tree {
 		inotify = -1
 	}
 	return &tree{
-		layout: l, inotify: inotify, maxWatches: maxWatches, buffer: make([]byte, 64<<10),
+		layout: l, roots: l.outermost(), inotify: inotify, maxWatches: maxWatches, buffer: make([]byte, 64<<10),
 		folders: map[string]*folder{}, byWatch: map[int]*folder{},
 		fileWatch: map[string]int{}, watched: map[int][]string{},
 		changedFolders: map[string]change{}, changedFiles: map[string]change{},
@@ -167,8 +168,22 @@ func (t *tree) handle(watch int, mask uint32, name string, c change) {
 
 func (t *tree) queueEverything(c change) {
 	c.deep = true
-	for _, root := range t.outermost() {
+	for _, root := range t.roots {
 		queue(t.changedFolders, root, c)
+	}
+}
+
+// queueReplacedRoots finds a root that the user has made anew, of which no watch would tell.
+func (t *tree) queueReplacedRoots() {
+	for _, root := range t.roots {
+		f, watch := t.folders[root], 0
+		if t.maxWatches == 0 {
+			watch, _ = unix.InotifyAddWatch(t.inotify, root,
+				dirEvents|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW) // then it is -1
+		}
+		if watch > 0 && (f == nil || f.watch != watch) {
+			queue(t.changedFolders, root, change{since: t.drained, noticed: time.Now(), deep: true})
+		}
 	}
 }
 
@@ -231,6 +246,9 @@ func (t *tree) scan(path string, c change) error {
 	f, parent := t.folders[path], t.folders[filepath.Dir(path)]
 	if parent == nil && t.rootOf(path) != path {
 		return nil // its turn comes with its parent's
+	}
+	if len(path) >= maxPath {
+		return nil
 	}
 	var entries []os.DirEntry
 	watch, began := 0, time.Now()
@@ -326,15 +344,23 @@ func (t *tree) addWatch(fd int, events uint32) int {
 // watchFile watches the file that is now at path.
 func (t *tree) watchFile(path string, fd int) {
 	watch := t.addWatch(fd, fileEvents)
-	if watch != 0 && watch == t.fileWatch[path] {
-		return
+	if watch != t.fileWatch[path] {
+		t.unwatchFile(path)
+		if watch != 0 {
+			t.fileWatch[path], t.watched[watch] = watch, append(t.watched[watch], path)
+		}
 	}
-	t.unwatchFile(path)
-	if watch == 0 {
+	if watch == 0 || isShared(fd) {
 		t.unwatched[path] = time.Now()
-		return
 	}
-	t.fileWatch[path], t.watched[watch] = watch, append(t.watched[watch], path)
+}
+
+// isShared reports whether the user could edit a file from another machine, which causes no event.
+func isShared(fd int) bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(fd, &fs) == nil && slices.Contains([]uint32{
+		unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC,
+	}, uint32(fs.Type))
 }
 
 func (t *tree) unwatchFile(path string) {

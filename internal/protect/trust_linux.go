@@ -27,7 +27,9 @@ type trust struct {
 
 	checked     map[string]time.Time // by root
 	contentSize map[string]int64     // by root
-	changed     bool
+	// changed asks to be saved at once, and shrunk before the next command. The files of a home
+	// that is being deleted vanish too, and writing to the store would then get in the way.
+	changed, shrunk bool
 }
 
 func loadTrust(l *layout) (*trust, map[string]rootState, error) {
@@ -57,12 +59,11 @@ func (t *trust) save(checked time.Time) error {
 	for root := range t.checked {
 		t.checked[root] = checked
 	}
-	t.changed = true
-	return t.saveIfChanged()
+	return t.saveIf(true)
 }
 
-func (t *trust) saveIfChanged() (err error) {
-	if !t.changed {
+func (t *trust) saveIf(needed bool) (err error) {
+	if !needed {
 		return nil
 	}
 	for root, checked := range t.checked {
@@ -79,7 +80,7 @@ func (t *trust) saveIfChanged() (err error) {
 		}
 		err = errors.Join(err, t.Store.save(state))
 	}
-	t.changed = err != nil
+	t.changed, t.shrunk = err != nil, false
 	return err
 }
 
@@ -207,7 +208,7 @@ func (t *trust) drop(path string) {
 	if v, ok := t.files[path]; ok {
 		t.Store.unlearn(t.rootOf(path), atPath(path, v)...)
 		delete(t.files, path)
-		t.changed = true
+		t.shrunk = true
 	}
 	delete(t.owners, path)
 }

@@ -112,6 +112,13 @@ func Watch(scope Scope, jail Jail) (*Watcher, error) {
 // Scope returns what the watcher guards.
 func (w *Watcher) Scope() Scope { return w.tree.Scope }
 
+// HasProcesses reports whether the jail had any, but for fresh shells, when it was last looked at.
+func (w *Watcher) HasProcesses() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.activity.hasProcesses()
+}
+
 func (w *Watcher) catchUp(states map[string]rootState) {
 	w.activity.starting = true
 	for root, state := range states {
@@ -151,8 +158,10 @@ func (w *Watcher) Begin() error {
 	if slices.ContainsFunc(w.tree.outside, statefile.Stamp.Changed) {
 		w.tree.markStale(change{since: w.tree.drained, noticed: time.Now()})
 	}
+	w.tree.queueReplacedRoots()
 	w.tree.queueUnwatched()
 	w.settle()
+	w.warnIf(w.trust.saveIf(w.trust.shrunk))
 	if err := w.activity.begin(); err != nil {
 		return fmt.Errorf("protecting the workspace: %w", err)
 	}
@@ -185,7 +194,9 @@ func (w *Watcher) Close() []string {
 	w.activity.sample()
 	checked := time.Now()
 	w.finish()
-	w.warnIf(w.trust.save(checked))
+	if w.activity.presence.exists() { // or else the user has deleted the store
+		w.warnIf(w.trust.save(checked))
+	}
 	w.activity.close()
 	w.Scope().Store.forgetDeadJails()
 	w.closed = true
@@ -326,7 +337,7 @@ func (w *Watcher) pass(hurry bool) {
 
 func (w *Watcher) endPass() {
 	w.warnIf(w.indexes.write())
-	w.warnIf(w.trust.saveIfChanged())
+	w.warnIf(w.trust.saveIf(w.trust.changed))
 	w.room = nil
 }
 
@@ -372,7 +383,7 @@ func (w *Watcher) verifyOpened() {
 func (w *Watcher) lock() (unlock func()) {
 	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
-	unlock, err := statefile.Lock(ctx, w.Scope().Store.path("lock"))
+	unlock, err := w.Scope().Store.lock(ctx)
 	if err != nil {
 		return func() {} // it is better to judge twice than not at all
 	}

@@ -61,6 +61,30 @@ func TestWhatTheUserTookOutCannotBeBroughtBack(t *testing.T) {
 	}
 }
 
+func TestAWorkspaceThatIsMadeAnewIsWatched(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	w := p.watch()
+	p.user("cd ..; mv work old; git clone -q old work; echo mine > work/.envrc")
+	if p.run(w, "poison .git/config"); p.payloadRuns(gitStatus) {
+		t.Error("the payload ran")
+	}
+	p.wantFile(".envrc", "mine\n")
+}
+
+func TestDeletingTheHomeIsNotHindered(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write(".envrc", "true")
+	w := p.watch()
+	p.run(w, "true")
+	p.user("rm -rf ../store ../work")
+	p.wantQuiet(strings.Join(w.Close(), "\n"))
+	if _, err := os.Stat(string(p.scope.Store)); err == nil {
+		t.Error("the store was made again")
+	}
+}
+
 func TestAReadOnlyFolderIsAlwaysTheUsers(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)

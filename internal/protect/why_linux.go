@@ -45,7 +45,8 @@ func Why(scope Scope, path string) (reason string, protected bool) {
 		}
 	}
 	for _, candidate := range []string{target, path} {
-		if r := l.rule(candidate); r.kind != unprotected && r.kind != onTheWay {
+		r := l.rule(candidate)
+		if r.kind == program || (r.kind == gitConfig || r.kind == gitPointer) && !l.gitDirs[candidate] {
 			return r.why, true
 		}
 	}

@@ -131,12 +131,28 @@ type Access struct {
 	// ReadOnly paths lie in Write. A full jail lets neither them nor their parents be changed,
 	// renamed or removed, if they exist.
 	ReadOnly []string
+	// Protection is for what commands leave in Write that would run outside, such as git's hooks.
+	Protection Protection
 
 	Network bool
 	// MemoryMB and Processes bound the whole jail. Zero chooses a bound that suits the machine.
 	MemoryMB, Processes int
 	// Linger is how long an empty jail waits for another command. Zero means a minute.
 	Linger time.Duration
+}
+
+// Protection is what a jail needs to take back the changes that would run outside it.
+type Protection struct {
+	// Store is the directory for what is trusted and what is taken back. Jails that may share a
+	// workspace must share it. The default is one in the sandbox's directory.
+	Store string
+	// Open paths may be changed although they would be protected. They need not exist.
+	Open []string
+	// Sandboxes are the directories in which other jails' homes and temporary directories lie.
+	Sandboxes []string
+	// UserHome and GitConfigs, the user's git configuration files, may name hooks in the workspace.
+	UserHome   string
+	GitConfigs []string
 }
 
 // A Supervised backend watches over commands from outside their sandbox.

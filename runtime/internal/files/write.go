@@ -43,6 +43,9 @@ func (op *Op) Write(ctx context.Context, name string, content io.Reader) (e tran
 // checkWrite decides whether a call may write at name, which resolves to dest. It keeps the file
 // tools from being a way round approval, by putting to it the command that would do the same.
 func (op *Op) checkWrite(ctx context.Context, name string, dest transfer.Entry) error {
+	if err := op.target().CheckUnprotected(dest.Path); err != nil {
+		return err
+	}
 	// A rule may know the file by either name.
 	written := shellword.Quote(name)
 	if rest, inHome := paths.CutHome(name); inHome {

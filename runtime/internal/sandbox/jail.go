@@ -66,6 +66,7 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 	limits := t.jailLimits()
 	access.MemoryMB, access.Processes = limits.MemoryMB, limits.Processes
 	access.Linger = min(cmp.Or(t.Policy.Settings.IdleLimit, maxLinger), maxLinger)
+	access.Protection = t.protection(plan.Write.Paths)
 	t.Spec.Access = access
 	return t.withUserSetup(), nil
 }

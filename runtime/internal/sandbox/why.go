@@ -9,6 +9,7 @@ import (
 	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/internal/protect"
 	"github.com/hermbox/hermbox/runtime/internal/workspace"
 )
 
@@ -141,5 +142,8 @@ func exists(name string) bool {
 
 // WhyProtected says whether a path in a jail's workspace is one that would run outside, and why.
 func (t Target) WhyProtected(resolved string) (reason string, protected bool) {
-	return "", false //PROTECT
+	if t.Location != Jail {
+		return "", false
+	}
+	return protect.Why(protect.ScopeOf(t.Spec.Access), resolved)
 }

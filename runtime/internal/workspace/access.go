@@ -79,6 +79,8 @@ func (p Plan) Access() (access backend.Access, notices []string, _ error) {
 				err = checkGuarded(path, guarded, list.into == &access.Write)
 			}
 			switch {
+			case errors.Is(err, fs.ErrNotExist) && paths.WithinAny(paths.Resolve(p.expand(written)), access.Workspace):
+				// Commands can make it, and naming it lets them even if it is protected.
 			case errors.Is(err, fs.ErrNotExist):
 				notices = append(notices, fmt.Sprintf("%s: %q does not exist, and is left out", list.Key, written))
 			case err != nil:
