@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -17,9 +16,10 @@ func kill(pid int) { _ = unix.Kill(pid, unix.SIGKILL) } // it may have ended
 func children(parent int) []int { return childrenIn("/proc", parent) }
 
 func childrenIn(proc string, parent int) (pids []int) {
-	lists, _ := filepath.Glob(fmt.Sprintf("%s/%d/task/*/children", proc, parent))
-	for _, list := range lists {
-		text, _ := os.ReadFile(list) // a thread may have ended
+	tasks := fmt.Sprintf("%s/%d/task/", proc, parent)
+	threads, _ := os.ReadDir(tasks) // the process may have ended
+	for _, thread := range threads {
+		text, _ := os.ReadFile(tasks + thread.Name() + "/children") // and so may a thread
 		for child := range strings.FieldsSeq(string(text)) {
 			if pid, err := strconv.Atoi(child); err == nil {
 				pids = append(pids, pid)

@@ -48,6 +48,8 @@ const (
 	// A check that is slow is followed by a pause this many times as long, up to longestRest.
 	restFactor  = 10
 	longestRest = 250 * time.Millisecond
+	// A jail that seems asleep is still checked now and then, since a list can miss a process that changes its parent.
+	longestSkip = 3 * time.Second
 )
 
 // A Watcher holds one jail to its limits. It is safe for concurrent use.
@@ -60,6 +62,10 @@ type Watcher struct {
 	acting sync.Mutex
 	// dying has the sessions, by pid, of the processes that were killed for their number and no longer count.
 	dying map[int]int
+
+	// activity lets checks be skipped while the jail sleeps. stale is set by what it cannot see.
+	activity activity
+	stale    atomic.Bool
 
 	mu         sync.Mutex
 	running    int // commands
@@ -80,6 +86,7 @@ func Watch(l Limits, jail Jail) *Watcher {
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	w.limits.Store(&l)
+	w.stale.Store(true)
 	w.timer = time.NewTimer(w.pause)
 	go w.run()
 	return w
@@ -94,6 +101,7 @@ func (w *Watcher) Set(l Limits) error {
 		}
 	}
 	w.limits.Store(&l)
+	w.stale.Store(true)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer.Reset(0)
@@ -103,6 +111,7 @@ func (w *Watcher) Set(l Limits) error {
 // Admit must be called for each shell that the keeper starts, before that is given a command. It sets what the
 // shell's children inherit, and the keeper must not have.
 func (w *Watcher) Admit(pid int) error {
+	w.stale.Store(true)
 	most := w.limits.Load().Processes + kernelMargin
 	if !w.jail.UserNamespace {
 		most += tasksOnMachine() + otherProgramsMargin
@@ -179,27 +188,41 @@ func (w *Watcher) Close() error {
 
 func (w *Watcher) run() {
 	defer close(w.stopped)
+	var wanted time.Duration
+	var lastCheck time.Time
 	for {
 		select {
 		case <-w.stop:
 			return
 		case <-w.timer.C:
 		}
-		pause := w.check()
-
-		w.mu.Lock()
-		w.checked, w.pause = time.Now(), pause
-		if w.running == 0 {
-			pause = max(pause, shortestIdlePause)
+		began := time.Now()
+		stale, ran := w.stale.Swap(false), w.activity.sample()
+		if stale || ran || began.Sub(lastCheck) > longestSkip {
+			wanted, lastCheck = w.check(), began
 		}
-		w.timer.Reset(pause)
-		w.mu.Unlock()
+		if wanted == 0 {
+			w.stale.Store(true)
+			w.schedule(shortestPause)
+			continue
+		}
+		w.schedule(max(wanted, min(restFactor*time.Since(began), longestRest)))
 	}
 }
 
-// check brings the jail back within its limits, and returns how long it can then be left alone.
+func (w *Watcher) schedule(pause time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checked, w.pause = time.Now(), pause
+	if w.running == 0 {
+		pause = max(pause, shortestIdlePause)
+	}
+	w.timer.Reset(pause)
+}
+
+// check brings the jail back within its limits, and returns how long it can be left alone: not at all if it was
+// over one.
 func (w *Watcher) check() time.Duration {
-	began := time.Now()
 	w.acting.Lock()
 	w.noteKernelKills()
 	w.acting.Unlock()
@@ -208,7 +231,7 @@ func (w *Watcher) check() time.Duration {
 	threads := countThreads(processes)
 	if threads > l.Processes {
 		w.reduceProcesses(processes)
-		return shortestPause
+		return 0
 	}
 	memory := w.memoryAtMost(processes, l.bytes())
 	if memory > l.bytes() {
@@ -216,9 +239,9 @@ func (w *Watcher) check() time.Duration {
 		if again := w.measure(processes); again.total > l.bytes() {
 			w.reduceMemory(again)
 		}
-		return shortestPause
+		return 0
 	}
-	return max(l.pauseAt(memory, threads), min(restFactor*time.Since(began), longestRest))
+	return l.pauseAt(memory, threads)
 }
 
 func (l Limits) pauseAt(memory int64, threads int) time.Duration {
@@ -233,7 +256,8 @@ func (l Limits) pauseAt(memory int64, threads int) time.Duration {
 func (w *Watcher) list() (processes []process) {
 	keeperSession, _ := unix.Getsid(w.jail.Keeper) // without a keeper the list is empty
 	stillDying := map[int]int{}
-	for _, pid := range w.jail.Processes() {
+	w.activity.pids = w.jail.Processes()
+	for _, pid := range w.activity.pids {
 		p, ok := readProcess(pid)
 		// A new shell is in the keeper's session for a moment.
 		if !ok || p.session == keeperSession {

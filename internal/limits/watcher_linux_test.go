@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -139,5 +140,21 @@ func TestOnlyTheLargestIsKilled(t *testing.T) {
 		if countThreads(left) > 20 || w.measure(left).total > 32*megabyte || left[0].private < 8*megabyte {
 			t.Errorf("%s left %+v", c.script, left)
 		}
+	}
+}
+
+func TestActivityTellsSleepFromWork(t *testing.T) {
+	t.Parallel()
+	j := &fakeJail{t: t}
+	j.start("echo; exec sleep 60")
+	a := activity{pids: j.processes()}
+	for deadline := time.Now().Add(time.Minute); a.sample(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("a sleeping process never seemed to sleep")
+		}
+	}
+	a.pids = append(a.pids, os.Getpid())
+	if first, second := a.sample(), a.sample(); !first || !second {
+		t.Errorf("a new process showed: %v; its work showed: %v", first, second)
 	}
 }
