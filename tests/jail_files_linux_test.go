@@ -5,18 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/media"
 )
-
-func needFullJail(t *testing.T) {
-	t.Helper()
-	if support := confine.Probe(); support.Kind != confine.Full {
-		t.Skipf("this machine gives no full jail: %s %v", support.Why, support.Err)
-	}
-}
 
 func deliverOne(t *testing.T, rt *runtime.Runtime, path string) (media.Receipt, string) {
 	t.Helper()
