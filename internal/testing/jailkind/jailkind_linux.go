@@ -15,9 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// variable is set for a test program that runs without namespaces.
-const variable = "HERMBOX_TEST_NO_NAMESPACES"
-
 // Both runs a test as two subtests, one for each kind. The second runs in a new process, so
 // whatever comes before the call runs twice.
 func Both(t *testing.T, test func(t *testing.T, full bool)) {
@@ -32,7 +29,12 @@ func Both(t *testing.T, test func(t *testing.T, full bool)) {
 }
 
 // LandlockOnly runs the calling test again in a process that cannot make namespaces, and there calls test.
-func LandlockOnly(t *testing.T, test func(*testing.T)) {
+func LandlockOnly(t *testing.T, test func(*testing.T)) { Rerun(t, "NO_NAMESPACES", Start, test) }
+
+// Rerun runs the calling test again in a process that start starts, and there calls test. Calls may
+// be nested, if their names differ.
+func Rerun(t *testing.T, name string, start func(*exec.Cmd) error, test func(*testing.T)) {
+	variable := "HERMBOX_TEST_" + name
 	if os.Getenv(variable) != "" {
 		test(t)
 		return
@@ -41,7 +43,7 @@ func LandlockOnly(t *testing.T, test func(*testing.T)) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+pattern, "-test.v", "-test.timeout=10m")
 	var output bytes.Buffer
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), variable+"=1"), &output, &output
-	err := Start(cmd)
+	err := start(cmd)
 	if err == nil {
 		err = cmd.Wait()
 	}
@@ -49,7 +51,7 @@ func LandlockOnly(t *testing.T, test func(*testing.T)) {
 	case err == nil && strings.Contains(text, "--- SKIP: "+t.Name()):
 		t.Skip(text)
 	case err != nil || !strings.Contains(text, "--- PASS: "+t.Name()+" "):
-		t.Errorf("without namespaces: %v\n%s", err, text)
+		t.Errorf("with %s: %v\n%s", variable, err, text)
 	}
 }
 
