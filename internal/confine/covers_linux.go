@@ -28,46 +28,58 @@ type covers struct {
 
 // refresh covers the paths that exist and have no cover.
 func (c *covers) refresh(denied, hidden, readOnly []string) error {
-	changed := !slices.Equal(c.readOnly, readOnly)
+	listChanged := !slices.Equal(c.readOnly, readOnly)
 	for _, path := range c.readOnly {
-		if changed && !slices.Contains(readOnly, path) {
+		if listChanged && !slices.Contains(readOnly, path) {
 			c.uncover(path)
 		}
 	}
 	c.readOnly = readOnly
 
-	var errs []error
-	apply := func(list []string, cover func(string) (bool, error), mustHold bool) (covered []string) {
-		for _, path := range list {
-			isNew, err := cover(path)
-			switch {
-			case isNew:
-				covered, changed = append(covered, path), true
-			case err != nil && mustHold:
-				errs = append(errs, fmt.Errorf("%w %s: %w", errNotHidden, path, err))
-			case err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.ELOOP):
-				errs = append(errs, fmt.Errorf("protecting %s: %w", path, err))
-			}
-		}
-		return covered
+	newlyDenied, denyErr := c.deny(denied)
+	newlyHidden, hideErr := coverReachable(hidden, hide)
+	newlyReadOnly, readOnlyErr := coverReachable(readOnly, makeReadOnly)
+	var pinErr error
+	if listChanged || newlyDenied || newlyHidden || newlyReadOnly {
+		pinErr = c.pinParents(slices.Concat(denied, hidden, readOnly))
 	}
-	var targets []string
+	return errors.Join(denyErr, hideErr, readOnlyErr, pinErr)
+}
+
+// deny hides paths under all their names, and reports whether that took a new mount.
+func (c *covers) deny(denied []string) (bool, error) {
+	var covered []string
 	for _, path := range denied {
-		// Both a link and what it leads to.
-		targets = append(targets, filepath.Join(paths.Resolve(filepath.Dir(path)), filepath.Base(path)), paths.Resolve(path))
-	}
-	targets = slices.Compact(targets)
-	for _, alias := range findHardLinks(apply(targets, hide, true), c.rules.list(RuleWrite)) {
-		if !paths.WithinAny(alias, targets) {
-			apply([]string{alias}, hide, true)
+		isNew, err := hide(path)
+		if err != nil {
+			return false, fmt.Errorf("%w %s: %w", errNotHidden, path, err)
+		}
+		if isNew {
+			covered = append(covered, path)
 		}
 	}
-	apply(hidden, hide, false)
-	apply(readOnly, makeReadOnly, false)
-	if changed {
-		errs = append(errs, c.pinParents(slices.Concat(targets, hidden, readOnly)))
+	if covered == nil {
+		return false, nil
 	}
-	return errors.Join(errs...)
+	for _, name := range findHardLinks(covered, c.rules.list(RuleWrite)) {
+		if _, err := hide(name); err != nil {
+			return true, fmt.Errorf("%w %s: %w", errNotHidden, name, err)
+		}
+	}
+	return true, nil
+}
+
+// coverReachable passes over a path that leads through a link, or through another user's directory.
+func coverReachable(list []string, cover func(string) (bool, error)) (anyNew bool, _ error) {
+	var errs []error
+	for _, path := range list {
+		isNew, err := cover(path)
+		anyNew = anyNew || isNew
+		if err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.ELOOP) {
+			errs = append(errs, fmt.Errorf("protecting %s: %w", path, err))
+		}
+	}
+	return anyNew, errors.Join(errs...)
 }
 
 // uncover makes a path writable again.

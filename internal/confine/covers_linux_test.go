@@ -19,7 +19,11 @@ func TestDeniedPathsStayHidden(t *testing.T) {
 		f.check(os.Symlink("target", f.work+"/link"))
 		f.check(os.Link(f.work+"/.env", f.work+"/older-link"))
 		f.check(os.Link(f.work+"/a/b/secrets/key", f.work+"/older-key"))
-		f.access.Denied = []string{f.work + "/.env", f.work + "/a/b/secrets", f.work + "/link"}
+		f.check(os.Symlink(os.DevNull, f.work+"/null"))
+		f.check(os.Symlink("/", f.work+"/root"))
+		for _, name := range []string{".env", "a/b/secrets", "link", "null", "root"} {
+			f.access.Denied = append(f.access.Denied, f.work+"/"+name)
+		}
 
 		f.works("$probe rename a/b/plain plain && $probe rename plain a/plain")
 		f.stops(

@@ -201,7 +201,7 @@ func (f *fixture) startReader() func(script string) string {
 
 func TestCredentialsOfTheSystemStayClosed(t *testing.T) {
 	t.Parallel()
-	withOwnSystem(t, func(f *fixture, _ bool) {
+	withOwnSystem(t, func(f *fixture, full bool) {
 		const token = "Zq8x7Lm2Vb4Nc9Kd1Fg6Hs3"
 		credentials := map[string]os.FileMode{
 			"/etc/shadow": 0o644, "/etc/ssh/ssh_host_rsa_key": 0o600, "/etc/ssl/private/site.pem": 0o644,
@@ -220,6 +220,7 @@ func TestCredentialsOfTheSystemStayClosed(t *testing.T) {
 			list = append(list, path)
 		}
 		f.write("/etc/app/deep/plain.yml", "plain")
+		f.write("/etc/later/plain", "plain")
 		f.write("/etc/gitconfig", "# password = "+token+"\n")
 		f.works("cat /etc/app/deep/plain.yml /etc/gitconfig && ls /etc /etc/app")
 
@@ -234,6 +235,10 @@ func TestCredentialsOfTheSystemStayClosed(t *testing.T) {
 			for path, mode := range credentials {
 				f.replace(path, content[path]+"y\n", mode)
 			}
+		}
+		if full {
+			f.replace("/etc/later/key", "x", 0o600)
+			f.await("a new credential is closed", func() bool { return inBackground("cat /etc/later/*") == "plain" })
 		}
 		f.access.Read = append(f.access.Read, "/etc/pip.conf")
 		f.works("cat /etc/pip.conf")

@@ -47,6 +47,12 @@ func try(what string, args []string) error {
 			return err
 		}
 		return unix.Sendto(pair[0], []byte("x"), 0, &unix.SockaddrUnix{Name: args[0]})
+	case "begin": // a command, in the jail of a supervisor's socket
+		supervisor, err := dial(args[0])
+		if err == nil {
+			_, err = supervisor.ask(message{verb: sayBegin}, time.Minute)
+		}
+		return err
 	case "truncate":
 		return os.Truncate(args[0], 0)
 	case "open-truncating":

@@ -130,8 +130,9 @@ func stop(socket string) error {
 // connect finds the sandbox's supervisor, or starts one.
 func (j *Jails) connect(ctx context.Context, sandbox backend.Sandbox) (link, error) {
 	// A process cannot go back to the host's network, so there is a jail for each choice.
-	const revision = 2 // of this package's rules and messages
-	sum := sha256.Sum256(fmt.Appendln(nil, revision, j.pretend, sandbox.Access.Network, sandbox.Dir))
+	const revision = 2                          // of this package's rules and messages
+	pids, _ := os.Readlink("/proc/self/ns/pid") // a profile may be shared with a container
+	sum := sha256.Sum256(fmt.Appendln(nil, revision, j.pretend, sandbox.Access.Network, sandbox.Dir, pids))
 	socket := filepath.Join(sandbox.Dir, fmt.Sprintf("jail-%x", sum[:8]))
 	if supervisor, err := dial(socket); err == nil {
 		return supervisor, nil

@@ -120,23 +120,27 @@ func (k *keeper) setUp(request message) error {
 		}
 		k.sockets = &hostSockets{table: os.NewFile(uintptr(table), "sockets"), hasOwn: k.network}
 	}
-	if err := mountStage(); err != nil {
+	if err := setUpNamespaces(k.network); err != nil {
 		return err
-	}
-	if !k.network {
-		if err := startLoopback(); err != nil {
-			return fmt.Errorf("starting the loopback: %w", err)
-		}
 	}
 	k.watcher.changed = make(chan struct{}, 1)
 	go k.follow()
 	return nil
 }
 
-// follow keeps the views up with the host while processes run.
+// rescanInterval is how often all of /etc is searched for new credentials.
+const rescanInterval = 10 * time.Second
+
+// follow keeps the views up with the host.
 func (k *keeper) follow() {
-	for ticks := time.Tick(tick); ; {
+	for ticks, rescans := time.Tick(tick), time.Tick(rescanInterval); ; {
 		select {
+		case <-rescans:
+			k.mu.Lock()
+			for _, v := range k.views {
+				v.rescan()
+			}
+			k.mu.Unlock()
 		case <-ticks:
 		case <-k.watcher.changed:
 		}
@@ -156,7 +160,7 @@ func (k *keeper) refresh() error {
 	sockets, err := k.sockets.list()
 	errs := []error{err}
 	for _, v := range k.views {
-		errs = append(errs, k.watcher.watch(v.access.Denied))
+		errs = append(errs, k.watcher.watch(resolveDenied(v.access)))
 		errs = append(errs, v.refresh(k.readOnly[v.key], sockets))
 	}
 	return errors.Join(errs...)

@@ -105,6 +105,19 @@ func (m *mirror) refresh() error {
 	return errors.Join(errs...)
 }
 
+// rescan looks for credentials again, and rebuilds everything if they are not the same.
+func (m *mirror) rescan() error {
+	closed := m.rules.closed()
+	if slices.Equal(closed, m.closed) {
+		return nil
+	}
+	m.closed = closed
+	for dir := range m.stamps {
+		m.stamps[dir] = stamp{}
+	}
+	return m.refresh()
+}
+
 // track has a path looked at again when it changes.
 func (m *mirror) track(path string) {
 	// The clock that stamps files is coarse, so a second change may come with the same time.
@@ -127,25 +140,25 @@ func (m *mirror) rebuild(dir string) error {
 			wanted[name] = entry{}
 		}
 	}
+	var errs []error
 	for name, e := range wanted {
-		path := filepath.Join(dir, name)
 		if placed[name] == e {
 			continue
 		}
+		path := filepath.Join(dir, name)
 		err := m.replace(path, placed[name], e)
 		placed[name] = e
-		if err == nil {
-			continue
+		if err != nil || e.form == absent {
+			delete(placed, name)
+			m.remove(path)
 		}
-		delete(placed, name)
-		m.remove(path)
 		// The host may have removed it just now, or keep it from this user.
-		isGone := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ELOOP)
-		if !isGone || holdsAny(path, m.rules.list(RuleWrite, RulePrivate)) {
-			return err
+		if err != nil && !isMissing(err) && !errors.Is(err, fs.ErrPermission) {
+			m.stamps[dir] = stamp{}
+			errs = append(errs, err)
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 // plan returns the entries that a directory should have.
@@ -252,6 +265,8 @@ func (m *mirror) mustRebuild(dir string, verdict Verdict) bool {
 func (m *mirror) replace(path string, old, e entry) error {
 	isFile := func(e entry) bool { return e.form == mounted && !e.isDir }
 	switch {
+	case e.form == absent:
+		return nil
 	case old.form == written && e.form == written, old.form == linked && e.form == linked:
 		// Renaming leaves no moment at which the entry is missing.
 		if err := create(viewStage+"/new", e); err != nil {
@@ -269,9 +284,6 @@ func (m *mirror) replace(path string, old, e entry) error {
 	}
 	if old.form != absent {
 		m.remove(path)
-	}
-	if e.form == absent {
-		return nil
 	}
 	return m.place(path, e)
 }
@@ -375,7 +387,7 @@ func createMountPoint(path string, isDir bool) error {
 		err = unix.Mknod(path, unix.S_IFREG|0o600, 0)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("making %s in the jail: %w", path[len(viewRoot):], err)
+		return fmt.Errorf("making %s in the jail: %v", path[len(viewRoot):], err) //nolint:errorlint // never to be passed over
 	}
 	return nil
 }

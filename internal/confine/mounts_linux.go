@@ -29,8 +29,8 @@ const (
 
 const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 
-// mountStage makes the file systems that a jail's views share.
-func mountStage() error {
+// setUpNamespaces makes what a jail's views share.
+func setUpNamespaces(network bool) error {
 	// First of all, so that no mount made here shows outside.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detaching the mount namespace: %w", err)
@@ -54,6 +54,11 @@ func mountStage() error {
 	}
 	if err := os.WriteFile(blankFile, nil, 0); err != nil {
 		return err
+	}
+	if !network {
+		if err := startLoopback(); err != nil {
+			return fmt.Errorf("starting the loopback: %w", err)
+		}
 	}
 	if err := protectProc(); err != nil {
 		return err

@@ -38,6 +38,22 @@ func descendants(root int) []int {
 	return found
 }
 
+// sharesPids reports whether the other end of a link is in this process's pid namespace.
+func sharesPids(l link) bool {
+	raw, err := l.SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peer *unix.Ucred
+	_ = raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if peer == nil || err != nil {
+		return false
+	}
+	// A process in a namespace below has more than one number.
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", peer.Pid)) // it may have ended
+	return strings.Contains(string(status), fmt.Sprintf("\nNSpid:\t%d\n", peer.Pid))
+}
+
 // killDescendants returns when this process, which must adopt orphans, has no child left.
 func killDescendants() {
 	for {

@@ -102,6 +102,14 @@ func TestCommandsCannotReachTheSupervisor(t *testing.T) {
 	})
 }
 
+func TestSupervisorTakesNoRequestsFromAnotherJail(t *testing.T) {
+	t.Parallel()
+	f, other := newFullFixture(t, withScopes), newFullFixture(t, withScopes)
+	other.works("true")
+	f.access.Read = append(f.access.Read, other.root)
+	f.stops("$probe begin " + other.sandbox.Dir + "/jail-????????????????")
+}
+
 func TestEveryProcessEndsWithTheJail(t *testing.T) {
 	t.Parallel()
 	jailkind.Both(t, func(t *testing.T, full bool) {
@@ -204,7 +212,7 @@ func TestAppArmorProfileParses(t *testing.T) {
 		if strings.Contains(version, "version 3") { // which has no such rule
 			profile = strings.Replace(profile, "userns,", "", 1)
 		}
-		cmd := exec.Command(parser, "--skip-kernel-load", "--skip-cache", "--base", base, "--include", base)
+		cmd := exec.Command(parser, "--skip-kernel-load", "--skip-cache", "--base", base, "-I", base)
 		cmd.Stdin = strings.NewReader(profile)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%s\n%v: %s", profile, err, output)

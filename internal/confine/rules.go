@@ -79,11 +79,13 @@ func newRules(access backend.Access, kind Kind) rules {
 	}
 	granted := slices.Concat(access.Read, access.Write)
 
+	var system []string
 	for _, path := range systemPaths {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			add(RuleSystem, resolved)
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && !paths.WithinAny(resolved, system) {
+			system = append(system, resolved)
 		}
 	}
+	add(RuleSystem, system...)
 	for _, path := range access.Hidden {
 		switch {
 		case paths.WithinAny(path, access.Write):
@@ -118,10 +120,21 @@ func newRules(access backend.Access, kind Kind) rules {
 	}
 	add(RuleWrite, access.Write...)
 
-	for _, path := range access.Denied {
-		r.denied = append(r.denied, path, paths.Resolve(path))
-	}
+	r.denied = resolveDenied(access)
 	return r
+}
+
+// resolveDenied returns where the denied paths are now. For a link that is two places: the link, and
+// what it leads to, unless commands cannot do without that.
+func resolveDenied(access backend.Access) (places []string) {
+	for _, path := range access.Denied {
+		link := filepath.Join(paths.Resolve(filepath.Dir(path)), filepath.Base(path))
+		places = append(places, link)
+		if target := paths.Resolve(link); target != link && !slices.Contains(devices, target) && !holdsAny(target, access.Write) {
+			places = append(places, target)
+		}
+	}
+	return places
 }
 
 // isUnused reports whether a path of the host lies where a full jail has files of its own instead.

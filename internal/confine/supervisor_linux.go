@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
@@ -28,6 +29,9 @@ const (
 type supervisor struct {
 	jail    *jail
 	stopped chan struct{} // receives when the jail is to end
+	// seesSockets is true where a command can connect to any socket that it can see, as it might
+	// to that of another profile's supervisor.
+	seesSockets bool
 
 	mu         sync.Mutex // held during calls to monitors
 	monitors   []monitor
@@ -56,14 +60,18 @@ func supervise(socket string, network bool, pretend kernel) error {
 	if err != nil {
 		return refuseClient(listener, err)
 	}
-	j, err := openJail(runningKernel(pretend), network)
+	k := runningKernel(pretend)
+	j, err := openJail(k, network)
 	if err != nil {
 		return refuseClient(listener, err)
 	}
 	j.dir = filepath.Dir(socket)
 	_ = statefile.Write(filepath.Join(j.dir, kindFile), []byte(j.kind)) // KindOf can probe instead
 
-	s := &supervisor{jail: j, stopped: make(chan struct{}, 1), idleSince: time.Now(), linger: defaultLinger}
+	s := &supervisor{
+		jail: j, stopped: make(chan struct{}, 1), seesSockets: k < withUnixSocket,
+		idleSince: time.Now(), linger: defaultLinger,
+	}
 	for _, newMonitor := range monitors {
 		s.monitors = append(s.monitors, newMonitor(j))
 	}
@@ -165,6 +173,11 @@ func (s *supervisor) serve(client link) {
 	_ = client.send(message{verb: sayReady}) // if that fails, so does the next step
 	request, err := client.receive(0)
 	if err != nil {
+		return
+	}
+	if request.verb != sayStop && s.seesSockets && !sharesPids(client) {
+		request.closeFiles()
+		client.answer(message{}, abi.Errorf(abi.Denied, "a jail takes no requests from inside another"))
 		return
 	}
 	s.idleMu.Lock()

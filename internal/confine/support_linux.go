@@ -89,7 +89,7 @@ func checkEnforceable(access backend.Access, j *jail) error {
 	if j.kind == Full {
 		return nil
 	}
-	for _, path := range newRules(access, j.kind).denied {
+	for _, path := range resolveDenied(access) {
 		if paths.WithinAny(path, access.Write) || holdsAny(path, access.Write) {
 			return abi.Errorf(abi.Unsupported, "%s cannot be hidden, because this jail has no namespaces (%s)", path, j.why).
 				WithHint("`hermbox doctor` says how to get a full jail; or take the path out of jail_hide")

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -107,10 +106,15 @@ func (v *view) refresh(readOnly, hostSockets []string) error {
 	return v.mounter.do(func() error {
 		return errors.Join(
 			v.mirror.refresh(),
-			v.covers.refresh(v.access.Denied, v.mirror.exposed, slices.Concat(v.access.ReadOnly, readOnly)),
+			v.covers.refresh(resolveDenied(v.access), v.mirror.exposed, slices.Concat(v.access.ReadOnly, readOnly)),
 			v.covers.hideSockets(hostSockets),
 		)
 	})
+}
+
+// rescan closes the credentials that have appeared in directories which the view has whole.
+func (v *view) rescan() {
+	_ = v.mounter.do(v.mirror.rescan) // the next refresh tries again, and reports
 }
 
 // close leaves the view to the processes that have it.
@@ -124,7 +128,7 @@ func (v *view) close() {
 // start starts a process as the leader of a new session.
 func (v *view) start(argv, env []string, files []int) (pid int, err error) {
 	attr := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
-	hasOwnTemp := v.rules.byPath["/tmp"] == RulePrivate && !paths.WithinAny("/tmp", v.rules.denied)
+	hasOwnTemp := v.rules.byPath["/tmp"] == RulePrivate
 	if i := slices.Index(env, "TMPDIR="+v.access.Temp); i >= 0 && hasOwnTemp {
 		env[i] = "TMPDIR=/tmp"
 	}

@@ -2,6 +2,7 @@ package confine
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,8 +10,6 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/hermbox/hermbox/internal/paths"
 )
 
 // A watcher tells the keeper at once when a denied path may have been made or replaced.
@@ -33,10 +32,8 @@ func (w *watcher) watch(denied []string) error {
 			w.inotify = os.NewFile(uintptr(fd), "inotify")
 			go w.read()
 		}
-		for _, name := range slices.Compact([]string{path, paths.Resolve(path)}) {
-			if err := w.add(name); err != nil {
-				return fmt.Errorf("%w %s: inotify: %w (see fs.inotify.max_user_watches)", errNotHidden, path, err)
-			}
+		if err := w.add(path); err != nil {
+			return fmt.Errorf("%w %s: inotify: %w (see fs.inotify.max_user_watches)", errNotHidden, path, err)
 		}
 	}
 	return nil
@@ -50,7 +47,8 @@ func (w *watcher) add(path string) error {
 			w.names = append(w.names, name)
 		}
 		const events = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_ONLYDIR
-		if _, err := unix.InotifyAddWatch(int(w.inotify.Fd()), filepath.Dir(path), events); !isMissing(err) {
+		_, err := unix.InotifyAddWatch(int(w.inotify.Fd()), filepath.Dir(path), events)
+		if !isMissing(err) && !errors.Is(err, unix.EACCES) {
 			return err
 		}
 	}
