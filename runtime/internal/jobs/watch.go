@@ -81,11 +81,9 @@ func (w *Watch) ask(ctx context.Context, command func(shell.Job) string) (shell.
 		}
 		w.job = job
 	}
-	process := w.job.Process
-	output, err := w.run(ctx, command(process))
-	if err == nil && w.runsInAnotherJail(output) {
-		process.Elsewhere = true
-		output, err = w.run(ctx, command(process))
+	output, err := w.run(ctx, command(w.job.Process))
+	if err == nil {
+		output, err = w.confirmEnd(ctx, command, output)
 	}
 	if errors.Is(err, errGone) {
 		report := shell.JobReport{State: shell.JobLost}
@@ -98,14 +96,19 @@ func (w *Watch) ask(ctx context.Context, command func(shell.Job) string) (shell.
 	return w.saveReport(ctx, output)
 }
 
-// runsInAnotherJail reports whether a job that seems to have ended is only out of sight. A
-// sandbox has a second jail after a change of jail_network, or an upgrade of hermbox.
-func (w *Watch) runsInAnotherJail(output []byte) bool {
+// confirmEnd asks again after a jailed job that seems to have ended, since it may only have been
+// out of sight. A sandbox has a second jail after a change of jail_network, or an upgrade of hermbox.
+func (w *Watch) confirmEnd(ctx context.Context, command func(shell.Job) string, output []byte) ([]byte, error) {
 	if !w.active() || w.routes[0].Location != sandbox.Jail {
-		return false
+		return output, nil
 	}
 	report, err := shell.ParseJobReport(output)
-	return err == nil && report.State != shell.JobRunning && report.RunsHere()
+	if err != nil || report.State == shell.JobRunning {
+		return output, err
+	}
+	process := w.job.Process
+	process.Elsewhere = report.RunsHere()
+	return w.run(ctx, command(process))
 }
 
 // saveReport records the state in a command's output.
