@@ -103,6 +103,8 @@ func (s *setup) tryAndSelect() error {
 			return err
 		}
 	}
-	_, err := fmt.Printf("Commands now run on %s.\n", s.backend)
-	return err
+	if _, err := fmt.Printf("Commands now run on %s.\n", s.backend); err != nil || !s.needs.Confined {
+		return err
+	}
+	return offerFullJail()
 }
