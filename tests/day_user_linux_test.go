@@ -35,8 +35,9 @@ var developerEnv = []string{
 	"HOME=" + developerHome, "USER=ada", "LOGNAME=ada", "SHELL=/bin/bash", "TERM=xterm", "LANG=C.UTF-8", "TZ=JST-9",
 	"GITHUB_TOKEN=" + dayCanary, "DATABASE_URL=postgres://ada:" + dayCanary + "@db.invalid/shop",
 	"HERMES_MANAGED_DIR=/home/managed",
-	strings.ReplaceAll("PATH=~/bin:~/.local/bin:~/.pyenv/shims:~/.pyenv/bin:~/.nvm/versions/node/v2/bin:~/.npm-global/bin:"+
-		"~/.cargo/bin:~/.local/go/bin:~/go/bin:~/.acme/bin:~/other/bin:", "~", developerHome) + systemPath,
+	strings.ReplaceAll("PATH=~/bin:~/.local/bin:~/.pyenv/shims:~/.pyenv/bin:~/.nvm/versions/node/v2/bin:"+
+		"~/.npm-global/bin:~/.cargo/bin:~/.local/go/bin:~/go/bin:~/.acme/bin:~/other/bin:",
+		"~", developerHome) + systemPath,
 }
 
 // developerMachine runs in the new namespaces until its input ends. It puts this machine's Go and
@@ -47,7 +48,8 @@ const developerMachine = `
 	nvm=home/ada/.nvm/versions/node/v2
 	mkdir -p tmp $nvm/bin home/ada/.local/go home/ada/.hermes/hermbox home/managed; chmod 1777 tmp
 	for file in passwd group hosts; do cp /etc/$file .; done
-	echo "ada:x:$ID:$ID:Ada:/home/ada:/bin/bash" >>passwd; echo "ada:x:$ID:" >>group; echo "127.0.1.1 $(hostname)" >>hosts
+	echo "ada:x:$ID:$ID:Ada:/home/ada:/bin/bash" >>passwd; echo "ada:x:$ID:" >>group
+	echo "127.0.1.1 $(hostname)" >>hosts
 	chmod 644 passwd group hosts; chown -R "$OWNER" home/ada
 	[ -z "$GO" ] || bind "$GO" home/ada/.local/go
 	case $NODE in
@@ -84,7 +86,8 @@ func newDeveloper(t *testing.T) *developer {
 	machine := exec.Command("unshare", append(flags, "sh", "-ec", developerMachine)...)
 	machine.Dir, machine.Stderr = d.dir, os.Stderr
 	machine.Env = []string{
-		"PATH=" + systemPath, "ID=" + developerID, "OWNER=" + owner + ":" + owner, "PROGRAM=" + program(t, "../cmd/hermbox"),
+		"PATH=" + systemPath, "ID=" + developerID, "OWNER=" + owner + ":" + owner,
+		"PROGRAM=" + program(t, "../cmd/hermbox"),
 		"GO=" + strings.TrimSpace(string(goRoot)), "NODE=" + strings.TrimPrefix(node, "."),
 	}
 	input, output := must(machine.StdinPipe()), must(machine.StdoutPipe())
@@ -113,12 +116,14 @@ func developerFiles() *txtar.Archive {
 // command returns a run of a program by the developer, in a directory under ~/work.
 func (d *developer) command(dir string, args ...string) *exec.Cmd {
 	enter := []string{
-		"--target", strconv.Itoa(d.pid), "--mount", "--net", "--ipc", fmt.Sprintf("--pid=/proc/%d/ns/pid_for_children", d.pid),
+		"--target", strconv.Itoa(d.pid), "--mount", "--net", "--ipc",
+		fmt.Sprintf("--pid=/proc/%d/ns/pid_for_children", d.pid),
 	}
 	if os.Geteuid() == 0 {
 		enter = append(enter, "setpriv", "--reuid="+developerID, "--regid="+developerID, "--clear-groups")
 	} else {
-		enter = append(enter, "--user", "--preserve-credentials", "unshare", "--map-user="+developerID, "--map-group="+developerID)
+		enter = append(enter, "--user", "--preserve-credentials",
+			"unshare", "--map-user="+developerID, "--map-group="+developerID)
 	}
 	env := []string{"env", "-C", filepath.Join(developerHome, "work", dir)}
 	cmd := exec.CommandContext(d.t.Context(), "nsenter", slices.Concat(enter, env, args)...)
@@ -126,7 +131,7 @@ func (d *developer) command(dir string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// An outcome is how a job ended. Stderr is what hermbox adds, since a job's own goes to stdout.
+// A dayOutcome is how a job ended. Stderr is what hermbox adds, since a job's own goes to stdout.
 type dayOutcome struct {
 	stdout, stderr string
 	status         int
@@ -156,13 +161,15 @@ func (d *developer) lacks(programs string) string {
 	if programs == "" {
 		return ""
 	}
-	return d.run("", "sh", "-c", `for p in $0; do command -v $p >/dev/null || { printf $p; break; }; done`, programs).stdout
+	const script = `for p in $0; do command -v $p >/dev/null || { printf $p; break; }; done`
+	return d.run("", "sh", "-c", script, programs).stdout
 }
 
 // seed copies a directory's contents to a path of the developer's.
 func (d *developer) seed(from, to string) {
 	d.t.Helper()
-	pack, unpack := exec.Command("tar", "-C", from, "-c", "."), d.command("", "sh", "-c", `mkdir -p "$0" && tar -C "$0" -x`, to)
+	pack := exec.Command("tar", "-C", from, "-c", ".")
+	unpack := d.command("", "sh", "-c", `mkdir -p "$0" && tar -C "$0" -x`, to)
 	unpack.Stdin = must(pack.StdoutPipe())
 	if err := pack.Start(); err != nil {
 		d.t.Fatal(err)

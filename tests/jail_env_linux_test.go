@@ -43,7 +43,8 @@ func TestJailTakesSettingsOnlyFromTheUser(t *testing.T) {
 	u.Write(u.Home+"/wheels/a.whl", "wheel")
 	u.Write(u.Project+"/.env", "PIP_FIND_LINKS="+u.Home+"/wheels\n")
 	const look = `; echo "/$TZ/$USER"`
-	if got := output(t, u.Open(), "jail", "cat "+u.Home+"/wheels/a.whl"+look); !strings.HasPrefix(got, "//") || got == "//" {
+	if got := output(t, u.Open(), "jail", "cat "+u.Home+"/wheels/a.whl"+look); !strings.HasPrefix(got,
+		"//") || got == "//" {
 		t.Errorf("with the project's variable: got %q", got)
 	}
 

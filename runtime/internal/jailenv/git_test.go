@@ -80,7 +80,8 @@ func TestGitSettings(t *testing.T) {
 		t.Errorf("the control lacks the credentials:\n%s", outside)
 	}
 	f.expect(env, ".hooks/pre-commit", ".gitconfig .ignores")
-	if notices := strings.Join(env.Notices, "\n"); !strings.Contains(notices, unsigned) || !strings.Contains(notices, "alias.up") {
+	if notices := strings.Join(env.Notices, "\n"); !strings.Contains(notices, unsigned) || !strings.Contains(notices,
+		"alias.up") {
 		t.Errorf("got the notices %q", notices)
 	}
 }
@@ -96,7 +97,8 @@ func TestGitSettingsDoNotCopySecrets(t *testing.T) {
 		printf '[commit]\ntemplate = ~/notes\n[user]\nname = Dotfiles\n' >work/gitconfig
 		link "$HOME/work/gitconfig" .config/git/config`)
 	f.prepare()
-	if got := f.run(`HOME=$JAIL; cat "$(git config commit.template)"; git config user.name`); got != "Subject\nDotfiles" {
+	if got := f.run(`HOME=$JAIL; cat "$(git config commit.template)"
+		git config user.name`); got != "Subject\nDotfiles" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -120,7 +122,8 @@ func TestGitSyntaxIsGits(t *testing.T) {
 	t.Parallel()
 	needGit(t)
 	piece := rapid.SampledFrom([]string{
-		"\n", "\n", "\nname = ", "\nOther=", "\nflag\n", "\n[Core]", "\n[a \"B.c\\\"\"]", "\n[a.B]\n", "word", " ", "  ",
+		"\n", "\n", "\nname = ", "\nOther=", "\nflag\n", "\n[Core]", "\n[a \"B.c\\\"\"]", "\n[a.B]\n", "word", " ",
+		"  ",
 		`"`, `" x "`, `\"`, `\\`, `\n`, "\\\n", `\q`, "#", ";", "=", "é", "]",
 	})
 	text := rapid.Map(rapid.SliceOfN(piece, 0, 10), func(pieces []string) string {

@@ -48,7 +48,8 @@ func (s *survey) copyGo() {
 	goPath, _, _ := strings.Cut(get(s.launched, original, "GOPATH", "~/go"), ":")
 	// Only the downloads are opened. The clones beside them may have a token in their remotes.
 	cache := s.disk.find(s.expand(get(s.launched, original, "GOMODCACHE", goPath+"/pkg/mod") + "/cache/download"))
-	if s.onPath("go") != "" && cache.isDir() && s.open(cache) {
+	if s.onPath("go") != "" && cache.isDir() && s.canOpen(cache) {
+		s.open(cache)
 		address := (&url.URL{Scheme: "file", Path: cache.path}).String()
 		set("GOPROXY", withGoCache(get(s.vars, settings, "GOPROXY", goProxy), address, s.in.Network))
 		if !s.in.Network {

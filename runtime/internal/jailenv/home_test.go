@@ -17,9 +17,11 @@ func TestChangesOnBothSidesLast(t *testing.T) {
 		for key in user.name user.email alias.gone alias.unset; do git config --global $key first; done`)
 	f.prepare()
 	f.run(`HOME=$JAIL git config --global user.name inside; HOME=$JAIL git config --global --unset alias.unset
-		git config --global user.name second; git config --global user.email second; git config --global --unset alias.gone`)
+		git config --global user.name second; git config --global user.email second
+		git config --global --unset alias.gone`)
 	f.prepare()
-	if got, want := f.gitInside("config --global --list | sort"), "alias.old=status\nuser.email=second\nuser.name=inside"; got != want {
+	if got, want := f.gitInside("config --global --list | sort"),
+		"alias.old=status\nuser.email=second\nuser.name=inside"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 
@@ -45,11 +47,13 @@ func TestEditedTextIsKept(t *testing.T) {
 func TestLinksInTheJailsHomeAreNotFollowed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, `text .npmrc registry=https://a.invalid; text .yarnrc 'registry a'; text .condarc 'channels: [a]'
-		printf '[user]\nname = Ada\n' >.gitconfig; text .config/git/ignore a; text .gradle/gradle.properties org.gradle.daemon=true
+		printf '[user]\nname = Ada\n' >.gitconfig; text .config/git/ignore a
+		text .gradle/gradle.properties org.gradle.daemon=true
 		program bin/cargo; file .cargo/registry/cache/a
 		text victim/file "a=$CANARY"; mkdir "$JAIL/own"
 		link "$HOME/victim/file" "$JAIL/.npmrc"; link "$HOME/victim/new" "$JAIL/.gitconfig"; mkfifo "$JAIL/.yarnrc"
-		link "$HOME/victim" "$JAIL/.config"; link "$HOME/victim" "$JAIL/.cargo"; link own "$JAIL/.gradle"`, "PATH=~/bin")
+		link "$HOME/victim" "$JAIL/.config"; link "$HOME/victim" "$JAIL/.cargo"; link own "$JAIL/.gradle"`,
+		"PATH=~/bin")
 	env := f.prepare()
 	if got := f.run(`ls -A victim "$JAIL/own" | grep -v : | xargs; cat victim/file`); got != "file\na="+canary {
 		t.Errorf("got %q", got)
@@ -73,7 +77,8 @@ func TestCargosCacheIsLinkedOnlyWithoutANetwork(t *testing.T) {
 
 func TestCacheNoticesChanges(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, "program bin/a one/b two/b .nvm/versions/node/v1/bin/node; link ../one/b bin/b; text .npmrc registry=a",
+	f := newFixture(t, `program bin/a one/b two/b .nvm/versions/node/v1/bin/node
+		link ../one/b bin/b; text .npmrc registry=a`,
 		"PATH=~/bin:~/later/bin:~/.nvm/versions/node/v1/bin")
 	var resident Cache
 	for _, step := range []struct{ change, open, closed, npmrc string }{

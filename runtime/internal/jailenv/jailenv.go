@@ -67,18 +67,21 @@ type survey struct {
 
 	read, hidden, links, notices []string
 	vars                         map[string]string
-	// done holds the directories and the programs that have been dealt with, and in which role.
-	done map[[2]string]bool
+	// done keeps work from being repeated, and links from leading in a circle.
+	done map[task]bool
 	// searched is the user's PATH, without links and without what commands can write.
 	searched   []string
 	toolStamps []stamp
 	contents   contents
 }
 
+// A task is the opening of a path in some role.
+type task struct{ role, path string }
+
 func newSurvey(in Inputs) *survey {
 	s := &survey{
 		in: in, home: paths.Resolve(in.Home), disk: newDisk(in.Write),
-		launched: map[string]string{}, vars: map[string]string{}, done: map[[2]string]bool{},
+		launched: map[string]string{}, vars: map[string]string{}, done: map[task]bool{},
 		contents: contents{Files: map[string]file{}, Links: map[string]string{}},
 	}
 	for _, entry := range in.Environ {
@@ -115,14 +118,6 @@ func (s *survey) notice(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.notices, text) {
 		s.notices = append(s.notices, text)
 	}
-}
-
-// once reports true the first time that it is asked about a path in a role.
-func (s *survey) once(role, path string) bool {
-	key := [2]string{role, path}
-	first := !s.done[key]
-	s.done[key] = true
-	return first
 }
 
 var xdgDefaults = map[string]string{"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}

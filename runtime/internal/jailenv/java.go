@@ -83,7 +83,9 @@ func (s *survey) copyMaven() {
 
 	local := strings.TrimSpace(strings.ReplaceAll(settings.LocalRepository, "${user.home}", "~"))
 	settings.LocalRepository = ""
-	if repository := s.disk.find(s.first(local + "|~/.m2/repository")); repository.isDir() && s.open(repository) {
+	repository := s.disk.find(s.first(local + "|~/.m2/repository"))
+	if repository.isDir() && s.canOpen(repository) {
+		s.open(repository)
 		s.shareMavenRepository(&settings, repository.path)
 	} else if !given {
 		return
@@ -139,7 +141,8 @@ func (s *survey) copyGradleScripts() {
 			s.copyText(path, filepath.Join(".gradle", strings.TrimPrefix(path, home)))
 		}
 	}
-	if cache := s.disk.find(filepath.Join(home, "caches/modules-2")); cache.isDir() && s.open(cache) {
+	if cache := s.disk.find(filepath.Join(home, "caches/modules-2")); cache.isDir() && s.canOpen(cache) {
+		s.open(cache)
 		s.vars["GRADLE_RO_DEP_CACHE"] = filepath.Dir(cache.path)
 	}
 }

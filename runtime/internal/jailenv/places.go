@@ -99,7 +99,8 @@ func (s *survey) findNamed(path string) entry {
 	for _, link := range found.links {
 		project := s.projectOf(filepath.Dir(link))
 		if project != "" && !paths.Within(found.path, project) {
-			s.notice("the link %s is not followed, since it leads out of a project; jail_read opens %s", link, found.path)
+			s.notice("the link %s is not followed, since it leads out of a project; jail_read opens %s",
+				link, found.path)
 			return entry{}
 		}
 	}
@@ -116,16 +117,20 @@ func (s *survey) readable(path string) bool {
 	return s.inSystem(path) || paths.WithinAny(path, s.read) || paths.WithinAny(path, s.in.Read)
 }
 
-// open lets commands read a file or a directory, if that may be opened.
-func (s *survey) open(found entry) bool {
-	if !found.isDir() && !found.isFile() || !s.readable(found.path) && !s.mayOpen(found.path) {
-		return false
+// canOpen reports whether something is a file or a directory that is open or may be opened.
+func (s *survey) canOpen(found entry) bool {
+	return (found.isDir() || found.isFile()) && (s.readable(found.path) || s.mayOpen(found.path))
+}
+
+// open lets commands read what [survey.canOpen] allows.
+func (s *survey) open(found entry) {
+	if !s.canOpen(found) {
+		return
 	}
 	if !s.readable(found.path) {
 		s.read = append(s.read, found.path)
 	}
 	s.links = append(s.links, found.links...)
-	return true
 }
 
 // hide closes a path, unless the operator has named that very one.
@@ -157,7 +162,7 @@ func (s *survey) openNamed(path string) {
 	found := s.findNamed(path)
 	switch {
 	case !found.exists() || s.readable(found.path):
-		s.links = append(s.links, found.links...)
+		s.open(found)
 	case found.isDir() && !s.isProject(found.path) && s.mayOpen(found.path):
 		s.openByHand(found)
 	case found.isFile() && s.isCertificate(found) && s.mayOpen(found.path):

@@ -21,7 +21,8 @@ const (
 	packagedDirs = "/bin /sbin /usr/bin /usr/sbin /nix/store/* /snap/bin"
 	// secretNames are hidden in a directory that the user fills by hand.
 	secretNames = `.env .env.* *.env .envrc .netrc .npmrc .pypirc .pgpass .git .git-credentials .ssh
-		credentials credentials.* secrets secrets.* .secrets token .token *.token id_rsa id_ecdsa id_ed25519 *.key *.p12`
+		credentials credentials.* secrets secrets.* .secrets token .token *.token
+		id_rsa id_ecdsa id_ed25519 *.key *.p12`
 
 	// maxSingles bounds the programs that are opened one by one in a directory. Each costs a mount.
 	maxSingles = 64
@@ -108,9 +109,10 @@ func (s *survey) onPath(programs string) string {
 // openPrograms opens a directory of programs, or else the programs in it, and what they need.
 func (s *survey) openPrograms(dir entry) {
 	isPackaged := s.inSystem(dir.path) && matches(packagedDirs, dir.path)
-	if isPackaged || s.places.isSecret(dir.path) || !s.once("programs", dir.path) {
+	if isPackaged || s.places.isSecret(dir.path) || s.done[task{"programs", dir.path}] {
 		return
 	}
+	s.done[task{"programs", dir.path}] = true
 	dir.links = nil // some, such as fnm's, differ in every shell, and PATH does without them
 	s.openOwner(dir.path)
 	// Unless it belongs to a toolchain, the user has filled it.
@@ -132,7 +134,8 @@ func (s *survey) openPrograms(dir entry) {
 		case singles == maxSingles:
 			s.notice("only some of the programs in %s run in the jail; jail_read opens them all", dir.path)
 		default:
-			if s.openProgram(s.disk.find(path)) {
+			s.openProgram(s.disk.find(path))
+			if s.readable(path) {
 				singles++
 			}
 		}
@@ -147,9 +150,10 @@ func (s *survey) hasPrograms(dir string) bool {
 
 // openByHand opens a directory that the user fills, less the credentials and the projects directly in it.
 func (s *survey) openByHand(dir entry) {
-	if !s.open(dir) {
+	if !s.canOpen(dir) {
 		return
 	}
+	s.open(dir)
 	for _, child := range s.disk.list(dir) {
 		path := filepath.Join(dir.path, child.Name())
 		switch {
@@ -187,43 +191,41 @@ func (s *survey) openLinked(link string) {
 		s.links = append(s.links, program.links...)
 		return
 	}
-	if s.openProgram(program) {
+	s.openProgram(program)
+	if s.readable(program.path) {
 		s.openOwner(filepath.Dir(program.path))
 	}
 }
 
 // openProgram opens one file if it is a program, and a script's interpreter.
-func (s *survey) openProgram(program entry) bool {
-	if !s.isProgram(program) {
-		return false
+func (s *survey) openProgram(program entry) {
+	if !s.isProgram(program) || !s.canOpen(program) {
+		return
 	}
 	if s.disk.head(program, 2) != "#!" {
-		return s.open(program)
+		s.open(program)
+		return
 	}
 	s.disk.stamp(program.path)
 	script := s.disk.head(program, maxScript)
-	if s.spellsSecret(script) {
+	if s.spellsSecret(script) && !slices.Contains(s.in.Read, program.path) {
 		s.hide(program.path)
-		if !slices.Contains(s.in.Read, program.path) {
-			s.notice("%s does not run in the jail, since it holds a credential; jail_read opens it", program.path)
-		}
-		return false
+		s.notice("%s does not run in the jail, since it holds a credential; jail_read opens it", program.path)
+		return
 	}
-	if !s.open(program) {
-		return false
-	}
-	line, _, _ := strings.Cut(script[len("#!"):], "\n")
-	if words := strings.Fields(line); len(words) > 0 && s.once("interpreter", words[0]) {
+	s.open(program)
+	line, _, _ := strings.Cut(strings.TrimPrefix(script, "#!"), "\n")
+	if words := strings.Fields(line); len(words) > 0 {
 		s.openInterpreter(words[0])
 	}
-	return true
 }
 
 // openInterpreter also opens the virtual environment whose python is a link out of it.
 func (s *survey) openInterpreter(path string) {
-	if s.inSystem(filepath.Clean(path)) {
+	if s.inSystem(filepath.Clean(path)) || s.done[task{"interpreter", path}] {
 		return
 	}
+	s.done[task{"interpreter", path}] = true
 	if dir := s.disk.find(filepath.Dir(path)); dir.isDir() && isExecutable(s.disk.find(path).info) {
 		s.openOwner(dir.path)
 		s.openLinked(path)

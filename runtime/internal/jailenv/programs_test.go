@@ -24,7 +24,8 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 			closed: ".pyenv/.git/config .pyenv/versions/3.12/pip.conf",
 		},
 		"a toolchain that is not on PATH": {
-			script: "program .pyenv/shims/python bin/tool", variables: "PATH=~/bin", open: "bin/tool", closed: ".pyenv/shims/python",
+			script: "program .pyenv/shims/python bin/tool", variables: "PATH=~/bin", open: "bin/tool",
+			closed: ".pyenv/shims/python",
 		},
 		"nvm in XDG's place": {
 			script: `n=.config/nvm/versions/node; program $n/v22/bin/node $n/v20/bin/node; file .config/gh/hosts.yml
@@ -35,7 +36,8 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 		},
 		"rustup and Cargo": {
 			script: `program .cargo/bin/rustup .rustup/toolchains/stable/bin/cargo; link rustup .cargo/bin/cargo
-				file .cargo/credentials.toml .cargo/config.toml .cargo/git/db/x/FETCH_HEAD .cargo/registry/cache/r/a.crate`,
+				file .cargo/credentials.toml .cargo/config.toml .cargo/git/db/x/FETCH_HEAD
+				file .cargo/registry/cache/r/a.crate`,
 			variables: "PATH=~/.cargo/bin", sets: "RUSTUP_HOME=~/.rustup",
 			open:   ".cargo/bin/cargo .rustup/toolchains/stable/bin/cargo .cargo/registry/cache/r/a.crate",
 			closed: ".cargo/credentials.toml .cargo/config.toml .cargo/git/db/x/FETCH_HEAD",
@@ -61,10 +63,12 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 				text $m/3/conf/settings.xml '<!-- <password>example</password> -->'
 				text $m/4/conf/settings.xml '<password>plain</password>'`,
 			variables: "PATH=~/.sdkman/candidates/maven/current/bin",
-			open:      ".sdkman/candidates/maven/3/conf/settings.xml", closed: ".sdkman/candidates/maven/4/conf/settings.xml",
+			open:      ".sdkman/candidates/maven/3/conf/settings.xml",
+			closed:    ".sdkman/candidates/maven/4/conf/settings.xml",
 		},
 		"mise, by its program": {
-			script:    "program .local/bin/mise .local/share/mise/installs/node/22/bin/node; file .local/share/keyrings/login",
+			script: `program .local/bin/mise .local/share/mise/installs/node/22/bin/node
+				file .local/share/keyrings/login`,
 			variables: "PATH=~/.local/bin", sets: "MISE_DATA_DIR=~/.local/share/mise",
 			open: ".local/share/mise/installs/node/22/bin/node", closed: ".local/share/keyrings/login",
 		},
@@ -95,7 +99,8 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 			closed: ".linuxbrew/var/postgres/data .linuxbrew/etc/redis.conf",
 		},
 		"an unknown prefix": {
-			script:    "program .acme/bin/acme; file .acme/lib/libacme.so .acme/share/data .acme/config.yml .acme/etc/login",
+			script: `program .acme/bin/acme
+				file .acme/lib/libacme.so .acme/share/data .acme/config.yml .acme/etc/login`,
 			variables: "PATH=~/.acme/bin", open: ".acme/bin/acme .acme/lib/libacme.so .acme/share/data",
 			closed: ".acme/config.yml .acme/etc/login",
 		},
@@ -105,29 +110,35 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 		},
 		"another project": {
 			script: `program other/bin/run other/tools/bin/gen other/start
-				file other/.git/HEAD other/.env other/lib/app.rb other/bin/main.dart other/tools/lib/gen.rb other/main.c`,
-			variables: "PATH=~/other/bin:~/other/tools/bin:~/other", open: "other/bin/run other/tools/bin/gen other/start",
-			closed: "other/.env other/lib/app.rb other/bin/main.dart other/tools/lib/gen.rb other/main.c",
+				file other/.git/HEAD other/.env other/lib/app.rb other/bin/main.dart
+				file other/tools/lib/gen.rb other/main.c`,
+			variables: "PATH=~/other/bin:~/other/tools/bin:~/other",
+			open:      "other/bin/run other/tools/bin/gen other/start",
+			closed:    "other/.env other/lib/app.rb other/bin/main.dart other/tools/lib/gen.rb other/main.c",
 		},
 		"another project's virtual environment": {
-			script: `v=other/.venv; program $v/bin/python; file other/.env other/app.py $v/pyvenv.cfg $v/lib/python3/a.py
+			script: `v=other/.venv; program $v/bin/python
+				file other/.env other/app.py $v/pyvenv.cfg $v/lib/python3/a.py
 				text $v/bin/activate "export DB_PASSWORD=hunter"; file taxes/2025; link "$HOME/taxes" $v/share`,
 			variables: "PATH=~/other/.venv/bin VIRTUAL_ENV=~/other/.venv", sets: "VIRTUAL_ENV=~/other/.venv",
 			open: "other/.venv/lib/python3/a.py", closed: "other/.env other/app.py other/.venv/bin/activate taxes/2025",
 		},
 		"a directory that the user fills": {
-			script: `program bin/tool bin/token bin/deploy bin/login; file bin/.env bin/clone/.git/HEAD bin/helpers/a.sh lib/x
-				chmod +x bin/.env; echo "export API_TOKEN=$CANARY" >>bin/deploy; echo 'API_TOKEN=$(cat token); password = ask()' >>bin/login`,
+			script: `program bin/tool bin/token bin/deploy bin/login
+				file bin/.env bin/clone/.git/HEAD bin/helpers/a.sh lib/x
+				chmod +x bin/.env; echo "export API_TOKEN=$CANARY" >>bin/deploy
+				echo 'API_TOKEN=$(cat token); password = ask()' >>bin/login`,
 			variables: "PATH=~/bin", open: "bin/tool bin/token bin/login bin/helpers/a.sh",
 			closed: "bin/.env bin/clone/.git/HEAD bin/deploy lib/x",
 		},
 		"places that are never opened whole": {
 			script: `program .ssh/bin/tool .hermes/node/bin/node .config/tool Downloads/tool run
 				file .config/app/token .local/share/app/token Downloads/tax.pdf notes lib/x versions/x`,
-			variables: "PATH=~:~/.ssh/bin:~/.hermes/node/bin:~/.config:~/.local/share:~/Downloads:/ PYENV_ROOT=~ JAVA_HOME=~",
-			open:      ".config/tool Downloads/tool run",
-			closed: `.ssh/bin/tool .hermes/node/bin/node .config/app/token .local/share/app/token Downloads/tax.pdf notes
-				lib/x versions/x`,
+			variables: `PATH=~:~/.ssh/bin:~/.hermes/node/bin:~/.config:~/.local/share:~/Downloads:/
+				PYENV_ROOT=~ JAVA_HOME=~`,
+			open: ".config/tool Downloads/tool run",
+			closed: `.ssh/bin/tool .hermes/node/bin/node .config/app/token .local/share/app/token
+				Downloads/tax.pdf notes lib/x versions/x`,
 		},
 		"links to what is no program": {
 			script: `program tools/real .ssh/script; file .ssh/id diary; chmod +x diary
@@ -173,7 +184,8 @@ func TestPathKeepsWhatCanRun(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "program go/bin/a dotfiles/bin/b .hermes/bin/c; file closed/text; link dotfiles/bin bin",
 		"PATH=node_modules/.bin:~/work/.venv/bin:~/go/bin:~/bin:~/.hermes/bin:~/closed:~/absent:/mnt/c/Windows:/bin")
-	const want = "node_modules/.bin:~/work/.venv/bin:JAIL/go/bin:~/go/bin:~/dotfiles/bin:/bin:JAIL/.local/bin:JAIL/.npm-global/bin"
+	const want = "node_modules/.bin:~/work/.venv/bin:JAIL/go/bin:~/go/bin:~/dotfiles/bin:/bin:" +
+		"JAIL/.local/bin:JAIL/.npm-global/bin"
 	if got := f.variable(f.prepare(), "PATH"); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -185,7 +197,8 @@ func TestPathKeepsWhatCanRun(t *testing.T) {
 
 func TestLinksOnTheWayAreKept(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, `program apps/tool-2/bin/tool; link tool-2 apps/current; link "$HOME/apps/current/bin/tool" bin/tool`,
+	f := newFixture(t, `program apps/tool-2/bin/tool; link tool-2 apps/current
+		link "$HOME/apps/current/bin/tool" bin/tool`,
 		"PATH=~/bin")
 	if env := f.prepare(); !slices.Equal(env.Links, []string{f.home + "/apps/current"}) {
 		t.Errorf("got %v", env.Links)
@@ -204,7 +217,8 @@ func TestVariables(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "", "LOGNAME=ada", "TZ=Asia/Tokyo", "LC_TIME=C", "SHELL=~/absent", "PATH=/bin", "UNKNOWN=1",
 		"SSH_AUTH_SOCK=/run/agent", "XDG_CACHE_HOME=~/cache", "NPM_TOKEN="+canary, "MAVEN_OPTS=-Ddb.password="+canary,
-		"npm_config_registry=https://me:"+canary+"@example.invalid/npm/", "https_proxy=me:"+canary+"@proxy.invalid:3128",
+		"npm_config_registry=https://me:"+canary+"@example.invalid/npm/",
+		"https_proxy=me:"+canary+"@proxy.invalid:3128",
 		"EDITOR=edit known-secret")
 	f.in.IsSecret = func(text string) bool { return strings.Contains(text, "known-secret") }
 	check := func(want map[string]string) {
@@ -217,9 +231,11 @@ func TestVariables(t *testing.T) {
 		}
 	}
 	check(map[string]string{
-		"USER": "ada", "LOGNAME": "ada", "TZ": "Asia/Tokyo", "LC_TIME": "C", "SHELL": paths.Resolve("/bin") + "/bash", "HOME": "JAIL",
+		"USER": "ada", "LOGNAME": "ada", "TZ": "Asia/Tokyo", "LC_TIME": "C", "SHELL": paths.Resolve("/bin") + "/bash",
+		"HOME":                "JAIL",
 		"npm_config_registry": "https://example.invalid/npm/",
-		"UNKNOWN":             "", "SSH_AUTH_SOCK": "", "XDG_CACHE_HOME": "", "https_proxy": "", "EDITOR": "", "JAVA_TOOL_OPTIONS": "",
+		"UNKNOWN":             "", "SSH_AUTH_SOCK": "", "XDG_CACHE_HOME": "", "https_proxy": "", "EDITOR": "",
+		"JAVA_TOOL_OPTIONS": "",
 	})
 	f.in.Network, f.in.Full = true, false
 	check(map[string]string{

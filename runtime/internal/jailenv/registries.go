@@ -24,7 +24,8 @@ type registryFile struct {
 // npmPrefix is where `npm install -g` installs in the jail's home.
 const npmPrefix = ".npm-global"
 
-const npmKeys = `registry @*:registry cafile strict-ssl offline prefer-offline audit fund update-notifier loglevel progress
+const npmKeys = `registry @*:registry cafile strict-ssl offline prefer-offline audit fund
+	update-notifier loglevel progress
 	ignore-scripts save-exact save-prefix package-lock legacy-peer-deps engine-strict min-release-age before
 	init-* init.* fetch-* auto-install-peers strict-peer-dependencies shamefully-hoist node-linker minimum-release-age`
 
@@ -43,7 +44,7 @@ var registryFiles = []registryFile{
 	},
 	{
 		name: ".bunfig.toml", format: tomlFormat, sources: "$XDG_CONFIG_HOME/.bunfig.toml ~/.bunfig.toml",
-		keys: "install.registry install.registry.url install.scopes.*.url install.scopes.* install.exact install.cafile",
+		keys: "install.registry install.registry.url install.scopes.* install.exact install.cafile",
 	},
 	{
 		name: ".config/pip/pip.conf", format: pipFormat, proxyKeys: "*.proxy",
@@ -60,8 +61,9 @@ var registryFiles = []registryFile{
 			allow-insecure-host python-preference python-downloads python-install-mirror`,
 	},
 	{
-		name: ".condarc", format: yamlFormat, sources: "$XDG_CONFIG_HOME/conda/.condarc ~/.conda/.condarc ~/.condarc $CONDARC",
-		keys: "channels default-channels channel-alias channel-priority custom-channels.* ssl-verify solver",
+		name: ".condarc", format: yamlFormat,
+		sources: "$XDG_CONFIG_HOME/conda/.condarc ~/.conda/.condarc ~/.condarc $CONDARC",
+		keys:    "channels default-channels channel-alias channel-priority custom-channels.* ssl-verify solver",
 	},
 	{
 		name: ".cargo/config.toml", format: tomlFormat, proxyKeys: "http.proxy",
@@ -71,8 +73,9 @@ var registryFiles = []registryFile{
 	},
 	{
 		name: ".gradle/gradle.properties", format: pairsFormat,
-		sources:   "$GRADLE_USER_HOME/gradle.properties|~/.gradle/gradle.properties",
-		keys:      "org.gradle.daemon* org.gradle.parallel org.gradle.caching org.gradle.console org.gradle.jvmargs org.gradle.workers.max",
+		sources: "$GRADLE_USER_HOME/gradle.properties|~/.gradle/gradle.properties",
+		keys: `org.gradle.daemon* org.gradle.parallel org.gradle.caching org.gradle.console org.gradle.jvmargs
+			org.gradle.workers.max`,
 		proxyKeys: "systemprop.*.proxyhost systemprop.*.proxyport systemprop.*.nonproxyhosts",
 	},
 	{name: ".gemrc", format: yamlFormat, sources: "~/.gemrc", keys: ":sources gem install update"},
@@ -128,7 +131,8 @@ func (s *survey) registrySettings(f registryFile, path string) (kept []setting) 
 		if isSecretField(set.key) || s.spellsSecret(set.dotted()) || credentialInURL(set.key) {
 			continue
 		}
-		if set.value, ok = s.valueInside(set.value); ok {
+		set.value, ok = s.valueInside(set.value)
+		if ok {
 			kept = append(kept, set)
 		} else {
 			s.notice("%s of %s is not applied in the jail, since it holds a credential", set.dotted(), path)
@@ -182,7 +186,8 @@ func (s *survey) withVariables(text string) string {
 
 // overlay returns the settings of two files, of which the second wins.
 func overlay(weaker, stronger []setting) []setting {
-	return append(slices.DeleteFunc(weaker, func(w setting) bool { return valuesOf(stronger, w.key) != nil }), stronger...)
+	overridden := func(w setting) bool { return valuesOf(stronger, w.key) != nil }
+	return append(slices.DeleteFunc(weaker, overridden), stronger...)
 }
 
 // npmInstallsInHome reports whether `npm install -g` works for the user without root. Its
@@ -204,7 +209,8 @@ func (s *survey) shareCargoRegistry() {
 	}
 	registry := s.first("$CARGO_HOME/registry|~/.cargo/registry")
 	for _, part := range []string{"cache", "index"} {
-		if found := s.disk.find(filepath.Join(registry, part)); found.isDir() && s.open(found) {
+		if found := s.disk.find(filepath.Join(registry, part)); found.isDir() && s.canOpen(found) {
+			s.open(found)
 			s.contents.Links[".cargo/registry/"+part] = found.path
 		}
 	}

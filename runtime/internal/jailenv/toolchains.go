@@ -101,7 +101,7 @@ const versionFiles = ".tool-versions .python-version .ruby-version .node-version
 func (s *survey) openToolchains() {
 	for _, m := range managers {
 		if s.onPath(m.programs) != "" {
-			s.openManager(m, "")
+			s.openManager(m, s.rootOf(m, ""))
 		}
 	}
 	for name := range strings.FieldsSeq(prefixVariables) {
@@ -114,7 +114,8 @@ func (s *survey) openToolchains() {
 		}
 	}
 	for _, path := range s.disk.glob(s.in.Home, versionFiles) {
-		if found := s.disk.find(path); found.isFile() && !s.holdsCredential(found) && s.open(found) {
+		if found := s.disk.find(path); found.isFile() && !s.holdsCredential(found) && s.canOpen(found) {
+			s.open(found)
 			s.copyText(path, filepath.Base(path))
 		}
 	}
@@ -124,8 +125,11 @@ func (s *survey) openToolchains() {
 // openOwner opens the toolchain that a directory of programs belongs to.
 func (s *survey) openOwner(dir string) {
 	for _, m := range managers {
-		if s.openManager(m, dir) && s.readable(dir) {
-			return
+		if root := s.rootOf(m, dir); root.exists() {
+			s.openManager(m, root)
+			if s.readable(dir) {
+				return
+			}
 		}
 	}
 	prefix := dir
@@ -140,19 +144,15 @@ func (s *survey) openOwner(dir string) {
 	s.openPrefix(prefix)
 }
 
-// openManager opens the manager at the root that holds dir, or at its first if dir is empty.
-func (s *survey) openManager(m manager, dir string) bool {
+// rootOf returns the manager's root that holds dir, or its first if dir is empty.
+func (s *survey) rootOf(m manager, dir string) entry {
 	for choice := range strings.FieldsSeq(m.roots) {
 		root := s.disk.find(s.expand(choice))
-		if !root.isDir() || dir != "" && !paths.Within(dir, root.path) || !s.mayOpenPartsOf(root.path) {
-			continue
+		if root.isDir() && (dir == "" || paths.Within(dir, root.path)) && s.mayOpenPartsOf(root.path) {
+			return root
 		}
-		if s.once("root", root.path) {
-			s.openRoot(m, root)
-		}
-		return true
 	}
-	return false
+	return entry{}
 }
 
 func (s *survey) mayOpenPartsOf(root string) bool {
@@ -160,7 +160,11 @@ func (s *survey) mayOpenPartsOf(root string) bool {
 	return !s.places.isSecret(root) && !slices.ContainsFunc(s.places.shared, holds)
 }
 
-func (s *survey) openRoot(m manager, root entry) {
+func (s *survey) openManager(m manager, root entry) {
+	if !root.exists() || s.done[task{"manager", root.path}] {
+		return
+	}
+	s.done[task{"manager", root.path}] = true
 	for _, part := range s.disk.glob(root.path, m.parts) {
 		s.open(s.disk.find(part))
 	}
@@ -194,9 +198,10 @@ func (s *survey) skipRehash(family string) {
 
 // openPrefix opens the parts of an installation prefix, and not a project that looks like one.
 func (s *survey) openPrefix(prefix string) {
-	if !s.once("prefix", prefix) || !s.mayOpenPartsOf(prefix) {
+	if s.done[task{"prefix", prefix}] || !s.mayOpenPartsOf(prefix) {
 		return
 	}
+	s.done[task{"prefix", prefix}] = true
 	parts := commonParts
 	i := slices.IndexFunc(layouts, func(l layout) bool { return s.disk.glob(prefix, l.mark) != nil })
 	if i >= 0 {
@@ -227,9 +232,10 @@ func (s *survey) openPrefix(prefix string) {
 func (s *survey) openUserPackages() {
 	for _, path := range s.disk.glob(s.first("$PYTHONUSERBASE|~/.local"), "lib/python*/site-packages") {
 		found := s.disk.find(path)
-		if strings.ContainsAny(found.path, "'\\\n") || !s.open(found) {
+		if strings.ContainsAny(found.path, "'\\\n") || !s.canOpen(found) {
 			continue
 		}
+		s.open(found)
 		name := filepath.Join(".local/lib", filepath.Base(filepath.Dir(path)), "site-packages/hermbox.pth")
 		s.contents.Files[name] = file{Format: plainFormat, Text: "import site; site.addsitedir('" + found.path + "')\n"}
 	}
