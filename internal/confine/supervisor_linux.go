@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -66,7 +65,9 @@ func supervise(socket string, network bool, pretend kernel) error {
 		return refuseClient(listener, err)
 	}
 	j.dir = filepath.Dir(socket)
-	_ = statefile.Write(filepath.Join(j.dir, kindFile), []byte(j.kind)) // KindOf can probe instead
+	if recorded, _ := dir.ReadFile(kindFile); Kind(recorded) != j.kind {
+		_ = dir.WriteFile(kindFile, []byte(j.kind), 0o600) // KindOf can probe instead
+	}
 
 	s := &supervisor{
 		jail: j, stopped: make(chan struct{}, 1), seesSockets: k < withUnixSocket,

@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/errs"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
@@ -35,7 +33,8 @@ func (t Target) makeJailDirs() error {
 func (t Target) smallestAccess() workspace.Plan {
 	home, temp := jailDirs(t.Spec.Dir)
 	return workspace.Plan{
-		Private: []string{home, temp},
+		OwnHome: home,
+		OwnTemp: temp,
 		Home:    t.Policy.Config.UserHome(),
 		Guarded: t.Policy.GuardedDirs(),
 	}
@@ -57,8 +56,8 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 	plan.Network = c.Bool(m.Key(manifest.ConfinedNetwork))
 
 	access, leftOut, err := plan.Access()
-	if hasKind(err, abi.Denied) {
-		return Target{}, policy.Refuse(errs.Mark(err, errNoWorkspace))
+	if errors.Is(err, workspace.ErrUnfit) {
+		return Target{}, policy.Refuse(err)
 	} else if err != nil {
 		return Target{}, err
 	}

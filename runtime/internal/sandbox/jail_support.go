@@ -33,7 +33,7 @@ func ExplainNoJail(choice policy.Choice, err error) error {
 	}
 	var lines []string
 	switch {
-	case errors.Is(err, errNoWorkspace):
+	case errors.Is(err, workspace.ErrUnfit):
 		lines = append(lines, "start hermbox in a project's own directory")
 	case !hasKind(err, abi.Unsupported) || confine.Probe().Err == nil:
 		return err
@@ -49,8 +49,6 @@ func ExplainNoJail(choice policy.Choice, err error) error {
 		"to run them here, unconfined: hermbox config set terminal.backend local",
 	)...)
 }
-
-var errNoWorkspace = errors.New("the directory cannot be a workspace")
 
 // A Confinement says what keeps a backend's commands from this machine.
 type Confinement struct {

@@ -10,9 +10,13 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/errs"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
+
+// ErrUnfit is the cause of an error about a directory that cannot be a workspace.
+var ErrUnfit = errors.New("the directory cannot be a workspace")
 
 // A Setting is a list of the operator's paths, and the key that it came from.
 type Setting struct {
@@ -23,9 +27,9 @@ type Setting struct {
 // A Plan is what goes into a sandbox's access.
 type Plan struct {
 	Workspace Workspace
-	// Private directories are the sandbox's own: its home, and then its temporary directory.
-	Private     []string
-	Read, Write Setting
+	// OwnHome and OwnTemp are the sandbox's directories.
+	OwnHome, OwnTemp string
+	Read, Write      Setting
 	// Hide may also hold paths that are relative to the workspace's root.
 	Hide    Setting
 	Network bool
@@ -39,7 +43,7 @@ type Plan struct {
 
 // Access checks the plan. A path of the operator's that does not exist is left out,
 // with a notice: one policy may serve many users.
-func (p Plan) Access() (access backend.Access, notices []string, _ error) {
+func (p Plan) Access() (access backend.Access, notices []string, err error) {
 	var guarded []string
 	for _, dir := range p.Guarded {
 		guarded = append(guarded, paths.Resolve(dir))
@@ -58,12 +62,24 @@ func (p Plan) Access() (access backend.Access, notices []string, _ error) {
 		}
 		access.Workspace = append(access.Workspace, dir)
 	}
-	access.Write = slices.Clone(access.Workspace)
-	if len(p.Private) == 2 {
-		access.Home, access.Temp = paths.Resolve(p.Private[0]), paths.Resolve(p.Private[1])
-		access.Write = append(access.Write, access.Home, access.Temp)
-	}
+	access.Home, access.Temp = paths.Resolve(p.OwnHome), paths.Resolve(p.OwnTemp)
+	access.Write = append(slices.Clone(access.Workspace), access.Home, access.Temp)
 
+	if notices, err = p.addOperatorsPaths(&access, guarded); err != nil {
+		return backend.Access{}, nil, err
+	}
+	for _, marker := range p.Workspace.otherWorktrees() {
+		if !paths.WithinAny(marker, access.Write) && !paths.WithinAny(marker, guarded) {
+			access.Read = append(access.Read, marker)
+		}
+	}
+	if access.Denied, err = p.denied(access.Write); err != nil {
+		return backend.Access{}, nil, err
+	}
+	return access, notices, nil
+}
+
+func (p Plan) addOperatorsPaths(access *backend.Access, guarded []string) (notices []string, _ error) {
 	// What commands can write is settled first, since no other path may lead through it.
 	writable := slices.Clone(access.Write)
 	for _, path := range p.Write.Paths {
@@ -84,71 +100,29 @@ func (p Plan) Access() (access backend.Access, notices []string, _ error) {
 			case errors.Is(err, fs.ErrNotExist):
 				notices = append(notices, fmt.Sprintf("%s: %q does not exist, and is left out", list.Key, written))
 			case err != nil:
-				return backend.Access{}, nil, abi.Errorf(abi.NotConfigured, "%s: %q %v", list.Key, written, err).
+				return nil, abi.Errorf(abi.NotConfigured, "%s: %q %v", list.Key, written, err).
 					WithHint("remove it from %s, or name just the directory that commands need", list.Key)
 			default:
 				*list.into = append(*list.into, path)
 			}
 		}
 	}
-	for _, marker := range p.Workspace.otherWorktrees() {
-		if !paths.WithinAny(marker, writable) && !paths.WithinAny(marker, guarded) {
-			access.Read = append(access.Read, marker)
-		}
-	}
-	for _, written := range p.Hide.Paths {
-		path, err := p.hiddenPath(written, access.Write)
-		if err != nil {
-			return backend.Access{}, nil, abi.Errorf(abi.NotConfigured, "%s: %q %v", p.Hide.Key, written, err).
-				WithHint("name each file or directory to hide, as in [.env, secrets/]")
-		}
-		if path != "" {
-			access.Denied = append(access.Denied, path)
-		}
-	}
-	return access, notices, nil
-}
-
-// hiddenPath follows no link, since the jail hides both a link and whatever it leads to at the time.
-func (p Plan) hiddenPath(written string, writable []string) (string, error) {
-	if strings.ContainsAny(written, "*?") || strings.HasPrefix(written, "!") {
-		return "", errors.New("is a pattern, and only paths can be hidden")
-	}
-	path := p.expand(written)
-	if !filepath.IsAbs(path) {
-		if p.Workspace.Root == "" {
-			return "", nil
-		}
-		return checkHides(filepath.Join(p.Workspace.Root, path), writable)
-	}
-	// In a .gitignore this would mean the workspace's own, which must not stay open by mistake.
-	if _, err := os.Lstat(path); err != nil && p.Workspace.Root != "" {
-		if _, err := os.Lstat(filepath.Join(p.Workspace.Root, path)); err == nil {
-			return "", errors.New("does not exist; for the one in the workspace, leave out the first slash")
-		}
-	}
-	return checkHides(path, writable)
-}
-
-func checkHides(path string, writable []string) (string, error) {
-	for _, dir := range writable {
-		if paths.Within(dir, path) {
-			return "", fmt.Errorf("would hide all of %s, which commands work in", dir)
-		}
-	}
-	return path, nil
+	return notices, nil
 }
 
 func checkWorkspace(dir string, hidden, guarded []string) error {
-	const hint = "start hermbox in a project's own directory"
+	unfit := func(relation, other string) error {
+		err := abi.Errorf(abi.Denied, "the workspace would be %s, which %s %s", dir, relation, other)
+		return errs.Mark(err.WithHint("start hermbox in a project's own directory"), ErrUnfit)
+	}
 	for _, inner := range hidden {
 		if paths.WithinAnyCase(inner, dir) {
-			return abi.Errorf(abi.Denied, "the workspace would be %s, which holds %s", dir, inner).WithHint(hint)
+			return unfit("holds", inner)
 		}
 	}
 	for _, outer := range guarded {
 		if paths.WithinAnyCase(dir, outer) {
-			return abi.Errorf(abi.Denied, "the workspace would be %s, which is inside %s", dir, outer).WithHint(hint)
+			return unfit("is inside", outer)
 		}
 	}
 	return nil

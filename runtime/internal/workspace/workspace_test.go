@@ -29,15 +29,19 @@ func TestFind(t *testing.T) {
 		git -C repo -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m first
 		git -C repo worktree add -q ../tree
 		cp tree/.git forged/.git
+		git init -q super; git -C super -c protocol.file.allow=always submodule -q add ../repo 'sub #1'
+		mkdir forged-sub; echo "gitdir: ../super/.git/modules/sub #1" > forged-sub/.git
 		mkdir -p own/worktrees/own own/objects
 		echo "gitdir: $PWD/own/worktrees/own" > own/worktrees/own/.git
 		echo "$PWD/own/worktrees/own/.git" > own/worktrees/own/gitdir`)
 	for dir, want := range map[string]Workspace{
-		"repo/a/b":  {Root: root + "/repo"},
-		"link":      {Root: root + "/repo"},
-		"plain/sub": {Root: root + "/plain/sub"},
-		"tree":      {Root: root + "/tree", GitCommon: root + "/repo/.git"},
-		// A confined command could have written these two.
+		"repo/a/b":     {Root: root + "/repo"},
+		"link":         {Root: root + "/repo"},
+		"plain/sub":    {Root: root + "/plain/sub"},
+		"tree":         {Root: root + "/tree", GitCommon: root + "/repo/.git"},
+		"super/sub #1": {Root: root + "/super/sub #1", GitCommon: root + "/super/.git/modules/sub #1"},
+		// A confined command could have written these.
+		"forged-sub":        {Root: root + "/forged-sub"},
 		"forged":            {Root: root + "/forged"},
 		"own/worktrees/own": {Root: root + "/own/worktrees/own"},
 	} {
@@ -72,7 +76,8 @@ func TestAccess(t *testing.T) {
 		{workspace: home + "/.hermes/skills", want: "which is inside"},
 	} {
 		plan := Plan{
-			Workspace: Workspace{Root: home + "/project"}, Home: home, Guarded: []string{home + "/.hermes", root + "/managed"},
+			Workspace: Workspace{Root: home + "/project"}, OwnHome: root + "/own/home", OwnTemp: root + "/own/tmp",
+			Home: home, Guarded: []string{home + "/.hermes", root + "/managed"},
 			Read: Setting{"read", strings.Fields(test.read)}, Write: Setting{"write", strings.Fields(test.write)},
 		}
 		if test.workspace != "" {
@@ -82,6 +87,30 @@ func TestAccess(t *testing.T) {
 		granted := slices.Concat(access.Read, access.Write)
 		if filepath.IsAbs(test.want) && !slices.Contains(granted, test.want) || !filepath.IsAbs(test.want) && (err == nil || !strings.Contains(err.Error(), test.want)) {
 			t.Errorf("%+v: got %+v, %v", test, access, err)
+		}
+	}
+}
+
+func TestHide(t *testing.T) {
+	root := layout(t, `mkdir -p home/project; touch home/project/.env`)
+	home, project := root+"/home", root+"/home/project"
+	for written, want := range map[string]string{
+		".env":         project + "/.env",
+		"secrets/":     project + "/secrets",
+		"./a/../later": project + "/later",
+		"~/tools/key":  home + "/tools/key",
+		"*.pem":        "is a pattern",
+		"/.env":        "leave out the first slash",
+		"":             "would hide all of",
+		"..":           "would hide all of",
+	} {
+		access, _, err := Plan{
+			Workspace: Workspace{Root: project}, OwnHome: root + "/own/home", OwnTemp: root + "/own/tmp", Home: home,
+			Hide: Setting{"hide", []string{written}},
+		}.Access()
+		if filepath.IsAbs(want) != (err == nil) || err == nil && !slices.Equal(access.Denied, []string{want}) ||
+			err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %q, %v", written, access.Denied, err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -19,10 +20,21 @@ func alive(pid string) bool {
 	return err == nil && !strings.Contains(string(stat), ") Z ")
 }
 
-// pid reads the number that a command prints first.
+// pidNamespace follows a pid in a command's output, since a jail has numbers of its own.
+const pidNamespace = " $(readlink /proc/self/ns/pid)"
+
+// pid returns this machine's number for the process that a command names first.
 func (s stream) pid() string {
-	pid, _, _ := strings.Cut(string(s.next().Stdout), "\n")
-	return pid
+	line, _, _ := strings.Cut(string(s.next().Stdout), "\n")
+	pid, namespace, _ := strings.Cut(line, " ")
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range processes {
+		status, _ := os.ReadFile(process + "/status")
+		if own, _ := os.Readlink(process + "/ns/pid"); own == namespace && strings.Contains(string(status), "\t"+pid+"\nNSpgid:") {
+			return filepath.Base(process)
+		}
+	}
+	panic("there is no process " + line)
 }
 
 func onBackends(t *testing.T, test func(t *testing.T, backend string)) {
@@ -57,7 +69,7 @@ func TestOutputComesAsItIsWritten(t *testing.T) {
 func TestClientThatLeavesEndsOnlyItsOwnCommand(t *testing.T) {
 	onBackends(t, func(t *testing.T, backend string) {
 		f := start(t)
-		call := object{"command": "sleep 600 & echo $!; wait", "backend": backend}
+		call := object{"command": "sleep 600 & echo $!" + pidNamespace + "; wait", "backend": backend}
 		stays, leaves := f.stream(call), f.stream(call)
 		kept, left := stays.pid(), leaves.pid()
 		leaves.Close()
@@ -80,7 +92,7 @@ func TestClientThatLeavesEndsOnlyItsOwnCommand(t *testing.T) {
 // stall starts a command that prints for ever, and returns once its unread output has
 // brought it to a halt.
 func (f *fixture) stall(t *testing.T, request object) (pid string) {
-	request["command"] = "echo $BASHPID; exec yes"
+	request["command"] = "echo $BASHPID" + pidNamespace + "; exec yes"
 	s := f.stream(request)
 	t.Cleanup(func() { s.Close() })
 	pid = s.pid()
@@ -138,7 +150,7 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 func TestShutdownInterruptsWhatOutlastsItsGrace(t *testing.T) {
 	t.Parallel()
 	f := start(t, func(s *Server) { s.grace, s.stallTimeout = time.Millisecond, time.Hour })
-	s := f.stream(object{"command": "sleep 600 & echo $!; wait"})
+	s := f.stream(object{"command": "sleep 600 & echo $!" + pidNamespace + "; wait"})
 	sleeper := s.pid()
 	unread := f.stall(t, object{})
 	if err := f.stop(); err != nil {
