@@ -23,6 +23,12 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 			open:   ".pyenv/libexec/pyenv .pyenv/version .pyenv/versions/3.12/lib/os.py .pyenv/versions/3.11/pip.conf",
 			closed: ".pyenv/.git/config .pyenv/versions/3.12/pip.conf",
 		},
+		"pyenv in a place that no variable names": {
+			script: `p=srv/.pyenv; program $p/shims/python $p/libexec/pyenv $p/versions/3/bin/python
+				file $p/.git/config`,
+			variables: "PATH=~/srv/.pyenv/shims", sets: "PYENV_ROOT=~/srv/.pyenv",
+			open: "srv/.pyenv/libexec/pyenv srv/.pyenv/versions/3/bin/python", closed: "srv/.pyenv/.git/config",
+		},
 		"a toolchain that is not on PATH": {
 			script: "program .pyenv/shims/python bin/tool", variables: "PATH=~/bin", open: "bin/tool",
 			closed: ".pyenv/shims/python",

@@ -152,6 +152,13 @@ func (s *survey) rootOf(m manager, dir string) entry {
 			return root
 		}
 	}
+	// Shims know their root wherever it is, with no variable to name it.
+	if parent := filepath.Dir(dir); matches(binNames, filepath.Base(dir)) && s.mayOpenPartsOf(parent) {
+		hasShims := s.disk.lstat(filepath.Join(parent, "shims")) != nil
+		if hasShims && matches(m.programs, strings.TrimPrefix(filepath.Base(parent), ".")) {
+			return s.disk.find(parent)
+		}
+	}
 	return entry{}
 }
 
