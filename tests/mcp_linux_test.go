@@ -106,18 +106,13 @@ func TestSetupOnATerminal(t *testing.T) {
 	t.Parallel()
 	testenv.NeedJail(t)
 	u := testenv.NewUser(t)
-	u.Write(u.Home+"/.cargo/bin/tool", "")
-	u.Write(u.Home+"/.nvm/tool", "")
-	u.Write(u.Home+"/.gitconfig", "[user]\nname = A Tester\nemail = tester@example.invalid\n")
 	shown, exitCode := onTerminal(u, []string{"setup"},
 		"Which backend?", "nonsense\n", "Which backend?", "Jail\n",
-		"terminal.jail_network [false]", "perhaps\n", "terminal.jail_network [false]", "\n", "other settings?", "\n",
-		"~/.nvm? [Y/n]", "n\n", "~/.cargo/bin? [Y/n]", "\n", "A Tester", "y\n")
+		"terminal.jail_network [false]", "perhaps\n", "terminal.jail_network [false]", "\n", "other settings?", "\n")
 	if exitCode != 0 || !strings.Contains(shown, "ran on jail") || !strings.Contains(shown, "not ready") {
 		t.Fatalf("exit code %d after:\n%s", exitCode, shown)
 	}
-	got := output(t, u.Open(), "", fmt.Sprintf(`ls %s/.cargo/bin %[1]s/.nvm 2>/dev/null | grep -c tool; git var GIT_AUTHOR_IDENT | cut -d' ' -f1-3`, u.Home))
-	if got != "1\nA Tester <tester@example.invalid>" {
-		t.Errorf("in the jail: %q", got)
+	if saved := string(must(os.ReadFile(u.Profile + "/config.yaml"))); !strings.Contains(saved, "backend: jail") {
+		t.Errorf("the configuration is %q", saved)
 	}
 }

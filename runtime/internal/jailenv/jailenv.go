@@ -96,14 +96,14 @@ func newSurvey(in Inputs) *survey {
 // run returns what the jail is given, and leaves what its home should hold in s.contents.
 func (s *survey) run() Env {
 	s.openTools()
-	s.toolStamps = s.disk.takeStamps()
 	s.passVariables()
+	s.setLogin()
+	s.toolStamps = s.disk.takeStamps()
 	s.copyGit()
 	s.copyRegistries()
 	s.copyGo()
 	s.copyMaven()
 	s.copyGradleScripts()
-	s.setLogin()
 
 	env := Env{Read: outermost(s.read), Hidden: outermost(s.hidden), Notices: s.notices}
 	env.Links = slices.DeleteFunc(outermost(s.links), s.readable)

@@ -43,6 +43,7 @@ func (s *survey) openTools() {
 			dirs[i] = s.findNamed(paths.ExpandHome(dir, s.in.Home))
 		}
 		if dirs[i].isDir() {
+			s.disk.stamp(dirs[i].path)
 			s.searched = append(s.searched, dirs[i].path)
 		}
 	}
@@ -97,7 +98,6 @@ func onWindowsDrive(dir string) bool {
 func (s *survey) onPath(programs string) string {
 	for _, dir := range s.searched {
 		for name := range strings.FieldsSeq(programs) {
-			s.disk.stamp(dir)
 			if path := filepath.Join(dir, name); s.disk.lstat(path) != nil {
 				return path
 			}
