@@ -59,7 +59,7 @@ func (e *engine) startHelper(ctx context.Context, sandbox backend.Sandbox, role 
 		return nil, err
 	}
 	defer os.RemoveAll(dir) // what is mounted stays
-	self, err := findSelf(dir)
+	self, err := findSelf(dir, sandbox.Profile)
 	if err != nil {
 		return nil, fmt.Errorf("finding this program's files: %w", err)
 	}

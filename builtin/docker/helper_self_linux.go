@@ -12,6 +12,8 @@ import (
 
 	"github.com/docker/docker/api/types/mount"
 	"golang.org/x/sys/unix"
+
+	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 // A self is what it takes to run this program in an empty container.
@@ -20,8 +22,9 @@ type self struct {
 	mounts    []mount.Mount
 }
 
-// findSelf copies the program into dir if its file has been replaced or deleted.
-func findSelf(dir string) (self, error) {
+// findSelf copies the program into dir if its file has been replaced or deleted, or if a command could
+// replace it before the engine mounts it.
+func findSelf(dir string, profile backend.Profile) (self, error) {
 	const running = "/proc/self/exe"
 	path, err := os.Executable()
 	if err != nil {
@@ -31,7 +34,7 @@ func findSelf(dir string) (self, error) {
 	if err != nil {
 		return self{}, err
 	}
-	if !isSameFile(path, running) {
+	if !isSameFile(path, running) || profile.WasWritable(filepath.Dir(path)) {
 		path = filepath.Join(dir, "program")
 		if err := copyProgram(running, path); err != nil {
 			return self{}, err
