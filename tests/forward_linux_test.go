@@ -20,53 +20,12 @@ import (
 	"github.com/coder/websocket"
 	"github.com/docker/docker/api/types/container"
 
-	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/tail"
 	"github.com/hermbox/hermbox/internal/testing/jailkind"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/internal/testing/testhost"
 	"github.com/hermbox/hermbox/runtime"
 )
-
-// A cliUser does everything through the built program.
-type cliUser struct {
-	*testenv.User
-	t    *testing.T
-	attr *syscall.SysProcAttr
-	// devserver is that program's path in the sandbox.
-	devserver string
-}
-
-func newCLIUser(t *testing.T, user *testenv.User, attr *syscall.SysProcAttr) *cliUser {
-	u := &cliUser{User: user, t: t, attr: attr}
-	t.Cleanup(func() { _ = u.command("sessions", "purge", "--all").Run() }) // the peers go too, in the end
-	return u
-}
-
-func (u *cliUser) command(args ...string) *exec.Cmd {
-	cmd := hermbox(u.User, args...)
-	cmd.SysProcAttr = u.attr
-	return cmd
-}
-
-// try returns all that the program printed.
-func (u *cliUser) try(args ...string) (string, error) {
-	said, err := u.command(args...).CombinedOutput()
-	return string(said), err
-}
-
-// exec returns the result of a command that may fail.
-func (u *cliUser) exec(text string, flags ...string) (result runtime.Result) {
-	u.t.Helper()
-	cmd := u.command(append(append([]string{"exec", "--json", "--approve"}, flags...), "--", text)...)
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	printed, _ := cmd.Output() // the result holds the status
-	if err := json.Unmarshal(printed, &result); err != nil {
-		u.t.Fatalf("%s: %v\n%s%s", text, err, printed, &stderr)
-	}
-	return result
-}
 
 // serve starts devserver in the background, and returns its port and its pid.
 func (u *cliUser) serve(kind, address string) (port, pid string) {
@@ -150,13 +109,6 @@ func holdOpen(t *testing.T, address string) (net.Conn, error) {
 	return conn, err
 }
 
-func wantNoError(t *testing.T, what string, err error) {
-	t.Helper()
-	if err != nil {
-		t.Errorf("%s: %v", what, err)
-	}
-}
-
 func wantWebSocket(t *testing.T, address string) {
 	t.Helper()
 	conn, _, err := websocket.Dial(t.Context(), "ws://"+address, nil) //nolint:bodyclose // Dial does that
@@ -215,13 +167,6 @@ func forwardsPorts(t *testing.T, u *cliUser) {
 	u.exec("kill " + pid)
 }
 
-func needFullJail(t *testing.T) {
-	t.Helper()
-	if support := confine.Probe(); support.Kind != confine.Full {
-		t.Skipf("there is no full jail here: %s%v", support.Why, support.Err)
-	}
-}
-
 func jailWithServer(t *testing.T, keys ...string) *cliUser {
 	needFullJail(t)
 	u := newCLIUser(t, testenv.NewUser(t), nil)
@@ -242,68 +187,13 @@ func TestForwardOverSSH(t *testing.T) {
 	forwardsPorts(t, u)
 }
 
-// leastPrograms are shells, grep, and some of coreutils.
-var leastPrograms = strings.Fields("bash cat env grep id ls mkdir mkfifo mktemp mv rm sh sleep stat timeout touch")
-
-// onEachEngineAsOrdinaryUser runs a test as nobody, who is let in to the engine, with an image that has the
-// programs and names a user other than root. Podman is for thorough runs.
-func onEachEngineAsOrdinaryUser(t *testing.T, programs func(*testing.T) []string, test func(*testing.T, *engineUser)) {
-	t.Parallel()
-	for name, start := range enginesToTest() {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, ordinaryEngineUser(t, start(t), programs(t)))
-		})
-	}
-}
-
-func enginesToTest() map[string]func(testing.TB) *testhost.Engine {
-	engines := map[string]func(testing.TB) *testhost.Engine{"docker": testhost.Docker}
-	if testenv.Thorough() {
-		engines["podman"], engines["rootless"] = testhost.Podman, testhost.RootlessPodman
-	}
-	return engines
-}
-
-type engineUser struct {
-	*cliUser
-	engine *testhost.Engine
-	image  string
-}
-
-func ordinaryEngineUser(t *testing.T, engine *testhost.Engine, programs []string) *engineUser {
-	engine.Admit(t, 65534)
-	user := ordinaryUser(t)
-	user.Profile, user.Environ = user.Home+"/.hermes", append(user.Environ, engine.Env())
-	u := &engineUser{engine: engine, image: fmt.Sprintf("hermbox-test:%x", rand.Uint64())}
-	engine.AddImage(t, u.image, append(programs, leastPrograms...), "USER 1000")
-	user.Configure("")
-	u.cliUser = newCLIUser(t, user, asOrdinaryUser(user))
-	u.devserver = "devserver"
-	u.set()
-	return u
-}
-
-func (u *engineUser) set(keys ...string) {
-	u.Configure(withKeys(u.engine.Config(), append([]string{"docker_image: " + u.image}, keys...)))
-}
-
-// containers returns the names of the engine's containers that are named after a sandbox.
-func (u *engineUser) containers(sandbox string) (names []string) {
-	for _, c := range must(u.engine.Client.ContainerList(u.t.Context(), container.ListOptions{All: true})) {
-		if strings.HasPrefix(c.Names[0], "/"+sandbox) {
-			names = append(names, c.Names[0][1:])
-		}
-	}
-	return names
-}
-
 func withDevserver(t *testing.T) []string {
 	return []string{program(t, "../internal/testing/devserver")}
 }
 
 func TestForwardFromAContainerWithNoNetwork(t *testing.T) {
-	onEachEngineAsOrdinaryUser(t, withDevserver, func(t *testing.T, u *engineUser) {
+	onEachEngine(t, func(t *testing.T, root *dockerUser) {
+		u := ordinaryEngineUser(t, root.engine, withDevserver(t))
 		u.set("docker_network: false")
 		forwardsPorts(t, u.cliUser)
 
@@ -430,4 +320,44 @@ func TestForwardRefusesALandlockOnlyJail(t *testing.T) {
 		t.Error("it did not fail")
 	}
 	wantWords(t, said.String(), "Landlock-only jail cannot listen", "hint: `hermbox doctor`")
+}
+
+// BenchmarkForward compares a forwarded port with the same server on this machine.
+func BenchmarkForward(b *testing.B) {
+	devserver := program(b, "../internal/testing/devserver")
+	for backend, configure := range map[string]func(*testing.B) *testenv.User{
+		"local": func(b *testing.B) *testenv.User {
+			u := testenv.NewUser(b)
+			u.Configure("terminal: {backend: local}")
+			return u
+		},
+		"jail": func(b *testing.B) *testenv.User {
+			testenv.NeedJail(b)
+			u := testenv.NewUser(b)
+			u.Configure("terminal: {backend: jail, jail_read: [" + binDir + "]}")
+			return u
+		},
+		"docker": func(b *testing.B) *testenv.User {
+			return newDockerUser(b, "docker_volumes: ['"+binDir+":"+binDir+":ro']", "container_cpu: 0").User
+		},
+		"ssh": func(b *testing.B) *testenv.User { return newSSHUser(b).User },
+	} {
+		b.Run(backend, func(b *testing.B) {
+			u := newCLIUser(b, configure(b), nil)
+			u.devserver = devserver
+			port, pid := u.serve("echo", "127.0.0.1:0")
+			defer u.exec("kill " + pid)
+			address := "127.0.0.1:" + port
+			if backend != "local" {
+				address = u.forward(port).address(0)
+			}
+			for name, data := range map[string][]byte{"connection": {0}, "64MiB": make([]byte, 64<<20)} {
+				b.Run(name, func(b *testing.B) {
+					for b.Loop() {
+						wantNoError(b, name, echoes(address, data))
+					}
+				})
+			}
+		})
+	}
 }
