@@ -139,18 +139,5 @@ func pluginHeaders(headers map[string]string, credential *abi.Credential) (http.
 
 // secret returns a credential, provided that it would be masked if it came back.
 func (s Scope) secret(name string) (string, error) {
-	value := strings.TrimSpace(s.Sandbox.Host.Getenv(name))
-	var problem string
-	switch {
-	case value == "":
-		problem = "is not set"
-	case slices.ContainsFunc([]byte(value), isControl):
-		problem = "holds a line break or another control character"
-	case len(value) < minCredential:
-		problem = "cannot be kept from the plugin unless it has at least 8 characters"
-	default:
-		return value, nil
-	}
-	return "", abi.Errorf(abi.NotConfigured, "%s %s", name, problem).
-		WithHint("put %s=... in the profile's .env, or export it", name)
+	return egress.CheckCredential(name, s.Sandbox.Host.Getenv(name), "the plugin")
 }

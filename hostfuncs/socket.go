@@ -111,7 +111,7 @@ func (s *socket) receive() error {
 	if len(data) > maxMessage {
 		return abi.Errorf(abi.LimitExceeded, "%s sent a message of more than %d bytes", s.request, maxMessage)
 	}
-	data, _ = s.masker.mask(data, len(data))
+	data = s.masker.Bytes(data)
 	for more := true; more; {
 		n := min(len(data), abi.MaxData)
 		more = n < len(data)

@@ -1,5 +1,5 @@
-// Package egress makes the connections of plugins, and decides which addresses they
-// may reach.
+// Package egress holds what plugins and the gateway of commands have in common: which hosts and
+// addresses may be reached, the user's proxy and certificates, and adding and masking a credential.
 //
 // The operator's HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE apply. A proxy resolves names
 // itself, so behind one only an address that is spelt out can be checked; the server
@@ -17,12 +17,9 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/net/http/httpproxy"
 
 	"github.com/hermbox/hermbox/abi"
 )
@@ -55,7 +52,7 @@ func (p *Pool) Transport(to Destination, port, caFile string, getenv func(string
 	if err := to.check(); err != nil {
 		return nil, err
 	}
-	proxy, err := proxyFor(to, port, getenv)
+	proxy, err := OutboundFrom(getenv).Proxy(to.Scheme, net.JoinHostPort(to.Host, port))
 	if err != nil {
 		return nil, err
 	}
@@ -121,31 +118,6 @@ func newTransport(to Destination, proxy *url.URL) *http.Transport {
 		MaxIdleConnsPerHost:    8,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
-}
-
-// proxyFor refuses a malformed proxy, which package httpproxy would pass over.
-func proxyFor(to Destination, port string, getenv func(string) string) (*url.URL, error) {
-	text := cmp.Or(getenv("HTTPS_PROXY"), getenv("https_proxy"))
-	if text == "" {
-		return nil, nil
-	}
-	rules := httpproxy.Config{HTTPSProxy: "http://proxy", NoProxy: cmp.Or(getenv("NO_PROXY"), getenv("no_proxy"))}
-	if use, err := rules.ProxyFunc()(&url.URL{Scheme: to.Scheme, Host: net.JoinHostPort(to.Host, port)}); use == nil {
-		return nil, err
-	}
-	if !strings.Contains(text, "://") {
-		text = "http://" + text
-	}
-	proxy, err := url.Parse(text)
-	if err != nil || proxy.Hostname() == "" || !isProxyScheme(proxy.Scheme) {
-		return nil, abi.Errorf(abi.NotConfigured, "HTTPS_PROXY is not an http, https or socks5 URL").
-			WithHint("correct it, or unset it")
-	}
-	return proxy, nil
-}
-
-func isProxyScheme(scheme string) bool {
-	return scheme == "http" || scheme == "https" || scheme == "socks5" || scheme == "socks5h"
 }
 
 func readBundle(path string) ([]byte, error) {

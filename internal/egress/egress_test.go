@@ -77,8 +77,8 @@ func TestChoiceOfProxy(t *testing.T) {
 		{"api.example", "ftp://user:hunter2@proxy.example", "", "HTTPS_PROXY is not an http, https or socks5 URL"},
 	} {
 		env := map[string]string{"https_proxy": test.proxy, "NO_PROXY": test.noProxy}
-		got := ""
-		if proxy, err := proxyFor(Destination{Scheme: "https", Host: test.host}, "443", func(name string) string { return env[name] }); err != nil {
+		got, outbound := "", OutboundFrom(func(name string) string { return env[name] })
+		if proxy, err := outbound.Proxy("https", test.host+":443"); err != nil {
 			got = err.Error()
 		} else if proxy != nil {
 			got = proxy.String()
