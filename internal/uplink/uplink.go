@@ -23,8 +23,8 @@ var (
 )
 
 // ResolvConf is the sandbox's /etc/resolv.conf. A lookup waits as long as it can, because a person may
-// be asked about it.
-const ResolvConf = "nameserver 198.18.0.1\noptions timeout:30 attempts:5\n"
+// be asked about it. Without the search line, a refused name would be tried again in the machine's domain.
+const ResolvConf = "nameserver 198.18.0.1\nsearch .\noptions timeout:30 attempts:5\n"
 
 // GatewayName is first on the command line of a gateway, which is this program started again.
 const GatewayName = "hermbox-gateway"

@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// roundTrip sends a request with its credentials, and returns a response whose body gives none away.
+// Its header and trailer have yet to be masked.
+func (h *openedHost) roundTrip(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
+	for _, credential := range h.credentials {
+		credential.AddTo(request.Header)
+	}
+	// What is compressed can be searched only if the gateway can undo it.
+	request.Header.Del("Sec-Websocket-Extensions")
+	request.Header.Del("Grpc-Accept-Encoding")
+	wanted := widenRange(request.Header, int64(h.masker.Longest()))
+	takesGzip := acceptsGzip(request.Header)
+	request.Header.Set("Accept-Encoding", "identity")
+	if takesGzip && wanted == nil {
+		request.Header.Set("Accept-Encoding", "gzip")
+	}
+
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.maskBody(response, wanted, takesGzip); err != nil {
+		response.Body.Close()
+		return nil, err
+	}
+	return response, nil
+}
+
+func (h *openedHost) maskBody(response *http.Response, wanted *byteRange, takesGzip bool) (err error) {
+	header := response.Header
+	if encoding := header.Get("Grpc-Encoding"); encoding != "" && encoding != "identity" {
+		return errEncoded
+	}
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		if !strings.EqualFold(header.Get("Upgrade"), "websocket") {
+			return errEncoded
+		}
+		return nil
+	}
+
+	isPart := response.StatusCode == http.StatusPartialContent
+	var body io.Reader
+	switch encoding := strings.ToLower(strings.Join(header.Values("Content-Encoding"), ",")); {
+	case encoding == "" || encoding == "identity" || response.Body == http.NoBody || response.Request.Method == "HEAD":
+		body = h.masker.Reader(response.Body)
+	case encoding != "gzip" || isPart:
+		return errEncoded
+	case takesGzip:
+		body = h.masker.Reader(&gunzipped{from: response.Body})
+		header.Del("Content-Encoding")
+		header.Del("Content-Length")
+		response.ContentLength = -1
+	default:
+		// It is stored so, and the client wants those very bytes.
+		body = h.masker.Reader(newCheckedGzip(response.Body, h.masker))
+	}
+	if isPart {
+		if body, err = wanted.narrow(response, body); err != nil {
+			return err
+		}
+	}
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, response.Body}
+	return nil
+}
+
+var errEncoded = errors.New("its reply is in an encoding that was not asked for, and could hide a credential")
+
+func acceptsGzip(header http.Header) bool {
+	for choice := range strings.SplitSeq(strings.Join(header.Values("Accept-Encoding"), ","), ",") {
+		name, weight, isWeighed := strings.Cut(strings.ToLower(strings.ReplaceAll(choice, " ", "")), ";q=")
+		if name == "gzip" {
+			return !isWeighed || strings.Trim(weight, "0.") != ""
+		}
+	}
+	return false
+}

@@ -1,0 +1,42 @@
+package gateway
+
+import "github.com/hermbox/hermbox/internal/egress"
+
+// A client sends a [Request] as JSON, then an answer to each question, and closes its side when the command
+// has ended. The gateway sends events: one when the request is in force, its questions, and the notices.
+
+// A Request is what a command brings to its sandbox's gateway.
+type Request struct {
+	Rules egress.Rules
+	// Credentials are by variable. One that is missing is not sent.
+	Credentials map[string]egress.Credential
+	// AuthorityKey signs the certificates of the hosts that have a credential.
+	AuthorityKey []byte
+	Outbound     egress.Outbound
+
+	// LogDir is where decisions are logged, under Backend and Session.
+	LogDir, Backend, Session string
+	// CanAsk is set by [Attach].
+	CanAsk bool
+}
+
+// An Answer is a person's word on a name that is not listed.
+type Answer int
+
+// The answers. The last two allow ports 80 and 443.
+const (
+	Deny Answer = iota
+	Once        // until the command ends
+	Keep        // until then, and on until another command brings its rules
+)
+
+type event struct {
+	Error   string   `json:",omitempty"` // why the request is not in force
+	Ask     string   `json:",omitempty"`
+	Notices []string `json:",omitempty"`
+}
+
+type reply struct {
+	Host   string
+	Answer Answer
+}
