@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/internal/process"
+	"github.com/hermbox/hermbox/internal/uplink"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -27,6 +28,8 @@ type keeper struct {
 	shielded []uint32
 	sockets  *hostSockets // nil where Landlock closes them
 	watcher  watcher
+	uplink   *uplink.Uplink
+	noUplink error    // why there is none
 	shm      *os.File // a full jail's /dev/shm
 
 	mu       sync.Mutex
@@ -93,6 +96,8 @@ func (k *keeper) serve(request message) (message, error) {
 		return k.sizeShm(request)
 	case saySegments:
 		return k.segments(request)
+	case sayUplink:
+		return message{}, k.serveUplink(request)
 	case sayReadOnly:
 		k.readOnly[accessKey(request.fields.access())] = request.fields["path"]
 		return message{}, k.refresh()
@@ -123,6 +128,7 @@ func (k *keeper) setUp(request message) error {
 		}
 		k.sockets = &hostSockets{table: os.NewFile(uintptr(table), "sockets"), hasOwn: k.network}
 	}
+	k.openUplink()
 	if err := mountStage(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package confine
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +15,9 @@ import (
 var rewriters = map[string]func(original string, access backend.Access) string{
 	"/etc/hosts":  rewriteHosts,
 	"/etc/passwd": rewritePasswd,
+
+	"/etc/resolv.conf":   rewriteResolvConf,
+	"/etc/nsswitch.conf": rewriteNsswitch,
 }
 
 // rewriteHosts has localhost and the machine's name lead to a private loopback.
@@ -31,11 +35,17 @@ func rewriteHosts(original string, access backend.Access) string {
 		words := slices.DeleteFunc(strings.Fields(line), func(word string) bool {
 			return word == machine || word == "localhost"
 		})
-		if len(words) > 1 {
+		if len(words) > 1 && staysInJail(words[0]) {
 			hosts += strings.Join(words, " ") + "\n"
 		}
 	}
 	return hosts
+}
+
+// staysInJail is false of an address that only the gateway can reach, which must be asked for its name.
+func staysInJail(text string) bool {
+	address, err := netip.ParseAddr(text)
+	return err == nil && !address.IsGlobalUnicast()
 }
 
 // rewritePasswd gives the user the sandbox's home, for programs such as Java and ssh that ignore

@@ -29,6 +29,9 @@ func (*Jails) Begin(context.Context, backend.Sandbox) (func() []string, error) {
 	return nil, errNotLinux
 }
 
+// StartGateway returns an error.
+func (*Jails) StartGateway(context.Context, backend.Sandbox) error { return errNotLinux }
+
 // Fingerprint has nothing to tell apart.
 func Fingerprint(backend.Access) string { return "" }
 

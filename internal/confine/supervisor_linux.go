@@ -28,6 +28,8 @@ const (
 type supervisor struct {
 	jail    *jail
 	stopped chan struct{} // receives when the jail is to end
+	// noGateway says why the jail can have no gateway.
+	noGateway error
 
 	mu         sync.Mutex // held during calls to monitors
 	monitors   []monitor
@@ -67,6 +69,7 @@ func supervise(socket string, network bool, pretend kernel) error {
 	for _, newMonitor := range monitors {
 		s.monitors = append(s.monitors, newMonitor(j))
 	}
+	s.noGateway = j.standByForGateway(network)
 	go s.accept(listener)
 	go func() {
 		awaitExit(j.keeper)
@@ -185,6 +188,8 @@ func (s *supervisor) serve(client link) {
 		}
 	case sayForward:
 		s.serveForward(client)
+	case sayGateway:
+		client.answer(message{}, s.noGateway)
 	case sayStop:
 		s.stop()
 		select {} // the connection closes when this process exits

@@ -147,23 +147,31 @@ func (o Outbound) RootSources() (paths []string) {
 	return paths
 }
 
-// Roots returns what [Outbound.RootSources] hold, which may be more than certificates.
-func (o Outbound) Roots() (pem []byte, _ error) {
-	for _, source := range o.RootSources() {
-		files := []string{source}
-		if entries, err := os.ReadDir(source); err == nil && source != o.CertFile {
-			files = nil
-			for _, entry := range entries {
-				files = append(files, filepath.Join(source, entry.Name()))
-			}
-		}
-		for _, file := range files {
-			bundle, err := readBundle(file)
-			if err != nil && file == o.CertFile {
-				return nil, fmt.Errorf("SSL_CERT_FILE: %w", err)
-			}
-			pem = append(append(pem, bundle...), '\n')
+// Roots returns the certificates that a server's must lead to.
+func (o Outbound) Roots() (*x509.CertPool, error) {
+	if o.CertFile != "" {
+		if _, err := readBundle(o.CertFile); err != nil {
+			return nil, fmt.Errorf("SSL_CERT_FILE: %w", err)
 		}
 	}
-	return pem, nil
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(ReadRoots(o.RootSources()))
+	return pool, nil
+}
+
+// ReadRoots returns all that can be read from files and folders, which may be more than certificates.
+func ReadRoots(sources []string) (pem []byte) {
+	for _, source := range sources {
+		files := []string{source}
+		entries, _ := os.ReadDir(source) // a file has none
+		for _, entry := range entries {
+			files = append(files, filepath.Join(source, entry.Name()))
+		}
+		for _, file := range files {
+			if bundle, err := readBundle(file); err == nil {
+				pem = append(append(pem, bundle...), '\n')
+			}
+		}
+	}
+	return pem
 }

@@ -43,23 +43,18 @@ type openedHost struct {
 func (s *server) newPolicy(request Request) *policy {
 	p := &policy{
 		rules: request.Rules, credentials: request.Credentials,
-		outbound: request.Outbound, rootsStamp: rootsStamp(request.Outbound),
+		outbound: request.Outbound, rootsStamp: stampOf(request.Outbound.RootSources()),
 		authority: sync.OnceValues(func() (*authority, error) { return newAuthority(request.AuthorityKey) }),
 		opened:    map[target]*openedHost{},
 	}
-	p.roots = sync.OnceValues(func() (*x509.CertPool, error) {
-		pem, err := request.Outbound.Roots()
-		pool := x509.NewCertPool()
-		pool.AppendCertsFromPEM(pem)
-		return pool, err
-	})
+	p.roots = sync.OnceValues(request.Outbound.Roots)
 	p.transports = s.newTransports(p, nil)
 	return p
 }
 
 func (p *policy) isFor(request Request) bool {
 	return reflect.DeepEqual(p.rules, request.Rules) && maps.Equal(p.credentials, request.Credentials) &&
-		p.outbound == request.Outbound && p.rootsStamp == rootsStamp(request.Outbound)
+		p.outbound == request.Outbound && p.rootsStamp == stampOf(request.Outbound.RootSources())
 }
 
 func (p *policy) close() { p.transports.close() }

@@ -79,19 +79,22 @@ func TrustVariables(dir string) (env []string, javaOptions string) {
 
 // WriteTrust gives a sandbox the certificates that the user trusts, and its own authority's for the hosts
 // that have a credential. It writes nothing while those stay the same.
-func WriteTrust(sandboxDir string, request Request) error {
+func WriteTrust(sandboxDir string, request Request, getenv func(string) string) error {
+	// What the user has given one program must not be lost when its variable is replaced.
+	sources := request.Outbound.RootSources()
+	for name := range strings.FieldsSeq(bundleVariables) {
+		if file := getenv(name); file != "" {
+			sources = append(sources, file)
+		}
+	}
 	hosts := egress.Rules{Credentials: request.Rules.Credentials}.All()
-	inputs := fmt.Appendln(nil, hosts, sha256.Sum256(request.AuthorityKey), rootsStamp(request.Outbound))
+	inputs := fmt.Appendln(nil, hosts, sha256.Sum256(request.AuthorityKey), stampOf(sources))
 	inputsFile := filepath.Join(uplink.Dir(sandboxDir), "trust-inputs")
 	if last, _ := os.ReadFile(inputsFile); bytes.Equal(last, inputs) { // there is none at first
 		return nil
 	}
 
-	roots, err := request.Outbound.Roots()
-	if err != nil {
-		return err
-	}
-	certificates := certificatesIn(roots)
+	certificates := certificatesIn(egress.ReadRoots(sources))
 	if len(hosts) > 0 {
 		a, err := newAuthority(request.AuthorityKey)
 		if err != nil {
@@ -129,9 +132,9 @@ func writePublic(sandboxDir, name string, content []byte) error {
 	return os.Rename(draft, filepath.Join(dir, name))
 }
 
-// rootsStamp changes when the user's certificates do.
-func rootsStamp(outbound egress.Outbound) (stamp string) {
-	for _, source := range outbound.RootSources() {
+// stampOf changes when files or folders of certificates do.
+func stampOf(sources []string) (stamp string) {
+	for _, source := range sources {
 		stamp += source
 		if info, err := os.Stat(source); err == nil {
 			stamp += fmt.Sprint(" ", info.Size(), info.ModTime().UnixNano(), " ")

@@ -37,6 +37,11 @@ func (m Manager) Start(ctx context.Context, lease *sandbox.Lease, request Reques
 	if err != nil {
 		return "", err
 	}
+	network, err := lease.JoinNetwork(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer network.Leave()
 
 	ctx = context.WithoutCancel(ctx) // from here on, the caller must learn what became of it
 	t := lease.Target()
@@ -50,7 +55,7 @@ func (m Manager) Start(ctx context.Context, lease *sandbox.Lease, request Reques
 	output, startErr := w.runIn(ctx, t, shell.Call{
 		Text: process.Start(request.Text, state, request.Timeout),
 		Dir:  request.Dir,
-		Env:  lease.CommandEnvironment(state),
+		Env:  network.AddTo(lease.CommandEnvironment(state)),
 	})
 	unlock()
 

@@ -28,7 +28,7 @@ func (t Target) makeJailDirs() error {
 		return nil
 	}
 	home, temp := jailDirs(t.Spec.Dir)
-	return errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(temp, 0o700))
+	return errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(temp, 0o700), t.makeTrustDir())
 }
 
 // smallestAccess plans a jail that has nothing but its own directories.
@@ -68,7 +68,7 @@ func (t Target) withAccess(notices *notice.List) (Target, error) {
 	access.Linger = min(cmp.Or(t.Policy.Settings.IdleLimit, maxLinger), maxLinger)
 	access.Protection = t.protection(plan.Write.Paths)
 	t.Spec.Access = access
-	return t.withUserSetup(), nil
+	return t.withUserSetup().withTrustDir(), nil
 }
 
 // withRecordedAccess is withAccess for a recorded sandbox, whose workspace may be another than

@@ -25,6 +25,7 @@ type Lease struct {
 	forCommand    bool
 	recreated     bool
 	afterRecreate func(context.Context)
+	network       NetworkCall
 }
 
 // Use makes the target's sandbox ready, unless this process or another has. It is for work that
@@ -113,14 +114,21 @@ func (l *Lease) Run(ctx context.Context, call shell.Call) (shell.Outcome, error)
 	if !IsGone(err) || l.target.Spec.Trial {
 		return outcome, err
 	}
-	if err := l.create(ctx, l.target.Record.Generation); err != nil {
+	if err := l.recreate(ctx); err != nil {
 		return outcome, err
+	}
+	return l.run(ctx, call)
+}
+
+func (l *Lease) recreate(ctx context.Context) error {
+	if err := l.create(ctx, l.target.Record.Generation); err != nil {
+		return err
 	}
 	if f := l.afterRecreate; f != nil {
 		l.afterRecreate = nil // f may come through here too
 		f(ctx)
 	}
-	return l.run(ctx, call)
+	return nil
 }
 
 func (l *Lease) run(ctx context.Context, call shell.Call) (shell.Outcome, error) {
@@ -136,7 +144,12 @@ func (l *Lease) run(ctx context.Context, call shell.Call) (shell.Outcome, error)
 // It gives call its environment and timeout, and adds the notices that explain how it ended.
 func (l *Lease) RunCommand(ctx context.Context, call shell.Call) (shell.Outcome, error) {
 	call.Timeout = l.target.Policy.Settings.Timeout
-	call.Env = l.envWithLogin(ctx, l.CommandEnvironment(call.State))
+	network, err := l.JoinNetwork(ctx)
+	if err != nil {
+		return shell.Outcome{}, err
+	}
+	defer network.Leave()
+	call.Env = network.AddTo(l.envWithLogin(ctx, l.CommandEnvironment(call.State)))
 	began := time.Now()
 	outcome, err := l.Run(ctx, call)
 

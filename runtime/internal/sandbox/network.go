@@ -1,0 +1,115 @@
+package sandbox
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/egress"
+	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/internal/uplink"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/gateway"
+	"github.com/hermbox/hermbox/runtime/internal/notice"
+)
+
+// A NetworkAnswer is a person's word on a name that is not listed.
+type NetworkAnswer = gateway.Answer
+
+// The answers.
+const (
+	NetworkDeny = gateway.Deny
+	NetworkOnce = gateway.Once // until the command ends
+	NetworkKeep = gateway.Keep // until the next command, which must have it in the settings or in Granted
+)
+
+// A NetworkCall is what a command's caller adds to the settings.
+type NetworkCall struct {
+	// Granted is all that people have allowed in the sandbox. It replaces what earlier commands brought.
+	Granted []egress.Rule
+	// Ask may be nil. It is called on another goroutine, for one name at a time, while the lookup waits.
+	Ask func(ctx context.Context, host string) NetworkAnswer
+}
+
+// SetNetwork applies to the commands and jobs that follow.
+func (l *Lease) SetNetwork(call NetworkCall) { l.network = call }
+
+// A Network is one command's use of its sandbox's gateway. The zero value is for a sandbox that has none.
+type Network struct {
+	attachment *gateway.Attachment
+	notices    *notice.List
+	variables  networkVariables
+}
+
+// JoinNetwork puts the rules in force for a command or a job that is about to start.
+func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
+	t := l.target
+	gated, isGated := t.Backend.Backend.(backend.Gated)
+	switch {
+	case t.Spec.Gated && t.Spec.Access.Network:
+		return Network{}, abi.Errorf(abi.NotConfigured, "terminal.jail_network gives commands the whole network, "+
+			"so terminal.network_allow and terminal.network_credentials would not apply").
+			WithHint("unset terminal.jail_network, or else the other two")
+	case !isGated || !t.Spec.Gated && !t.hasPrivateNetwork():
+		return Network{}, nil
+	}
+
+	request := l.networkRequest()
+	variables, err := l.addCredentials(&request, gated)
+	if err != nil {
+		return Network{}, err
+	}
+	attach := func() (*gateway.Attachment, error) {
+		start := func(ctx context.Context) error { return gated.StartGateway(ctx, l.target.Spec) }
+		return gateway.Attach(ctx, gateway.Sandbox{Dir: t.Spec.Dir, Start: start}, request, l.network.Ask)
+	}
+	attachment, err := attach()
+	if IsGone(err) && !t.Spec.Trial {
+		if err = l.recreate(ctx); err == nil {
+			attachment, err = attach()
+		}
+	}
+	if hasKind(err, abi.Unsupported) && request.Rules.IsEmpty() && t.Location == Jail {
+		return Network{}, nil // a jail with no gateway has no network, as those rules say
+	}
+	return Network{attachment, l.Notices, variables}, err
+}
+
+// hasPrivateNetwork is true of a jail that has a gateway standing by, whatever the settings say.
+func (t Target) hasPrivateNetwork() bool {
+	return t.Location == Jail && !t.Spec.Access.Network && confine.KindOf(t.Spec.Dir) == confine.Full
+}
+
+func (l *Lease) networkRequest() gateway.Request {
+	p := l.target.Policy
+	rules := p.Settings.Network.Rules
+	rules.Allow = slices.Concat(rules.Allow, l.network.Granted)
+	return gateway.Request{
+		Rules: rules, Outbound: egress.OutboundFrom(p.Getenv),
+		LogDir: p.Dirs.State("log"), Backend: l.target.Name, Session: p.Secrets.Mask(l.target.Session),
+	}
+}
+
+// Leave is called when the command has ended, and adds the notices of what was refused.
+func (n Network) Leave() {
+	if n.attachment != nil {
+		n.notices.Add(n.attachment.Close()...)
+	}
+}
+
+// withTrustDir lets a jail that is behind rules read the certificates that it is to trust.
+func (t Target) withTrustDir() Target {
+	if t.Spec.Gated {
+		t.Spec.Access.Read = append(slices.Clone(t.Spec.Access.Read), paths.Resolve(uplink.TrustDir(t.Spec.Dir)))
+	}
+	return t
+}
+
+func (t Target) makeTrustDir() error {
+	if !t.Spec.Gated {
+		return nil
+	}
+	return os.MkdirAll(uplink.TrustDir(t.Spec.Dir), 0o700)
+}
