@@ -57,8 +57,6 @@ func (p *policy) isFor(request Request) bool {
 		p.outbound == request.Outbound && p.rootsStamp == stampOf(request.Outbound.RootSources())
 }
 
-func (p *policy) close() { p.transports.close() }
-
 // judge leaves out the credentials that have no value.
 func (p *policy) judge(to target) egress.Verdict {
 	verdict := p.rules.Judge(to.host, to.port)

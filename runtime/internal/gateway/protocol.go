@@ -8,6 +8,8 @@ import "github.com/hermbox/hermbox/internal/egress"
 // A Request is what a command brings to its sandbox's gateway.
 type Request struct {
 	Rules egress.Rules
+	// Closed is true if an administrator has the last word, so that no answer adds to Rules.
+	Closed bool
 	// Credentials are by variable. One that is missing is not sent.
 	Credentials map[string]egress.Credential
 	// AuthorityKey signs the certificates of the hosts that have a credential.

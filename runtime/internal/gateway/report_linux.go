@@ -52,6 +52,7 @@ type reporter struct {
 
 	log              *logfile.Log
 	backend, session string
+	isClosed         bool
 	unwritten        []logfile.Entry // until a command says where the log is
 	// logged has the decisions since the last command began, or the last minute did.
 	logged map[string]bool
@@ -68,6 +69,7 @@ func (r *reporter) attach(c *command, request Request) {
 	r.notices[c] = r.notices[nil]
 	delete(r.notices, nil)
 	r.log, r.backend, r.session = logfile.New(request.LogDir), request.Backend, request.Session
+	r.isClosed = request.Closed
 	clear(r.logged)
 	r.flush()
 }
@@ -121,8 +123,11 @@ func (r *reporter) refuse(to target, reason, entry string) {
 		logged.Reason, advice = "the gateway had stopped", "it has its rules again from this command on"
 	} else if _, err := egress.ParseRule(entry); err == nil {
 		logged.Rules = []string{entry}
-		advice += fmt.Sprintf(". If it is needed, ask the user to run `hermbox network allow %s`; trying again will not help",
-			entry)
+		remedy := "ask the user to run `hermbox network allow " + entry + "`"
+		if r.isClosed {
+			remedy = "only the administrator can add " + entry
+		}
+		advice += ". Trying again will not help; if it is needed, " + remedy
 	}
 	r.add(fmt.Sprintf("the network refused %s: %s; %s", to, logged.Reason, advice))
 	r.write(logged)

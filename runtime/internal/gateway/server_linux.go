@@ -156,14 +156,16 @@ func (s *server) apply() error {
 	request := s.request
 	request.Rules.Allow = slices.Clone(request.Rules.Allow)
 	for _, c := range s.commands {
-		request.Rules.Allow = append(request.Rules.Allow, c.granted...)
+		if !request.Closed {
+			request.Rules.Allow = append(request.Rules.Allow, c.granted...)
+		}
 	}
 	p := s.policy.Load()
 	if !p.isFor(request) {
 		old := p
 		p = s.newPolicy(request)
 		s.policy.Store(p)
-		old.close()
+		go old.transports.close() // that takes s.mu
 		for conn, isAllowed := range s.open {
 			if !isAllowed(p) {
 				reset(conn)
@@ -205,7 +207,7 @@ func (s *server) putQuestion(host string) (_ *command, answered chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range slices.Backward(s.commands) {
-		if !c.canAsk {
+		if !c.canAsk || s.request.Closed {
 			continue
 		}
 		if c.questions[host] == nil {
@@ -229,7 +231,7 @@ func (s *server) takeAnswer(c *command, answer reply) {
 	}
 	defer close(answered)
 	rule, err := egress.ParseRule(answer.Host)
-	if err != nil || answer.Answer == Deny {
+	if err != nil || answer.Answer == Deny || s.request.Closed {
 		return
 	}
 	c.granted = append(c.granted, rule)

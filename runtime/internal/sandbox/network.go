@@ -52,8 +52,10 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 		return Network{}, abi.Errorf(abi.NotConfigured, "terminal.jail_network gives commands the whole network, "+
 			"so terminal.network_allow and terminal.network_credentials would not apply").
 			WithHint("unset terminal.jail_network, or else the other two")
-	case !isGated || !t.Spec.Gated && !t.hasPrivateNetwork():
+	case !isGated || !t.HasGateway() || t.Spec.Trial:
 		return Network{}, nil
+	case !t.Spec.Gated && confine.KindOf(t.Spec.Dir) != confine.Full:
+		return Network{}, nil // it has no network, and was not asked for any
 	}
 
 	request := l.networkRequest()
@@ -66,7 +68,7 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 		return gateway.Attach(ctx, gateway.Sandbox{Dir: t.Spec.Dir, Start: start}, request, l.network.Ask)
 	}
 	attachment, err := attach()
-	if IsGone(err) && !t.Spec.Trial {
+	if IsGone(err) {
 		if err = l.recreate(ctx); err == nil {
 			attachment, err = attach()
 		}
@@ -77,17 +79,12 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 	return Network{attachment, l.Notices, variables}, err
 }
 
-// hasPrivateNetwork is true of a jail that has a gateway standing by, whatever the settings say.
-func (t Target) hasPrivateNetwork() bool {
-	return t.Location == Jail && !t.Spec.Access.Network && confine.KindOf(t.Spec.Dir) == confine.Full
-}
-
 func (l *Lease) networkRequest() gateway.Request {
 	p := l.target.Policy
 	rules := p.Settings.Network.Rules
 	rules.Allow = slices.Concat(rules.Allow, l.network.Granted)
 	return gateway.Request{
-		Rules: rules, Outbound: egress.OutboundFrom(p.Getenv),
+		Rules: rules, Closed: p.Settings.Network.Closed, Outbound: egress.OutboundFrom(p.Getenv),
 		LogDir: p.Dirs.State("log"), Backend: l.target.Name, Session: p.Secrets.Mask(l.target.Session),
 	}
 }
