@@ -13,6 +13,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/internal/testing/testhost"
 	"github.com/hermbox/hermbox/runtime"
@@ -110,5 +111,12 @@ func wantNoError(t testing.TB, what string, err error) {
 	t.Helper()
 	if err != nil {
 		t.Errorf("%s: %v", what, err)
+	}
+}
+
+func needFullJail(t testing.TB) {
+	t.Helper()
+	if support := confine.Probe(); support.Kind != confine.Full {
+		t.Skipf("this machine gives no full jail: %s %v", support.Why, support.Err)
 	}
 }

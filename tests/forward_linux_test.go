@@ -168,7 +168,7 @@ func forwardsPorts(t *testing.T, u *cliUser) {
 }
 
 func jailWithServer(t *testing.T, keys ...string) *cliUser {
-	testenv.NeedFullJail(t)
+	needFullJail(t)
 	u := newCLIUser(t, testenv.NewUser(t), nil)
 	u.Configure(withKeys("terminal:\n  backend: jail\n  jail_read: ["+binDir+"]\n", keys))
 	u.devserver = program(t, "../internal/testing/devserver")
