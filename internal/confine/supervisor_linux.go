@@ -31,6 +31,8 @@ type supervisor struct {
 	// seesSockets is true where a command can connect to any socket that it can see, as it might
 	// to that of another profile's supervisor.
 	seesSockets bool
+	// noGateway says why the jail can have no gateway.
+	noGateway error
 
 	mu         sync.Mutex // held during calls to monitors
 	monitors   []monitor
@@ -76,6 +78,7 @@ func supervise(socket string, network bool, pretend kernel) error {
 	for _, newMonitor := range monitors {
 		s.monitors = append(s.monitors, newMonitor(j))
 	}
+	s.noGateway = j.standByForGateway(network)
 	go s.accept(listener)
 	go func() {
 		awaitExit(j.keeper)
@@ -199,6 +202,8 @@ func (s *supervisor) serve(client link) {
 		}
 	case sayForward:
 		s.serveForward(client)
+	case sayGateway:
+		client.answer(message{}, s.noGateway)
 	case sayStop:
 		s.stop()
 		select {} // the connection closes when this process exits
