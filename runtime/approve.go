@@ -26,10 +26,14 @@ type Verdict struct {
 	Backend string   `json:"backend"`
 }
 
-// A Question asks a person whether a dangerous command may run.
+// A Question asks a person whether a dangerous command may run, or whether a running one may
+// reach a host.
 type Question struct {
 	// Command has its secrets masked, but is otherwise untrusted text.
 	Command string
+	// Host is set if the question is about that name, on ports 80 and 443. A yes then covers the
+	// name and not the command, and [Always] adds it to terminal.network_allow.
+	Host string
 	Verdict
 	// CanRemember is false if [Always] would not last: the allowlist is the
 	// administrator's, or the command holds a secret.

@@ -48,7 +48,8 @@ type Command struct {
 	// Approved is the caller's yes to a command that needs approval, unless
 	// approvals.allow_flag is false. Never offer it to a model.
 	Approved bool
-	// Ask is called for a command that needs approval. Nil means that the answer is no.
+	// Ask is called for a command that needs approval, and while it runs, on another goroutine, for
+	// a host that is not allowed. Nil means that the answer is no.
 	Ask Asker
 }
 

@@ -31,6 +31,9 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 		}
 		defer lease.Release()
 		files.SyncCache(ctx, lease)
+		if err := s.setNetwork(lease, command); err != nil {
+			return err
+		}
 
 		state := session.Shell
 		choice := sandbox.DirChoice{Cwd: command.Cwd, FromLaunchDir: command.FromLaunchDir}

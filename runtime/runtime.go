@@ -58,6 +58,8 @@ type Runtime struct {
 	sandboxes *sandbox.Manager
 	jobs      jobs.Manager
 
+	refusedHosts sync.Map // has each sessionHost that a person lately refused
+
 	// closing ends the calls under way, which running counts.
 	mu      sync.Mutex
 	closing context.Context

@@ -130,12 +130,18 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 	}
 	if c.Bool("stdin") {
 		command.Stdin = os.Stdin
+		if interactive() {
+			command.Ask = askBeforeRunning
+		}
 	}
 	if !c.Bool("json") {
 		command.Stdout, command.Stderr = os.Stdout, os.Stderr
 		process.Widen(os.Stdout, 512<<10) // so that masking one piece overlaps with the reading of the last
 		if sameFile(os.Stdout, os.Stderr) {
 			command.Stderr = os.Stdout // as on a terminal, where their order matters
+		}
+		if interactive() {
+			command = pausedWhileAsking(command)
 		}
 	}
 	return command, nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,14 +25,32 @@ func approveFlag(usage string) cli.Flag {
 	return &cli.BoolFlag{Name: "approve", Usage: usage, DisableDefaultText: true}
 }
 
-// askApproval is a [runtime.Asker] for a terminal.
-func askApproval(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
+func showCommand(question runtime.Question) {
 	say("this command needs approval to run on %s:", question.Backend)
 	for line := range strings.Lines(question.Command) {
 		line = strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")
 		fmt.Fprintln(os.Stderr, "  │", plaintext.Line(line))
 	}
 	say("%s", question.Reason)
+}
+
+// askBeforeRunning is [askApproval] for a command that reads the terminal itself once it runs.
+func askBeforeRunning(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
+	if question.Host != "" {
+		return runtime.Deny, errors.New("the command has the terminal")
+	}
+	return askApproval(ctx, question)
+}
+
+// askApproval is a [runtime.Asker] for a terminal.
+func askApproval(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
+	action := "Run it"
+	if question.Host != "" {
+		action = "Allow it"
+		say("the command wants to reach %s, which is not in terminal.network_allow", question.Host)
+	} else {
+		showCommand(question)
+	}
 
 	answers := map[string]runtime.Answer{
 		"once":    runtime.Once,
@@ -45,7 +64,7 @@ func askApproval(ctx context.Context, question runtime.Question) (runtime.Answer
 		answers["always"], choices = runtime.Always, "[o]nce, for this [s]ession, [a]lways, or [d]eny"
 	}
 	for {
-		reply, err := prompt(ctx, "Run it "+choices+"? [d] ")
+		reply, err := prompt(ctx, action+" "+choices+"? [d] ")
 		if err != nil || reply == "" {
 			return runtime.Deny, err
 		}

@@ -66,7 +66,14 @@ func (s *server) asker(
 
 func form(question runtime.Question) *mcp.ElicitParams {
 	var message strings.Builder
-	fmt.Fprintf(&message, "This command needs your approval to run on %s (%s):\n\n", question.Backend, question.Reason)
+	title := "Run it?"
+	if question.Host != "" {
+		title = "Allow the host?"
+		fmt.Fprintf(&message, "A command on %s wants to reach `%s`:\n\n", question.Backend, question.Host)
+	} else {
+		fmt.Fprintf(&message, "This command needs your approval to run on %s (%s):\n\n",
+			question.Backend, question.Reason)
+	}
 	for line := range strings.Lines(question.Command) {
 		// Indented, so that it stays text in a client that reads Markdown.
 		fmt.Fprintf(&message, "    %s\n", plaintext.Line(strings.TrimSuffix(line, "\n")))
@@ -77,7 +84,7 @@ func form(question runtime.Question) *mcp.ElicitParams {
 	}
 	return &mcp.ElicitParams{Message: message.String(), RequestedSchema: map[string]any{
 		"type":       "object",
-		"properties": map[string]any{"answer": map[string]any{"type": "string", "title": "Run it?", "enum": choices}},
+		"properties": map[string]any{"answer": map[string]any{"type": "string", "title": title, "enum": choices}},
 		"required":   []string{"answer"},
 	}}
 }
