@@ -241,6 +241,14 @@ func TestClosingTheLastSessionEmptiesTheJail(t *testing.T) {
 	})
 }
 
+func TestLandlockOnlyJailConforms(t *testing.T) {
+	t.Parallel()
+	jailkind.LandlockOnly(t, func(t *testing.T) {
+		testenv.NeedJail(t)
+		conformOrSample(t, testenv.NewUser(t).Open(), "jail")
+	})
+}
+
 func TestJailSurvivesItsKeeper(t *testing.T) {
 	t.Parallel()
 	jailkind.Both(t, func(t *testing.T, full bool) {

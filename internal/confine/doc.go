@@ -7,7 +7,8 @@
 // that embeds hermbox needs no call of its own, and its main never runs in a jail.
 //
 //   - The supervisor stands outside. It takes the requests of [Jails], runs the monitors, and stays
-//     for a while after the last process. If it dies, so does every process of the jail.
+//     while a process runs and for a while after the last command. If it dies, so does every process
+//     of the jail.
 //   - The keeper is its child, and the parent of every command. It holds no secret, takes requests
 //     from the supervisor alone, and cannot be traced.
 //

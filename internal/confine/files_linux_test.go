@@ -134,6 +134,21 @@ func TestPrivatePlaces(t *testing.T) {
 	f.prints("getent passwd $UID | cut -d: -f6", f.access.Home)
 }
 
+func TestALinkInTheJailsTmpLeadsNoMountAstray(t *testing.T) {
+	t.Parallel()
+	f, other := newFullFixture(t, 0), newFullFixture(t, 0)
+	if filepath.Dir(other.root) != "/tmp" {
+		t.Skip("the test's files are not in /tmp")
+	}
+	f.access.Read = append(f.access.Read, other.work)
+	f.check(os.Symlink("/usr", HostPath(backend.Access{Temp: f.access.Temp}, Full, other.root)))
+	if _, _, err := f.try("true"); err == nil || !strings.Contains(err.Error(), "cannot be put in") {
+		t.Errorf("got %v", err)
+	}
+	f.check(os.Remove(f.access.Temp + "/" + filepath.Base(other.root)))
+	f.works("ls " + other.work)
+}
+
 func TestALinkPutInAfterTheCheckIsRefused(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 0)

@@ -85,7 +85,7 @@ func (k *keeper) serve(request message) (message, error) {
 	case sayBegin:
 		return message{}, k.refresh()
 	case sayBackground:
-		return message{fields: fields{}.set("found", k.hasOrphans())}, nil
+		return message{fields: fields{}.set("found", k.hasOrphans()).set("empty", k.empty)}, nil
 	case saySizeShm:
 		return k.sizeShm(request)
 	case saySegments:

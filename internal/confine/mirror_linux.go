@@ -2,7 +2,6 @@ package confine
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
@@ -308,7 +308,7 @@ func (m *mirror) place(path string, e entry) error {
 	}
 	inPrivate := m.rules.byPath[filepath.Dir(path)] == RulePrivate
 	if inPrivate && e.form != linked {
-		if err := createMountPoint(viewRoot+path, e.isDir); err != nil {
+		if err := createMountPoint(path, e.isDir); err != nil {
 			return err
 		}
 	}
@@ -378,16 +378,18 @@ func create(path string, e entry) error {
 	return os.WriteFile(path, nil, 0o644)
 }
 
-// createMountPoint is for a directory that commands can write, where the name may be taken by a link.
+// createMountPoint is for a directory that commands can write, where the name may be taken.
 func createMountPoint(path string, isDir bool) error {
 	var err error
+	var wanted fs.FileMode
 	if isDir {
-		err = unix.Mkdir(path, 0o700)
+		wanted, err = fs.ModeDir, unix.Mkdir(viewRoot+path, 0o700)
 	} else {
-		err = unix.Mknod(path, unix.S_IFREG|0o600, 0)
+		err = unix.Mknod(viewRoot+path, unix.S_IFREG|0o600, 0)
 	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("making %s in the jail: %v", path[len(viewRoot):], err) //nolint:errorlint // never to be passed over
+	if info, statErr := os.Lstat(viewRoot + path); statErr == nil && info.Mode().Type() == wanted {
+		return nil
 	}
-	return nil
+	return abi.Errorf(abi.Unsupported, "this machine's %s cannot be put in the jail's own %s: %v", path, filepath.Dir(path), err).
+		WithHint("`hermbox sessions close` empties that")
 }

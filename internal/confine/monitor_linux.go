@@ -54,6 +54,11 @@ func (j *jail) background() bool {
 	return err != nil || reply.fields.flag("found")
 }
 
+func (j *jail) isEmpty() bool {
+	reply, err := j.ask(message{verb: sayBackground})
+	return err == nil && reply.fields.flag("empty")
+}
+
 // kill ends the jail, without waiting for that. The monitors are then closed.
 func (j *jail) kill() { kill(j.keeper) }
 

@@ -35,12 +35,16 @@ func setUpNamespaces(network bool) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detaching the mount namespace: %w", err)
 	}
+	timeFlags, err := accessTimeFlags("/proc")
+	if err != nil {
+		return err
+	}
 	for _, m := range []struct {
 		kind, path, options string
 		flags               uintptr
 	}{
 		{"tmpfs", stage, "mode=0700", inert},
-		{"proc", stageProc, "", inert},
+		{"proc", stageProc, "", inert | timeFlags},
 		{"devpts", stage + "/dev/pts", "newinstance,ptmxmode=0666,mode=0620", unix.MS_NOSUID | unix.MS_NOEXEC},
 		{"tmpfs", stage + "/dev/shm", "mode=1777", unix.MS_NOSUID | unix.MS_NODEV},
 	} {
@@ -48,7 +52,9 @@ func setUpNamespaces(network bool) error {
 			return err
 		}
 	}
-	_ = mountNew("mqueue", stage+"/dev/mqueue", inert, "") // not every kernel has it
+	if err := mountNew("mqueue", stage+"/dev/mqueue", inert, ""); err != nil {
+		os.Remove(stage + "/dev/mqueue") // not every kernel has it
+	}
 	if err := os.Mkdir(blankDir, 0); err != nil {
 		return err
 	}
@@ -73,6 +79,23 @@ func setUpNamespaces(network bool) error {
 		}
 		return os.NewSyscallError("chroot", unix.Chroot(viewRoot))
 	})
+}
+
+// accessTimeFlags returns how a mount keeps access times. A user's /proc must do as the host's does.
+func accessTimeFlags(path string) (flags uintptr, _ error) {
+	var mount unix.Statfs_t
+	if err := unix.Statfs(path, &mount); err != nil {
+		return 0, os.NewSyscallError("statfs", err)
+	}
+	if mount.Flags&unix.ST_NOATIME != 0 {
+		flags = unix.MS_NOATIME
+	} else if mount.Flags&unix.ST_RELATIME == 0 {
+		flags = unix.MS_STRICTATIME
+	}
+	if mount.Flags&unix.ST_NODIRATIME != 0 {
+		flags |= unix.MS_NODIRATIME
+	}
+	return flags, nil
 }
 
 // protectProc closes the machine's own part of /proc, which root could use without a capability.

@@ -50,7 +50,11 @@ func sharesPids(l link) bool {
 		return false
 	}
 	// A process in a namespace below has more than one number.
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", peer.Pid)) // it may have ended
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", peer.Pid))
+	if err != nil {
+		// With hidepid, /proc leaves out hermbox itself, but nothing that is in a jail.
+		return peer.Pid > 0 && unix.Kill(int(peer.Pid), 0) == nil
+	}
 	return strings.Contains(string(status), fmt.Sprintf("\nNSpid:\t%d\n", peer.Pid))
 }
 

@@ -145,10 +145,10 @@ func TestJailLingersOnlyWhileItIsNeeded(t *testing.T) {
 	f.access.Linger = time.Millisecond
 	pid := f.works("sleep 60 & echo $!")
 	time.Sleep(6 * tick)
-	f.works("kill " + pid)
-	if f.supervisor() != supervisor {
-		t.Error("the jail was started again")
+	if !isRunning(supervisor) {
+		t.Error("the jail ended while a process ran")
 	}
+	f.works("kill " + pid)
 	f.await("an empty jail ends", func() bool { return !isRunning(supervisor) })
 	f.works("true")
 }

@@ -133,9 +133,7 @@ func (s *supervisor) awaitEnd(isUnreachable func() bool) {
 		case <-ticks:
 		}
 		s.idleMu.Lock()
-		if s.clients > 0 || len(children(s.jail.keeper)) > 0 {
-			s.idleSince = time.Now()
-		} else if time.Since(s.idleSince) > s.linger {
+		if s.clients == 0 && time.Since(s.idleSince) > s.linger && s.jail.isEmpty() {
 			return // with the lock, so that no further client is told that the jail is ready
 		}
 		s.idleMu.Unlock()

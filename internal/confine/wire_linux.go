@@ -32,7 +32,7 @@ const (
 	sayReadOnly   = "read-only"  // access, path
 	saySizeShm    = "size-shm"   // bytes; answered with a descriptor of /dev/shm
 	saySegments   = "segments"   // request; answered with bytes
-	sayBackground = "background" // answered with found
+	sayBackground = "background" // answered with found and empty
 
 	sayDone   = "done"
 	sayFailed = "failed" // kind, message, hint

@@ -51,7 +51,8 @@ func Rerun(t *testing.T, name string, start func(*exec.Cmd) error, test func(*te
 	case err == nil && strings.Contains(text, "--- SKIP: "+t.Name()):
 		t.Skip(text)
 	case err != nil || !strings.Contains(text, "--- PASS: "+t.Name()+" "):
-		t.Errorf("with %s: %v\n%s", variable, err, text)
+		progress := regexp.MustCompile(`(?m)^ *(=== (RUN|PAUSE|CONT)|--- PASS).*\n`)
+		t.Errorf("with %s: %v\n%s", variable, err, progress.ReplaceAllString(text, ""))
 	}
 }
 
