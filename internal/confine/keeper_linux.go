@@ -91,7 +91,7 @@ func (k *keeper) serve(request message) (message, error) {
 	case saySocket:
 		return newSocket(request)
 	case sayBackground:
-		return message{fields: fields{}.set("found", k.hasOrphans())}, nil
+		return message{fields: fields{}.set("found", k.hasOrphans()).set("empty", k.empty)}, nil
 	case saySizeShm:
 		return k.sizeShm(request)
 	case saySegments:
