@@ -365,7 +365,7 @@ func TestJobsKeepTheirNetwork(t *testing.T) {
 func TestGatewayUsesTheUsersProxy(t *testing.T) {
 	inGatedJail(t, func(t *testing.T, j *gatedJail) {
 		// Only the proxy knows the names behind it.
-		j.net.Name(testnet.Private, "proxy.example", "direct.example")
+		j.net.Name(testnet.Private, "proxy.example", "direct.example", "private.cdn.example")
 		j.net.ServeWeb(t, sayHost)
 		serveLines(j.net.Listen(t, 7000), "ready")
 		var mu sync.Mutex
@@ -387,7 +387,7 @@ func TestGatewayUsesTheUsersProxy(t *testing.T) {
 		}))
 		j.Environ = append(j.Environ, "HTTPS_PROXY=http://me:pw@proxy.example:3128", "http_proxy=proxy.example:3128",
 			"NO_PROXY=direct.example", "SERVICE_TOKEN="+boundToken)
-		j.set(`network_allow: [behind.example, direct.example, "proxy.example:7000"], ` +
+		j.set(`network_allow: [behind.example, direct.example, "*.cdn.example", "proxy.example:7000"], ` +
 			"network_credentials: {SERVICE_TOKEN: [api.example]}")
 
 		j.prints("env | grep -ci _proxy", "0")
@@ -397,6 +397,7 @@ func TestGatewayUsesTheUsersProxy(t *testing.T) {
 		j.prints("curl -sS http://behind.example/path", "from the proxy")
 		j.prints(readsLine("proxy.example", 7000), "ready") // what is neither TLS nor HTTP goes directly
 		j.refuses("curl -sS https://other.example", "other.example")
+		j.refuses("curl -sS https://private.cdn.example", "private address")
 		mu.Lock()
 		defer mu.Unlock()
 		if want := []string{

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/netip"
 	"net/url"
@@ -14,7 +15,8 @@ import (
 
 const (
 	// resolvedFor is how long a name's addresses serve the connections that follow its lookup.
-	resolvedFor = 30 * time.Second
+	resolvedFor   = 30 * time.Second
+	unresolvedFor = time.Second
 	// nextAddressAfter is how long an address is tried while there is another.
 	nextAddressAfter = 2 * time.Second
 )
@@ -24,14 +26,20 @@ type resolved struct {
 	mu             sync.Mutex
 	at             time.Time
 	addresses, own []netip.Addr
+	err            error
 }
 
 func (r *resolved) get(ctx context.Context, host string) (addresses, own []netip.Addr, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.at) < resolvedFor {
-		return r.addresses, r.own, nil
+	if age := time.Since(r.at); age > resolvedFor || r.err != nil && age > unresolvedFor {
+		r.addresses, r.own, r.err = resolve(ctx, host)
+		r.at = time.Now()
 	}
+	return r.addresses, r.own, r.err
+}
+
+func resolve(ctx context.Context, host string) (addresses, own []netip.Addr, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
@@ -47,7 +55,6 @@ func (r *resolved) get(ctx context.Context, host string) (addresses, own []netip
 			own = append(own, prefix.Addr())
 		}
 	}
-	r.at, r.addresses, r.own = time.Now(), addresses, own
 	return addresses, own, nil
 }
 
@@ -114,6 +121,9 @@ func (s *server) dial(ctx context.Context, to target, proxy *url.URL) (*upstream
 		return nil, &egress.AddressError{Reason: verdict.Reason, Entry: entryFor(to.host, to.port)}
 	}
 	if proxy != nil {
+		if err := s.checkForProxy(ctx, p, to); err != nil {
+			return nil, err
+		}
 		conn, err := egress.DialThrough(ctx, proxy, to.String(), p.roots)
 		if err != nil {
 			return nil, err
@@ -136,6 +146,25 @@ func (s *server) dial(ctx context.Context, to target, proxy *url.URL) (*upstream
 		}
 	}
 	return nil, firstErr
+}
+
+// checkForProxy refuses a name under a wildcard that this machine can see to lead where it may not. A
+// proxy may know names that this machine does not, so those pass.
+func (s *server) checkForProxy(ctx context.Context, p *policy, to target) error {
+	if !p.judge(to).Rule.IsWildcard() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if _, err := s.addressesOf(ctx, p, to); isRefusal(err) {
+		return err
+	}
+	return nil
+}
+
+func isRefusal(err error) bool {
+	_, is := errors.AsType[*egress.AddressError](err)
+	return is
 }
 
 // dialTLS connects to a target that the sandbox, or the gateway, will speak TLS with.

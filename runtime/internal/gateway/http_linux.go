@@ -110,7 +110,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // fail keeps the credentials out of an error, which may quote what a server sent.
 func (f *forwarder) fail(w http.ResponseWriter, err error) {
-	if _, isRefusal := errors.AsType[*egress.AddressError](err); !isRefusal {
+	if !isRefusal(err) {
 		err = errors.New(f.masker.Text(err.Error()))
 	}
 	f.server.reportFailure(f.to, err)

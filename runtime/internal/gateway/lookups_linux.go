@@ -96,27 +96,29 @@ func (s *server) lookUp(question dnsmessage.Question) (netip.Addr, dnsmessage.RC
 		return entry.address, dnsmessage.RCodeSuccess
 	}
 	s.reportFailure(target{host: host}, err)
-	_, isRefused := errors.AsType[*egress.AddressError](err)
-	if failed, ok := errors.AsType[*net.DNSError](err); isRefused || ok && failed.IsNotFound {
+	if failed, ok := errors.AsType[*net.DNSError](err); isRefusal(err) || ok && failed.IsNotFound {
 		return netip.Addr{}, dnsmessage.RCodeNameError
 	}
 	return netip.Addr{}, dnsmessage.RCodeServerFailure
 }
 
 // checkReachable has the lookup fail, and not the connection after it, if a name leads nowhere that is
-// allowed. A proxy may know names that this machine does not.
-func (s *server) checkReachable(ctx context.Context, host string) (err error) {
+// allowed.
+func (s *server) checkReachable(ctx context.Context, host string) (first error) {
 	p := s.policy.Load()
 	for _, port := range p.rules.Ports(host) {
-		if p.mayUseProxy(target{host, port}) {
+		var err error
+		if to := (target{host, port}); p.mayUseProxy(to) {
+			err = s.checkForProxy(ctx, p, to)
+		} else {
+			_, err = s.addressesOf(ctx, p, to)
+		}
+		if err == nil {
 			return nil
 		}
-	}
-	for _, port := range p.rules.Ports(host) {
-		_, err = s.addressesOf(ctx, p, target{host, port})
-		if _, isRefused := errors.AsType[*egress.AddressError](err); !isRefused {
-			break
+		if first == nil {
+			first = err
 		}
 	}
-	return err
+	return first
 }

@@ -3,6 +3,8 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -50,10 +52,9 @@ type reporter struct {
 	// notices are by command. Those under nil wait for one.
 	notices map[*command][]string
 
-	log              *logfile.Log
-	backend, session string
-	isClosed         bool
-	unwritten        []logfile.Entry // until a command says where the log is
+	logDir, backend, session string
+	isClosed                 bool
+	unwritten                []logfile.Entry // until a command says where the log is
 	// logged has the decisions since the last command began, or the last minute did.
 	logged map[string]bool
 	counts map[string]int // in this minute, by decision
@@ -68,7 +69,7 @@ func (r *reporter) attach(c *command, request Request) {
 	}
 	r.notices[c] = r.notices[nil]
 	delete(r.notices, nil)
-	r.log, r.backend, r.session = logfile.New(request.LogDir), request.Backend, request.Session
+	r.logDir, r.backend, r.session = request.LogDir, request.Backend, request.Session
 	r.isClosed = request.Closed
 	clear(r.logged)
 	r.flush()
@@ -119,7 +120,7 @@ func (r *reporter) refuse(to target, reason, entry string) {
 	defer r.mu.Unlock()
 	logged := logfile.Entry{Decision: refused, Host: to.host, Port: to.port, Reason: reason}
 	advice := "terminal.network_allow lists the hosts that commands may reach"
-	if r.log == nil {
+	if r.logDir == "" {
 		logged.Reason, advice = "the gateway had stopped", "it has its rules again from this command on"
 	} else if _, err := egress.ParseRule(entry); err == nil {
 		logged.Rules = []string{entry}
@@ -162,12 +163,15 @@ func (r *reporter) write(entry logfile.Entry) {
 }
 
 func (r *reporter) flush() {
-	if r.log == nil {
+	if r.logDir == "" || len(r.unwritten) == 0 {
 		return
+	}
+	if _, err := os.Stat(filepath.Dir(r.logDir)); err != nil {
+		return // the profile has moved, and must not be made again here
 	}
 	for _, entry := range r.unwritten {
 		entry.Backend, entry.Session = r.backend, r.session
-		if err := r.log.Append(entry); err != nil {
+		if err := logfile.New(r.logDir).Append(entry); err != nil {
 			r.add(err.Error())
 		}
 	}
