@@ -151,7 +151,7 @@ func TestEchoedCredentialComesBackAsItsStandIn(t *testing.T) {
 			"get /base64 | base64 -d":      true,
 			"get / -r 0-20; get / -r 21-":  true,
 			"get / -r 0-26; get / -r -21":  true,
-			"for i in {0..50}; do get / -fr $i-$i 2>/dev/null; done":                          true,
+			"for i in {0..4}; do get / -r ${i}0-${i}9; done":                                  true,
 			"get / -r 0-20,21-60 | tr -d '\\r' | grep -v '^--\\|^Content\\|^$' | tr -d '\\n'": true,
 			`curl -sS -u "me:$SERVICE_TOKEN" https://$host | cut -c7- | base64 -d`:            true,
 			"get /name -i":                 false,

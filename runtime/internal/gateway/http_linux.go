@@ -49,7 +49,8 @@ func (c *connection) serveHTTP(client net.Conn, opened *openedHost) {
 type handshakeErrors struct{ *connection }
 
 func (h handshakeErrors) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "remote error: tls") {
+	// OpenSSL sends its alert in the clear, which looks like a bad record.
+	if text := string(line); strings.Contains(text, "remote error: tls") || strings.Contains(text, "bad record MAC") {
 		h.server.reporter.notify(fmt.Sprintf("a program did not trust the gateway's certificate for %s, which is in "+
 			"terminal.network_credentials; have it use the certificates in $SSL_CERT_FILE", h.to.host))
 	}
