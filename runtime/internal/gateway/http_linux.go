@@ -49,7 +49,8 @@ func (c *connection) serveHTTP(client net.Conn, opened *openedHost) {
 type handshakeErrors struct{ *connection }
 
 func (h handshakeErrors) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "remote error: tls") {
+	// OpenSSL sends its alert in the clear, which looks like a bad record.
+	if text := string(line); strings.Contains(text, "remote error: tls") || strings.Contains(text, "bad record MAC") {
 		h.server.reporter.notify(fmt.Sprintf("a program did not trust the gateway's certificate for %s, which is in "+
 			"terminal.network_credentials; have it use the certificates in $SSL_CERT_FILE", h.to.host))
 	}
@@ -110,7 +111,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // fail keeps the credentials out of an error, which may quote what a server sent.
 func (f *forwarder) fail(w http.ResponseWriter, err error) {
-	if _, isRefusal := errors.AsType[*egress.AddressError](err); !isRefusal {
+	if !isRefusal(err) {
 		err = errors.New(f.masker.Text(err.Error()))
 	}
 	f.server.reportFailure(f.to, err)
