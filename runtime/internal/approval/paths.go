@@ -83,11 +83,21 @@ func isDisk(file string) bool {
 }
 
 func (c *checker) isProtected(file string) bool {
+	if isInJailsOwnDir(file) {
+		return false
+	}
 	return slices.ContainsFunc(c.protected, func(dir string) bool {
 		// A path with an unknown start may well begin in the home.
 		inHome, ok := strings.CutPrefix(dir, c.home+"/.")
 		return within(file, dir) || ok && !path.IsAbs(file) && strings.Contains("/"+file+"/", "/."+inHome+"/")
 	})
+}
+
+// isInJailsOwnDir reports whether a file is in a jail's $HOME or $TMPDIR, which the profile holds.
+func isInJailsOwnDir(file string) bool {
+	_, rest, _ := strings.Cut(file, "/hermbox/sandboxes/")
+	parts := strings.SplitN(rest, "/", 3)
+	return len(parts) == 3 && oneOf(parts[1], "home tmp") && !strings.Contains(file, unknown)
 }
 
 func holdsCredentials(file string) bool {
