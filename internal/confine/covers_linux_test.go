@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -58,24 +59,27 @@ func TestDeniedPathsAreHiddenWhenTheHostMakesThem(t *testing.T) {
 
 func TestGitLosesNothingOfAHiddenFile(t *testing.T) {
 	t.Parallel()
-	f := newFullFixture(t, 0)
-	f.need("git")
-	f.worksOutside(`git init -q && git config user.name A && git config user.email a@example.com &&
-		mkdir secrets && echo old | tee .env secrets/key file && git add . && git commit -qm first &&
-		echo new | tee .env secrets/key`)
-	f.access.Denied = []string{f.work + "/.env", f.work + "/secrets"}
-	for _, command := range []string{"add -A", "commit -am second", "stash", "stash -u", "checkout .", "reset --hard", "clean -xfd"} {
-		output, _, err := f.try("git " + command)
-		f.check(err)
-		f.worksOutside(`[ "$(cat .env secrets/key; git show :.env :secrets/key HEAD:.env HEAD:secrets/key)" = $'new\nnew\nold\nold\nold\nold' ]`)
-		if t.Failed() {
-			t.Fatalf("after git %s: %s", command, output)
+	for hidden, file := range map[string]string{".env": ".env", "secrets": "secrets/key"} {
+		f := newFullFixture(t, 0)
+		f.need("git")
+		f.worksOutside(`git init -q && git config user.name A && git config user.email a@example.com &&
+			mkdir secrets && echo old | tee plain ` + file + ` && git add . && git commit -qm first && echo new >` + file)
+		f.access.Denied = []string{f.work + "/" + hidden}
+		isIntact := fmt.Sprintf(`[ "$(cat %s; git show :%[1]s HEAD:%[1]s)" = $'new\nold\nold' ] &&
+			! git stash list --name-only --format= | grep %[1]s`, file)
+		commands := []string{"add -A", "commit -am more", "stash", "stash -u", "checkout .", "reset --hard", "clean -xfd"}
+		for _, command := range commands {
+			output, _, err := f.try("echo $RANDOM >>plain; git " + command)
+			f.check(err)
+			if f.worksOutside(isIntact); t.Failed() {
+				t.Fatalf("after git %s: %s", command, output)
+			}
 		}
+		// This is what the manual advises.
+		f.works("git update-index --skip-worktree " + file + "; echo 2 >plain && git add -A && git commit -m last")
+		f.prints("echo 3 >plain && git stash -q && git stash pop -q && cat plain", "3")
+		f.worksOutside(isIntact)
 	}
-	// This is what the manual advises.
-	f.works("git update-index --skip-worktree .env secrets/key; echo 2 >file && git add -A && git commit -m third")
-	f.works("echo 3 >file && git stash && git stash pop")
-	f.worksOutside(`[ "$(cat .env secrets/key file; git show HEAD:.env)" = $'new\nnew\n3\nold' ]`)
 }
 
 func TestLandlockOnlyRefusesWhatItCannotHide(t *testing.T) {

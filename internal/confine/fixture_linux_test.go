@@ -88,7 +88,8 @@ func newFixture(t *testing.T, pretend kernel) *fixture {
 	root := must(filepath.EvalSymlinks(must(os.MkdirTemp("", "hb")))) // short enough for sockets
 	f := &fixture{T: t, jails: Jails{pretend: pretend}, root: root, work: root + "/work"}
 	f.sandbox.Dir, f.access = root+"/sandbox", &f.sandbox.Access
-	*f.access = backend.Access{Home: root + "/sandbox/home", Temp: root + "/sandbox/tmp", Read: []string{probeProgram()}}
+	f.access.Home, f.access.Temp = root+"/sandbox/home", root+"/sandbox/tmp"
+	f.access.Read = []string{probeProgram()}
 	f.access.Write = []string{f.work, f.access.Home, f.access.Temp}
 	for _, dir := range f.access.Write {
 		f.check(os.MkdirAll(dir, 0o755))
@@ -266,17 +267,18 @@ func (f *fixture) listen(network, address string) string {
 	return listener.Addr().String()
 }
 
-// serve starts a server in the jail, and returns its pid there.
-func (f *fixture) serve(network, address string) string {
+// serve starts a server in the jail.
+func (f *fixture) serve(network, address string) {
 	f.Helper()
-	return f.works(fmt.Sprintf(`rm -f up; $probe serve %s %s up &
-		until [ -e up ]; do kill -0 $! && sleep 0.01 || exit; done; echo $!`, network, address))
+	f.works(fmt.Sprintf(`rm -f up; $probe serve %s %s up &
+		until [ -e up ]; do kill -0 $! && sleep 0.01 || exit; done`, network, address))
 }
 
 // supervisor returns the pid of the jail's supervisor, or zero.
 func (f *fixture) supervisor() (pid int) {
 	for _, file := range must(filepath.Glob("/proc/[0-9]*/cmdline")) {
-		if command, _ := os.ReadFile(file); strings.HasPrefix(string(command), supervisorName+"\x00"+f.sandbox.Dir+"/") {
+		command, _ := os.ReadFile(file)
+		if strings.HasPrefix(string(command), supervisorName+"\x00"+f.sandbox.Dir+"/") {
 			must(fmt.Sscanf(file, "/proc/%d/", &pid))
 		}
 	}
