@@ -30,7 +30,8 @@ func TestJailWorksInWorktreesAndSubmodules(t *testing.T) {
 			options := u.Options()
 			options.Dir = u.Home + "/" + dir
 			rt := u.OpenWith(options)
-			output(t, rt, "jail", "echo x >new && git add new && git commit -qm "+dir+" && git status && git worktree prune && git gc -q")
+			output(t, rt, "jail", "echo x >new && git add new && git commit -qm "+dir)
+			output(t, rt, "jail", "git status && git worktree prune && git gc -q")
 			if got := outside("git -C ../" + dir + " log -1 --format=%s"); got != dir {
 				t.Errorf("%s: the last commit is %q", dir, got)
 			}

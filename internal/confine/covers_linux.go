@@ -181,11 +181,12 @@ func mountBlank(target int) error {
 func (c *covers) pinParents(list []string) error {
 	wanted, seen := map[string]bool{}, map[string]bool{}
 	writes := c.rules.list(RuleWrite)
+	canRename := func(dir string) bool { return paths.WithinAny(filepath.Dir(dir), writes) }
 	for _, path := range list {
 		if _, err := os.Lstat(viewRoot + path); err != nil {
 			continue
 		}
-		for dir := filepath.Dir(path); !seen[dir] && paths.WithinAny(filepath.Dir(dir), writes); dir = filepath.Dir(dir) {
+		for dir := filepath.Dir(path); !seen[dir] && canRename(dir); dir = filepath.Dir(dir) {
 			seen[dir] = true
 			name, err := c.pin(dir)
 			if err != nil && !isMissing(err) && !errors.Is(err, unix.ELOOP) {
@@ -244,7 +245,7 @@ func findHardLinks(hidden, roots []string) (names []string) {
 			_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 				var stat syscall.Stat_t
 				if err == nil && entry.Type().IsRegular() && syscall.Lstat(path, &stat) == nil && stat.Nlink > 1 {
-					visit(path, inode{uint64(stat.Dev), stat.Ino}) //nolint:unconvert // Dev is narrower on some processors
+					visit(path, inode{uint64(stat.Dev), stat.Ino}) //nolint:unconvert // not on every processor
 				}
 				return nil // what cannot be listed here, commands cannot list either
 			})

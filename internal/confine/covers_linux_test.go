@@ -28,7 +28,8 @@ func TestDeniedPathsStayHidden(t *testing.T) {
 
 		f.works("$probe rename a/b/plain plain && $probe rename plain a/plain")
 		f.stops(
-			"cat .env", "cat a/b/secrets/key", "ls a/b/secrets", "cat link", "cat target", "cat older-link", "cat older-key",
+			"cat .env", "cat a/b/secrets/key", "ls a/b/secrets", "cat link", "cat target",
+			"cat older-link", "cat older-key",
 			"ln -sf .env soft && cat soft", "ln .env hard", "chmod 600 .env", "echo x >>.env",
 			"mv .env moved", "mv a/b/secrets a/moved", "mv a/b a/c", "mv a c", "rm link",
 		)
@@ -63,11 +64,14 @@ func TestGitLosesNothingOfAHiddenFile(t *testing.T) {
 		f := newFullFixture(t, 0)
 		f.need("git")
 		f.worksOutside(`git init -q && git config user.name A && git config user.email a@example.com &&
-			mkdir secrets && echo old | tee plain ` + file + ` && git add . && git commit -qm first && echo new >` + file)
+			mkdir secrets && echo old | tee plain ` + file + ` && git add . &&
+			git commit -qm first && echo new >` + file)
 		f.access.Denied = []string{f.work + "/" + hidden}
 		isIntact := fmt.Sprintf(`[ "$(cat %s; git show :%[1]s HEAD:%[1]s)" = $'new\nold\nold' ] &&
 			! git stash list --name-only --format= | grep %[1]s`, file)
-		commands := []string{"add -A", "commit -am more", "stash", "stash -u", "checkout .", "reset --hard", "clean -xfd"}
+		commands := []string{
+			"add -A", "commit -am more", "stash", "stash -u", "checkout .", "reset --hard", "clean -xfd",
+		}
 		for _, command := range commands {
 			output, _, err := f.try("echo $RANDOM >>plain; git " + command)
 			f.check(err)
@@ -88,7 +92,8 @@ func TestLandlockOnlyRefusesWhatItCannotHide(t *testing.T) {
 		f := newFixture(t, 0)
 		f.access.Denied = []string{f.work + "/.env"}
 		_, _, err := f.try("touch ran")
-		if err == nil || abi.AsError(err).Kind != abi.Unsupported || !strings.Contains(err.Error(), ".env") || exists(f.work+"/ran") {
+		if err == nil || abi.AsError(err).Kind != abi.Unsupported || !strings.Contains(err.Error(), ".env") ||
+			exists(f.work+"/ran") {
 			t.Errorf("got %v", err)
 		}
 		f.access.Denied = nil

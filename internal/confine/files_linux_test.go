@@ -61,7 +61,9 @@ func testJudgeAgrees(f *fixture, kind Kind) {
 		}
 		got := f.works(`can() { "$@" 2>/dev/null && echo true || echo false; }
 			reading() { : <"$1"; }; writing() { : >>"$1"; }
-			for file in ` + strings.Join(files, " ") + `; do echo $file $(can reading $file) $(can writing $file); done`)
+			for file in ` + strings.Join(files, " ") + `; do
+				echo $file $(can reading $file) $(can writing $file)
+			done`)
 		if got+"\n" != want.String() {
 			f.Fatalf("Landlock %d, %+v:\ngot\n%s\nwant\n%s", f.jails.pretend, a, got, &want)
 		}
@@ -81,7 +83,9 @@ func TestNothingChangesOutside(t *testing.T) {
 		}
 		// The last two would change nothing if they worked.
 		f.fails("touch /proc/self/fd/0", "chmod 666 /dev/null", "cat /proc/sys/vm/swappiness >/proc/sys/vm/swappiness")
-		for _, path := range []string{"/new", "/usr/new", "/etc/new", "/dev/new", "/var/new", "../new", "../closed/deep/new"} {
+		for _, path := range []string{
+			"/new", "/usr/new", "/etc/new", "/dev/new", "/var/new", "../new", "../closed/deep/new",
+		} {
 			output, _, _ := f.try("echo >" + path)
 			if !strings.Contains(output, "Read-only file system") && !strings.Contains(output, "Permission denied") {
 				t.Errorf("writing %s: %q", path, output)

@@ -85,7 +85,8 @@ func (k kernel) restrictFiles(r rules, kind Kind, access backend.Access) error {
 	writeRights := k.rights() &^ deviceRights
 	for _, path := range r.list(RuleWrite, RuleDevice, RulePrivate) {
 		rights := writeRights &^ socketRight
-		if path == access.Home || r.byPath[path] == RulePrivate && !holdsAny(path, r.list(RuleNone, RuleRead, RuleWrite)) {
+		hasHostsFiles := holdsAny(path, r.list(RuleNone, RuleRead, RuleWrite))
+		if path == access.Home || r.byPath[path] == RulePrivate && !hasHostsFiles {
 			rights = writeRights
 		}
 		err := set.allow(path, rights, writeRights)
@@ -169,7 +170,8 @@ func checkRulesHold(paths []string) error {
 		}
 		file, err := os.Open(path)
 		if errors.Is(err, fs.ErrPermission) {
-			return abi.Errorf(abi.Unsupported, "a jail cannot be given %s, which is on a 9p file system such as WSL's /mnt/c", path).
+			return abi.Errorf(abi.Unsupported,
+				"a jail cannot be given %s, which is on a 9p file system such as WSL's /mnt/c", path).
 				WithHint("move it to a Linux file system, or choose another backend")
 		}
 		file.Close()
@@ -182,7 +184,8 @@ type ruleset uintptr
 
 func newRuleset(rights, scopes uint64) (ruleset, error) {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: rights, Scoped: scopes}
-	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return 0, os.NewSyscallError("landlock_create_ruleset", errno)
 	}

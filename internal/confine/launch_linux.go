@@ -33,7 +33,8 @@ func openJail(k kernel, network bool) (*jail, error) {
 	}
 	if k < withRename {
 		return nil, abi.Errorf(abi.Unsupported,
-			"commands cannot be confined here: there are no namespaces (%v), and Landlock is absent or too old", whyNotFull).
+			"commands cannot be confined here: there are no namespaces (%v), and Landlock is absent or too old",
+			whyNotFull).
 			WithHint("allow user namespaces, use Linux 5.19 or later with landlock in lsm=, or choose another backend")
 	}
 	if err := adoptOrphans(); err != nil {

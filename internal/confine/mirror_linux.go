@@ -390,6 +390,7 @@ func createMountPoint(path string, isDir bool) error {
 	if info, statErr := os.Lstat(viewRoot + path); statErr == nil && info.Mode().Type() == wanted {
 		return nil
 	}
-	return abi.Errorf(abi.Unsupported, "this machine's %s cannot be put in the jail's own %s: %v", path, filepath.Dir(path), err).
+	return abi.Errorf(abi.Unsupported,
+		"this machine's %s cannot be put in the jail's own %s: %v", path, filepath.Dir(path), err).
 		WithHint("`hermbox sessions close` empties that")
 }

@@ -13,7 +13,8 @@ func TestLoopbackIsTheJailsOwn(t *testing.T) {
 		f.stops("$probe dial tcp "+f.listen("tcp", "127.0.0.1:0"), "$probe dial unix "+f.listen("unix", "@"+f.root))
 		f.serve("tcp4", "127.0.0.1:80")
 		f.serve("unix", "@own")
-		f.works("$probe dial unix @own && : </dev/tcp/localhost/80 && : </dev/tcp/$HOSTNAME/80 && getent ahostsv4 localhost")
+		f.works("$probe dial unix @own")
+		f.works(": </dev/tcp/localhost/80 && : </dev/tcp/$HOSTNAME/80 && getent ahostsv4 localhost")
 		if exists("/proc/net/if_inet6") {
 			f.serve("tcp6", "[::1]:81")
 			f.works(": </dev/tcp/localhost/81 && : </dev/tcp/$HOSTNAME/81 && getent ahostsv6 localhost")
@@ -30,7 +31,8 @@ func TestNetworkSettingOpensTheHostsLoopbackAlone(t *testing.T) {
 			f.fails(dial)
 			f.access.Network = true
 			f.works(dial)
-			f.stops("$probe dial unix "+f.listen("unix", "@"+f.root), "$probe dial unix "+f.listen("unix", f.root+"/stream"),
+			f.stops("$probe dial unix "+f.listen("unix", "@"+f.root),
+				"$probe dial unix "+f.listen("unix", f.root+"/stream"),
 				"$probe pair "+f.listen("unixgram", f.root+"/datagram"))
 		}
 	})

@@ -47,7 +47,8 @@ func TestStartedIsGivenThePidOnTheHost(t *testing.T) {
 		// Nor is a command's size limited to one packet.
 		large := "LARGE=" + strings.Repeat("x", 100<<10)
 		status, err := f.jails.Run(t.Context(), f.sandbox, backend.Command{
-			Argv: []string{"/bin/sleep", "60"}, Env: []string{large, "ALSO_" + large}, Files: []*os.File{null, null, null},
+			Argv: []string{"/bin/sleep", "60"}, Env: []string{large, "ALSO_" + large},
+			Files: []*os.File{null, null, null},
 			Started: func(pid int) {
 				f.await("the process has its environment", func() bool {
 					env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
@@ -96,7 +97,8 @@ func TestCommandsCannotReachTheSupervisor(t *testing.T) {
 			if full {
 				f.stops(fmt.Sprint("grep -q ", supervisorName, " /proc/", supervisor, "/cmdline"))
 			} else {
-				f.stops(fmt.Sprintf("for task in /proc/%d/task/*; do kill -0 ${task##*/} && exit; done; false", supervisor))
+				f.stops(fmt.Sprintf("for task in /proc/%d/task/*; do kill -0 ${task##*/} && exit; done; false",
+					supervisor))
 			}
 		}
 	})
@@ -167,7 +169,8 @@ func TestProbeFindsWhatStandsInTheWay(t *testing.T) {
 				f := newFixture(t, 0)
 				f.write(f.root+"/file", "")
 				f.stops("cat ../file")
-				if got := Probe(); got.Kind != LandlockOnly || KindOf(f.sandbox.Dir) != got.Kind || !strings.Contains(got.Why, why) {
+				if got := Probe(); got.Kind != LandlockOnly || KindOf(f.sandbox.Dir) != got.Kind ||
+					!strings.Contains(got.Why, why) {
 					t.Errorf("got %+v", got)
 				}
 			}
@@ -190,7 +193,8 @@ func TestWithoutNamespacesOrLandlockNothingRuns(t *testing.T) {
 	t.Parallel()
 	jailkind.LandlockOnly(t, func(t *testing.T) {
 		f := newFixture(t, 1)
-		if _, _, err := f.try("touch ran"); err == nil || !strings.Contains(err.Error(), "cannot be confined") || exists(f.work+"/ran") {
+		if _, _, err := f.try("touch ran"); err == nil || !strings.Contains(err.Error(), "cannot be confined") ||
+			exists(f.work+"/ran") {
 			t.Errorf("got %v", err)
 		}
 	})

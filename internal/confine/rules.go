@@ -130,7 +130,8 @@ func resolveDenied(access backend.Access) (places []string) {
 	for _, path := range access.Denied {
 		link := filepath.Join(paths.Resolve(filepath.Dir(path)), filepath.Base(path))
 		places = append(places, link)
-		if target := paths.Resolve(link); target != link && !slices.Contains(devices, target) && !holdsAny(target, access.Write) {
+		target := paths.Resolve(link)
+		if target != link && !slices.Contains(devices, target) && !holdsAny(target, access.Write) {
 			places = append(places, target)
 		}
 	}

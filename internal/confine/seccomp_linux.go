@@ -56,7 +56,8 @@ func (k *keeper) filter() program {
 		unix.SYS_CLONE3,
 	)
 	// A user namespace would give capabilities, and with them mounts.
-	p = p.on(program{}.load(argument(0)).when(unix.BPF_JSET, unix.CLONE_NEWUSER, program{}.verdict(forbid)).verdict(permit),
+	p = p.on(program{}.load(argument(0)).
+		when(unix.BPF_JSET, unix.CLONE_NEWUSER, program{}.verdict(forbid)).verdict(permit),
 		unix.SYS_CLONE, unix.SYS_UNSHARE)
 	// Limits could cripple the keeper or the supervisor. Any process's may be read.
 	p = p.on(program{}.load(argument(0)).oneOf(permit, 0).

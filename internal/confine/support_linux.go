@@ -91,7 +91,8 @@ func checkEnforceable(access backend.Access, j *jail) error {
 	}
 	for _, path := range resolveDenied(access) {
 		if paths.WithinAny(path, access.Write) || holdsAny(path, access.Write) {
-			return abi.Errorf(abi.Unsupported, "%s cannot be hidden, because this jail has no namespaces (%s)", path, j.why).
+			return abi.Errorf(abi.Unsupported,
+				"%s cannot be hidden, because this jail has no namespaces (%s)", path, j.why).
 				WithHint("`hermbox doctor` says how to get a full jail; or take the path out of jail_hide")
 		}
 	}

@@ -63,7 +63,9 @@ func (w *watcher) read() {
 		}
 		// Events need no parsing, since a false match costs only a look.
 		w.mu.Lock()
-		matches := slices.ContainsFunc(w.names, func(name string) bool { return bytes.Contains(events[:n], []byte(name)) })
+		matches := slices.ContainsFunc(w.names, func(name string) bool {
+			return bytes.Contains(events[:n], []byte(name))
+		})
 		w.mu.Unlock()
 		if matches {
 			select {

@@ -134,7 +134,8 @@ func checkGuarded(path string, guarded []string, write bool) error {
 		if paths.WithinAnyCase(dir, path) {
 			return fmt.Errorf("holds %s, where hermbox keeps secrets or policy", dir)
 		}
-		harmless := !write && (paths.Within(path, filepath.Join(dir, "skills")) || paths.Within(path, filepath.Join(dir, "cache")))
+		harmless := !write && (paths.Within(path, filepath.Join(dir, "skills")) ||
+			paths.Within(path, filepath.Join(dir, "cache")))
 		if paths.WithinAnyCase(path, dir) && !harmless {
 			return fmt.Errorf("is inside %s, where hermbox keeps secrets or policy", dir)
 		}
@@ -187,7 +188,8 @@ func CheckMounts(mounts []backend.Mount, guarded []string) error {
 				continue // it is there to be shared with sandboxes
 			}
 			if err := checkGuarded(path, []string{dir}, mount.Writable); err != nil {
-				return abi.Errorf(abi.Denied, "the mount of %s %v", mount.Host, err).WithHint("mount just the directory that commands need")
+				return abi.Errorf(abi.Denied, "the mount of %s %v", mount.Host, err).
+					WithHint("mount just the directory that commands need")
 			}
 		}
 	}

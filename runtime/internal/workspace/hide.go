@@ -36,7 +36,8 @@ func (p Plan) checkHidden(written, path string, writable []string) error {
 	if strings.ContainsAny(written, "*?") || strings.HasPrefix(written, "!") {
 		return errors.New("is a pattern, and only paths can be hidden")
 	}
-	if filepath.IsAbs(written) && p.Workspace.Root != "" && !exists(path) && exists(filepath.Join(p.Workspace.Root, path)) {
+	if filepath.IsAbs(written) && p.Workspace.Root != "" && !exists(path) &&
+		exists(filepath.Join(p.Workspace.Root, path)) {
 		return errors.New("does not exist; for the one in the workspace, leave out the first slash")
 	}
 	for _, dir := range writable {

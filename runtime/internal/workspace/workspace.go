@@ -51,7 +51,8 @@ func repositoryOf(root, gitDir string) string {
 	}
 	repository, parent := gitDir, filepath.Dir(gitDir)
 	switch {
-	case filepath.Base(parent) == "worktrees" && pointer(filepath.Join(gitDir, "gitdir"), "") == filepath.Join(root, ".git"):
+	case filepath.Base(parent) == "worktrees" &&
+		pointer(filepath.Join(gitDir, "gitdir"), "") == filepath.Join(root, ".git"):
 		repository = filepath.Dir(parent)
 	case configuredWorktree(gitDir) != root:
 		return ""

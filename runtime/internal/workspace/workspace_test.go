@@ -53,7 +53,8 @@ func TestFind(t *testing.T) {
 
 func TestAccess(t *testing.T) {
 	root := layout(t, `
-		mkdir -p home/project/real home/.ssh home/tools home/.hermes/skills home/.hermes/hermbox; touch home/.hermes/.env
+		mkdir -p home/project/real home/.ssh home/tools home/.hermes/skills home/.hermes/hermbox
+		touch home/.hermes/.env
 		ln -s ../.ssh home/project/planted; ln -s project/planted home/indirect
 		ln -s tools home/alias; ln -s .hermes home/profile`)
 	home := root + "/home"
@@ -85,7 +86,8 @@ func TestAccess(t *testing.T) {
 		}
 		access, _, err := plan.Access()
 		granted := slices.Concat(access.Read, access.Write)
-		if filepath.IsAbs(test.want) && !slices.Contains(granted, test.want) || !filepath.IsAbs(test.want) && (err == nil || !strings.Contains(err.Error(), test.want)) {
+		if filepath.IsAbs(test.want) && !slices.Contains(granted, test.want) ||
+			!filepath.IsAbs(test.want) && (err == nil || !strings.Contains(err.Error(), test.want)) {
 			t.Errorf("%+v: got %+v, %v", test, access, err)
 		}
 	}

@@ -30,7 +30,8 @@ func (s stream) pid() string {
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range processes {
 		status, _ := os.ReadFile(process + "/status")
-		if own, _ := os.Readlink(process + "/ns/pid"); own == namespace && strings.Contains(string(status), "\t"+pid+"\nNSpgid:") {
+		own, _ := os.Readlink(process + "/ns/pid")
+		if own == namespace && strings.Contains(string(status), "\t"+pid+"\nNSpgid:") {
 			return filepath.Base(process)
 		}
 	}
