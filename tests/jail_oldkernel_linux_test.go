@@ -37,7 +37,8 @@ func TestOldKernel(t *testing.T) {
 		})
 	}
 	step("full", "", "", func(g guest) {
-		g.doctorSays("full", "no cgroup is delegated")
+		g.says("doctor", "a full jail", "ran on jail")
+		g.says("status", "no cgroup is delegated")
 		g.check(ordinaryWork, privateWork, guards, fullGuards)
 		g.checkProtection()
 		g.checkLimits(`("hog", `)
@@ -47,7 +48,7 @@ func TestOldKernel(t *testing.T) {
 	// Ubuntu 24.04 lets a namespace be made, and then lets nothing be done in it.
 	step("restricted by AppArmor", "echo exec restricted >/proc/self/attr/exec", "", func(g guest) {
 		g.check(ordinaryWork, guards)
-		g.doctorSays("Landlock-only")
+		g.says("doctor", "Landlock-only", "ran on jail")
 	})
 	const noNamespaces = "echo 0 >/proc/sys/user/max_user_namespaces"
 	step("no namespaces", noNamespaces, "", func(g guest) {
@@ -76,7 +77,8 @@ apparmor_parser --skip-cache --quiet <<<'profile restricted flags=(attach_discon
 const guestReset = `
 kill -9 $(pgrep -u tester) 2>/dev/null || true
 cd /home/tester
-rm -rf project .hermes/config.yaml .hermes/hermbox/sandboxes
+shopt -s extglob
+rm -rf project .hermes/config.yaml .hermes/hermbox/!(compiled)
 git init -q project 2>/dev/null
 mkdir -p project/.git/hooks
 echo private >secret
@@ -143,7 +145,7 @@ func (g guest) run(argv ...string) string {
 
 func (g guest) exec(text string) (result runtime.Result) {
 	g.t.Helper()
-	output := g.run("hermbox", "exec", "--backend", "jail", "--approve", "--json", "--", text)
+	output := g.run("hermbox", "exec", "--approve", "--json", "--", text)
 	if err := json.NewDecoder(strings.NewReader(output)).Decode(&result); err != nil {
 		g.t.Fatalf("%s: %v\n%s", text, err, output)
 	}
@@ -170,12 +172,12 @@ func (g guest) check(lists ...[]guestCheck) {
 	}
 }
 
-func (g guest) doctorSays(words ...string) {
+func (g guest) says(command string, words ...string) {
 	g.t.Helper()
-	output := g.run("hermbox", "doctor", "--overlay", "backend=jail")
+	output := g.run("hermbox", command)
 	for _, word := range words {
 		if !strings.Contains(output, word) {
-			g.t.Errorf("doctor does not say %q:\n%s", word, output)
+			g.t.Errorf("%s does not say %q:\n%s", command, word, output)
 		}
 	}
 }
@@ -214,7 +216,7 @@ func (g guest) checkLimits(killed string) {
 }
 
 func (g guest) checkCgroup() {
-	g.doctorSays("in a cgroup")
+	g.says("status", "in a cgroup")
 	g.checkLimits("its largest process was killed")
 	const cgroup = "/sys/fs/cgroup/user/hermbox-jail-*"
 	if got := g.asRoot("cat " + cgroup + "/{memory,pids}.max"); got != "67108864\n168" {
