@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -30,7 +31,11 @@ const supervisorTimeout = 2 * time.Minute
 // safe for concurrent use.
 type Jails struct {
 	pretend kernel // an older version than the running one, for tests
+	idle    idleLink
 }
+
+// Close leaves the jails running.
+func (j *Jails) Close() { j.idle.close() }
 
 // Run runs a command with the sandbox's access and no more, and waits for it.
 func (j *Jails) Run(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
@@ -69,13 +74,27 @@ func (j *Jails) Run(ctx context.Context, sandbox backend.Sandbox, command backen
 // Begin tells the jail's monitors that a command starts. Calling end tells them that it is over,
 // and returns their notices.
 func (j *Jails) Begin(ctx context.Context, sandbox backend.Sandbox) (end func() []string, _ error) {
-	supervisor, _, err := j.request(ctx, sandbox, message{verb: sayBegin, fields: accessFields(sandbox.Access)})
+	request := message{verb: sayBegin, fields: accessFields(sandbox.Access)}
+	socket := j.socketOf(sandbox)
+	listening := stampOf(socket)
+	supervisor, reused := j.idle.take(socket, listening)
+	var err error
+	if reused {
+		_, err = askOrClose(ctx, supervisor, request)
+	}
+	if !reused || errors.Is(err, errNoAnswer) && !errors.Is(err, os.ErrDeadlineExceeded) {
+		supervisor, _, err = j.request(ctx, sandbox, request)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return func() []string {
-		defer supervisor.Close()
-		reply, _ := supervisor.ask(message{verb: sayEnd}, supervisorTimeout) // Run reports a jail that has stopped
+		reply, err := supervisor.ask(message{verb: sayEnd}, supervisorTimeout)
+		if err != nil {
+			supervisor.Close()
+			return nil // Run reports a jail that has stopped
+		}
+		j.idle.put(supervisor, socket, listening)
 		return reply.fields["notice"]
 	}, nil
 }
@@ -86,6 +105,11 @@ func (j *Jails) request(ctx context.Context, sandbox backend.Sandbox, request me
 	if err != nil {
 		return link{}, message{}, err
 	}
+	reply, err := askOrClose(ctx, supervisor, request)
+	return supervisor, reply, err
+}
+
+func askOrClose(ctx context.Context, supervisor link, request message) (message, error) {
 	stop := context.AfterFunc(ctx, func() { supervisor.Close() })
 	reply, err := supervisor.ask(request, supervisorTimeout)
 	stop()
@@ -95,11 +119,12 @@ func (j *Jails) request(ctx context.Context, sandbox backend.Sandbox, request me
 			err = ctx.Err()
 		}
 	}
-	return supervisor, reply, err
+	return reply, err
 }
 
 // Stop ends every process in the sandbox's jail.
 func (j *Jails) Stop(sandbox backend.Sandbox) error {
+	j.idle.close()
 	var errs []error
 	entries, _ := os.ReadDir(sandbox.Dir) // no directory, no jail
 	for _, entry := range entries {
@@ -127,13 +152,22 @@ func stop(socket string) error {
 	return nil
 }
 
+// pidNamespace tells this process from one in a container that shares the profile.
+var pidNamespace = sync.OnceValue(func() string {
+	name, _ := os.Readlink("/proc/self/ns/pid") // without /proc no jail starts
+	return name
+})
+
+func (j *Jails) socketOf(sandbox backend.Sandbox) string {
+	// A process cannot go back to the host's network, so there is a jail for each choice.
+	const revision = 2 // of this package's rules and messages
+	sum := sha256.Sum256(fmt.Appendln(nil, revision, j.pretend, sandbox.Access.Network, sandbox.Dir, pidNamespace()))
+	return filepath.Join(sandbox.Dir, fmt.Sprintf("jail-%x", sum[:8]))
+}
+
 // connect finds the sandbox's supervisor, or starts one.
 func (j *Jails) connect(ctx context.Context, sandbox backend.Sandbox) (link, error) {
-	// A process cannot go back to the host's network, so there is a jail for each choice.
-	const revision = 2                          // of this package's rules and messages
-	pids, _ := os.Readlink("/proc/self/ns/pid") // a profile may be shared with a container
-	sum := sha256.Sum256(fmt.Appendln(nil, revision, j.pretend, sandbox.Access.Network, sandbox.Dir, pids))
-	socket := filepath.Join(sandbox.Dir, fmt.Sprintf("jail-%x", sum[:8]))
+	socket := j.socketOf(sandbox)
 	if supervisor, err := dial(socket); err == nil {
 		return supervisor, nil
 	}

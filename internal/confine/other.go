@@ -21,6 +21,9 @@ func (*Jails) Run(context.Context, backend.Sandbox, backend.Command) (int, error
 	return 0, errNotLinux
 }
 
+// Close has nothing to close.
+func (*Jails) Close() {}
+
 // Stop has nothing to stop.
 func (*Jails) Stop(backend.Sandbox) error { return nil }
 

@@ -167,7 +167,7 @@ func (s *supervisor) countClient(change int) {
 	s.idleSince = time.Now()
 }
 
-// serve answers one client, which runs one shell, brackets one command, or stops the jail.
+// serve answers one client, which runs one shell, brackets commands, or stops the jail.
 func (s *supervisor) serve(client link) {
 	s.countClient(+1)
 	defer s.countClient(-1)
@@ -182,22 +182,15 @@ func (s *supervisor) serve(client link) {
 		client.answer(message{}, abi.Errorf(abi.Denied, "a jail takes no requests from inside another"))
 		return
 	}
-	s.idleMu.Lock()
-	s.linger = cmp.Or(request.fields.access().Linger, defaultLinger)
-	s.idleMu.Unlock()
 
 	switch request.verb {
 	case sayRun:
+		s.setLinger(request)
 		pid, err := s.run(request)
 		request.closeFiles()
 		client.answer(message{fields: fields{}.set("pid", pid)}, err)
 	case sayBegin:
-		err := s.begin(request)
-		client.answer(message{}, err)
-		if err == nil {
-			_, gone := client.receive(0)
-			client.answer(message{fields: fields{"notice": s.end(gone == nil)}}, nil)
-		}
+		s.bracket(client, request)
 	case sayForward:
 		s.serveForward(client)
 	case sayGateway:
@@ -206,6 +199,30 @@ func (s *supervisor) serve(client link) {
 		s.stop()
 		select {} // the connection closes when this process exits
 	}
+}
+
+// bracket begins and ends a client's commands, one after another. Between them it does not keep the jail from ending.
+func (s *supervisor) bracket(client link, request message) {
+	for request.verb == sayBegin {
+		s.setLinger(request)
+		err := s.begin(request)
+		client.answer(message{}, err)
+		if err != nil {
+			return
+		}
+		_, gone := client.receive(0)
+		client.answer(message{fields: fields{"notice": s.end(gone == nil)}}, nil)
+
+		s.countClient(-1)
+		request, _ = client.receive(0) // it has no verb if the client has gone
+		s.countClient(+1)
+	}
+}
+
+func (s *supervisor) setLinger(request message) {
+	s.idleMu.Lock()
+	defer s.idleMu.Unlock()
+	s.linger = cmp.Or(request.fields.access().Linger, defaultLinger)
 }
 
 // configure needs s.mu.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -178,6 +179,8 @@ func (l link) send(m message) error {
 	return nil
 }
 
+var packets = sync.Pool{New: func() any { return new([packetSize]byte) }}
+
 // receive waits for a message, for ever if timeout is zero.
 func (l link) receive(timeout time.Duration) (message, error) {
 	var deadline time.Time
@@ -186,7 +189,9 @@ func (l link) receive(timeout time.Duration) (message, error) {
 	}
 	_ = l.SetReadDeadline(deadline) // on a closed connection the read fails too
 
-	text := make([]byte, packetSize)
+	buffer := packets.Get().(*[packetSize]byte)
+	defer packets.Put(buffer)
+	text := buffer[:]
 	attached := make([]byte, unix.CmsgSpace(4*maxFiles)+unix.CmsgSpace(unix.SizeofUcred))
 	n, attachedSize, _, _, err := l.ReadMsgUnix(text, attached)
 	if err != nil {

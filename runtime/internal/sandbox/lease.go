@@ -189,7 +189,6 @@ func (m *Manager) run(ctx context.Context, t Target, call shell.Call) (shell.Out
 		Key:           spec.ID + " " + t.Record.Generation,
 		Transport:     entry.Manifest().Transport,
 		OnThisMachine: t.Location.OnThisMachine(),
-		Confinement:   confine.Fingerprint(spec.Access),
 		Execute: func(ctx context.Context, command backend.Command) (int, error) {
 			return entry.Execute(ctx, spec, command)
 		},
@@ -200,6 +199,7 @@ func (m *Manager) run(ctx context.Context, t Target, call shell.Call) (shell.Out
 		}
 	}
 	if supervised, ok := entry.Backend.(backend.Supervised); ok {
+		sandbox.Confinement = func() string { return confine.Fingerprint(spec.Access) }
 		sandbox.Begin = func(ctx context.Context) (func() []string, error) { return supervised.Begin(ctx, spec) }
 	}
 	return m.shell.Run(ctx, sandbox, call)

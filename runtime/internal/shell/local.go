@@ -18,11 +18,17 @@ import (
 
 func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outcome, error) {
 	kind := kindOf(sandbox, call)
-	defer r.spare.prepare(kind, func() (*localShell, error) { return startShell(sandbox.Execute, call) })
+	defer func() {
+		r.spare.prepare(kind, func() (*localShell, error) { return startShell(sandbox.Execute, call) })
+	}()
 	if sandbox.Begin == nil {
 		return r.runShell(ctx, kind, sandbox, call)
 	}
+	// This looks at many files, which it can do while Begin waits for another process.
+	confinement := make(chan string, 1)
+	go func() { confinement <- sandbox.Confinement() }()
 	end, err := sandbox.Begin(ctx)
+	kind.confinement = <-confinement
 	if err != nil {
 		switch cause := context.Cause(ctx); {
 		case errors.Is(cause, errTimeout):

@@ -70,8 +70,8 @@ type Sandbox struct {
 	Transport abi.Transport
 	// OnThisMachine is true for a backend whose processes can inherit descriptors.
 	OnThisMachine bool
-	// Confinement differs whenever a process would be confined differently.
-	Confinement string
+	// Confinement differs whenever a process would be confined differently. It goes with Begin.
+	Confinement func() string
 	Execute     Execute
 	Upload      Upload // may be nil
 	// Begin is [backend.Supervised]'s, for a sandbox on this machine. It may be nil.

@@ -15,13 +15,13 @@ type shellKind struct {
 	stdin, merged             bool
 }
 
+// kindOf leaves out the confinement.
 func kindOf(sandbox Sandbox, call Call) shellKind {
 	return shellKind{
-		sandbox.Key,
-		sandbox.Confinement,
-		strings.Join(call.Env, "\x00"),
-		call.Stdin != nil,
-		call.Stderr == nil,
+		sandbox: sandbox.Key,
+		env:     strings.Join(call.Env, "\x00"),
+		stdin:   call.Stdin != nil,
+		merged:  call.Stderr == nil,
 	}
 }
 

@@ -92,6 +92,7 @@ func (p *Backend) Close() error {
 		p.module.Close()
 		p.module = nil
 	}
+	p.jails.Close()
 	p.connections.Close()
 	return nil
 }
