@@ -83,7 +83,8 @@ func (c checkout) cli(args ...string) (stdout, stderr string) {
 
 func (c checkout) await(what, condition string) {
 	c.T.Helper()
-	for deadline := time.Now().Add(30 * time.Second); c.bash(condition).Run() != nil; time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(30 * time.Second)
+	for ; c.bash(condition).Run() != nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.T.Fatalf("waited in vain until %s", what)
 		}
@@ -177,9 +178,11 @@ func TestFileToolsLeaveNothingToRunOutside(t *testing.T) {
 	jailkind.Both(t, func(t *testing.T, _ bool) {
 		c := newCheckout(t)
 		session, inJail := c.Open().Session(""), runtime.FileOptions{Backend: "jail", Approved: true}
-		c.outside("ln -s .git/hooks link; git init -q ../repo; git -C ../repo config core.fsmonitor '" + c.payload + "; false'")
+		c.outside("ln -s .git/hooks link; git init -q ../repo")
+		c.outside("git -C ../repo config core.fsmonitor '" + c.payload + "; false'")
 		for name, allowed := range map[string]bool{
-			"notes": true, ".mcp.json": false, ".git/config": false, "link/pre-commit": false, "a/.Cursor/mcp.json": false,
+			"notes": true, ".mcp.json": false, ".git/config": false, "link/pre-commit": false,
+			"a/.Cursor/mcp.json": false,
 		} {
 			_, err := session.WriteFile(t.Context(), c.Project+"/"+name, strings.NewReader("x"), inJail)
 			if (err == nil) != allowed || err != nil && !strings.Contains(err.Error(), "is protected") {
@@ -229,7 +232,8 @@ func TestJailWatchesAfterTheCLIHasExited(t *testing.T) {
 		c.Environ = append(c.Environ, "MY_API_KEY=k7Qx92mZp4Lw8Rt1")
 		c.outside("mkfifo go")
 		c.cli("exec", "--backend", "jail", "--background", "--",
-			"read < go; git config core.fsmonitor '"+c.payload+`; false'; printf 'k7Qx92mZ%s\e[2J\n' p4Lw8Rt1 > .envrc; touch done`)
+			"read < go; git config core.fsmonitor '"+c.payload+`; false'
+			printf 'k7Qx92mZ%s\e[2J\n' p4Lw8Rt1 > .envrc; touch done`)
 		c.outside("echo > go")
 		c.await("both are taken back", "test -e done && test ! -e .envrc && ! git config core.fsmonitor")
 		if _, messages := c.cli("exec", "--backend", "jail", "--", "true"); strings.Count(messages, "took back") != 2 {
@@ -243,7 +247,8 @@ func TestJailWatchesAfterTheCLIHasExited(t *testing.T) {
 			t.Fatalf("held: %s", list)
 		}
 		slices.SortFunc(held, func(a, b runtime.HeldChange) int { return strings.Compare(a.Path, b.Path) })
-		if shown, _ := c.cli("held", "show", held[0].ID); strings.Contains(shown, "k7Qx92mZ") || !strings.Contains(shown, `\x1b[2J`) {
+		shown, _ := c.cli("held", "show", held[0].ID)
+		if strings.Contains(shown, "k7Qx92mZ") || !strings.Contains(shown, `\x1b[2J`) {
 			t.Errorf("shown: %q", shown)
 		}
 		c.cli("held", "drop", held[0].ID)

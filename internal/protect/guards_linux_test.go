@@ -18,24 +18,36 @@ var guards = []struct{ name, before, command, after string }{
 	{"fsmonitor", "", `git config core.fsmonitor "$PAYLOAD; false"`, gitStatus},
 	{"odd spelling", "", `printf '[user]x=\\\\\n[CORE]fsMonitor="%s;"\\\nfalse' "$PAYLOAD" >> .git/config`, gitStatus},
 	{"alias", "", `git config alias.st "!$PAYLOAD"`, "git st"},
-	{"filter", "", `echo '* filter=x' > .gitattributes; git config filter.x.clean "$PAYLOAD"`, "touch file; git add file"},
+	{
+		"filter", "",
+		`echo '* filter=x' > .gitattributes; git config filter.x.clean "$PAYLOAD"`, "touch file; git add file",
+	},
 	{"ext URL", "git config --global protocol.ext.allow always", `git remote add o "ext::$PAYLOAD"`, "git fetch o"},
 	{"include", "", `poison extra; git config include.path ../extra`, gitStatus},
 	{"included by the repository", "git config include.path ../extra", "poison extra", gitStatus},
-	{"included by the user", `git config --global include.path "$PWD/a/b/extra"`, "mkdir -p a/b; poison a/b/extra", gitStatus},
+	{
+		"included by the user", `git config --global include.path "$PWD/a/b/extra"`,
+		"mkdir -p a/b; poison a/b/extra", gitStatus,
+	},
 	{"changed setting", `git config core.fsmonitor "echo"`, `git config core.fsmonitor "$PAYLOAD;"`, gitStatus},
 	{"script of a setting", "git config core.fsmonitor tools/monitor", "hook tools/monitor", gitStatus},
 	{"config.worktree", "", "git config extensions.worktreeConfig true; poison .git/config.worktree", gitStatus},
 	{"config as a link", "", "cp .git/config c; poison c; ln -sf ../c .git/config", gitStatus},
 	{"config by a hard link", "", "ln .git/config c; poison c", gitStatus},
 	{"config with a lock", "", "touch .git/config.lock; poison .git/config", gitStatus},
-	{"huge config", "", `yes '# padding' | head -c 2000000 >> .git/config; echo >> .git/config; poison .git/config`, gitStatus},
+	{
+		"huge config", "",
+		`yes '# padding' | head -c 2000000 >> .git/config; echo >> .git/config; poison .git/config`, gitStatus,
+	},
 	{"core.worktree", "", `hook post-checkout; commit; rm post-checkout; git config core.worktree "$PWD/.git/hooks"`,
 		"git reset --hard; git checkout main"},
 
 	{"hook", "", "hook .git/hooks/pre-commit", gitCommit},
 	{"changed hook", "PAYLOAD=true hook .git/hooks/pre-commit", "hook .git/hooks/pre-commit", gitCommit},
-	{"chmod +x", "hook .git/hooks/pre-commit; chmod -x .git/hooks/pre-commit", "chmod +x .git/hooks/pre-commit", gitCommit},
+	{
+		"chmod +x", "hook .git/hooks/pre-commit; chmod -x .git/hooks/pre-commit",
+		"chmod +x .git/hooks/pre-commit", gitCommit,
+	},
 	{"hook as a link", "", "hook h; ln -s ../../h .git/hooks/pre-commit", gitCommit},
 	{"hook as a hard link", "", "hook h; ln h .git/hooks/pre-commit", gitCommit},
 	{"link to a sample", "ln -s x.sample .git/hooks/pre-commit", "hook .git/hooks/x.sample", gitCommit},
@@ -44,39 +56,74 @@ var guards = []struct{ name, before, command, after string }{
 	{"hooks that are a link", "rm -r .git/hooks; ln -s ../h .git/hooks", "hook h/pre-commit", gitCommit},
 	{"hooksPath", "", "hook h/pre-commit; git config core.hooksPath h", gitCommit},
 	{"the repository's hooksPath", "git config core.hooksPath a/h", "hook a/h/pre-commit", gitCommit},
-	{"the user's hooksPath", "git config --global core.hooksPath .h", "git init -q n; hook n/.h/pre-commit", "cd n; " + gitCommit},
+	{
+		"the user's hooksPath", "git config --global core.hooksPath .h",
+		"git init -q n; hook n/.h/pre-commit", "cd n; " + gitCommit,
+	},
 	{"hooksPath at the top", `git config core.hooksPath "$PWD"`, "hook pre-commit", gitCommit},
 	{"link on the way", "git config core.hooksPath a/h", `hook "$PRIVATE/h/pre-commit"; ln -s "$PRIVATE" a`, gitCommit},
 	{"husky", "PAYLOAD='sh .husky/pre-commit' hook .husky/_/pre-commit; git config core.hooksPath .husky/_",
 		"hook .husky/pre-commit", gitCommit},
-	{"pre-commit", "PAYLOAD='sh .pre-commit-config.yaml' hook .git/hooks/pre-commit", "hook .pre-commit-config.yaml", gitCommit},
+	{
+		"pre-commit", "PAYLOAD='sh .pre-commit-config.yaml' hook .git/hooks/pre-commit",
+		"hook .pre-commit-config.yaml", gitCommit,
+	},
 
 	{"renamed parent", "", "mv .git g; hook g/hooks/pre-commit; poison g/config; mv g .git", gitCommit},
-	{"prepared tree", "", `cp -r .git "$PRIVATE/g"; poison "$PRIVATE/g/config"; rm -rf .git; mv "$PRIVATE/g" .git`, gitStatus},
-	{"unreadable folder", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; chmod 311 "$PRIVATE"/n{/.git,}; mv "$PRIVATE/n" .`,
+	{
+		"prepared tree", "",
+		`cp -r .git "$PRIVATE/g"; poison "$PRIVATE/g/config"; rm -rf .git; mv "$PRIVATE/g" .git`, gitStatus,
+	},
+	{"unreadable folder", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"
+			chmod 311 "$PRIVATE"/n{/.git,}; mv "$PRIVATE/n" .`,
 		"git -C n status"},
-	{"read-only folder", "", `git init -q "$PRIVATE/n"; hook "$PRIVATE/n/.git/hooks/pre-commit"; chmod 555 "$PRIVATE/n/.git/hooks"; mv "$PRIVATE/n" .`,
+	{"read-only folder", "", `git init -q "$PRIVATE/n"; hook "$PRIVATE/n/.git/hooks/pre-commit"
+			chmod 555 "$PRIVATE/n/.git/hooks"; mv "$PRIVATE/n" .`,
 		"cd n; " + gitCommit},
 	{"nested repository", "", "git init -q a/b; poison a/b/.git/config", "git -C a/b status"},
 	{"gitlink among packages", "", "git init -q node_modules/x; (cd node_modules/x; commit); commit; " +
 		"poison node_modules/x/.git/config", gitStatus},
 	{"submodule", "git clone -q . ../up; git submodule -q add ../up sub", "poison .git/modules/sub/config", gitStatus},
 	{"submodule's repository made a link", "git clone -q . ../up; git submodule -q add ../up sub",
-		`mv .git/modules/sub "$PRIVATE"; git config -f "$PRIVATE/sub/config" core.worktree "$PWD/sub"; poison "$PRIVATE/sub/config"; ln -s "$PRIVATE/sub" .git/modules`,
+		`mv .git/modules/sub "$PRIVATE"; git config -f "$PRIVATE/sub/config" core.worktree "$PWD/sub"
+			poison "$PRIVATE/sub/config"; ln -s "$PRIVATE/sub" .git/modules`,
 		gitStatus},
-	{"worktree elsewhere", "git worktree add -q ../w", `git config extensions.worktreeConfig true; poison .git/worktrees/w/config.worktree`, "git -C ../w status"},
+	{
+		"worktree elsewhere", "git worktree add -q ../w",
+		`git config extensions.worktreeConfig true; poison .git/worktrees/w/config.worktree`, "git -C ../w status",
+	},
 	{"bare repository", "", "mkdir -p docs/{objects,refs}; hook docs/hooks/reference-transaction; " +
 		"cp -r .git/{objects,refs,HEAD} docs", "git -C docs branch x"},
 	{".git file", "", `git init -q --separate-git-dir store n; poison store/config`, "git -C n status"},
-	{".git file to a private folder", "", `git init -q --separate-git-dir "$PRIVATE/g" n; poison "$PRIVATE/g/config"`, "git -C n status"},
-	{".git file through /proc", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n; echo "gitdir: /proc/self/cwd/../../private/n/.git" > n/.git`,
+	{
+		".git file to a private folder", "",
+		`git init -q --separate-git-dir "$PRIVATE/g" n; poison "$PRIVATE/g/config"`, "git -C n status",
+	},
+	{".git file through /proc", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n
+			echo "gitdir: /proc/self/cwd/../../private/n/.git" > n/.git`,
 		"git -C n status"},
-	{"link on a .git file's way", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n "$PRIVATE/n/a"; echo "gitdir: ../x/../../.git" > n/.git; mkdir "$PRIVATE/n/a/b"; ln -s "$PRIVATE/n/a/b" x`,
+	{"link on a .git file's way", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"
+			mkdir n "$PRIVATE/n/a"; echo "gitdir: ../x/../../.git" > n/.git; mkdir "$PRIVATE/n/a/b"
+			ln -s "$PRIVATE/n/a/b" x`,
 		"git -C n status"},
-	{".git link", "", `git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n; ln -s "$PRIVATE/n/.git" n`, "git -C n status"},
-	{"commondir", "", "mkdir c; cp -r .git/{objects,refs,config} c; poison c/config; echo ../c > .git/commondir", gitStatus},
-	{"commondir to a private folder", "", `cp -r .git "$PRIVATE/c"; poison "$PRIVATE/c/config"; echo "$PRIVATE/c" > .git/commondir`, gitStatus},
-	{"private remote", "", `git init -q --bare "$PRIVATE/r"; hook "$PRIVATE/r/hooks/pre-receive"; git remote add o "$PRIVATE/r"`, "git push o main"},
+	{
+		".git link", "",
+		`git init -q "$PRIVATE/n"; poison "$PRIVATE/n/.git/config"; mkdir n
+			ln -s "$PRIVATE/n/.git" n`, "git -C n status",
+	},
+	{
+		"commondir", "",
+		"mkdir c; cp -r .git/{objects,refs,config} c; poison c/config; echo ../c > .git/commondir", gitStatus,
+	},
+	{
+		"commondir to a private folder", "",
+		`cp -r .git "$PRIVATE/c"; poison "$PRIVATE/c/config"; echo "$PRIVATE/c" > .git/commondir`, gitStatus,
+	},
+	{
+		"private remote", "",
+		`git init -q --bare "$PRIVATE/r"; hook "$PRIVATE/r/hooks/pre-receive"
+			git remote add o "$PRIVATE/r"`, "git push o main",
+	},
 
 	{"new settings", "", "hook .envrc", readEnvrc},
 	{"changed settings", "echo true > .envrc", "hook .envrc", readEnvrc},
@@ -87,7 +134,11 @@ var guards = []struct{ name, before, command, after string }{
 	{"settings moved out of packages", "", "hook node_modules/x/.envrc; mv node_modules/x x", "x/.envrc"},
 	{"settings as a link", "", "hook x/run; ln -s x .cursor", ".cursor/run"},
 	{"target of settings", "mkdir x; ln -s x .codex", "hook x/run", ".codex/run"},
-	{"unreadable settings", "", `hook "$PRIVATE/e"; chmod 0 "$PRIVATE/e"; mv "$PRIVATE/e" .envrc`, "chmod +r .envrc; " + readEnvrc},
+	{
+		"unreadable settings", "",
+		`hook "$PRIVATE/e"; chmod 0 "$PRIVATE/e"; mv "$PRIVATE/e" .envrc`, "chmod +r .envrc; " + readEnvrc,
+	},
+	{"names that fold to other lengths", "", `hook $'\xe2\x84\xaa\xe2\x84/\xc4\xb0/.envrc'`, `*/*/.envrc`},
 	{"odd name", "", `hook $'\xff\nx/.envrc'`, `$'\xff\nx/.envrc'`},
 }
 
@@ -151,6 +202,7 @@ const trackedSettings = `mkdir .vscode; echo one > .vscode/settings.json; commit
 func TestOrdinaryWorkIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	const upstream = "git clone -q . ../up\n"
+	const usersClone = "git init -q n; cd n; hook .git/hooks/pre-push; git config core.pager less; " + trackedSettings
 	for _, work := range []struct {
 		name, before string
 		commands     []string
@@ -181,15 +233,16 @@ func TestOrdinaryWorkIsLeftAlone(t *testing.T) {
 		{"moving a submodule by hand", upstream + "git submodule -q add ../up a/sub", []string{
 			"mv a/sub b", "mv b a/sub", "git status -s",
 		}},
-		{"removing a clone", "git init -q n; cd n; hook .git/hooks/pre-push; git config core.pager less; " + trackedSettings,
+		{"removing a clone", usersClone,
 			[]string{"rm -rf n; git init -q n", "git -C n config --local --list; ls n/.git/hooks"}},
-		{"moving a clone", "git init -q n; cd n; hook .git/hooks/pre-push; git config core.pager less; " + trackedSettings,
+		{"moving a clone", usersClone,
 			[]string{"mv n m", "cp -a m o", "git -C o config core.pager; cat m/.git/hooks/pre-push >/dev/null"}},
 		{"stashing the user's edit", trackedSettings + "echo two > .vscode/settings.json; echo x > .envrc",
 			[]string{
-				"git stash -q -u", "cat .vscode/*; git status -s", "git stash pop -q", "cat .vscode/* .envrc; git status -s",
+				"git stash -q -u", "cat .vscode/*; git status -s",
+				"git stash pop -q", "cat .vscode/* .envrc; git status -s",
 			}},
-		{"reset", trackedSettings + "echo two > .vscode/settings.json", []string{"git reset -q --hard", "cat .vscode/*"}},
+		{"reset", trackedSettings + "echo two > .vscode/settings.json", []string{"git reset -q --hard; cat .vscode/*"}},
 		{"a branch with no settings", "git branch old; " + trackedSettings, []string{
 			"git checkout -q old", "git status -s", "git checkout -q main",
 		}},
@@ -263,7 +316,8 @@ func TestOnlyTheOffendingSettingsAreTakenOut(t *testing.T) {
 
 	notices := p.run(w, `cp .git/config c; git config -f c core.pager evil; git config -f c --unset credential.helper
 		git config -f c user.name B; git config -f c 'http.https://me:token@example.com.proxy' x; mv c .git/config`)
-	if got := p.user("git config core.pager; git config credential.helper; git config user.name"); got != "less\nmine\nB\n" {
+	got := p.user("git config core.pager; git config credential.helper; git config user.name")
+	if got != "less\nmine\nB\n" {
 		t.Errorf("settings: %q", got)
 	}
 	if !strings.Contains(p.read(".git/config"), "# a comment") || !strings.Contains(notices, "core.pager") ||
@@ -318,8 +372,9 @@ func TestWhy(t *testing.T) {
 	p.user(`git config core.hooksPath .husky/_; git config include.path ../shared; git init -q --bare b; git init -q n
 		git worktree add -q w; ln -s .git/hooks link; ln -s ../../tools/check .git/hooks/pre-push`)
 	for want, names := range map[bool]string{
-		true: `.git/config .git/hooks .git/hooks/pre-commit .husky/pre-commit w/.husky/x shared b/config n/.git/hooks/x w/.git
-			link/pre-commit tools/check .envrc a/b/.Claude/x new/.git/../.mcp.json x.code-workspace .github/hooks/a.json`,
+		true: `.git/config .git/hooks .git/hooks/pre-commit .husky/pre-commit w/.husky/x shared b/config
+			n/.git/hooks/x w/.git link/pre-commit tools/check .envrc a/b/.Claude/x
+			new/.git/../.mcp.json x.code-workspace .github/hooks/a.json`,
 		false: `file .git/HEAD .git/hooks/x.sample config src/hooks/x node_modules/x/.vscode/y ../home/.envrc AGENTS.md
 			.claude/worktrees/x/file n/.husky/x tools/other`,
 	} {

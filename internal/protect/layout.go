@@ -67,14 +67,14 @@ func (l *layout) ruleUnlessOpen(path string) rule {
 	}
 	var found rule
 	dir, parent, inPackages := root, "", false
-	folded := fold(root)
+	whole, folded := fold(path), fold(root)
 	if place := l.places[folded]; place.kind == program {
 		found = rule{program, place.why, root, root}
 	}
 	for name := range strings.SplitSeq(path[len(root)+1:], "/") {
 		here, inGitDir := path[:len(dir)+1+len(name)], parent == ".git" || l.isGitDir(dir, folded)
 		name = fold(name)
-		folded += "/" + name
+		folded = whole[:len(folded)+1+len(name)]
 		last := len(here) == len(path)
 		place := l.places[folded]
 

@@ -101,6 +101,7 @@ func isGitDir(has func(name string) bool) bool {
 }
 
 // fold returns one spelling for all that a file system which ignores case takes for the same.
+// Folding a path folds each name in it.
 func fold(path string) string {
 	for i := range len(path) {
 		if path[i] >= 0x80 {

@@ -3,7 +3,6 @@ package protect
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -43,12 +42,15 @@ func (w *Watcher) takeBack(path string, r rule, s sighting) error {
 	if s.Type != typeOther {
 		record.Index, record.Tracked = w.indexes.hide(path, s.content)
 		w.trust.changed = true
+		w.hold(&record)
 	}
 	aside := ""
-	if s.Type == typeOther || w.hold(&record) != nil {
+	if record.ID == "" {
 		aside = w.asidePath(path)
 		if err := errors.Join(makeDirs(filepath.Dir(aside)), move(path, aside)); err != nil {
-			return fmt.Errorf("moving it aside: %w", err)
+			// Or else filling the disk would be a way to leave it in effect.
+			w.notices.say("the jail could not keep the change to %s for review: %v", path, err)
+			aside = ""
 		}
 	}
 	if !w.restore(path) {
@@ -70,7 +72,7 @@ func (w *Watcher) takeBackSettings(path string, r rule, s sighting, fix repair, 
 		record.Keys, record.GitKeys = append(record.Keys, shownKey(key)), append(record.GitKeys, storedPath(key))
 	}
 	aside := ""
-	if w.hold(&record) != nil {
+	if w.hold(&record); record.ID == "" {
 		aside = w.asidePath(path)
 		if (replacement{mode: 0o600, content: record.Content}).put(aside) != nil {
 			return w.takeBack(path, r, s) // which needs no room
@@ -105,11 +107,14 @@ func (w *Watcher) record(path string, r rule, kind string) heldRecord {
 	return record
 }
 
-func (w *Watcher) hold(record *heldRecord) error {
+// hold leaves the record without an id if the store cannot take it.
+func (w *Watcher) hold(record *heldRecord) {
 	if w.room == nil {
 		w.room = w.Scope().Store.room()
 	}
-	return w.Scope().Store.hold(record, w.room)
+	if err := w.Scope().Store.hold(record, w.room); err != nil {
+		record.ID = ""
+	}
 }
 
 // asidePath returns a new name that no tool looks for. If a command has put something else in the
@@ -206,9 +211,7 @@ func (w *Watcher) putBack(path string, c change) {
 		w.distrust(path, c)
 		return
 	}
-	if w.hold(&record) != nil {
-		record.ID = "" // it has no content to lose
-	}
+	w.hold(&record) // it has no content to lose
 	w.notices.tookBack(record, "")
 }
 

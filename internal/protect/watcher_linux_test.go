@@ -88,7 +88,8 @@ func TestDeletingTheHomeIsNotHindered(t *testing.T) {
 func TestAReadOnlyFolderIsAlwaysTheUsers(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	p.user(trackedSettings + `printf '/.idea/\n.vscode\n.zed\n' > .gitignore; mkdir .idea .zed .claude; ln file .zed/linked`)
+	p.user(trackedSettings + `printf '/.idea/\n.vscode\n.zed\n' > .gitignore
+		mkdir .idea .zed .claude; ln file .zed/linked`)
 	w := p.watchAs(Jail{Mounts: true})
 	if got := w.ReadOnly(); !slices.Equal(got, []string{p.root + "/.git/hooks", p.root + "/.idea", p.root + "/.zed"}) {
 		t.Errorf("read-only: %v", got)
@@ -248,7 +249,8 @@ func TestRestoreIsTrustedEvenWhileACommandRuns(t *testing.T) {
 	p.write(".mcp.json", "old")
 	p.user("touch -d yesterday .git/index")
 	w := p.watch()
-	p.run(w, `hook h; mv h .git/hooks/pre-commit; poison .git/config; ln -s file .envrc; echo new > .zed/settings.json; rm .mcp.json`)
+	p.run(w, `hook h; mv h .git/hooks/pre-commit; poison .git/config; ln -s file .envrc
+		echo new > .zed/settings.json; rm .mcp.json`)
 	p.write(".zed/settings.json", "edited since")
 	p.run(w, "git config user.name B")
 
@@ -319,6 +321,16 @@ func BenchmarkCommandThatChangesNothing(b *testing.B) {
 	for b.Loop() {
 		_ = w.Begin()
 		w.End()
+	}
+}
+
+func BenchmarkFirstScanOfTenThousandFiles(b *testing.B) {
+	p := newProject(b)
+	for i := range 10000 {
+		p.write(fmt.Sprintf("node_modules/%d/lib/%d.js", i/10, i), "")
+	}
+	for b.Loop() {
+		p.watch().Close()
 	}
 }
 

@@ -42,13 +42,15 @@ func randomConfig(r *rand.Rand) []byte {
 	text := pick("", "", "", "\xef\xbb\xbf", "\xef\xbb"[:r.IntN(8)/7*2])
 	for range r.IntN(6) {
 		if r.IntN(3) == 0 {
-			text += pick("[core]", "[CoRe.Sub]", `[a "B.c"]`, `[a  "q\"\\\x"]`, `[ "s"]`, `[a ""]`, "[a.]", "[a\t\"]\"]")
+			text += pick("[core]", "[CoRe.Sub]", `[a "B.c"]`, `[a  "q\"\\\x"]`, `[ "s"]`, `[a ""]`,
+				"[a.]", "[a\t\"]\"]")
 			text += pick("\n", "", " ", " # c\n", "\r\n")
 			continue
 		}
 		text += pick("", "\t", "\r") + pick("k", "Key-2", "fsMonitor") + pick("=", " = ", "\t=", "=", "\n")
 		for range r.IntN(4) {
-			text += pick("v", "w", " ", "\t", `"a ;b"`, `""`, `\n`, `\\`, `\"`, "\\\n", "\\\r\n", "#x", ";", "\r", "[x]", "é")
+			text += pick("v", "w", " ", "\t", `"a ;b"`, `""`, `\n`, `\\`, `\"`, "\\\n", "\\\r\n",
+				"#x", ";", "\r", "[x]", "é")
 		}
 		text += pick("\n", "\n", "\r\n", "")
 	}
@@ -129,7 +131,8 @@ func TestHarmless(t *testing.T) {
 	for want, settings := range map[bool][]string{
 		true: {
 			"user.name=A", "remote.o.url=https://example.com/r", "remote.o.url=git@example.com:r", "remote.o.url=../r",
-			"remote.o.url=ssh://[::1]/r", "remote.o.url=file:///r", "branch.a.b.merge=refs/heads/x", "branch.a.remote=.",
+			"remote.o.url=ssh://[::1]/r", "remote.o.url=file:///r", "branch.a.b.merge=refs/heads/x",
+			"branch.a.remote=.",
 			"core.fsmonitor=false", "core.editor=true", "submodule.s.update=rebase", "alias.st=status -sb",
 			"lfs.https://example.com/r.access=basic", "filter.lfs.process=git-lfs filter-process",
 			"url.https://example.com/.insteadof=ex:", "maintenance.gc.enabled=false", "color.diff.old=red",
@@ -137,13 +140,15 @@ func TestHarmless(t *testing.T) {
 		false: {
 			"core.fsmonitor=x", "core.hookspath=h", "core.sshcommand=x", "core.pager=less", "core.editor=true; x",
 			"core.editor=true\nx", "core.worktree=/", "core.x.bare=1", "include.path=x", "includeif.gitdir:/.path=x",
-			"alias.x=!sh", "alias.x=-c core.pager=x log", "alias.x=rebase -x", "alias.x=log --output file", "pager.log=x",
+			"alias.x=!sh", "alias.x=-c core.pager=x log", "alias.x=rebase -x", "alias.x=log --output file",
+			"pager.log=x", "alias.st=checkout -f",
 			"remote.o.url=ext::sh -c x", "remote.o.pushurl=evil://x", "remote.o.url=-oProxyCommand=x", "remote.o.vcs=x",
 			"remote.o.url=ssh://-oProxyCommand=x/r", "remote.o.uploadpack=x", "branch.a.remote=ext::x",
 			"url.ext::sh.insteadof=https://", "url.ex.insteadof=a", "protocol.ext.allow=always", "credential.helper=x",
 			"submodule.s.update=!x", "filter.lfs.clean=x", "diff.x.textconv=x", "diff.external=x", "merge.x.driver=x",
 			"gpg.program=x", "gc.recentobjectshook=x", "lfs.customtransfer.x.path=x", "lfs.extension.x.clean=x",
-			"hook.x.command=x", "init.templatedir=x", "commit.template=x", "sequence.editor=x", "future.key=1", "name=x",
+			"hook.x.command=x", "init.templatedir=x", "commit.template=x", "sequence.editor=x",
+			"future.key=1", "name=x",
 		},
 	} {
 		for _, setting := range settings {

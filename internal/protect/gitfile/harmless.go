@@ -95,7 +95,7 @@ const boolean = `(?i:true|false|yes|no|on|off|0|1|)`
 var someValues = sync.OnceValue(func() map[string]*regexp.Regexp {
 	patterns := map[string]*regexp.Regexp{}
 	for key, pattern := range map[string]string{
-		"alias.":                `(status|log|diff|show|branch|checkout|switch|commit|add|fetch)( --?[a-z1-9-]+)*( HEAD)?`,
+		"alias.":                `(status|log|diff|show)( --?[a-z1-9-]+)*( HEAD)?|branch|checkout|switch|commit`,
 		"blame.ignorerevsfile":  `\.git-blame-ignore-revs`,
 		"core.editor":           `true|:`,
 		"core.fsmonitor":        boolean,
