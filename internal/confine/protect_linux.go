@@ -130,12 +130,13 @@ func (m *protector) hasBackground() bool {
 }
 
 func (m *protector) admit(pid int) error {
-	m.mu.Lock()
-	m.shells = append(m.shells, pid)
-	m.mu.Unlock()
+	// The watcher must know that the shell is idle before it can find it among the processes.
 	if m.watcher != nil {
 		m.watcher.Admit(pid)
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.shells = append(m.shells, pid)
 	return nil
 }
 
