@@ -85,7 +85,9 @@ func (a *activity) sample() {
 func (a *activity) readClocks() map[int]int64 {
 	var clocks map[int]int64
 	for _, pid := range a.jail.Processes() {
-		if a.fresh[pid] {
+		// Before version 5.2, bash forks to wait for its script.
+		if _, isOld := a.clocks[pid]; a.fresh[pid] || !isOld && len(a.fresh) > 0 && a.fresh[parentOf(pid)] {
+			a.fresh[pid] = true
 			continue
 		}
 		if clocks == nil {
@@ -123,9 +125,21 @@ func (a *activity) mayHaveChanged(path string, since time.Time) bool {
 func isRunning(pid int) bool {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid)) // the pattern is sound
 	return slices.ContainsFunc(threads, func(file string) bool {
-		stat, _ := os.ReadFile(file) // a thread that has gone has moved its process's clock
-		return bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" R"))
+		state, _ := readStat(file)
+		return state == "R"
 	})
+}
+
+func parentOf(pid int) int {
+	_, parent := readStat(fmt.Sprintf("/proc/%d/stat", pid))
+	return parent
+}
+
+// readStat returns zero values for a task that has gone.
+func readStat(file string) (state string, parent int) {
+	stat, _ := os.ReadFile(file)
+	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
+	return state, parent
 }
 
 // folderVanished is told of each folder that has left its path, taking any mount along.

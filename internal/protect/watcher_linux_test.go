@@ -50,6 +50,28 @@ func TestTheUsersEditsStay(t *testing.T) {
 	p.wantFile(".envrc", "with no watcher")
 }
 
+func TestTheChildOfAWaitingShellIsIdleToo(t *testing.T) {
+	t.Parallel()
+	for _, admitted := range []bool{true, false} {
+		p := newProject(t)
+		w := p.watch()
+		if admitted {
+			w.Admit(os.Getpid()) // this process stands in for the shell
+		}
+		child := p.command("exec sleep 60")
+		if err := child.Start(); err != nil {
+			t.Fatal(err)
+		}
+		p.mu.Lock()
+		p.background = append(p.background, child)
+		p.mu.Unlock()
+		p.write(".envrc", "mine")
+		if notices := p.run(w, "true"); (notices == "") != admitted {
+			t.Errorf("admitted %v: %q", admitted, notices)
+		}
+	}
+}
+
 func TestWhatTheUserTookOutCannotBeBroughtBack(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
