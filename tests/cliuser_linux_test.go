@@ -62,7 +62,8 @@ func (u *cliUser) exec(text string, flags ...string) (result runtime.Result) {
 }
 
 // leastPrograms are shells, grep, and some of coreutils.
-var leastPrograms = strings.Fields("bash cat env grep id ls mkdir mkfifo mktemp mv rm sh sleep stat timeout touch")
+var leastPrograms = strings.Fields(`bash sh grep base64 cat dd env head id ls mkdir mkfifo mktemp mv rm sleep stat
+	tail tee timeout touch wc`)
 
 // enginesToTest has Podman only in thorough runs.
 func enginesToTest() map[string]func(testing.TB) *testhost.Engine {
