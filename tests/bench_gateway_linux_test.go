@@ -94,7 +94,7 @@ func BenchmarkGatewayMemory(b *testing.B) {
 	onOwnNetwork(b, func(g gatewayBench) {
 		for _, kind := range [][2]string{{"https", "listed.example:443"}, {"credential", "credential.example:443"}} {
 			b.Run(kind[0], func(b *testing.B) {
-				noError(b, g.rt.Session("").Close(b.Context()))
+				defer func() { noError(b, g.rt.Session("").Close(b.Context())) }() // for a new gateway
 				b.ReportMetric(0, "ns/op")
 				one, first, last := g.megabytesWith(b, 1, kind[1]), g.megabytesWith(b, 500, kind[1]), 0.0
 				for b.Loop() {
@@ -117,4 +117,22 @@ func (g gatewayBench) megabytesWith(b *testing.B, connections int, address strin
 	output(b, g.rt, "jail", "touch done; while [[ -e done ]]; do sleep 0.01; done")
 	time.Sleep(100 * time.Millisecond) // for the connections to close
 	return kilobytes / 1024
+}
+
+// BenchmarkGatewayUnused runs a resident command that uses no network. The baseline is a jail with
+// jail_network, which has no gateway.
+func BenchmarkGatewayUnused(b *testing.B) {
+	testenv.NeedJail(b)
+	resident := func(b *testing.B, settings string) func() {
+		u := testenv.NewUser(b)
+		u.Environ = append(u.Environ, "SERVICE_TOKEN="+boundToken)
+		u.Configure("terminal: {" + settings + "}")
+		rt := u.Open()
+		return func() { output(b, rt, "jail", "/bin/true") }
+	}
+	for _, kind := range [][2]string{
+		{"default", ""}, {"credential", "network_credentials: {SERVICE_TOKEN: [credential.example]}"},
+	} {
+		b.Run(kind[0], func(b *testing.B) { compare(b, resident(b, kind[1]), resident(b, "jail_network: true")) })
+	}
 }

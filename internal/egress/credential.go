@@ -15,6 +15,9 @@ import (
 // minCredential is the length below which a credential could be guessed whole.
 const minCredential = 8
 
+// minToken is the length from which a secret is taken to be random, so that its format gives nothing away.
+const minToken = 20
+
 // CheckCredential returns a variable's value as it is to be sent, provided that it would be masked if it
 // came back. keptFrom names who must not learn it.
 func CheckCredential(name, value, keptFrom string) (string, error) {
@@ -44,7 +47,7 @@ const publicPrefixes = `github_pat_ ghp_ gho_ ghu_ ghs_ ghr_ glpat- gldt- glptt-
 
 func publicPrefix(value string) string {
 	for prefix := range strings.FieldsSeq(publicPrefixes) {
-		if strings.HasPrefix(value, prefix) && len(value)-len(prefix) >= minFiltered {
+		if strings.HasPrefix(value, prefix) && len(value)-len(prefix) >= minToken {
 			return prefix
 		}
 	}
@@ -59,7 +62,7 @@ func NewCredential(seed []byte, name, value string) Credential {
 	prefix := publicPrefix(value)
 	secret, alphabet := value[len(prefix):], digits+lower+upper
 	for _, narrower := range []string{digits + lower[:6], digits + upper[:6]} {
-		if len(secret) >= minFiltered && strings.Trim(secret, narrower+kept) == "" {
+		if len(secret) >= minToken && strings.Trim(secret, narrower+kept) == "" {
 			alphabet = narrower
 			break
 		}
@@ -67,7 +70,7 @@ func NewCredential(seed []byte, name, value string) Credential {
 	random := rand.New(rand.NewChaCha8(sha256.Sum256(slices.Concat(seed, []byte("stand-in "+name)))))
 	standIn := []byte(secret)
 	for i, b := range standIn {
-		if drawn := alphabet[random.IntN(len(alphabet))]; strings.IndexByte(kept, b) < 0 || len(secret) < minFiltered {
+		if drawn := alphabet[random.IntN(len(alphabet))]; strings.IndexByte(kept, b) < 0 || len(secret) < minToken {
 			standIn[i] = drawn
 		}
 	}

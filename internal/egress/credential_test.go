@@ -43,7 +43,7 @@ func TestEveryEchoComesBackAsTheStandIn(t *testing.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "value"), 0))
 		value, alphabet := rapid.SampledFrom([]string{"", "ghp_"}).Draw(t, "prefix"), "abcdefXYZ0123"
 		length := rapid.IntRange(8, 120).Draw(t, "length")
-		if length >= minFiltered {
+		if length >= minToken {
 			alphabet += "/+-"
 		}
 		for range length {

@@ -23,6 +23,7 @@ type forwarder struct {
 	masker egress.Masker
 	// own are for a connection that was dialled ahead. Others share the policy's.
 	own *transports
+	out *batchWriter
 }
 
 // serveHTTP returns when the client's connection has closed.
@@ -32,7 +33,8 @@ func (c *connection) serveHTTP(client net.Conn, opened *openedHost) {
 		f.own, c.dialled = c.server.newTransports(c.server.policy.Load(), c.dialled), nil
 		defer f.own.close()
 	}
-	watched := &watchedConn{Conn: client, closed: make(chan struct{})}
+	f.out = &batchWriter{Conn: client}
+	watched := &watchedConn{Conn: f.out, closed: make(chan struct{})}
 	listener := &oneConn{watched}
 	if opened != nil {
 		f.masker, listener.conn = opened.masker, tls.Server(watched, opened.tls)
@@ -196,31 +198,45 @@ func (f *forwarder) writeResponse(w http.ResponseWriter, response *http.Response
 	w.Header()["Content-Type"] = nil // or one would be guessed
 	maps.Copy(w.Header(), f.masked(response.Header))
 	w.WriteHeader(response.StatusCode)
-	controller := http.NewResponseController(w)
 	// A stream's header is sent at once. gRPC's must stay with the end of a reply that has no body.
 	if response.ContentLength < 0 && response.Header.Get("Grpc-Status") == "" {
-		_ = controller.Flush() // the next write fails too
+		_ = http.NewResponseController(w).Flush() // the next write fails too
 	}
 
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	for {
-		n, err := response.Body.Read(buffer[:])
-		if n > 0 {
-			if _, err := w.Write(buffer[:n]); err != nil {
-				panic(http.ErrAbortHandler)
-			}
-			_ = controller.Flush()
-		}
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			panic(http.ErrAbortHandler) // a reply that was cut off must not look whole
-		}
+	if err := f.copyBody(w, response.Body); err != nil {
+		panic(http.ErrAbortHandler) // a reply that was cut off must not look whole
 	}
 	for name, values := range f.masked(response.Trailer) {
 		w.Header()[http.TrailerPrefix+name] = values
+	}
+}
+
+// copyBody passes on each part of a body as it comes.
+func (f *forwarder) copyBody(w http.ResponseWriter, body io.Reader) error {
+	defer f.out.flush()
+	small := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(small)
+	var large *[largeSize]byte
+	defer func() { releaseLarge(large) }()
+	for buffer, controller := small[:], http.NewResponseController(w); ; {
+		n, readErr := body.Read(buffer)
+		if n > 0 {
+			if _, err := w.Write(buffer[:n]); err != nil {
+				return err
+			}
+			_ = controller.Flush() // the next write fails too
+		}
+		if errors.Is(readErr, io.EOF) {
+			return nil
+		}
+		if readErr != nil {
+			return readErr
+		}
+		if n == bufferSize && large == nil && f.opened == nil {
+			if large = takeLarge(); large != nil {
+				buffer = large[:]
+			}
+		}
 	}
 }
 

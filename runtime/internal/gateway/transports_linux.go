@@ -50,14 +50,14 @@ func (s *server) newTransports(p *policy, dialled *upstream) *transports {
 			if err != nil {
 				return nil, err
 			}
-			secured := tls.Client(conn, &tls.Config{
+			secured := tls.Client(&readAhead{Conn: conn}, &tls.Config{
 				ServerName: to.host, RootCAs: roots, MinVersion: tls.VersionTLS12,
 				NextProtos: protocols, ClientSessionCache: sessions(),
 			})
 			ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 			defer cancel()
 			if err := secured.HandshakeContext(ctx); err != nil {
-				conn.Close()
+				secured.NetConn().Close()
 				return nil, err
 			}
 			return secured, nil
