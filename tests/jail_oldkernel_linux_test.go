@@ -3,6 +3,7 @@ package tests
 import (
 	"encoding/json"
 	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func TestOldKernel(t *testing.T) {
 	for _, pkg := range []string{"../cmd/hermbox", "../internal/testing/hog", "./testdata/probe", "./testdata/landlock1"} {
 		programs = append(programs, program(t, pkg))
 	}
-	vm := testhost.BootVM(t, programs...)
+	vm := testhost.BootVM(t, append(programs, compiledJail(t))...)
 	guest{t: t, vm: vm}.asRoot(guestSetUp)
 
 	// step gives a test a new jail. prefix runs as root, and wrapper as the user.
@@ -37,9 +38,9 @@ func TestOldKernel(t *testing.T) {
 		})
 	}
 	step("full", "", "", func(g guest) {
+		g.check(ordinaryWork, privateWork, guards, fullGuards)
 		g.says("doctor", "a full jail", "ran on jail")
 		g.says("status", "no cgroup is delegated")
-		g.check(ordinaryWork, privateWork, guards, fullGuards)
 		g.checkProtection()
 		g.checkLimits(`("hog", `)
 	})
@@ -64,9 +65,20 @@ func TestOldKernel(t *testing.T) {
 	})
 }
 
+// compiledJail returns an archive of the jail's plugin as native code, which the guest would be slow to make.
+func compiledJail(t *testing.T) string {
+	u := testenv.NewUser(t)
+	u.CompileAlone()
+	output(t, u.Open(), "jail", "true")
+	archive := u.Root + "/compiled.tar"
+	noError(t, exec.Command("tar", "-cf", archive, "-C", u.Profile, "hermbox/compiled").Run())
+	return archive
+}
+
 const guestSetUp = `
 [[ $(uname -r) == 6.1.* ]]
 mkdir -p /home/tester/.hermes /sys/fs/cgroup/user/session
+tar -xf /bin/compiled.tar -C /home/tester/.hermes
 for dir in /sys/fs/cgroup{,/user}; do echo +memory +pids >$dir/cgroup.subtree_control; done
 chown -R tester /sys/fs/cgroup/user
 apparmor_parser --skip-cache --quiet <<<'profile restricted flags=(attach_disconnected) {

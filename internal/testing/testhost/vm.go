@@ -78,7 +78,7 @@ func NeedVM(t testing.TB, programs ...string) {
 }
 
 // BootVM boots the kernel that HERMBOX_TEST_KERNEL names, until the test ends. Its /bin has [ImagePrograms] and the
-// given ones, which are names on PATH or absolute paths.
+// given ones, which are names on PATH or the absolute paths of any files.
 func BootVM(t testing.TB, programs ...string) *VM {
 	t.Helper()
 	NeedVM(t, programs...)
