@@ -29,8 +29,7 @@ type keeper struct {
 	sockets  *hostSockets // nil where Landlock closes them
 	watcher  watcher
 	uplink   *uplink.Uplink
-	noUplink error    // why there is none
-	shm      *os.File // a full jail's /dev/shm
+	noUplink error // why there is none
 
 	mu       sync.Mutex
 	views    map[string]*view    // by fingerprint
@@ -93,7 +92,7 @@ func (k *keeper) serve(request message) (message, error) {
 	case sayBackground:
 		return message{fields: fields{}.set("found", k.hasOrphans()).set("empty", k.empty)}, nil
 	case saySizeShm:
-		return k.sizeShm(request)
+		return sizeShm(request)
 	case saySegments:
 		return k.segments(request)
 	case sayUplink:

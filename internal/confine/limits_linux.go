@@ -83,14 +83,8 @@ func (m *limiter) close() {
 }
 
 // sizeShm bounds a full jail's /dev/shm, and answers with a descriptor of it.
-func (k *keeper) sizeShm(request message) (message, error) {
+func sizeShm(request message) (message, error) {
 	const path = stage + "/dev/shm"
-	if k.shm == nil {
-		var err error
-		if k.shm, err = os.OpenFile(path, unix.O_PATH, 0); err != nil {
-			return message{}, err
-		}
-	}
 	var now unix.Statfs_t
 	if err := unix.Statfs(path, &now); err != nil {
 		return message{}, os.NewSyscallError("statfs", err)
@@ -101,7 +95,11 @@ func (k *keeper) sizeShm(request message) (message, error) {
 	if err := unix.Mount("", path, "", flags, fmt.Sprint("size=", size)); err != nil {
 		return message{}, fmt.Errorf("limiting /dev/shm: %w", err)
 	}
-	return message{files: []int{int(k.shm.Fd())}}, nil
+	shm, err := openPath(path)
+	if err != nil {
+		return message{}, err
+	}
+	return message{files: []int{shm}}, nil
 }
 
 // segments counts or removes a full jail's System V shared memory.
