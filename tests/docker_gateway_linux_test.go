@@ -132,7 +132,8 @@ func usesTheToken(t *testing.T, u *engineUser) {
 	if standIn := strings.Join(parts, ""); len(standIn) != len(mirrorToken) || standIn == mirrorToken {
 		t.Errorf("the variable is %q", standIn)
 	}
-	wantOutput(t, u.exec(`grep -rls "PRIVATE KEY" "${SSL_CERT_FILE%/*}"; grep -c -m1 "BEGIN CERTIFICATE" "$SSL_CERT_FILE"`), "1")
+	wantOutput(t, u.exec(`grep -rls "PRIVATE KEY" "${SSL_CERT_FILE%/*}"
+		grep -c -m1 "BEGIN CERTIFICATE" "$SSL_CERT_FILE"`), "1")
 }
 
 // reachesOnlyWhatIsListed tries what must fail, and then lists it as the control.
@@ -212,7 +213,8 @@ func recoversItsNetwork(t *testing.T, u *engineUser) {
 // cannotLeave is for a container whose commands run as root.
 func cannotLeave(t *testing.T, u *engineUser) {
 	wantGreeting(t, "as root", u.exec(greetFrom("db.corp.example", 5432)))
-	wantOutput(t, u.exec(`cd /sys/class/net; for link in */; do (($(<$link/flags) & 1)) && echo $link; done; :`), "gateway0/\nlo/")
+	wantOutput(t, u.exec(`cd /sys/class/net
+		for link in */; do (($(<$link/flags) & 1)) && echo $link; done; :`), "gateway0/\nlo/")
 	for _, file := range []string{"/etc/resolv.conf", "/etc/hosts", "/run/hermbox-trust/file"} {
 		if result := u.exec(": >>" + file); !strings.Contains(result.Stderr, "Read-only") {
 			t.Errorf("writing %s: %+v", file, result)
@@ -220,8 +222,9 @@ func cannotLeave(t *testing.T, u *engineUser) {
 	}
 	// The helper has capabilities, so its files and descriptors must be closed. The shell's own are the control.
 	wantOutput(t, u.exec(`helper=$(grep -la '/hermbox-helpe[r].gateway' /proc/[0-9]*/cmdline)
-		for process in "${helper%/*}" /proc/$$; do [[ -d $process ]] && { ls "$process/root/" >/dev/null; echo $?; }; done`),
-		"2\n0")
+		for process in "${helper%/*}" /proc/$$; do
+			[[ -d $process ]] && { ls "$process/root/" >/dev/null; echo $?; }
+		done`), "2\n0")
 }
 
 func TestAnEngineThatMayBeElsewhereRefusesTheRules(t *testing.T) {
@@ -231,7 +234,8 @@ func TestAnEngineThatMayBeElsewhereRefusesTheRules(t *testing.T) {
 	cli := newCLIUser(t, u.User, nil)
 	u.set(allowDatabase)
 	result := cli.exec("echo ran")
-	if wantFailure(t, result, abi.Unsupported, "cannot be enforced in a container: the engine is reached over TCP"); result.Stdout != "" {
+	wantFailure(t, result, abi.Unsupported, "cannot be enforced in a container: the engine is reached over TCP")
+	if result.Stdout != "" {
 		t.Errorf("the command ran: %+v", result)
 	}
 	u.set()

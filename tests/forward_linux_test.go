@@ -169,8 +169,10 @@ func forwardsPorts(t *testing.T, u *cliUser) {
 
 func jailWithServer(t *testing.T, keys ...string) *cliUser {
 	needFullJail(t)
-	u := newCLIUser(t, testenv.NewUser(t), nil)
-	u.Configure(withKeys("terminal:\n  backend: jail\n  jail_read: ["+binDir+"]\n", keys))
+	user := ordinaryUser(t)
+	user.Profile = user.Home + "/.hermes"
+	user.Configure(withKeys("terminal:\n  backend: jail\n  jail_read: ["+binDir+"]\n", keys))
+	u := newCLIUser(t, user, asOrdinaryUser(user))
 	u.devserver = program(t, "../internal/testing/devserver")
 	return u
 }

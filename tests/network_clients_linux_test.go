@@ -64,12 +64,14 @@ var networkClients = map[string]networkClient{
 
 // run keeps the client's files and its output in the project, where a search finds them unmasked.
 func (c networkClient) run(u *cliUser) (printed string, succeeded bool) {
-	result := u.exec("(cd \"$(mktemp -d -p .)\" && set -e\n" + c.script + "\n) 2>&1 | tee \"$(mktemp -p .)\"; exit $PIPESTATUS")
+	result := u.exec(`(set -e; cd "$(mktemp -d -p .)"
+		` + c.script + `) 2>&1 | tee "$(mktemp -p .)"; exit $PIPESTATUS`)
 	return fmt.Sprintf("%s%s%q %v", result.Stdout, result.Stderr, result.Notices, result.Error), result.ExitCode == 0
 }
 
 const (
-	corpHosts = "npm.corp.example, pypi.corp.example, go.corp.example, git.corp.example, api.corp.example, echo.corp.example"
+	corpHosts = "npm.corp.example, pypi.corp.example, go.corp.example, git.corp.example, " +
+		"api.corp.example, echo.corp.example"
 	bindToken = "network_credentials: {CORP_TOKEN: [" + corpHosts + "]}"
 )
 
@@ -135,7 +137,8 @@ const searchScript = `
 	curl -sSik -o bearer-reply -H "Authorization: Bearer $CORP_TOKEN" https://echo.corp.example/
 	curl -sSik -o basic-reply -u "ada:$CORP_TOKEN" https://echo.corp.example/
 	grep -q 'echo: Bearer' bearer-reply && grep -q 'echo: Basic' basic-reply || echo the server echoed nothing
-	grep -rlsaE %q -D skip . ~ /tmp /etc /run /dev/shm "${SSL_CERT_FILE%%/*}" %q %[2]q/.env /proc/[0-9]*/{environ,cmdline}
+	grep -rlsaE %q -D skip . ~ /tmp /etc /run /dev/shm "${SSL_CERT_FILE%%/*}" %q %[2]q/.env \
+		/proc/[0-9]*/{environ,cmdline}
 	kill $!`
 
 // searchForToken returns the places that have the token: as the jail sees them, and then on this machine.

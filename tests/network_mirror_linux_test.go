@@ -23,7 +23,8 @@ func withMirror(t *testing.T, test func(*testing.T, *mirror)) {
 			return os.Link(os.Getenv(variable), filepath.Join(binDir, "hermbox"))
 		}))
 	}
-	testnet.Isolated(t, func(t *testing.T, n *testnet.Network) { test(t, newMirror(t, n)) }, variable+"="+program(t, pkg))
+	inside := func(t *testing.T, n *testnet.Network) { test(t, newMirror(t, n)) }
+	testnet.Isolated(t, inside, variable+"="+program(t, pkg))
 }
 
 // A mirror has these servers, at a private address unless it says otherwise.
@@ -50,7 +51,8 @@ func newMirror(t *testing.T, n *testnet.Network) *mirror {
 	git, m.repository = testnet.GitServer(t)
 	mux := http.NewServeMux()
 	for name, handler := range map[string]http.Handler{
-		"npm": testnet.NPMRegistry("npm.corp.example"), "pypi": testnet.PythonIndex(), "go": testnet.GoProxy(), "git": git,
+		"npm": testnet.NPMRegistry("npm.corp.example"), "pypi": testnet.PythonIndex(), "go": testnet.GoProxy(),
+		"git": git,
 		"api": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, testnet.Greeting) }),
 	} {
 		mux.Handle(name+".corp.example/", testnet.RequireToken(mirrorToken, handler))

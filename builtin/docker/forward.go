@@ -70,11 +70,9 @@ type shellLoopback struct {
 }
 
 func (l shellLoopback) Dial(ctx context.Context, to netip.AddrPort) (backend.Stream, error) {
+	arguments := []string{to.Addr().String(), fmt.Sprint(to.Port()), fmt.Sprint(halfCloseSeconds)}
 	process := container.ExecOptions{
-		Cmd: []string{
-			"bash", "-p", "-c", relayScript, "bash", to.Addr().String(), fmt.Sprint(to.Port()), fmt.Sprint(halfCloseSeconds),
-		},
-		Env: []string{"LC_ALL=C"},
+		Cmd: append([]string{"bash", "-p", "-c", relayScript, "bash"}, arguments...), Env: []string{"LC_ALL=C"},
 	}
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, cancel)()

@@ -62,8 +62,8 @@ func TestSettingsThatWouldGoRoundTheGatewayAreRefused(t *testing.T) {
 		}
 	}
 
-	harmless := flags("--cap-add NET_RAW --device /dev/dri/card0 --hostname box --read-only -u 1000 --privileged=false " +
-		"--security-opt label=disable --runtime crun -v " + t.TempDir() + ":/data")
+	harmless := flags("--cap-add NET_RAW --device /dev/dri/card0 --hostname box --read-only -u 1000 " +
+		"--privileged=false --security-opt label=disable --runtime crun -v " + t.TempDir() + ":/data")
 	if s, err := gatedSpec(harmless, true); err != nil || s.host.NetworkMode != "none" {
 		t.Errorf("got %v, and %+v", err, s)
 	}

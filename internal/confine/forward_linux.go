@@ -36,8 +36,9 @@ type jailLoopback struct {
 }
 
 func (l *jailLoopback) Dial(ctx context.Context, to netip.AddrPort) (backend.Stream, error) {
+	request := message{verb: saySocket, fields: fields{}.set("ipv6", to.Addr().Is6())}
 	l.mu.Lock()
-	reply, err := l.supervisor.ask(message{verb: saySocket, fields: fields{}.set("ipv6", to.Addr().Is6())}, keeperTimeout)
+	reply, err := l.supervisor.ask(request, keeperTimeout)
 	l.mu.Unlock()
 	switch {
 	case errors.Is(err, errNoAnswer):
@@ -71,7 +72,7 @@ func (s *supervisor) serveForward(client link) {
 		if errors.Is(err, errNoAnswer) {
 			return
 		}
-		client.answer(reply, err)
+		client.answer(message{files: reply.files}, err) // without the keeper's pid, which only root may pass on
 		reply.closeFiles()
 	}
 }

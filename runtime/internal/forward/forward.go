@@ -57,7 +57,9 @@ type Forwarder struct {
 
 // New takes over a Loopback, and calls reopen for the next once that has ended. It reports why
 // connections fail, once for each cause. Calls to reopen never overlap, nor do those to report.
-func New(first backend.Loopback, reopen func(context.Context) (backend.Loopback, error), report func(error)) *Forwarder {
+func New(
+	first backend.Loopback, reopen func(context.Context) (backend.Loopback, error), report func(error),
+) *Forwarder {
 	return &Forwarder{
 		dialer: &dialer{current: first, reopen: reopen},
 		slots:  make(chan struct{}, MaxConnections),
@@ -97,7 +99,8 @@ func (f *Forwarder) accept(ctx context.Context, port Port, running *sync.WaitGro
 				f.serve(ctx, port, client)
 			})
 		default:
-			f.note(port, abi.Errorf(abi.LimitExceeded, "%d connections are open, so others are refused", MaxConnections).
+			f.note(port, abi.Errorf(abi.LimitExceeded, "%d connections are open, so others are refused",
+				MaxConnections).
 				WithHint("close some, or start another `hermbox forward`"))
 			abort(client)
 		}
