@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -202,6 +203,37 @@ func TestGatewayStartsWhenFirstNeeded(t *testing.T) {
 	})
 }
 
+func TestALookupWaitsForAnAnswer(t *testing.T) {
+	inGatedJail(t, func(t *testing.T, j *gatedJail) {
+		j.net.Name(testnet.Private, "once.example", "denied.example", "unanswered.example")
+		j.net.ServeWeb(t, sayHost)
+		j.rt = j.Open()
+		var asked []string
+		call := command("jail", `for host in once once denied denied; do curl -s http://$host.example; done
+			curl -s http://unanswered.example &>/dev/null & until [[ -e asked ]]; do sleep 0.01; done`)
+		call.Ask = func(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
+			asked = append(asked, question.Host)
+			switch question.Host {
+			case "once.example":
+				return runtime.Once, nil
+			case "unanswered.example":
+				j.Write(j.Project+"/asked", "")
+				<-ctx.Done()
+			}
+			return runtime.Deny, nil
+		}
+		result := must(j.rt.Session("").Exec(t.Context(), call))
+		if result.Stdout != "once.example\nonce.example\n" || hasNotice(result, "once.example") ||
+			!hasNotice(result, "denied.example") || !hasNotice(result, "unanswered.example") {
+			t.Errorf("got %+v", result)
+		}
+		if want := []string{"once.example", "denied.example", "unanswered.example"}; !slices.Equal(asked, want) {
+			t.Errorf("the questions were %q", asked)
+		}
+		j.refuses("curl -sS http://once.example", "once.example")
+	})
+}
+
 func TestGatewayJudgesWhereANameLeads(t *testing.T) {
 	inGatedJail(t, func(t *testing.T, j *gatedJail) {
 		serveLines(j.net.Listen(t, 7000), "far")
@@ -282,7 +314,7 @@ func TestGatewayKeepsAConnectionToItsHost(t *testing.T) {
 
 func TestGatewayCutsWhatIsWithdrawn(t *testing.T) {
 	inGatedJail(t, func(t *testing.T, j *gatedJail) {
-		j.net.Name(testnet.Private, "kept.example", "withdrawn.example")
+		j.net.Name(testnet.Private, "kept.example", "withdrawn.example", "last.example")
 		serveLines(j.net.Listen(t, 7000), "ready")
 		j.Write(j.Project+"/hold", `exec 3<>/dev/tcp/$1/7000; read -r <&3; mkfifo $1; exec 4<>$1; (
 			read -r <&4; trap '' PIPE; echo open >&3; read -r line <&3; echo ${line:-cut} >$1.out) &>/dev/null &`)
@@ -295,6 +327,12 @@ func TestGatewayCutsWhatIsWithdrawn(t *testing.T) {
 		j.prints(fmt.Sprintf(ask, "kept.example"), "open")
 		j.set("")
 		j.refuses(readsLine("kept.example", 7000), "kept.example")
+
+		// The next command may run in another jail.
+		j.set(`network_allow: ["last.example:7000"]`)
+		j.prints("bash hold last.example; echo held", "held")
+		j.set("jail_network: true")
+		j.prints(fmt.Sprintf(ask, "last.example"), "cut")
 	})
 }
 
@@ -472,5 +510,22 @@ func TestRulesAreNeverIgnored(t *testing.T) {
 				t.Errorf("with %s: got %v, want %q", settings, err, want[full])
 			}
 		}
+	})
+}
+
+func TestTheOldestNameMakesRoom(t *testing.T) {
+	inGatedJail(t, func(t *testing.T, j *gatedJail) {
+		for i := range 1025 {
+			j.net.Name(testnet.Public, fmt.Sprintf("n%d.cdn.example", i))
+		}
+		serveLines(j.net.Listen(t, 7000), "ready")
+		j.set(`network_allow: ["*.cdn.example:7000"]`)
+		addresses := strings.Fields(j.run(`getent ahostsv4 n{0..1024}.cdn.example | awk '/STREAM/ {print $1}'`).Stdout)
+		if len(addresses) != 1025 {
+			t.Fatalf("%d names were found", len(addresses))
+		}
+		j.refuses(readsLine(addresses[0], 7000))
+		j.prints(readsLine(addresses[1], 7000), "ready")
+		j.prints(readsLine("n0.cdn.example", 7000), "ready")
 	})
 }

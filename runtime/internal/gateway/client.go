@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/egress"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/internal/uplink"
 )
@@ -53,6 +54,19 @@ func Attach(ctx context.Context, sandbox Sandbox, request Request, ask Asker) (*
 	ctx, a.cancel = context.WithCancel(ctx)
 	go a.listen(ctx, ask)
 	return a, nil
+}
+
+// Withdraw leaves the sandbox's gateway with no rules, if it has one. It is for a command that does not go
+// through it, although earlier processes may.
+func Withdraw(ctx context.Context, sandboxDir string, request Request) error {
+	request.Rules, request.Credentials = egress.Rules{}, nil
+	a, err := connect(ctx, sandboxDir, request)
+	if errors.Is(err, errNoGateway) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return a.conn.Close()
 }
 
 func start(ctx context.Context, sandbox Sandbox, request Request) (*Attachment, error) {

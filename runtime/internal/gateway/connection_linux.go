@@ -77,15 +77,16 @@ func (c *connection) serve() error {
 		return c.serveTLS()
 	}
 	c.logAllowed(false)
-	switch {
-	case spoken == plainHTTP:
+	if spoken == plainHTTP {
 		c.serveHTTP(c.client, nil)
-	case spoken == other && c.dialled == nil:
+		return nil
+	}
+	if spoken == other && c.dialled == nil {
 		if c.dialled, err = s.dial(context.Background(), c.to, nil); err != nil {
 			return err
 		}
-		fallthrough
-	case c.dialled != nil:
+	}
+	if c.dialled != nil { // or else the client has left without a word
 		relay(c.client, c.dialled.Conn)
 	}
 	return nil

@@ -167,7 +167,7 @@ func isRefusal(err error) bool {
 	return is
 }
 
-// dialTLS connects to a target that the sandbox, or the gateway, will speak TLS with.
+// dialTLS connects to a target that the sandbox will speak TLS with.
 func (s *server) dialTLS(ctx context.Context, to target) (*upstream, error) {
 	proxy, err := s.policy.Load().outbound.Proxy("https", to.String())
 	if err != nil {

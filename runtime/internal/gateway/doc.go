@@ -15,8 +15,8 @@
 //   - Data can be sent to any listed host, and a credential can be used there for all that it allows.
 //   - TLS that is not opened hides its Host, so a server that ignores the server name can lead to others.
 //     On ports other than 80 and 443, TLS and HTTP are recognised by their first packet.
-//   - A server can give a credential away in a form that is not masked, such as inside an archive.
-//   - A proxy resolves names itself, so behind one the addresses are not checked.
+//   - A server can give a credential away in a form that is not masked, such as in part or in an archive.
+//   - A proxy resolves names itself, so behind one the address that is reached cannot be checked.
 //   - Only TCP is carried, and only address records are served.
 package gateway
 

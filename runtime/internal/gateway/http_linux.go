@@ -160,6 +160,9 @@ func (f *forwarder) roundTrip(r *http.Request) (*http.Response, error) {
 	case err != nil:
 		return nil, err
 	case proxy != nil:
+		if err := f.server.checkForProxy(out.Context(), p, f.to); err != nil {
+			return nil, err
+		}
 		// A proxy goes by the Host, and not by the address that was dialled.
 		out.Host = strings.TrimSuffix(f.to.String(), ":80")
 		return transports.proxied.RoundTrip(out)

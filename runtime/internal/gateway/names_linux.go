@@ -33,27 +33,32 @@ type name struct {
 
 func newNames() names { return names{byAddress: map[netip.Addr]*name{}, byHost: map[string]*name{}} }
 
-// add returns the entry for a host. A name's address comes from its hash, so that a process which remembers
-// one finds the same host behind a new gateway.
+// add returns the entry for a host.
 func (n *names) add(host string) *name {
 	if known := n.byHost[host]; known != nil {
 		return known
 	}
 	address, err := netip.ParseAddr(host)
-	for sum := []byte(host); err != nil; {
-		next := sha256.Sum256(sum)
-		sum = next[:]
-		const reserved, size = 256, 1 << 17 // of egress.StandInRange; the first are for the uplink
-		offset := reserved + binary.BigEndian.Uint32(sum)%(size-reserved)
-		base := egress.StandInRange.Addr().As4()
-		address = netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, binary.BigEndian.Uint32(base[:])+offset)))
-		if n.byAddress[address] == nil {
-			err = nil
-		}
+	if err != nil {
+		address = n.freeAddress(host)
 	}
 	added := &name{host: host, address: address, listeners: map[int]*net.TCPListener{}}
 	n.byHost[host], n.byAddress[address] = added, added
 	return added
+}
+
+// freeAddress comes from the name's hash, so that a process which remembers it finds the same host behind
+// a new gateway.
+func (n *names) freeAddress(host string) netip.Addr {
+	const reserved, size = 256, 1 << 17 // of egress.StandInRange; the first are for the uplink
+	base := binary.BigEndian.Uint32(egress.StandInRange.Addr().AsSlice())
+	for sum := sha256.Sum256([]byte(host)); ; sum = sha256.Sum256(sum[:]) {
+		var bytes [4]byte
+		binary.BigEndian.PutUint32(bytes[:], base+reserved+binary.BigEndian.Uint32(sum[:])%(size-reserved))
+		if address := netip.AddrFrom4(bytes); n.byAddress[address] == nil {
+			return address
+		}
+	}
 }
 
 func (n *names) remove(removed *name) {

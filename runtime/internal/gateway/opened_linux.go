@@ -36,9 +36,6 @@ func (h *openedHost) roundTrip(transport http.RoundTripper, request *http.Reques
 
 func (h *openedHost) maskBody(response *http.Response, wanted *byteRange, takesGzip bool) (err error) {
 	header := response.Header
-	if encoding := header.Get("Grpc-Encoding"); encoding != "" && encoding != "identity" {
-		return errEncoded
-	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		if !strings.EqualFold(header.Get("Upgrade"), "websocket") {
 			return errEncoded
@@ -47,9 +44,13 @@ func (h *openedHost) maskBody(response *http.Response, wanted *byteRange, takesG
 	}
 
 	isPart := response.StatusCode == http.StatusPartialContent
+	encoding := strings.ToLower(strings.Join(header.Values("Content-Encoding"), ","))
+	hasNoBody := response.Body == http.NoBody || response.Request.Method == http.MethodHead
 	var body io.Reader
-	switch encoding := strings.ToLower(strings.Join(header.Values("Content-Encoding"), ",")); {
-	case encoding == "" || encoding == "identity" || response.Body == http.NoBody || response.Request.Method == "HEAD":
+	switch {
+	case encoding == "" && isGRPC(header) && response.ProtoMajor == 2 && !isPart:
+		body = &grpcMessages{from: response.Body, masker: h.masker}
+	case encoding == "" || encoding == "identity" || hasNoBody:
 		body = h.masker.Reader(response.Body)
 	case encoding != "gzip" || isPart:
 		return errEncoded

@@ -93,6 +93,19 @@ func TestStoredGzipStopsBeforeACredential(t *testing.T) {
 	})
 }
 
+func TestAGRPCMessageDoesNotWaitForTheNext(t *testing.T) {
+	message := func(text string) string { return "\x00\x00\x00\x00" + string(rune(len(text))) + text }
+	sent := message("is "+credential.Value) + message("") + message("word")
+	stalled := io.MultiReader(iotest.OneByteReader(strings.NewReader(sent)), iotest.ErrReader(iotest.ErrTimeout))
+	if got, _ := io.ReadAll(&grpcMessages{from: stalled, masker: masker}); string(got) != withStandIn(sent) {
+		t.Errorf("got %q", got)
+	}
+	compressed := strings.NewReader("\x01" + sent[1:])
+	if got, err := io.ReadAll(&grpcMessages{from: compressed, masker: masker}); !errors.Is(err, errEncoded) {
+		t.Errorf("a compressed message gave %q, %v", got, err)
+	}
+}
+
 func TestWebSocketMessagesAreMaskedAcrossFrames(t *testing.T) {
 	const text, ping = 1, finalBit | 9
 	frame := func(first byte, payload string) []byte {

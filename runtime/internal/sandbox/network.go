@@ -52,6 +52,8 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 		return Network{}, abi.Errorf(abi.NotConfigured, "terminal.jail_network gives commands the whole network, "+
 			"so terminal.network_allow and terminal.network_credentials would not apply").
 			WithHint("unset terminal.jail_network, or else the other two")
+	case t.Spec.Access.Network && !t.Spec.Trial:
+		return Network{}, gateway.Withdraw(ctx, t.Spec.Dir, l.networkRequest())
 	case !isGated || !t.HasGateway() || t.Spec.Trial:
 		return Network{}, nil
 	case !t.Spec.Gated && confine.KindOf(t.Spec.Dir) != confine.Full:

@@ -48,14 +48,15 @@ func (l *Lease) addCredentials(request *gateway.Request, gated backend.Gated) (v
 		request.Credentials[name] = credential
 		v.set = append(v.set, name+"="+credential.StandIn)
 		for _, rule := range binding.Hosts {
-			v.gitConfig = append(v.gitConfig, [2]string{"credential.https://" + gitHost(rule) + ".helper", gitHelper(credential)})
+			key := "credential.https://" + gitHost(rule) + ".helper"
+			v.gitConfig = append(v.gitConfig, [2]string{key, gitHelper(credential)})
 		}
 	}
 	return v, nil
 }
 
 func gitHost(rule egress.Rule) string {
-	if addresses := rule.Addresses(); len(addresses) == 1 && rule.String() == addresses[0].String() && addresses[0].Is6() {
+	if rule.String() == rule.Host() && strings.Contains(rule.Host(), ":") { // IPv6, with no port
 		return "[" + rule.String() + "]"
 	}
 	return rule.String()
