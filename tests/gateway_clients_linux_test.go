@@ -53,7 +53,8 @@ func TestAProgramThatTrustsOnlyItsOwnListIsExplained(t *testing.T) {
 		j.withToken("")
 		j.set("network_credentials: {SERVICE_TOKEN: [api.example], UNSET_TOKEN: [other.example]}")
 		curl := "curl -sS --cacert " + j.net.CAFile
-		if result := j.run(curl + " https://other.example"); result.ExitCode != 0 || !hasNotice(result, "UNSET_TOKEN is not set") {
+		if result := j.run(curl + " https://other.example"); result.ExitCode != 0 ||
+			!hasNotice(result, "UNSET_TOKEN is not set") {
 			t.Errorf("a credential with no value gave %+v", result)
 		}
 		// The gateway hears of the refusal only after curl has given up.

@@ -51,7 +51,8 @@ func TestCredentialGoesOnlyWhereItIsBound(t *testing.T) {
 			got = fmt.Sprint(r.Header, password, r.URL, string(body))
 		})
 		j.net.ServeWeb(t, handler)
-		go http.Serve(tls.NewListener(j.net.Listen(t, 8443), testnet.NewAuthority(t).ServerConfig()), handler) //nolint:errcheck
+		go http.Serve(tls.NewListener(j.net.Listen(t, 8443), testnet.NewAuthority(t).ServerConfig()),
+			handler) //nolint:errcheck
 		j.withToken("network_allow: [other.example], env_passthrough: [SERVICE_TOKEN]")
 		standIn := j.saved(`printf %s "$SERVICE_TOKEN"`)
 		if standIn == boundToken || len(standIn) != len(boundToken) || !strings.HasPrefix(standIn, "ghp_") {
@@ -78,7 +79,8 @@ func TestCredentialGoesOnlyWhereItIsBound(t *testing.T) {
 		} {
 			said := j.saved("curl -sS " + arguments)
 			mu.Lock()
-			if !strings.Contains(got, want) || want == "" && got != "" || want != boundToken && strings.Contains(got, boundToken) {
+			if !strings.Contains(got, want) || want == "" && got != "" ||
+				want != boundToken && strings.Contains(got, boundToken) {
 				t.Errorf("curl %s: the server got %q, want %q; %s", arguments, got, want, said)
 			}
 			got = ""
@@ -86,11 +88,12 @@ func TestCredentialGoesOnlyWhereItIsBound(t *testing.T) {
 		}
 
 		issuer := func(host string) string { return j.saved("curl -sv https://" + host + " 2>&1 | grep -i issuer") }
-		if !strings.Contains(issuer("api.example"), "hermbox sandbox") || strings.Contains(issuer("other.example"), "sandbox") {
+		if !strings.Contains(issuer("api.example"), "hermbox sandbox") ||
+			strings.Contains(issuer("other.example"), "sandbox") {
 			t.Errorf("the issuers are %q and %q", issuer("api.example"), issuer("other.example"))
 		}
-		if said := j.saved(`cd "${SSL_CERT_FILE%/*}"; ls . ..; grep -l PRIVATE *; echo >>"$SSL_CERT_FILE" && echo wrote`); !strings.Contains(said, "bundle.pem") ||
-			strings.Contains(said, "seed") || strings.Contains(said, "wrote") {
+		said := j.saved(`cd "${SSL_CERT_FILE%/*}"; ls . ..; grep -l PRIVATE *; echo >>"$SSL_CERT_FILE" && echo wrote`)
+		if !strings.Contains(said, "bundle.pem") || strings.Contains(said, "seed") || strings.Contains(said, "wrote") {
 			t.Errorf("around the certificates: %s", said)
 		}
 	})
@@ -165,7 +168,8 @@ func TestEchoedCredentialComesBackAsItsStandIn(t *testing.T) {
 				t.Errorf("%s gave %q", text, said)
 			}
 			// The control is a host that the gateway does not stand before.
-			if said := j.saved("(host=other.example SERVICE_TOKEN=$(<real); " + get + text + ")"); !containsFold(said, boundToken) {
+			if said := j.saved("(host=other.example SERVICE_TOKEN=$(<real); " + get + text + ")"); !containsFold(said,
+				boundToken) {
 				t.Errorf("%s, as the control, gave %q", text, said)
 			}
 		}
@@ -216,12 +220,13 @@ func TestTransfersAreWholeWhereTLSIsOpened(t *testing.T) {
 			"$get/stored.gz":                     packed,
 			"$get/stored.gz --compressed":        data,
 		} {
-			j.prints("get='curl -sS https://api.example'; { "+text+"; } | sha256sum", fmt.Sprintf("%x  -", sha256.Sum256(want)))
+			j.prints("get='curl -sS https://api.example'; { "+text+"; } | sha256sum",
+				fmt.Sprintf("%x  -", sha256.Sum256(want)))
 		}
 		for _, upload := range []string{"-T data", "-T - <data"} {
 			j.prints("curl -sS https://api.example/upload "+upload, fmt.Sprintf("%x  -", sha256.Sum256(data)))
 		}
-		j.prints(`curl -sI https://api.example/file | grep -i content-length`, fmt.Sprint("Content-Length: ", len(data)))
+		j.prints(`curl -sI https://api.example/file | grep Length`, fmt.Sprint("Content-Length: ", len(data)))
 		j.prints(fmt.Sprintf(`curl -so /dev/null -w %%{http_code} -r %d- https://api.example/file`, len(data)), "416")
 		j.prints(`curl -so /dev/null https://api.example/cut || echo failed`, "failed")
 		j.prints(`curl -sN https://api.example/events | { read -r; curl -s https://api.example/heard; cat; }`, "second")

@@ -153,7 +153,8 @@ func TestGatewayReachesListedNamesOnly(t *testing.T) {
 		}
 		var entries []string
 		for _, attempt := range attempts {
-			j.refuses(attempt.text, attempt.named, "terminal.network_allow", "`hermbox network allow "+attempt.entry+"`")
+			remedy := "`hermbox network allow " + attempt.entry + "`"
+			j.refuses(attempt.text, attempt.named, "terminal.network_allow", remedy)
 			entries = append(entries, strconv.Quote(attempt.entry))
 		}
 		if asked := j.net.Lookups(); slices.Contains(asked, "other.example") || slices.Contains(asked, "cdn.example") {
@@ -162,7 +163,8 @@ func TestGatewayReachesListedNamesOnly(t *testing.T) {
 		var logged []string
 		for _, entry := range must(j.rt.Log(-1)) {
 			if entry.Kind == "network" {
-				logged = append(logged, fmt.Sprint(entry.Backend, " ", entry.Decision, " ", entry.Host, " ", entry.Port))
+				logged = append(logged,
+					fmt.Sprint(entry.Backend, " ", entry.Decision, " ", entry.Host, " ", entry.Port))
 			}
 		}
 		for _, want := range []string{
@@ -394,7 +396,9 @@ func TestJobsKeepTheirNetwork(t *testing.T) {
 		if result := j.run("true"); !hasNotice(result, "in the background", "other.example") {
 			t.Errorf("the next command gave %+v", result)
 		}
-		if !slices.ContainsFunc(must(j.rt.Log(-1)), func(e runtime.LogEntry) bool { return e.Host == "other.example" }) {
+		if !slices.ContainsFunc(must(j.rt.Log(-1)), func(e runtime.LogEntry) bool {
+			return e.Host == "other.example"
+		}) {
 			t.Error("the job's refusal is not in the log")
 		}
 	})
@@ -408,21 +412,22 @@ func TestGatewayUsesTheUsersProxy(t *testing.T) {
 		serveLines(j.net.Listen(t, 7000), "ready")
 		var mu sync.Mutex
 		var asked []string
-		go http.Serve(j.net.Listen(t, 3128), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck
-			mu.Lock()
-			asked = append(asked, r.Method+" "+r.RequestURI+" "+r.Header.Get("Proxy-Authorization"))
-			mu.Unlock()
-			if r.Method != http.MethodConnect {
-				fmt.Fprintln(w, "from the proxy")
-				return
-			}
-			server := must(net.Dial("tcp", "10.77.0.2:443"))
-			client, _, _ := http.NewResponseController(w).Hijack()
-			defer client.Close()
-			fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
-			go io.Copy(server, client) //nolint:errcheck // the client sees it
-			_, _ = io.Copy(client, bufio.NewReader(server))
-		}))
+		go http.Serve(j.net.Listen(t, 3128),
+			http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck
+				mu.Lock()
+				asked = append(asked, r.Method+" "+r.RequestURI+" "+r.Header.Get("Proxy-Authorization"))
+				mu.Unlock()
+				if r.Method != http.MethodConnect {
+					fmt.Fprintln(w, "from the proxy")
+					return
+				}
+				server := must(net.Dial("tcp", "10.77.0.2:443"))
+				client, _, _ := http.NewResponseController(w).Hijack()
+				defer client.Close()
+				fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
+				go io.Copy(server, client) //nolint:errcheck // the client sees it
+				_, _ = io.Copy(client, bufio.NewReader(server))
+			}))
 		j.Environ = append(j.Environ, "HTTPS_PROXY=http://me:pw@proxy.example:3128", "http_proxy=proxy.example:3128",
 			"NO_PROXY=direct.example", "SERVICE_TOKEN="+boundToken)
 		j.set(`network_allow: [behind.example, direct.example, "*.cdn.example", "proxy.example:7000"], ` +
@@ -472,13 +477,15 @@ func TestGatewayLimitsConnectionsAndItsLog(t *testing.T) {
 		j.set(`network_allow: ["db.example:7000", db.example]`)
 
 		header := func(size int) string {
-			return fmt.Sprintf(`curl -so /dev/null -w '%%{http_code}' -H "Big: $(printf %%0%dd)" http://db.example`, size)
+			return fmt.Sprintf(`curl -so /dev/null -w '%%{http_code}' -H "Big: $(printf %%0%dd)" db.example`, size)
 		}
 		j.prints(header(60_000), "200")
 		j.prints(header(80_000), "431")
 
 		result := j.run(`for i in {1..300}; do : </dev/tcp/name$i.example/80; done 2>/dev/null`)
-		refusals := slices.DeleteFunc(must(j.rt.Log(-1)), func(e runtime.LogEntry) bool { return e.Decision != "refused" })
+		refusals := slices.DeleteFunc(must(j.rt.Log(-1)), func(e runtime.LogEntry) bool {
+			return e.Decision != "refused"
+		})
 		if len(result.Notices) != 11 || len(refusals) < 121 || len(refusals) > 2*121 { // a minute may have passed
 			t.Errorf("300 names gave %d notices and %d entries", len(result.Notices), len(refusals))
 		}

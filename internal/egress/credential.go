@@ -114,7 +114,9 @@ func NewStandInMasker(credentials ...Credential) (m Masker) {
 // spellings returns the ways in which a server is likely to write a secret that follows a prefix.
 func spellings(prefix, secret string) []string {
 	inJSON := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(secret)
-	all := []string{secret, url.QueryEscape(secret), url.PathEscape(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
+	all := []string{
+		secret, url.QueryEscape(secret), url.PathEscape(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`),
+	}
 	before := (":" + prefix)[len(prefix):] // in a Basic pair
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 		for offset := range 3 {

@@ -68,7 +68,8 @@ func TestEveryEchoComesBackAsTheStandIn(t *testing.T) {
 
 func TestOverlappingCredentialsKeepTheLength(t *testing.T) {
 	m := NewStandInMasker(NewCredential(seed, "A", "abcdefgh"), NewCredential(seed, "B", "efgh1234"))
-	if got := m.Text("<abcdefgh1234>"); len(got) != 14 || strings.Contains(got, "efgh") || strings.Contains(got, "1234") {
+	if got := m.Text("<abcdefgh1234>"); len(got) != 14 || strings.Contains(got, "efgh") ||
+		strings.Contains(got, "1234") {
 		t.Errorf("got %q", got)
 	}
 }

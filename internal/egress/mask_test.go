@@ -63,7 +63,9 @@ func TestMaskingDoesNotDependOnWhereABodyIsSplit(t *testing.T) {
 	const short, long = "abcdefgh", "abcdefgh-1234"
 	s := NewMasker(short, long)
 	rapid.Check(t, func(t *rapid.T) {
-		parts := rapid.SliceOf(rapid.SampledFrom([]string{short, "abcd", "efgh", "-12", "34", " ", "\n", "a"})).Draw(t, "parts")
+		parts := rapid.SliceOf(rapid.SampledFrom([]string{
+			short, "abcd", "efgh", "-12", "34", " ", "\n", "a",
+		})).Draw(t, "parts")
 		want := strings.NewReplacer(long, MaskText, short, MaskText).Replace(strings.Join(parts, ""))
 		if got, _ := io.ReadAll(s.Reader(&pieces{parts, io.EOF})); string(got) != want {
 			t.Fatalf("got %q, want %q", got, want)

@@ -102,7 +102,7 @@ func (r Rules) Admit(host string, port int, address netip.Addr, own []netip.Addr
 		kind = "a link-local or metadata address"
 	case verdict.Rule.wildcard && !isPublic(address):
 		return &AddressError{
-			fmt.Sprintf("it leads to the private address %s, which the wildcard %s does not allow", address, verdict.Rule),
+			fmt.Sprintf("it leads to the private address %s, which %s does not allow", address, verdict.Rule),
 			JoinHost(host, verdict.Rule.port),
 		}
 	default:

@@ -65,7 +65,8 @@ func Inherit() (Inherited, error) {
 	entries, _ := os.ReadDir("/proc/self/fd") // this program was started through /proc
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags == 0 && fd >= firstClientFD+count {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if err == nil && flags == 0 && fd >= firstClientFD+count {
 			unix.Close(fd)
 		}
 	}

@@ -56,8 +56,9 @@ func (n netlink) addVethPair(name string, index, peerIndex int32, peerNamespace 
 	)
 	peer := attribute(vethInfoPeer, encode(unix.IfInfomsg{Index: peerIndex}), common,
 		attribute(unix.IFLA_NET_NS_FD, encode(uint32(peerNamespace))))
-	return n.request(unix.RTM_NEWLINK, create, encode(unix.IfInfomsg{Index: index}), common, attribute(unix.IFLA_LINKINFO,
-		attribute(unix.IFLA_INFO_KIND, []byte("veth")), attribute(unix.IFLA_INFO_DATA, peer)))
+	info := attribute(unix.IFLA_LINKINFO,
+		attribute(unix.IFLA_INFO_KIND, []byte("veth")), attribute(unix.IFLA_INFO_DATA, peer))
+	return n.request(unix.RTM_NEWLINK, create, encode(unix.IfInfomsg{Index: index}), common, info)
 }
 
 func (n netlink) removeLink(index int32) error {

@@ -80,7 +80,9 @@ func (u *Uplink) openOuter() error {
 		return fmt.Errorf("adding a veth pair: %w", err)
 	}
 	everything := unix.RtMsg{Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST}
-	butTheSandbox := unix.RtMsg{Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_UNICAST, Scope: unix.RT_SCOPE_LINK, Dst_len: 32}
+	butTheSandbox := unix.RtMsg{
+		Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_UNICAST, Scope: unix.RT_SCOPE_LINK, Dst_len: 32,
+	}
 	err = errors.Join(
 		u.inner.addAddress(innerIndex, innerAddress, linkBits),
 		u.inner.setUp(innerIndex),

@@ -170,14 +170,17 @@ func (f *forwarder) roundTrip(r *http.Request) (*http.Response, error) {
 	return transports.http1.RoundTrip(out)
 }
 
+// hopHeaders are about one connection, and are not passed on.
+const hopHeaders = `Connection Keep-Alive Proxy-Connection Proxy-Authenticate Proxy-Authorization Te Trailer
+	Transfer-Encoding Upgrade`
+
 func removeHopHeaders(header http.Header) {
 	for _, listed := range header["Connection"] {
 		for name := range strings.SplitSeq(listed, ",") {
 			header.Del(strings.TrimSpace(name))
 		}
 	}
-	for name := range strings.FieldsSeq("Connection Keep-Alive Proxy-Connection Proxy-Authenticate Proxy-Authorization " +
-		"Te Trailer Transfer-Encoding Upgrade") {
+	for name := range strings.FieldsSeq(hopHeaders) {
 		header.Del(name)
 	}
 }

@@ -53,7 +53,9 @@ func (s *server) serveLookups(socket *net.UDPConn) {
 }
 
 // answerTo gives no time to live, so that a change of rules shows at once.
-func answerTo(query dnsmessage.Header, q dnsmessage.Question, address netip.Addr, code dnsmessage.RCode) ([]byte, error) {
+func answerTo(
+	query dnsmessage.Header, q dnsmessage.Question, address netip.Addr, code dnsmessage.RCode,
+) ([]byte, error) {
 	message := dnsmessage.Message{
 		Header: dnsmessage.Header{
 			ID: query.ID, Response: true, RCode: code,

@@ -52,7 +52,8 @@ func (r *byteRange) narrow(response *http.Response, body io.Reader) (io.Reader, 
 	header := response.Header
 	var start, end int64
 	var total string
-	if _, err := fmt.Sscanf(header.Get("Content-Range"), "bytes %d-%d/%s", &start, &end, &total); err != nil || r == nil {
+	_, err := fmt.Sscanf(header.Get("Content-Range"), "bytes %d-%d/%s", &start, &end, &total)
+	if err != nil || r == nil {
 		return nil, errRange
 	}
 	size, err := strconv.ParseInt(total, 10, 64)

@@ -53,7 +53,8 @@ func TestARangeIsThatOfTheMaskedFile(t *testing.T) {
 			}
 			defer response.Body.Close()
 			body, _ := io.ReadAll(response.Body)
-			return response.StatusCode, response.Header.Get("Content-Range") + response.Header.Get("Content-Length") + string(body)
+			header := response.Header
+			return response.StatusCode, header.Get("Content-Range") + header.Get("Content-Length") + string(body)
 		}
 		status, got := get(func(r *http.Request) (*http.Response, error) { return host.roundTrip(fileServer(file), r) })
 		wantStatus, want := get(fileServer(withStandIn(file)).RoundTrip)
@@ -148,7 +149,8 @@ func TestWebSocketMessagesAreMaskedAcrossFrames(t *testing.T) {
 	})
 	const compressed = 0x40
 	var received bytes.Buffer
-	if err := copyFrames(&received, bytes.NewReader(frame(finalBit|compressed|text, "?")), masker); !errors.Is(err, errFrame) {
+	if err := copyFrames(&received, bytes.NewReader(frame(finalBit|compressed|text, "?")), masker); !errors.Is(err,
+		errFrame) {
 		t.Errorf("a compressed frame gave %q, %v", &received, err)
 	}
 }

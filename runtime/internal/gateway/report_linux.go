@@ -107,7 +107,7 @@ func (r *reporter) add(notice string) {
 		switch {
 		case slices.Contains(notices, text) || len(notices) > maxNotices:
 		case len(notices) == maxNotices:
-			r.notices[c] = append(notices, "more connections failed than are named here; `hermbox network` lists the hosts")
+			r.notices[c] = append(notices, "more connections failed; `hermbox network` lists the hosts")
 		default:
 			r.notices[c] = append(notices, text)
 		}

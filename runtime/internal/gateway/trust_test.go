@@ -21,8 +21,11 @@ func must[T any](value T, err error) T {
 
 func TestAuthorityIsTrustedForItsHostsOnly(t *testing.T) {
 	dir := t.TempDir()
-	request := Request{AuthorityKey: must(LoadSeed(dir)).AuthorityKey(), Rules: egress.Rules{Credentials: []egress.Binding{
-		{Variable: "A", Hosts: []egress.Rule{must(egress.ParseRule("api.example")), must(egress.ParseRule("10.0.0.7"))}},
+	authorityKey := must(LoadSeed(dir)).AuthorityKey()
+	request := Request{AuthorityKey: authorityKey, Rules: egress.Rules{Credentials: []egress.Binding{
+		{Variable: "A", Hosts: []egress.Rule{
+			must(egress.ParseRule("api.example")), must(egress.ParseRule("10.0.0.7")),
+		}},
 	}}}
 	// The user's own file for Node holds a key too.
 	usersOwn, company := filepath.Join(dir, "own.pem"), must(os.ReadFile(testnet.NewAuthority(t).CAFile))
@@ -43,10 +46,13 @@ func TestAuthorityIsTrustedForItsHostsOnly(t *testing.T) {
 	roots.AppendCertsFromPEM(bundle)
 	verify := func(sandboxDir, host string) error {
 		issued := must(must(newAuthority(must(LoadSeed(sandboxDir)).AuthorityKey())).issue(host))
-		_, err := must(x509.ParseCertificate(issued.Certificate[0])).Verify(x509.VerifyOptions{Roots: roots, DNSName: host})
+		_, err := must(x509.ParseCertificate(issued.Certificate[0])).Verify(x509.VerifyOptions{Roots: roots,
+			DNSName: host})
 		return err
 	}
-	for host, want := range map[string]bool{"api.example": true, "10.0.0.7": true, "other.example": false, "10.0.0.8": false} {
+	for host, want := range map[string]bool{
+		"api.example": true, "10.0.0.7": true, "other.example": false, "10.0.0.8": false,
+	} {
 		if err := verify(dir, host); (err == nil) != want {
 			t.Errorf("%s: got %v", host, err)
 		}
