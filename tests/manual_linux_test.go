@@ -41,12 +41,12 @@ func TestManualOnThisMachine(t *testing.T) {
 		{"docs/approval.md", "hermbox check", "ask"},
 		{"docs/commands.md", "--session build", `"stdout":"built with clang\n"`},
 		{"docs/commands.md", "--background", "tested"},
-		{"docs/configuration.md", "config explain", "ran on local"},
+		{"docs/configuration.md", "config explain", "ran on jail"},
 		{"docs/jail.md", "make test", "tested"},
 	} {
 		t.Run(test.page+" "+test.holding, func(t *testing.T) {
 			t.Parallel()
-			u := testenv.NewUser(t)
+			u := testenv.NewUser(t).WithDefaultBackend()
 			u.Write(u.Home+"/.gitconfig", "[user]\nname = Tester\nemail = tester@example.invalid\n")
 			u.Write(u.Project+"/Makefile", "test:\n\t@echo tested\n")
 			u.Write(u.Project+"/src/Makefile", "all:\n\t@echo built with $(CC)\n")
