@@ -193,7 +193,8 @@ func TestMediaFromAJail(t *testing.T) {
 	rt := u.Open()
 	temps := map[string]string{}
 	for _, id := range []string{"a", "b"} {
-		temps[id] = must(rt.Session(id).Exec(t.Context(), command("jail", "printf "+id+" | tee ~/c.png >$TMPDIR/t; printf %s $TMPDIR"))).Stdout
+		text := "printf " + id + " | tee ~/c.png >$TMPDIR/t; printf %s ${HOME%/*}/tmp" // its path on the host
+		temps[id] = must(rt.Session(id).Exec(t.Context(), command("jail", text))).Stdout
 	}
 	tags := "MEDIA:~/c.png MEDIA:" + temps["a"] + "/t MEDIA:" + temps["b"] + "/t MEDIA:~/../sandbox.json MEDIA:" + u.Home + "/c.png"
 	wantReceipts(t, rt.Session("b"), "jail", tags, "delivered host b", "denied host", "delivered host b", "denied host", "denied host")

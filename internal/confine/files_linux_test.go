@@ -268,6 +268,7 @@ func TestReplacedFilesOfTheSystemStayReadable(t *testing.T) {
 	t.Parallel()
 	withOwnSystem(t, func(f *fixture, full bool) {
 		const resolver = "/run/resolver/stub.conf"
+		f.access.Network = true // else a full jail has a resolver of its own
 		f.write(resolver, "0")
 		f.write("/run/resolver/other", "")
 		f.write("/etc/group", "0")

@@ -196,6 +196,13 @@ func (m *mirror) planEntry(path string, mode fs.FileMode) entry {
 	if matchesAny(configPatterns, path) {
 		m.track(path) // it may gain or lose a token
 	}
+	if rewrite := rewriters[path]; rewrite != nil && verdict.Read {
+		m.track(path)
+		original, _ := os.ReadFile(paths.Resolve(path)) // the jail's own lines may be all there is
+		if text := rewrite(string(original), m.access); text != string(original) {
+			return entry{form: written, text: text}
+		}
+	}
 	switch {
 	case path == "/proc":
 		return entry{form: mounted, isDir: true, text: stageProc, attributes: writable}
@@ -209,10 +216,6 @@ func (m *mirror) planEntry(path string, mode fs.FileMode) entry {
 		return entry{form: private, isDir: true, text: source, attributes: writable}
 	case verdict.Rule == RulePrivate:
 		return entry{}
-	case verdict.Read && rewriters[path] != nil:
-		m.track(path)
-		original, _ := os.ReadFile(paths.Resolve(path)) // the jail's own lines may be all there is
-		return entry{form: written, text: rewriters[path](string(original), m.access)}
 	case mode == fs.ModeSymlink:
 		return m.planLink(path, verdict)
 	case mode.IsDir() && m.mustRebuild(path, verdict):
