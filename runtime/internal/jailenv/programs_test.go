@@ -88,6 +88,11 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 				.local/lib/python3.12/site-packages/a.py`,
 			closed: ".local/share/app/token .local/lib/app/state",
 		},
+		"a Python that lies in a checkout": {
+			script: `program tools/3/bin/python; file tools/.git/HEAD tools/3/lib/python3/os.py tools/notes
+				link "$HOME/tools/3/bin/python" bin/python`,
+			variables: "PATH=~/bin", open: "tools/3/lib/python3/os.py", closed: "tools/notes",
+		},
 		"a script's interpreter": {
 			script: `program env/bin/python; file env/pyvenv.cfg env/lib/python3/a.py env/notes
 				text bin/tool "#!$HOME/env/bin/python"; chmod +x bin/tool`,
