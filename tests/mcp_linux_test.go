@@ -106,6 +106,10 @@ func TestSetupOnATerminal(t *testing.T) {
 	t.Parallel()
 	testenv.NeedJail(t)
 	u := testenv.NewUser(t)
+	// Setup offers a host for each tool that it finds, so it is given none.
+	tools := t.TempDir()
+	noError(t, os.Symlink(must(exec.LookPath("bash")), tools+"/bash"))
+	u.Environ = append(u.Environ, "PATH="+tools)
 	shown, exitCode := onTerminal(u, []string{"setup"},
 		"Which backend?", "nonsense\n", "Which backend?", "Jail\n",
 		"terminal.jail_network [false]", "perhaps\n", "terminal.jail_network [false]", "\n", "other settings?", "\n")

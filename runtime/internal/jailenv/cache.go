@@ -150,7 +150,7 @@ func (in Inputs) equal(other Inputs) bool {
 	return in.Home == other.Home && in.GitDir == other.GitDir && in.Network == other.Network && in.Full == other.Full &&
 		in.JailHome == other.JailHome && in.JailTemp == other.JailTemp && slices.Equal(in.Environ, other.Environ) &&
 		slices.Equal(in.Read, other.Read) && slices.Equal(in.Write, other.Write) &&
-		slices.Equal(in.Guarded, other.Guarded)
+		slices.Equal(in.Guarded, other.Guarded) && slices.Equal(in.Hosts, other.Hosts)
 }
 
 // digest covers this program too, since another version may give a jail other things.

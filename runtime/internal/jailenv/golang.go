@@ -12,11 +12,8 @@ import (
 const goSettings = `GOPROXY GOPRIVATE GONOPROXY GONOSUMDB GOSUMDB GOINSECURE GOVCS GOFLAGS GOTOOLCHAIN GO111MODULE
 	GOEXPERIMENT GOAMD64 GOARM64 CGO_ENABLED CGO_CFLAGS CGO_CPPFLAGS CGO_CXXFLAGS CGO_LDFLAGS`
 
-// These are Go's own defaults.
-const (
-	goProxy = "https://proxy.golang.org,direct"
-	goSumDB = "sum.golang.org"
-)
+// goProxy is Go's own default.
+const goProxy = "https://proxy.golang.org,direct"
 
 func (s *survey) copyGo() {
 	source := s.first("$GOENV|$XDG_CONFIG_HOME/go/env")
@@ -51,29 +48,47 @@ func (s *survey) copyGo() {
 	if s.onPath("go") != "" && cache.isDir() && s.canOpen(cache) {
 		s.open(cache)
 		address := (&url.URL{Scheme: "file", Path: cache.path}).String()
-		set("GOPROXY", withGoCache(get(s.vars, settings, "GOPROXY", goProxy), address, s.in.Network))
-		if !s.in.Network {
-			// Private modules are in the cache too, and without a network their names go nowhere.
-			if get(s.vars, settings, "GOPRIVATE", "")+get(s.vars, settings, "GONOPROXY", "") != "" {
-				set("GONOPROXY", "none")
-			}
-			isDefault := get(s.vars, settings, "GOSUMDB", goSumDB) == goSumDB
-			if isDefault && s.disk.find(filepath.Join(cache.path, "sumdb", goSumDB)).isDir() {
-				set("GOSUMDB", goSumDB+" "+address+"/sumdb/"+goSumDB)
-			}
+		proxies := get(s.vars, settings, "GOPROXY", goProxy)
+		online := s.reachesAny(proxies)
+		hasPrivate := get(s.vars, settings, "GOPRIVATE", "")+get(s.vars, settings, "GONOPROXY", "") != ""
+		if hasPrivate && !online {
+			// Private modules come from the cache too, and their names must reach no proxy that
+			// somebody allows while a command runs.
+			set("GONOPROXY", "none")
+			s.noticeGoIsOffline()
+			proxies = "off"
+		}
+		set("GOPROXY", withGoCache(proxies, address, online))
+		// Go reads checksums that it has looked up before, and does not mind if it cannot add to them.
+		if sums := s.disk.find(filepath.Join(cache.path, "sumdb")); sums.isDir() {
+			s.contents.Links["go/pkg/mod/cache/download/sumdb"] = sums.path
 		}
 	}
 	s.writeSettings(".config/go/env", pairsFormat, settings)
 }
 
+func (s *survey) reachesAny(proxies string) bool {
+	addresses := strings.FieldsFunc(proxies, func(r rune) bool { return r == ',' || r == '|' })
+	return s.in.Network || slices.ContainsFunc(addresses, func(address string) bool {
+		parsed, err := url.Parse(address)
+		return err == nil && s.reaches(parsed.Hostname())
+	})
+}
+
+func (s *survey) noticeGoIsOffline() {
+	if s.in.GitDir != "" && s.disk.lstat(filepath.Join(filepath.Dir(s.in.GitDir), "go.mod")) != nil {
+		s.notice("Go has only your module cache in the jail, until `hermbox network allow` names its proxy")
+	}
+}
+
 func goKeys() string { return strings.ReplaceAll(strings.ToLower(goSettings), "_", "-") }
 
-// withGoCache adds the user's module cache to a list of proxies. With a network it comes after
-// them, since it would answer @latest with whichever version it has.
-func withGoCache(proxies, cache string, network bool) string {
+// withGoCache adds the user's module cache to a list of proxies. If they can be reached it comes
+// after them, since it would answer @latest with whichever version it has.
+func withGoCache(proxies, cache string, online bool) string {
 	end := strings.LastIndexAny(proxies, ",|")
 	switch last := proxies[end+1:]; {
-	case !network || end < 0 && last == "off":
+	case !online || end < 0 && last == "off":
 		return cache + "," + proxies
 	case !slices.Contains([]string{"direct", "off"}, last):
 		return proxies + "|" + cache

@@ -63,14 +63,15 @@ func TestLinksInTheJailsHomeAreNotFollowed(t *testing.T) {
 	}
 }
 
-func TestCargosCacheIsLinkedOnlyWithoutANetwork(t *testing.T) {
+func TestCargosCacheIsLinkedWhileItCannotDownload(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, "program bin/cargo; file .cargo/registry/cache/a", "PATH=~/bin")
-	for _, network := range []bool{false, true, false} {
-		f.in.Network = network
+	f := newFixture(t, "program bin/cargo; file .cargo/registry/cache/a .cargo/registry/index/crates.invalid-0a/b",
+		"PATH=~/bin")
+	for _, host := range []string{"other.invalid", "crates.invalid", "other.invalid"} {
+		f.in.Hosts = []string{host}
 		f.prepare()
-		if linked := f.inside(".cargo/registry/cache/a") != ""; linked == network {
-			t.Errorf("with the network %v, linked is %v", network, linked)
+		if linked := f.inside(".cargo/registry/cache/a") != ""; linked != (host == "other.invalid") {
+			t.Errorf("with %s allowed, linked is %v", host, linked)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hermbox/hermbox/internal/egress"
 	"github.com/hermbox/hermbox/internal/paths"
 )
 
@@ -31,8 +32,10 @@ type Inputs struct {
 	// Guarded directories are never opened.
 	Guarded []string
 	// GitDir is the workspace's repository, which need not exist.
-	GitDir  string
+	GitDir string
+	// Network is set if commands may reach any host. Otherwise Hosts has the rules that allow some.
 	Network bool
+	Hosts   []string
 	// Full is set for a jail that has a /tmp and an /etc/passwd of its own.
 	Full bool
 
@@ -118,6 +121,14 @@ func (s *survey) notice(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.notices, text) {
 		s.notices = append(s.notices, text)
 	}
+}
+
+// reaches reports whether commands may reach a host without asking.
+func (s *survey) reaches(host string) bool {
+	return s.in.Network || slices.ContainsFunc(s.in.Hosts, func(text string) bool {
+		rule, err := egress.ParseRule(text)
+		return err == nil && slices.ContainsFunc(rule.Ports(), func(port int) bool { return rule.Matches(host, port) })
+	})
 }
 
 var xdgDefaults = map[string]string{"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}

@@ -202,12 +202,17 @@ func (s *survey) npmInstallsInHome() bool {
 }
 
 // shareCargoRegistry lets Cargo build from the crates that the user has downloaded, which it
-// unpacks in the jail's home. With a network it must be able to add to them, and starts afresh.
+// unpacks in the jail's home. If it can reach a registry it must be able to add to them, and starts afresh.
 func (s *survey) shareCargoRegistry() {
 	if s.in.Network || s.onPath("cargo") == "" {
 		return
 	}
 	registry := s.first("$CARGO_HOME/registry|~/.cargo/registry")
+	for _, index := range s.disk.glob(registry, "index/*-*") {
+		if name := filepath.Base(index); s.reaches(name[:strings.LastIndexByte(name, '-')]) { // HOST-DIGEST
+			return
+		}
+	}
 	for _, part := range []string{"cache", "index"} {
 		if found := s.disk.find(filepath.Join(registry, part)); found.isDir() && s.canOpen(found) {
 			s.open(found)

@@ -128,11 +128,15 @@ func TestGoCacheNeverAnswersForAProxy(t *testing.T) {
 
 	f := newFixture(t, "program bin/go; file go/pkg/mod/cache/download/a; text .config/go/env GOPRIVATE=acme.invalid",
 		"PATH=~/bin")
-	for network, want := range map[bool]bool{false: true, true: false} {
-		f.in.Network = network
+	for host, want := range map[string]string{
+		"other.invalid":    "GOPROXY=file://~/go/pkg/mod/cache/download,off\n",
+		"proxy.golang.org": "GOPROXY=https://proxy.golang.org|file://~/go/pkg/mod/cache/download,direct\n",
+	} {
+		f.in.Hosts = []string{host}
 		f.prepare()
-		if got := f.inside(".config/go/env"); strings.Contains(got, "GONOPROXY=none") != want {
-			t.Errorf("with the network %v: got %q", network, got)
+		got := f.inside(".config/go/env")
+		if !strings.Contains(got, want) || strings.Contains(got, "GONOPROXY=none") != (host == "other.invalid") {
+			t.Errorf("with %s allowed: got %q", host, got)
 		}
 	}
 }

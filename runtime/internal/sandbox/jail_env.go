@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/egress"
 	"github.com/hermbox/hermbox/runtime/internal/jailenv"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
@@ -15,6 +16,7 @@ import (
 // userSetups remembers what jails are given of the user's own set-up.
 type userSetups struct {
 	cache    jailenv.Cache
+	granted  func(Target) ([]egress.Rule, error)
 	launched atomic.Pointer[launchedVariables]
 }
 
@@ -56,6 +58,7 @@ func (t Target) withUserSetup() Target {
 		Guarded:  slices.Concat(t.Policy.GuardedDirs(), access.Denied),
 		GitDir:   gitDir,
 		Network:  access.Network,
+		Hosts:    t.allowedHosts(),
 		Full:     confine.KindOf(t.Spec.Dir) == confine.Full,
 		JailHome: home,
 		JailTemp: temp,
@@ -65,6 +68,14 @@ func (t Target) withUserSetup() Target {
 	t.Spec.Access.Hidden = slices.Concat(access.Hidden, t.userSetup.Hidden)
 	t.Spec.Access.Links = slices.Concat(access.Links, t.userSetup.Links)
 	return t
+}
+
+func (t Target) allowedHosts() (hosts []string) {
+	granted, _ := t.userSetups.granted(t) // a command reports what cannot be read
+	for _, rule := range slices.Concat(t.Policy.Settings.Network.Rules.All(), granted) {
+		hosts = append(hosts, rule.String())
+	}
+	return hosts
 }
 
 // installUserSetup puts the user's settings in a jail's home. Any other target needs nothing.

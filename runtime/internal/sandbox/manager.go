@@ -53,6 +53,7 @@ type Manager struct {
 func NewManager(policies *policy.Loader) *Manager {
 	p := policies.Last()
 	m := &Manager{Store: store.Store(p.Dirs.State("sandboxes")), policies: policies, dirs: p.Dirs}
+	m.userSetups.granted = m.GrantedHosts
 	m.salt = sync.OnceValues(m.Store.Salt)
 	m.closed, m.close = context.WithCancel(context.Background())
 	policies.BeforeUnload = m.dropRunners
