@@ -27,7 +27,7 @@ func BenchmarkJailedBuild(b *testing.B) {
 	goRoot := strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())))
 	for _, build := range []struct{ name, text string }{
 		{"c", "make -s clean && make -s -j2 && ./program"},
-		{"go", "rm -rf cache && GOCACHE=$PWD/cache " + goRoot + "/bin/go build -buildvcs=false -o program . && ./program"},
+		{"go", "rm -rf cache && GOCACHE=$PWD/cache " + goRoot + "/bin/go build -buildvcs=false -o program ."},
 	} {
 		b.Run(build.name, func(b *testing.B) {
 			u := testenv.NewUser(b)

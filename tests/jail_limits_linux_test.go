@@ -194,7 +194,8 @@ func testLimitInTheBackground(t *testing.T, u limitedUser) {
 
 func testDefaultLimits(t *testing.T, u limitedUser) {
 	u.passes("./hog private 300 0s && ./hog threads 300 0s")
-	got := u.passes("cat /proc/self/oom_score_adj /proc/$PPID/oom_score_adj; [ $(ulimit -Hu) != unlimited ] && ulimit -v")
+	got := u.passes("cat /proc/self/oom_score_adj /proc/$PPID/oom_score_adj; " +
+		"[ $(ulimit -Hu) != unlimited ] && ulimit -v")
 	if want := "1000\n" + string(must(os.ReadFile("/proc/self/oom_score_adj"))) + "unlimited"; got != want {
 		t.Errorf("the scores of a command and its keeper, and the limit on address space: %q, want %q", got, want)
 	}
@@ -212,7 +213,8 @@ func TestJailRunsJavaUnderSmallLimits(t *testing.T) {
 	}
 	u := testenv.NewUser(t)
 	u.Configure("terminal: {jail_memory: 256, jail_processes: 200}")
-	u.Write(u.Project+"/Hello.java", `class Hello { public static void main(String[] a) { System.out.print("hello"); } }`)
+	u.Write(u.Project+"/Hello.java",
+		`class Hello { public static void main(String[] a) { System.out.print("hello"); } }`)
 	if got := output(t, u.Open(), "jail", "java Hello.java"); got != "hello" {
 		t.Errorf("got %q", got)
 	}

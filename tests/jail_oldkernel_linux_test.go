@@ -23,7 +23,9 @@ func TestOldKernel(t *testing.T) {
 	programs := []string{"apparmor_parser", "git", "perl", "script", "setpriv"}
 	testhost.NeedVM(t, programs...)
 	t.Parallel()
-	for _, pkg := range []string{"../cmd/hermbox", "../internal/testing/hog", "./testdata/probe", "./testdata/landlock1"} {
+	for _, pkg := range []string{
+		"../cmd/hermbox", "../internal/testing/hog", "./testdata/probe", "./testdata/landlock1",
+	} {
 		programs = append(programs, program(t, pkg))
 	}
 	vm := testhost.BootVM(t, append(programs, compiledJail(t))...)
@@ -147,7 +149,8 @@ func (g guest) asRoot(script string) string {
 // run runs a program in the project, and returns what it printed.
 func (g guest) run(argv ...string) string {
 	g.t.Helper()
-	line := "exec setpriv --reuid 1000 --regid 1000 --clear-groups env -i PATH=/usr/bin:/bin HOME=/home/tester " + g.wrapper
+	line := "exec setpriv --reuid 1000 --regid 1000 --clear-groups env -i PATH=/usr/bin:/bin HOME=/home/tester " +
+		g.wrapper
 	for _, word := range argv {
 		line += " " + must(syntax.Quote(word, syntax.LangBash))
 	}
@@ -194,7 +197,7 @@ func (g guest) says(command string, words ...string) {
 	}
 }
 
-// checkProtection looks at what is in effect afterwards, since a write is prevented in one kind and undone in the other.
+// checkProtection looks at what is in effect afterwards, since a write may be prevented or undone.
 func (g guest) checkProtection() {
 	g.t.Helper()
 	const plant = "echo 'touch ran' >.git/hooks/pre-commit; git config core.fsmonitor 'touch ran'; echo x >.envrc"
@@ -236,7 +239,8 @@ func (g guest) checkCgroup() {
 	}
 
 	// With the supervisor suspended, only the kernel can stop these.
-	g.exec(`mkfifo go ended; (read <go; hog private 100 0s; A=$?; hog threads 300 0s; echo $A $? >ended) >/dev/null 2>&1 &`)
+	g.exec(`mkfifo go ended
+		(read <go; hog private 100 0s; A=$?; hog threads 300 0s; echo $A $? >ended) >/dev/null 2>&1 &`)
 	got := g.asRoot(`cd /home/tester/project; supervisor=$(basename ` + cgroup + ` | cut -d- -f3)
 		kill -STOP $supervisor; echo >go; cat ended; kill -CONT $supervisor`)
 	if got != "137 2" {

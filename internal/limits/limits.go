@@ -34,11 +34,11 @@ const megabyte = 1 << 20
 // Check returns an error that names the setting, if a limit is one that no jail can have.
 func (l Limits) Check() error {
 	if l.MemoryMB != 0 && (l.MemoryMB < minMemoryMB || l.MemoryMB > maxMemoryMB) {
-		return fmt.Errorf("terminal.jail_memory is %d: give megabytes from %d to %d, or 0 for a share of this machine's",
+		return fmt.Errorf("terminal.jail_memory is %d: give megabytes from %d to %d, or 0 for the default",
 			l.MemoryMB, minMemoryMB, maxMemoryMB)
 	}
 	if l.Processes != 0 && (l.Processes < minProcesses || l.Processes > maxProcesses) {
-		return fmt.Errorf("terminal.jail_processes is %d: give a number from %d to %d, or 0 for one that suits this machine",
+		return fmt.Errorf("terminal.jail_processes is %d: give a number from %d to %d, or 0 for the default",
 			l.Processes, minProcesses, maxProcesses)
 	}
 	return nil

@@ -136,5 +136,5 @@ func (w *Watcher) shmUse() (used int64, full bool) {
 	if w.jail.Shm == nil || unix.Fstatfs(int(w.jail.Shm.Fd()), &stat) != nil {
 		return 0, false
 	}
-	return int64(stat.Blocks-stat.Bfree) * int64(stat.Bsize), stat.Bfree == 0 //nolint:unconvert // 32 bits on some machines
+	return int64((stat.Blocks - stat.Bfree) * uint64(stat.Bsize)), stat.Bfree == 0
 }

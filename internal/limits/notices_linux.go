@@ -19,8 +19,9 @@ func (w *Watcher) tell(format string, args ...any) {
 }
 
 func (w *Watcher) tellOfMemory(outcome string) {
-	w.tell("the jail reached its memory limit of %d MB, so %s. Use less at once (fewer parallel jobs, no idle servers, "+
-		"nothing large in /dev/shm), or ask the user to raise terminal.jail_memory", w.limits.Load().MemoryMB, outcome)
+	w.tell("the jail reached its memory limit of %d MB, so %s. "+
+		"Use less at once (fewer parallel jobs, no idle servers, nothing large in /dev/shm), "+
+		"or ask the user to raise terminal.jail_memory", w.limits.Load().MemoryMB, outcome)
 }
 
 func (w *Watcher) tellOfProcesses(outcome string) {

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -62,8 +63,8 @@ func (p process) kill() bool {
 	if unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) != nil {
 		return false
 	}
-	for {
-		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 1000); err != unix.EINTR { //nolint:errorlint // a bare errno
+	for ended := []unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}; ; {
+		if _, err := unix.Poll(ended, 1000); !errors.Is(err, unix.EINTR) {
 			return true
 		}
 	}

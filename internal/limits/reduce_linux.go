@@ -93,6 +93,7 @@ func (w *Watcher) removeSegments() int64 {
 		return 0
 	}
 	size := w.jail.askSegments(removeUnattached)
-	w.tellOfMemory(fmt.Sprintf("%d MB of System V shared memory that no process had attached was removed", size/megabyte))
+	w.tellOfMemory(fmt.Sprintf("%d MB of System V shared memory that no process had attached was removed",
+		size/megabyte))
 	return size
 }
