@@ -49,7 +49,7 @@ func Example() {
 	for _, text := range []string{`cd /; export NAME=world`, `echo "hello $NAME from $PWD"`} {
 		result, err := session.Exec(ctx, runtime.Command{Text: text})
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		fmt.Print(result.Stdout)
 	}
@@ -81,11 +81,11 @@ func ExampleRuntime_JobLog() {
 
 	started, err := rt.Session("").Exec(ctx, runtime.Command{Text: "echo built; exit 3", Background: true})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	job, err := rt.JobLog(ctx, started.Job, os.Stdout, true) // true follows it to its end
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(job.State, *job.ExitCode)
 	// Output:
@@ -101,11 +101,11 @@ func ExampleSession_DeliverMedia() {
 	session := rt.Session("")
 	_, err := session.WriteFile(ctx, "~/notes.txt", strings.NewReader("hello\n"), runtime.FileOptions{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	reply, err := session.DeliverMedia(ctx, "", "Here it is.\nMEDIA:~/notes.txt")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(strings.TrimSpace(reply.Text), reply.Attachments[0].Name, reply.Attachments[0].Status)
 	// Output: Here it is. notes.txt delivered
