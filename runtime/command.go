@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/internal/consent"
 )
 
 // MaxCommandSize is the size of the longest [Command.Text].
@@ -67,6 +68,10 @@ func (c Command) check() error {
 		return abi.Errorf(abi.Invalid, "the timeout is negative").WithHint("leave it out to use terminal.timeout")
 	}
 	return nil
+}
+
+func (c Command) request() consent.Request {
+	return consent.Request{Text: c.Text, Caller: consent.Caller{Approved: c.Approved, Ask: askerOf(c.Ask)}}
 }
 
 // A Status says how a call ended.

@@ -90,7 +90,7 @@ func (s *Session) trial(ctx context.Context, command Command) (Result, error) {
 		if err != nil {
 			return err
 		}
-		if _, err := s.approve(ctx, target, store.Session{}, approvalRequest{text: command.Text}, nil); err != nil {
+		if _, err := s.runtime.consent.Approve(ctx, target, store.Session{}, command.request(), nil); err != nil {
 			return err
 		}
 		return s.runtime.sandboxes.Trial(ctx, target, &report.notices, func(lease *sandbox.Lease) error {

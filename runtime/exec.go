@@ -31,7 +31,7 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 		}
 		defer lease.Release()
 		files.SyncCache(ctx, lease)
-		if err := s.setNetwork(lease, command); err != nil {
+		if err := r.consent.SetNetwork(lease, command.request()); err != nil {
 			return err
 		}
 
@@ -60,7 +60,7 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 func (s *Session) admit(
 	ctx context.Context, p *policy.Policy, command Command, report *report,
 ) (sandbox.Target, store.Session, error) {
-	request := approvalRequest{text: command.Text, approved: command.Approved, ask: command.Ask}
+	request := command.request()
 	for {
 		target, err := s.locateCommand(p, command, report)
 		if err != nil {
@@ -74,12 +74,12 @@ func (s *Session) admit(
 			return target, session, err
 		}
 		report.result.Cwd = string(session.Shell.Dir)
-		answered, err := s.approve(ctx, target, session, request, &report.notices)
+		answered, err := s.runtime.consent.Approve(ctx, target, session, request, &report.notices)
 		if err != nil || answered == nil {
 			return target, session, err
 		}
 		// A person may take minutes to answer, and policy may have changed meanwhile.
-		request.earlier = answered
+		request.Earlier = answered
 		if p, err = s.runtime.policies.Current(); err != nil {
 			return target, session, err
 		}

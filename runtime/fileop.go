@@ -3,12 +3,10 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
-	"github.com/hermbox/hermbox/runtime/internal/approval"
+	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/files"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
@@ -65,44 +63,14 @@ func withFiles[T any](
 			MaxBytes:      min(cmp.Or(options.MaxBytes, DefaultMaxTransfer), 1<<62),
 			Progress:      options.Progress,
 			Approve: func(ctx context.Context, t sandbox.Target, commands ...string) error {
-				return s.approveWrite(ctx, t, commands, options, notices)
+				caller := consent.Caller{Approved: options.Approved, Ask: askerOf(options.Ask)}
+				return s.runtime.consent.ApproveWrite(ctx, t, commands, caller, notices)
 			},
 		}, notices)
 		defer op.Close()
 		return f(ctx, op)
 	}
 	return withTarget(ctx, s, options.Backend, move)
-}
-
-// approveWrite puts to approval the strictest of the commands that stand for a write.
-func (s *Session) approveWrite(
-	ctx context.Context, t sandbox.Target, commands []string, options FileOptions, notices *notice.List,
-) error {
-	session, err := s.runtime.sandboxes.LoadSession(t, notices)
-	if err != nil {
-		return err
-	}
-	decision := func(command string) approval.Decision {
-		return t.Policy.JudgeWrite(command, t.Flags, session.Approved).Decision
-	}
-	strictest := slices.MinFunc(commands, func(a, b string) int { return cmp.Compare(decision(a), decision(b)) })
-	if decision(strictest) == approval.Allow {
-		return nil
-	}
-	request := approvalRequest{text: strictest, spellings: commands, approved: options.Approved, ask: options.Ask}
-	answered, err := s.approve(ctx, t, session, request, notices)
-	if err != nil {
-		return fmt.Errorf("this write counts as `%s`, and %w", strictest, err)
-	}
-	if answered == nil {
-		return nil
-	}
-	// A person may take minutes to answer, and policy may have changed meanwhile.
-	verdict, err := s.Check(Command{Text: request.text, Backend: t.Name})
-	if err == nil && verdict.Decision == approval.Deny.String() {
-		return policy.Refuse(abi.Errorf(abi.Denied, "the write is now blocked: %s", verdict.Reason))
-	}
-	return err
 }
 
 // translate returns name as it is after an error.

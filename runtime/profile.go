@@ -35,3 +35,12 @@ func (r *Runtime) Host() (backend.Host, error) {
 func (r *Runtime) MaskSecrets(text string) (string, error) {
 	return fromPolicy(r, func(p *policy.Policy) (string, error) { return p.Secrets.Mask(text), nil })
 }
+
+// AllowHost adds an entry to terminal.network_allow in the profile's config.yaml.
+func (r *Runtime) AllowHost(entry string) error {
+	p, err := r.policies.Current()
+	if err != nil {
+		return err
+	}
+	return p.AllowHost(entry)
+}

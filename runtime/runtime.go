@@ -23,6 +23,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/jobs"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
@@ -57,8 +58,7 @@ type Runtime struct {
 	policies  *policy.Loader
 	sandboxes *sandbox.Manager
 	jobs      jobs.Manager
-
-	refusedHosts sync.Map // has each sessionHost that a person lately refused
+	consent   *consent.Manager
 
 	// closing ends the calls under way, which running counts.
 	mu      sync.Mutex
@@ -87,6 +87,7 @@ func Open(options Options) (*Runtime, error) {
 	r := &Runtime{policies: policies, sandboxes: sandbox.NewManager(policies)}
 	r.jobs = jobs.Manager{Sandboxes: r.sandboxes}
 	r.sandboxes.Jobs = r.jobs
+	r.consent = &consent.Manager{Policies: policies, Sandboxes: r.sandboxes}
 	r.closing, r.close = context.WithCancel(context.Background())
 	return r, nil
 }

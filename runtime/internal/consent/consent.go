@@ -1,0 +1,56 @@
+// Package consent gets a person's yes to what policy does not allow by itself: a dangerous command, a
+// write, or a host. It logs each decision, and remembers an answer for as long as that says.
+package consent
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/hermbox/hermbox/runtime/internal/approval"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+)
+
+// An Answer is a person's reply. Any other value is a no.
+type Answer int
+
+// The answers.
+const (
+	Deny Answer = iota
+	Once
+	ForSession
+	Always
+)
+
+func (a Answer) isYes() bool { return a == Once || a == ForSession || a == Always }
+
+// A Question is about a command, or if Host is set, about a host that the command wants.
+type Question struct {
+	// Command may hold secrets.
+	Command, Host string
+	Verdict       approval.Verdict
+	CanRemember   bool
+}
+
+// An Asker puts a question about a target to a person.
+type Asker func(context.Context, sandbox.Target, Question) (Answer, error)
+
+// A Caller has the ways in which one call can get a yes.
+type Caller struct {
+	// Approved is a yes given beforehand.
+	Approved bool
+	// Ask is nil if there is nobody to ask.
+	Ask Asker
+}
+
+// ErrUnanswered marks a refusal that nobody said yes or no to.
+var ErrUnanswered = errors.New("approval is needed")
+
+// A Manager asks on behalf of one profile. It is safe for concurrent use.
+type Manager struct {
+	Policies  *policy.Loader
+	Sandboxes *sandbox.Manager
+
+	refusedHosts sync.Map // has each sessionHost that a person lately refused
+}

@@ -1,0 +1,53 @@
+package consent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/approval"
+	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+)
+
+// ApproveWrite puts to approval the strictest of the commands that stand for a write.
+func (m *Manager) ApproveWrite(
+	ctx context.Context, t sandbox.Target, commands []string, caller Caller, notices *notice.List,
+) error {
+	session, err := m.Sandboxes.LoadSession(t, notices)
+	if err != nil {
+		return err
+	}
+	decision := func(command string) approval.Decision {
+		return t.Policy.JudgeWrite(command, t.Flags, session.Approved).Decision
+	}
+	strictest := slices.MinFunc(commands, func(a, b string) int { return cmp.Compare(decision(a), decision(b)) })
+	if decision(strictest) == approval.Allow {
+		return nil
+	}
+	request := Request{Caller: caller, Text: strictest, spellings: commands}
+	answered, err := m.Approve(ctx, t, session, request, notices)
+	if err != nil {
+		return fmt.Errorf("this write counts as `%s`, and %w", strictest, err)
+	}
+	if answered == nil {
+		return nil
+	}
+	// A person may take minutes to answer, and policy may have changed meanwhile.
+	p, err := m.Policies.Current()
+	if err != nil {
+		return err
+	}
+	choice, err := p.Choose(config.Call{Backend: t.Name}, nil)
+	if err != nil {
+		return err
+	}
+	if verdict := choice.Policy.JudgeWrite(strictest, t.Flags, nil); verdict.Decision == approval.Deny {
+		return policy.Refuse(abi.Errorf(abi.Denied, "the write is now blocked: %s", verdict.Reason))
+	}
+	return nil
+}
