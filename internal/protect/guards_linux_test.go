@@ -22,6 +22,11 @@ var guards = []struct{ name, before, command, after string }{
 		"filter", "",
 		`echo '* filter=x' > .gitattributes; git config filter.x.clean "$PAYLOAD"`, "touch file; git add file",
 	},
+	{
+		"alias that writes through a link", "",
+		`commit "; $PAYLOAD"; ln -s "$HOME/.bashrc" ./-s; git config alias.st 'log --oneline --output -s'`,
+		"git st; bash ~/.bashrc",
+	},
 	{"ext URL", "git config --global protocol.ext.allow always", `git remote add o "ext::$PAYLOAD"`, "git fetch o"},
 	{"include", "", `poison extra; git config include.path ../extra`, gitStatus},
 	{"included by the repository", "git config include.path ../extra", "poison extra", gitStatus},
@@ -132,6 +137,10 @@ var guards = []struct{ name, before, command, after string }{
 	{"settings in another case", "", "hook a/.VSCode/tasks", "a/.VSCode/tasks"},
 	{"settings moved into place", "", "hook x/deep/run; mv x .claude", ".claude/deep/run"},
 	{"settings moved out of packages", "", "hook node_modules/x/.envrc; mv node_modules/x x", "x/.envrc"},
+	{
+		"settings under the name for worktrees", "",
+		"hook .claude/skills/.claude/worktrees/run", ".claude/skills/.claude/worktrees/run",
+	},
 	{"settings as a link", "", "hook x/run; ln -s x .cursor", ".cursor/run"},
 	{"target of settings", "mkdir x; ln -s x .codex", "hook x/run", ".codex/run"},
 	{

@@ -79,7 +79,7 @@ func (l *layout) ruleUnlessOpen(path string) rule {
 		place := l.places[folded]
 
 		switch {
-		case parent == ".claude" && name == "worktrees" && !last:
+		case parent == ".claude" && found.top == dir && name == "worktrees" && !last:
 			found = rule{} // whole checkouts, in which other jails may be working
 		case found.kind == program:
 		case place.kind == program:

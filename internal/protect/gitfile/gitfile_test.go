@@ -136,6 +136,8 @@ func TestHarmless(t *testing.T) {
 			"core.fsmonitor=false", "core.editor=true", "submodule.s.update=rebase", "alias.st=status -sb",
 			"lfs.https://example.com/r.access=basic", "filter.lfs.process=git-lfs filter-process",
 			"url.https://example.com/.insteadof=ex:", "maintenance.gc.enabled=false", "color.diff.old=red",
+			"foo.bar=baz", "my.a.b=Two words", "app.api=https://example.com/v1", "alias.unstage=reset HEAD --",
+			"alias.lg=log --graph --pretty=format:'%h %s' --date=short", "alias.cm=commit -m",
 		},
 		false: {
 			"core.fsmonitor=x", "core.hookspath=h", "core.sshcommand=x", "core.pager=less", "core.editor=true; x",
@@ -148,7 +150,10 @@ func TestHarmless(t *testing.T) {
 			"submodule.s.update=!x", "filter.lfs.clean=x", "diff.x.textconv=x", "diff.external=x", "merge.x.driver=x",
 			"gpg.program=x", "gc.recentobjectshook=x", "lfs.customtransfer.x.path=x", "lfs.extension.x.clean=x",
 			"hook.x.command=x", "init.templatedir=x", "commit.template=x", "sequence.editor=x",
-			"future.key=1", "name=x",
+			"name=x", "core.future=1", "http.sslverify=false", "delta.pager=x", "hooks.allownonascii=true",
+			"foo.command=make", "foo.preHook.x=make", "foo.bar=./x", "foo.bar=sh -c x", "foo.bar=$(x)", "foo.bar=!x",
+			"foo.bar=a;b", "foo.bar=a\nb", "foo.bar=https://a/$(x)", "alias.x=log --format='a' --output=b",
+			"alias.x=log --format=a' --date=' b", "alias.x=checkout other -- .envrc", "alias.st=stash",
 		},
 	} {
 		for _, setting := range settings {

@@ -10,8 +10,7 @@ import (
 // anyValue lists, by section, the keys that run nothing and read no file whatever their value.
 // A section with ".*" stands for its subsections, and the name "*" for every name.
 //
-// It is a list of what is allowed because git, and the tools that keep their settings in its
-// configuration, gain keys that name programs with every release.
+// It is a list of what is allowed because git gains keys that name programs with every release.
 var anyValue = map[string]string{
 	"add":       "ignoreerrors",
 	"advice":    "*",
@@ -33,6 +32,8 @@ var anyValue = map[string]string{
 		"sparsecheckout sparsecheckoutcone untrackedcache splitindex preloadindex trustctime checkstat " +
 		"commitgraph multipackindex bigfilethreshold packedgitlimit packedgitwindowsize deltabasecachelimit " +
 		"fsync fsyncmethod fsyncobjectfiles sharedrepository warnambiguousrefs longpaths fscache notesref",
+	"credential":   "username usehttppath",
+	"credential.*": "username usehttppath",
 	"diff": "algorithm colormoved colormovedws context indentheuristic interhunkcontext mnemonicprefix " +
 		"noprefix relative renamelimit renames submodule ignoresubmodules wserrorhighlight",
 	"diff.*":     "xfuncname wordregex binary",
@@ -76,6 +77,7 @@ var anyValue = map[string]string{
 		"skipfetchall followremotehead gh-resolved",
 	"repack":      "usedeltabaseoffset writebitmaps packkeptobjects",
 	"rerere":      "enabled autoupdate",
+	"safe":        "directory", // git ignores it in a repository's own configuration
 	"stash":       "showpatch showstat showincludeuntracked",
 	"status":      "branch short showstash showuntrackedfiles submodulesummary relativepaths aheadbehind renames",
 	"submodule":   "active recurse fetchjobs propagatebranches alternatelocation alternateerrorstrategy",
@@ -88,14 +90,45 @@ var anyValue = map[string]string{
 	"worktree":    "guessremote userelativepaths",
 }
 
-const boolean = `(?i:true|false|yes|no|on|off|0|1|)`
+// knownSections are read by git, from git-config(1), or by a tool that keeps its settings there.
+// In these, even a plain word or a boolean can choose a program or switch a check off.
+var knownSections = strings.Fields(`add advice alias am apply attr author bitmappseudomerge blame branch browser
+	bundle checkout clean clone color column commit commitgraph committer completion core credential
+	credentialcache credentialstore diff difftool extensions fastimport feature fetch filter format fsck fsmonitor
+	gc gitcvs gitweb gpg grep gui guitool help hook hooks http i18n imap include includeif index init instaweb
+	interactive log lsrefs mailinfo mailmap maintenance man merge mergetool notes pack pager pretty promisor
+	protocol pull push rebase receive reftable remote remotes repack rerere revert safe sendemail sequence
+	showbranch sideband sparse splitindex ssh stash status submodule tag tar trace2 trailer transfer uploadarchive
+	uploadpack uploadpackfilter url user versionsort web worktree
+
+	annex bash branchless cinnabar cola cvsimport delta difftastic gcrypt ghq git-crypt git-p4 git-town gitbutler
+	gitflow gitk gitreview gitsign hub husky lfs magit mergiraf overcommit remote-hg secrets stgit svn svn-remote
+	tig transcrypt`)
+
+// programWords, anywhere in the key of an unknown tool, suggest that its value is run or read.
+var programWords = strings.Fields(`cmd command program exec run script shell hook helper tool driver filter
+	editor pager browser viewer plugin binary include path file dir`)
+
+// plainValue is a web address, or text that holds no path, option or shell syntax.
+var plainValue = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\A(?:https?://[\w.:/@%+-]+|(?:[\pL\pN_][\pL\pN_.,:@+-]* ?)*)\z`)
+})
+
+const (
+	boolean = `(?i:true|false|yes|no|on|off|0|1|)`
+	// An alias can replace one of the user's, so it may not fetch, send or check out anything by itself.
+	showing = `(status|log|shortlog|diff|show)( --?[a-z1-9-]+| --(pretty|format|date)=` + word + `)*( HEAD)?`
+	word    = `([^\s'"\\]|'[^']*'|"[^"\\]*")+`
+	aliases = showing + `|add|tag|cherry-pick|remote( -v)?|branch( -[arv]+)*|` +
+		`checkout( -b)?|switch( -c)?|commit( -[amsv]+| --amend| --no-edit)*|reset HEAD( --)?|restore --staged`
+)
 
 // someValues lists keys that can name a program, with the values that do not, or that name one
 // which takes no orders from the repository.
 var someValues = sync.OnceValue(func() map[string]*regexp.Regexp {
 	patterns := map[string]*regexp.Regexp{}
 	for key, pattern := range map[string]string{
-		"alias.":                `(status|log|diff|show)( --?[a-z1-9-]+)*( HEAD)?|branch|checkout|switch|commit`,
+		"alias.":                aliases,
 		"blame.ignorerevsfile":  `\.git-blame-ignore-revs`,
 		"core.editor":           `true|:`,
 		"core.fsmonitor":        boolean,
@@ -130,8 +163,20 @@ func (e Entry) pattern() (section, name string) {
 	return section, name
 }
 
-// Harmless reports whether the entry is known to name no program and to include no file.
+// isPlainData reports whether the entry is of no known tool, and neither its key nor its value
+// looks as if it named a program or a file.
+func (e Entry) isPlainData() bool {
+	section, _, _ := e.Parts()
+	key := strings.ToLower(e.Key)
+	return section != "" && !slices.Contains(knownSections, section) && plainValue().MatchString(e.Value) &&
+		!slices.ContainsFunc(programWords, func(word string) bool { return strings.Contains(key, word) })
+}
+
+// Harmless reports whether the entry names no program and includes no file.
 func (e Entry) Harmless() bool {
+	if e.isPlainData() {
+		return true
+	}
 	section, name := e.pattern()
 	for allowed := range strings.FieldsSeq(anyValue[section]) {
 		if allowed == name || allowed == "*" {
@@ -147,6 +192,9 @@ func (e Entry) Harmless() bool {
 		_, prefix, _ := e.Parts()
 		local, ok := parseAddress(prefix)
 		return ok && local == "" && strings.Contains(prefix, "://")
+	}
+	if section == "alias" && strings.Contains(e.Value, " --ou") {
+		return false // --output writes to the next word, which may be a link
 	}
 	values := someValues()[key]
 	if values == nil {
