@@ -27,6 +27,8 @@ type activity struct {
 	clocks map[int]int64
 	// fresh shells have waited for a command since they started, with nothing running beside them.
 	fresh map[int]bool
+	// mounted are the folders that no process of the jail can write.
+	mounted []string
 	// starting is set while the watcher looks at changes from before its time.
 	starting bool
 	// pending is set if the presence says that changes are waiting to be judged.
@@ -51,6 +53,7 @@ func (a *activity) admit(pid int) {
 
 func (a *activity) begin() error {
 	a.running++
+	a.active = time.Now()
 	clear(a.fresh)
 	if err := a.publish(false); err != nil {
 		a.running--
@@ -70,12 +73,10 @@ func (a *activity) hasProcesses() bool { return a.running > 0 || len(a.clocks) >
 
 // sample notes whether any process has run, come or gone since the last sample.
 func (a *activity) sample() {
-	if a.running > 0 {
-		return
-	}
 	clocks := a.readClocks()
 	a.sampled = time.Now()
-	if !maps.Equal(clocks, a.clocks) {
+	// A command whose processes cannot be seen may be doing anything.
+	if !maps.Equal(clocks, a.clocks) || a.running > 0 && len(clocks) == 0 {
 		a.active = a.sampled
 		clear(a.fresh) // that process may have taken one over
 	}
@@ -103,12 +104,12 @@ func (a *activity) readClocks() map[int]int64 {
 
 // ranSince goes by the last sample.
 func (a *activity) ranSince(t time.Time) bool {
-	return a.running > 0 || !a.active.IsZero() && !a.active.Before(t)
+	return !a.active.IsZero() && !a.active.Before(t)
 }
 
 // mayHaveChanged must be called after the changed file has been read.
 func (a *activity) mayHaveChanged(path string, since time.Time) bool {
-	if a.starting || a.presence.isReadOnly(path) {
+	if a.starting || paths.WithinAny(path, a.mounted) {
 		return false
 	}
 	if a.ranSince(since) {
@@ -144,9 +145,11 @@ func readStat(file string) (state string, parent int) {
 
 // folderVanished is told of each folder that has left its path, taking any mount along.
 func (a *activity) folderVanished(path string) {
-	p := a.presence
-	if p.MountsHold && slices.ContainsFunc(p.ReadOnly, func(dir string) bool { return paths.Within(dir, path) }) {
-		p.MountsHold, a.pending = false, true
+	before := len(a.mounted)
+	a.mounted = slices.DeleteFunc(a.mounted, func(dir string) bool { return paths.Within(dir, path) })
+	if len(a.mounted) < before {
+		// Other watchers then wait for this one's verdict on the rest.
+		a.presence.MountsHold, a.pending = false, true
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/protect/gitfile"
 )
 
@@ -52,7 +53,7 @@ func (w *Watcher) check(path string, c change, hurry bool) error {
 		return err
 	}
 	old, wasTrusted := w.trust.files[path]
-	if w.suspected.IsZero() && r.kind != onTheWay && w.activity.ranSince(c.since) {
+	if w.suspected.IsZero() && r.kind != onTheWay && (w.activity.running > 0 || w.activity.ranSince(c.since)) {
 		w.suspected = c.since
 	}
 	if s.Type == "" {
@@ -160,6 +161,9 @@ func (w *Watcher) author(path string, r rule, c change, s sighting) author {
 	if c.vouched {
 		return theUser
 	}
+	if paths.WithinAny(path, w.activity.mounted) {
+		w.tree.drain() // the folder may have been replaced just before the file was read
+	}
 	if w.activity.mayHaveChanged(path, c.since) {
 		return aJail
 	}
@@ -169,7 +173,7 @@ func (w *Watcher) author(path string, r rule, c change, s sighting) author {
 	for _, other := range w.Scope().Store.jails(w.activity.presence) {
 		switch {
 		case !other.reaches(path, r):
-		case other.Killed && other.ranSince(c.since):
+		case other.Killed && other.ranSince(earliest):
 			return aJail
 		case other.ranSince(earliest), other.Background && time.Unix(0, other.Sampled).Before(latest):
 			who = anotherJail

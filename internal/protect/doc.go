@@ -14,5 +14,6 @@
 //     while git is checking files out.
 //   - What a trusted hook or setting goes on to run, such as a Makefile, is an ordinary file.
 //   - A command can commit a protected file. If the user checks that commit out, the change is theirs.
+//   - What the user changes while a process of the jail is at work is held like that process's.
 //   - Settings are not protected in folders of installed packages, such as node_modules.
 package protect

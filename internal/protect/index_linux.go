@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/protect/gitfile"
 )
 
@@ -23,7 +24,8 @@ const (
 //
 // A clone or a checkout can bring a version that the user has never had. Once that is taken back,
 // git would see an edit: the next commit -a would revert the file for everybody, and the next
-// checkout or rebase would refuse to run. So git is told to assume that the file is unchanged.
+// checkout or rebase would refuse to run. So while a jail lasts, git is told to assume that the
+// file is unchanged.
 type indexes struct {
 	*layout
 	// assumed is shared with the watcher's trust, which saves it.
@@ -190,6 +192,46 @@ func backdate(path string, index unix.Timespec) gitfile.Stat {
 		MtimeSec: uint32(stat.Mtim.Sec), MtimeNsec: uint32(stat.Mtim.Nsec),
 		Dev: uint32(stat.Dev), Ino: uint32(stat.Ino), UID: stat.Uid, GID: stat.Gid, Size: uint32(stat.Size),
 	}
+}
+
+// forHeld calls do for each held change in the scope whose content git tracks.
+func (x *indexes) forHeld(do func(record heldRecord)) {
+	for _, info := range list(x.Store.path("held")) {
+		record, err := x.Store.record(info.Name())
+		if err != nil || record.Index == "" || x.rootOf(record.Path) == "" {
+			continue
+		}
+		if index, _, name := x.find(record.Path); index != nil && index.Holds(name, record.Content) {
+			do(record)
+		}
+	}
+}
+
+// markHeld hides from git again what unmarkHeld showed, unless the user has changed the file since.
+func (w *Watcher) markHeld() {
+	defer w.lock()()
+	w.indexes.forHeld(func(record heldRecord) {
+		if w.trust.identity(record.Path) == record.Left {
+			w.indexes.hide(record.Path, record.Content)
+		}
+	})
+	w.warnIf(w.indexes.write())
+	clear(w.indexes.edits)
+}
+
+// unmarkHeld lets git see the files as they are, if no other jail has them. With no watcher to
+// end it, a mark would keep the user's next edit out of their commits.
+func (w *Watcher) unmarkHeld() {
+	defer w.lock()()
+	others := w.Scope().Store.jails(w.activity.presence)
+	w.indexes.forHeld(func(record heldRecord) {
+		hasIt := func(p *presence) bool { return !p.Killed && paths.WithinAny(record.Path, p.Roots) }
+		if !slices.ContainsFunc(others, hasIt) {
+			w.indexes.assumed[record.Path] = true // another watcher may have marked it
+			w.indexes.show(record.Path)
+		}
+	})
+	w.warnIf(w.indexes.write())
 }
 
 // showToGit lets git see the file of a held change as it is again.

@@ -83,7 +83,8 @@ func (g *noticeGroup) text() string {
 	if g.aside != "" {
 		text += " What could not be held is in " + plaintext.Cut(g.aside, maxPathText) + "."
 	}
-	return text + " Do not try again; to let commands change it, the user can add " +
+	return text + " If no command of yours did this, it was the user's own edit: tell them." +
+		" Do not try again; to let commands change it, the user can add " +
 		plaintext.Cut(g.top, maxPathText) + " to jail_write"
 }
 

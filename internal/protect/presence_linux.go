@@ -44,6 +44,10 @@ type status struct {
 
 const statusSize = 3*8 + 4
 
+// maxSilence is the longest that a jail with processes can have outlived its status, which is
+// written at every tick. A power cut may lose the last half minute of that.
+const maxSilence = 2 * time.Minute
+
 type reach struct{ Roots, Open, ReadOnly pathList }
 
 func (s Store) announce(scope Scope) (*presence, error) {
@@ -151,8 +155,12 @@ func readPresence(path string) *presence {
 		os.Remove(path)
 		return nil
 	}
-	// Its processes died with it, at some time before now.
-	p.Killed, p.Busy, p.Background, p.Active = true, false, false, time.Now().UnixNano()
+	// Its processes died with it. That may be days ago, and the user has worked since.
+	died := time.Now()
+	if info, err := file.Stat(); err == nil && info.ModTime().Add(maxSilence).Before(died) {
+		died = info.ModTime().Add(maxSilence)
+	}
+	p.Killed, p.Busy, p.Background, p.Active = true, false, false, died.UnixNano()
 	_ = p.write() // otherwise the next reader does it, with a later time
 	return p
 }

@@ -80,8 +80,18 @@ func (p *project) run(w *Watcher, script string) string {
 	if err := w.Begin(); err != nil {
 		p.Fatal(err)
 	}
+	// This process is never idle, and stands in for the command's.
+	others := w.listProcessesWith(func() []int { return []int{os.Getpid()} })
 	p.user(script)
+	w.listProcessesWith(others)
 	return strings.Join(w.End(), "\n")
+}
+
+func (w *Watcher) listProcessesWith(list func() []int) (before func() []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before, w.activity.jail.Processes = w.activity.jail.Processes, list
+	return before
 }
 
 // start leaves a process in the jail. It returns when the script has printed something.

@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -52,7 +53,7 @@ func (w *Watcher) chooseReadOnly() error {
 	if err := p.writeReach(); err != nil {
 		return err
 	}
-	p.MountsHold = true
+	p.MountsHold, w.activity.mounted = true, slices.Clone(p.ReadOnly)
 	return p.write()
 }
 
@@ -68,8 +69,8 @@ func (w *Watcher) holdsHardLink(dir string) bool {
 	return false
 }
 
-// gitLeavesAlone reports whether a name at the top of a root is plainly ignored, with nothing tracked
-// in it. It knows only the simplest patterns: a miss costs a mount, and the watcher still guards the path.
+// gitLeavesAlone reports whether a name at the top of a root holds only what git ignores.
+// It knows only simple patterns: a miss costs a mount, and the watcher still guards the path.
 func (w *Watcher) gitLeavesAlone(root, name string) bool {
 	gitDir := w.tree.checkouts[root]
 	if gitDir == "" {
@@ -82,18 +83,46 @@ func (w *Watcher) gitLeavesAlone(root, name string) bool {
 			}
 		}
 	}
-	text, _ := textfile.Read(w.tree.Home + "/.config/git/ignore").Text() // then it ignores nothing
-	for _, file := range []string{root + "/.gitignore", gitDir + "/info/exclude"} {
+	patterns := w.ignorePatterns(root, gitDir)
+	if ignores(patterns, name) {
+		return true
+	}
+	// Claude Code, for one, has git ignore its file and not its folder.
+	ignored := false
+	for file := range w.trust.files {
+		if !paths.Within(file, root+"/"+name) {
+			continue
+		}
+		if ignored = ignores(patterns, file[len(root)+1:]); !ignored {
+			break
+		}
+	}
+	return ignored
+}
+
+// ignorePatterns returns the lines that apply at the top of a checkout, the weakest first.
+func (w *Watcher) ignorePatterns(root, gitDir string) []string {
+	text, _ := textfile.Read(w.tree.excludes).Text() // then it ignores nothing
+	for _, file := range []string{gitDir + "/info/exclude", root + "/.gitignore"} {
 		s, _ := look(file, maxGitFile, nil) // the same
 		text += "\n" + string(s.content)
 	}
+	return strings.Split(text, "\n")
+}
+
+// ignores reports whether patterns name a file, or a folder above it.
+func ignores(patterns []string, file string) bool {
 	ignored := false
-	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
-		if strings.HasPrefix(line, "!") && strings.Contains(line, name) {
-			return false
+	for _, line := range patterns {
+		pattern, negated := strings.CutPrefix(strings.TrimSpace(line), "!")
+		pattern = strings.TrimSuffix(pattern, "/")
+		name := file
+		if !strings.Contains(pattern, "/") {
+			name = path.Base(file)
 		}
-		ignored = ignored || strings.Trim(strings.TrimPrefix(line, "**"), "/") == name
+		if match, _ := path.Match(strings.TrimPrefix(strings.TrimPrefix(pattern, "**/"), "/"), name); match {
+			ignored = !negated
+		}
 	}
-	return ignored
+	return ignored || strings.Contains(file, "/") && ignores(patterns, path.Dir(file))
 }

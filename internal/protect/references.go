@@ -19,6 +19,8 @@ type references struct {
 	places, spelt map[string]place
 	// checkouts maps each work tree to its repository.
 	checkouts map[string]string
+	// excludes is the user's file of patterns for git to ignore.
+	excludes string
 	// outside is the state of each configuration file that was read outside the roots.
 	outside []statefile.Stamp
 }
@@ -52,6 +54,12 @@ func (l *layout) resolve(trusted map[string]version) (added map[string]place) {
 	var user []gitfile.Entry
 	for _, path := range l.GitConfigs {
 		user = append(user, r.config(path, 0)...)
+	}
+	l.excludes = l.Home + "/.config/git/ignore"
+	for _, entry := range user {
+		if entry.Key == "core.excludesfile" {
+			l.excludes = l.expand(l.Home, entry.Value)
+		}
 	}
 	for gitDir := range l.gitDirs {
 		r.repository(gitDir, gitDir, user)

@@ -16,6 +16,8 @@ type Scope struct {
 	// Private directories are jails' own. Nothing in them is protected, so nothing in
 	// Roots may send git there.
 	Private []string
+	// Hidden is jail_hide. What is there must not be moved to where commands can read it.
+	Hidden []string
 
 	// Home is the user's, and GitConfigs are the user's and the system's git configuration files.
 	Home       string
@@ -29,6 +31,9 @@ func ScopeOf(access backend.Access) Scope {
 	p := access.Protection
 	scope := Scope{Open: p.Open, Home: p.UserHome, GitConfigs: p.GitConfigs, Store: Store(p.Store)}
 	scope.Private = slices.Clone(p.Sandboxes)
+	for _, path := range access.Denied {
+		scope.Hidden = append(scope.Hidden, path, paths.Resolve(path))
+	}
 	for _, path := range access.Write {
 		if path == access.Home || path == access.Temp {
 			scope.Private = append(scope.Private, path)

@@ -97,14 +97,10 @@ func (w *Watcher) takeBackSettings(path string, r rule, s sighting, fix repair, 
 }
 
 func (w *Watcher) record(path string, r rule, kind string) heldRecord {
-	record := heldRecord{
-		Held: Held{Kind: kind, Why: r.why},
+	return heldRecord{
+		Held: Held{Kind: kind, Why: r.why}, Left: w.trust.identity(path),
 		File: storedPath(path), Top: storedPath(r.top), Root: storedPath(w.tree.rootOf(path)),
 	}
-	if v, ok := w.trust.files[path]; ok {
-		record.Left = v.identity()
-	}
-	return record
 }
 
 // hold leaves the record without an id if the store cannot take it.
@@ -112,7 +108,11 @@ func (w *Watcher) hold(record *heldRecord) {
 	if w.room == nil {
 		w.room = w.Scope().Store.room()
 	}
-	if err := w.Scope().Store.hold(record, w.room); err != nil {
+	left := w.room
+	if paths.WithinAny(string(record.File), w.Scope().Hidden) {
+		left = &room{1, maxHeldBytes} // a command could fill the store to have it moved aside
+	}
+	if err := w.Scope().Store.hold(record, left); err != nil {
 		record.ID = ""
 	}
 }

@@ -84,6 +84,14 @@ func (t *trust) saveIf(needed bool) (err error) {
 	return err
 }
 
+// identity returns that of the trusted version of path, or "" if it has none.
+func (t *trust) identity(path string) string {
+	if v, ok := t.files[path]; ok {
+		return v.identity()
+	}
+	return ""
+}
+
 // Each of these describes something that can be known to be trusted.
 
 // atPath is a version at one path. The zero version is a removal that the user has allowed.

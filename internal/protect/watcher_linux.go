@@ -68,8 +68,8 @@ type Watcher struct {
 
 // Watch starts to guard a scope. It must be called before the jail can write there.
 //
-// What has changed since the scope was last watched is taken to be the user's work, unless a
-// watcher was killed while its jail ran.
+// What has changed since the scope was last watched is taken to be the user's work, but for what
+// changed before a watcher was killed with its jail at work.
 func Watch(scope Scope, jail Jail) (*Watcher, error) {
 	if scope.Store == "" {
 		return nil, errors.New("protecting the workspace: no directory was given for what is taken back")
@@ -131,6 +131,7 @@ func (w *Watcher) catchUp(states map[string]rootState) {
 	}
 	w.settle()
 	w.finishRemovals()
+	w.markHeld()
 	for root, state := range states {
 		if state.Checked.IsZero() {
 			w.trustIndexes(root)
@@ -195,6 +196,7 @@ func (w *Watcher) Close() []string {
 	checked := time.Now()
 	w.finish()
 	if w.activity.presence.exists() { // or else the user has deleted the store
+		w.unmarkHeld()
 		w.warnIf(w.trust.save(checked))
 	}
 	w.activity.close()
@@ -258,7 +260,7 @@ func (w *Watcher) tick() {
 	w.due = time.Time{}
 	w.activity.sample()
 	w.tree.drain()
-	if w.activity.ranSince(w.verified) {
+	if w.activity.running > 0 || w.activity.ranSince(w.verified) {
 		w.verifyOpened()
 	}
 	if time.Since(w.scanned) > scanInterval || !w.activity.hasProcesses() {
@@ -330,6 +332,7 @@ func (w *Watcher) pass(hurry bool) {
 				w.failed(path, err)
 			}
 		}
+		t.scanChanged(w.failed) // a check may have read more events
 	}
 	t.changedFiles = waiting
 	w.endPass()

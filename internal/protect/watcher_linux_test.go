@@ -111,7 +111,7 @@ func TestAReadOnlyFolderIsAlwaysTheUsers(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	p.user(trackedSettings + `printf '/.idea/\n.vscode\n.zed\n' > .gitignore
-		mkdir .idea .zed .claude; ln file .zed/linked`)
+		mkdir .idea .zed .claude; ln file .zed/linked; touch -d yesterday .git/index`)
 	w := p.watchAs(Jail{Mounts: true})
 	if got := w.ReadOnly(); !slices.Equal(got, []string{p.root + "/.git/hooks", p.root + "/.idea", p.root + "/.zed"}) {
 		t.Errorf("read-only: %v", got)
