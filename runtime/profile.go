@@ -1,10 +1,13 @@
 package runtime
 
 import (
+	"io"
+
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/capture"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
 
@@ -43,4 +46,12 @@ func (r *Runtime) AllowHost(entry string) error {
 		return err
 	}
 	return p.AllowHost(entry)
+}
+
+// SaveOutput keeps a copy of masked output beside those of truncated results, for a caller that shortens
+// it further. It returns the copy's path, or "" if it could not be written.
+func (r *Runtime) SaveOutput(stream, text string) string {
+	saved := capture.New(0, r.policies.Last().Dirs.State("output"), "."+stream)
+	_, _ = io.WriteString(saved, text) // it never fails
+	return saved.Finish().Path
 }

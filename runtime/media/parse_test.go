@@ -131,3 +131,17 @@ func BenchmarkParse(b *testing.B) {
 		}
 	}
 }
+
+func TestProseMayRunOnFromAPath(t *testing.T) {
+	for _, tt := range []struct{ in, file, text string }{
+		{"MEDIA:/x/plot.pngHere is the plot", "/x/plot.png", "Here is the plot"},
+		{"MEDIA:/x/a.mp4Unfortunately, it is short.", "/x/a.mp4", "Unfortunately, it is short."},
+		{"MEDIA:/x/a.pbxProj is new", "/x/a.pbxProj", "is new"},
+		{"MEDIA:/x/my.appData/a.pngSee", "/x/my.appData/a.png", "See"},
+	} {
+		text, paths := Parse(tt.in, func(path string) bool { return path == tt.file })
+		if text != tt.text || len(paths) != 1 || paths[0] != tt.file {
+			t.Errorf("%q gave %q and %q", tt.in, text, paths)
+		}
+	}
+}

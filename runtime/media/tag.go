@@ -14,6 +14,7 @@ const (
 	maxQuotedPath = 4096
 	// maxReadings is how many ends an unquoted path is allowed to have.
 	maxReadings = 12
+	maxRunOns   = 3
 )
 
 // A tag is a path, and the part of its line that goes with it.
@@ -114,7 +115,7 @@ func quoted(text string) (path string, size int) {
 
 // readBare returns the paths that text may start with, the likeliest first.
 func readBare(text string, underscored bool) []string {
-	var extended, plain []string
+	var extended, plain, runOn []string
 	add := func(path string, wordEnds bool) {
 		path = trimPunctuation(path, underscored)
 		switch {
@@ -131,6 +132,9 @@ func readBare(text string, underscored bool) []string {
 			end = i
 			break
 		}
+		if len(runOn) < maxRunOns && startsRunOn(text, i) {
+			runOn = append(runOn, text[:i])
+		}
 		wordEnds := unicode.IsSpace(r) || r > unicode.MaxASCII && unicode.IsPunct(r)
 		if !wordEnds && (r <= unicode.MaxASCII && !strings.ContainsRune(",;:)]}[*", r) || !hasExtension(text[:i])) {
 			continue
@@ -144,9 +148,16 @@ func readBare(text string, underscored bool) []string {
 	}
 	add(text[:end], true)
 	if len(extended) == 0 {
-		return plain
+		return slices.Concat(plain, runOn)
 	}
-	return slices.Concat(extended[:1], plain, extended[1:])
+	return slices.Concat(extended[:1], runOn, plain, extended[1:])
+}
+
+// startsRunOn reports whether a sentence may start at text[i], straight after an extension, as in
+// "plot.pngHere is the plot".
+func startsRunOn(text string, i int) bool {
+	isCapital := func(c byte) bool { return 'A' <= c && c <= 'Z' }
+	return i > 0 && isCapital(text[i]) && !isCapital(text[i-1]) && hasExtension(text[:i])
 }
 
 // trimPunctuation takes the sentence's punctuation off the end of a path.

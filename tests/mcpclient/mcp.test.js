@@ -15,7 +15,7 @@ async function connect(t, { config = "", answer } = {}) {
   writeFileSync(`${HOME}/.hermes/config.yaml`, config);
   const client = new Client({ name: "test", version: "1" }, { capabilities: answer ? { elicitation: {} } : {} });
   if (answer) client.setRequestHandler(ElicitRequestSchema, ({ params }) => answer(params));
-  const env = { HOME, PATH, HERMES_MANAGED_DIR, SOME_TOKEN: "canary-va1ue" };
+  const env = { HOME, PATH, HERMES_MANAGED_DIR, TERMINAL_ENV: "local", SOME_TOKEN: "canary-va1ue" };
   await client.connect(new StdioClientTransport({ command: HERMBOX, args: ["mcp"], env }));
   t.after(() => client.close());
   await client.listTools(); // from here on the client checks results against their schemas
@@ -139,7 +139,14 @@ test("images come back as images, and credentials do not come back", async (t) =
   mkdirSync(`${HOME}/.ssh`);
   writeFileSync(`${HOME}/.ssh/id_rsa`, "private");
   const result = await call("deliver_media", { text: `Here.\nMEDIA:${process.cwd()}/chart.png\nMEDIA:${HOME}/.ssh/id_rsa` });
-  assert.deepEqual(result.structuredContent.attachments.map((a) => a.status), ["delivered", "denied"]);
+  assert.deepEqual(JSON.parse(result.content[0].text).attachments.map((a) => a.status), ["delivered", "denied"]);
+  assert.equal(result.structuredContent, undefined); // or some clients would drop the image
   assert.deepEqual(result.content.slice(1).map((c) => c.data), [PNG]);
   assert.ok((await call("read_file", { path: "~/.ssh/id_rsa" })).isError);
+});
+
+test("an oversized request fails, and the server lives on", async (t) => {
+  const { call, run } = await connect(t);
+  await assert.rejects(call("write_file", { path: "huge", content: "x".repeat(17 << 20) }), /longer than 16 MiB/);
+  assert.equal((await run("ls huge 2>/dev/null; echo alive")).stdout, "alive\n");
 });

@@ -27,7 +27,7 @@ const questionName = "approval"
 func (s *server) asker(
 	request *mcp.CallToolRequest, session *runtime.Session, command runtime.Command, in terminalInput,
 ) (runtime.Asker, *mcp.CallToolResult) {
-	if capabilities := request.ClientCapabilities(); capabilities == nil || capabilities.Elicitation == nil {
+	if !showsForms(request.ClientCapabilities()) {
 		return func(context.Context, runtime.Question) (runtime.Answer, error) {
 			return runtime.Deny, errors.New("this client cannot ask its user, " +
 				"who can add the command to command_allowlist")
@@ -62,6 +62,12 @@ func (s *server) asker(
 		InputRequests: mcp.InputRequestMap{questionName: form(question)},
 		RequestState:  s.questions.issue(asked, cfg.Duration(config.KeyApprovalTimeout)),
 	}
+}
+
+// showsForms is also true of a client that names no mode, since forms were once the only one.
+func showsForms(client *mcp.ClientCapabilities) bool {
+	return client != nil && client.Elicitation != nil && (client.Elicitation.Form != nil ||
+		client.Elicitation.URL == nil)
 }
 
 func form(question runtime.Question) *mcp.ElicitParams {

@@ -44,6 +44,9 @@ type server struct {
 	begun     sync.Map
 	questions questions
 	masked    shownMasks
+	copies    outputCopies
+	// editing keeps parallel edits of one file from undoing each other.
+	editing sync.Mutex
 }
 
 // Serve answers one client until it hangs up or ctx is done.
@@ -58,9 +61,10 @@ func Serve(ctx context.Context, rt *runtime.Runtime, options Options) error {
 	mcp.AddTool(m, &mcp.Tool{Name: "jobs", Description: jobsHelp}, s.jobs)
 	mcp.AddTool(m, &mcp.Tool{Name: "read_file", Description: readFileHelp, Annotations: readOnly}, s.readFile)
 	mcp.AddTool(m, &mcp.Tool{Name: "write_file", Description: writeFileHelp}, s.writeFile)
+	mcp.AddTool(m, &mcp.Tool{Name: "edit_file", Description: editFileHelp}, s.editFile)
 	mcp.AddTool(m, &mcp.Tool{Name: "deliver_media", Description: deliverHelp}, s.deliver)
 
-	err := m.Run(ctx, &mcp.IOTransport{Reader: options.In, Writer: options.Out})
+	err := m.Run(ctx, newTransport(options.In, options.Out))
 	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		return err
 	}

@@ -15,7 +15,8 @@ import (
 )
 
 const terminalHelp = "Run a bash command. The directory, exported variables and functions carry over between calls. " +
-	"Status ok means that it ran; look at exit_code too. Long output keeps its start and its end. " +
+	"Status ok means that it ran; look at exit_code too. Long output keeps its start and its end, " +
+	"and read_file gives more of it from stdout_path or stderr_path. " +
 	"A command that is refused must not be tried again in another form: tell the user."
 
 type terminalInput struct {
@@ -60,6 +61,7 @@ func (s *server) terminal(
 	command.FromLaunchDir = s.startsAfresh(in)
 
 	result, _ := session.Exec(ctx, command) // the result holds the error
+	result = s.forModel(result)
 	if result.Masked {
 		s.masked.remember(result.Stdout + "\n" + result.Stderr)
 	}
