@@ -26,7 +26,8 @@ func (t Target) makeJailDirs() error {
 		return nil
 	}
 	home, temp := jailDirs(t.Spec.Dir)
-	return errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(temp, 0o700), t.makeTrustDir())
+	return errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(temp, 0o700), t.makeTrustDir(),
+		checkouts(t.Policy.Dirs).Remember(t.Workspace))
 }
 
 // smallestAccess plans a jail that has nothing but its own directories.
@@ -76,7 +77,7 @@ func (t Target) withRecordedAccess(notices *notice.List) (Target, error) {
 	if t.Location != Jail {
 		return t, nil
 	}
-	found, err := findWorkspace(t.Record.Workspace, Jail, t.Policy.Config.UserHome())
+	found, err := findJailWorkspace(t.Record.Workspace, t.Policy, nil)
 	if err == nil && found.Root == t.Record.Workspace {
 		t.Workspace = found
 	}

@@ -9,21 +9,10 @@ import (
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/limits"
-	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/workspace"
 )
-
-// findWorkspace returns the project that holds dir. A checkout that holds the user's home, as one of
-// dotfiles does, cannot be a jail's workspace, so there the directory stands alone.
-func findWorkspace(dir string, location Location, home string) (workspace.Workspace, error) {
-	found, err := workspace.Find(dir)
-	if err == nil && location == Jail && home != "" && paths.Within(paths.Resolve(home), found.Root) {
-		return workspace.Workspace{Root: paths.Resolve(dir)}, nil
-	}
-	return found, err
-}
 
 // ExplainNoJail adds the user's choices to an error that says why no jail can run here. It returns
 // any other error as it is. Nothing ever falls back to another backend.

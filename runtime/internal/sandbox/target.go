@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"fmt"
 	goruntime "runtime"
 	"time"
 
@@ -73,9 +72,9 @@ func (m *Manager) Locate(choice policy.Choice, session string, notices *notice.L
 	if location == Jail && goruntime.GOOS != "linux" {
 		return Target{}, confine.Probe().Err // before the plugin is compiled in vain
 	}
-	project, err := findWorkspace(m.dirs.Launch, location, choice.Policy.Config.UserHome())
-	if err != nil && location == Jail {
-		return Target{}, fmt.Errorf("finding the workspace: %w", err)
+	project, err := m.launchWorkspace(choice.Policy, location, notices)
+	if err != nil {
+		return Target{}, err
 	}
 	t, err := m.planForProject(choice, project.Root)
 	if err != nil {
