@@ -93,6 +93,23 @@ func TestAccess(t *testing.T) {
 	}
 }
 
+func TestHideHoldsWhenTheRootMovesDown(t *testing.T) {
+	home := layout(t, `mkdir -p project/.git project/api project/secrets data/app`)
+	denied := func(root, written string) ([]string, error) {
+		return Plan{Workspace: Workspace{Root: home + root}, Home: home, Hide: Setting{"hide", []string{written}}}.
+			denied([]string{home + root})
+	}
+	if got, err := denied("/project/api", "api/.env"); !slices.Contains(got, home+"/project/api/.env") {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if got, err := denied("/project/secrets", "secrets/"); err == nil {
+		t.Errorf("a hidden directory became the workspace: %q", got)
+	}
+	if got, err := denied("/data/app", "app"); !slices.Equal(got, []string{home + "/data/app/app"}) {
+		t.Errorf("with a root of the same name: got %q, %v", got, err)
+	}
+}
+
 func TestHide(t *testing.T) {
 	root := layout(t, `mkdir -p home/project; touch home/project/.env`)
 	home, project := root+"/home", root+"/home/project"
