@@ -1,6 +1,7 @@
 package jailenv
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -19,6 +20,9 @@ type disk struct {
 	writable []string
 	seen     map[string]fs.FileInfo // nil for what is absent
 	stamps   map[string]stamp
+	// unchecked are the files and directories that could not be looked into. In a Landlock-only jail a
+	// command can take away their permissions, and give them back later.
+	unchecked []string
 }
 
 func newDisk(writable []string) *disk {
@@ -77,10 +81,19 @@ func (d *disk) find(path string) entry {
 func (d *disk) lstat(path string) fs.FileInfo {
 	info, ok := d.seen[path]
 	if !ok {
-		info, _ = os.Lstat(path) // what cannot be seen is not given
+		var err error
+		info, err = os.Lstat(path)
 		d.seen[path] = info
+		d.noteFailure(filepath.Dir(path), err)
 	}
 	return info
+}
+
+func (d *disk) noteFailure(path string, err error) {
+	if errors.Is(err, fs.ErrPermission) {
+		d.unchecked = append(d.unchecked, path)
+		d.stamp(path)
+	}
 }
 
 func (d *disk) stamp(path string) { d.stamps[path] = stampOf(path, d.lstat(path)) }
@@ -97,7 +110,8 @@ func (d *disk) list(dir entry) []fs.DirEntry {
 		return nil
 	}
 	d.stamp(dir.path)
-	entries, _ := os.ReadDir(dir.path) // what cannot be listed is not given
+	entries, err := os.ReadDir(dir.path)
+	d.noteFailure(dir.path, err)
 	return entries
 }
 
@@ -135,6 +149,7 @@ func (d *disk) head(file entry, size int64) string {
 	// Without O_NONBLOCK, a named pipe that took the file's place would wait for a writer.
 	f, err := os.OpenFile(file.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
+		d.noteFailure(file.path, err)
 		return ""
 	}
 	defer f.Close()

@@ -107,6 +107,11 @@ func (s *survey) run() Env {
 	s.copyGo()
 	s.copyMaven()
 	s.copyGradleScripts()
+	for _, path := range s.disk.unchecked {
+		if !s.inSystem(path) {
+			s.hide(path)
+		}
+	}
 
 	env := Env{Read: outermost(s.read), Hidden: outermost(s.hidden), Notices: s.notices}
 	env.Links = slices.DeleteFunc(outermost(s.links), s.readable)

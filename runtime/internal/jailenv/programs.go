@@ -160,10 +160,21 @@ func (s *survey) openByHand(dir entry) {
 		case child.Type()&fs.ModeSymlink != 0:
 		case child.IsDir() && s.isProject(path):
 			s.hide(path)
-		case matches(secretNames, child.Name()) && !s.isProgram(s.disk.find(path)):
+		case s.isProgram(s.disk.find(path)):
+		case matches(secretNames, child.Name()) || s.isSecretText(s.disk.find(path)):
 			s.hide(path)
 		}
 	}
+}
+
+// isSecretText finds such files as the settings that a script beside them reads.
+func (s *survey) isSecretText(file entry) bool {
+	const sample = 512
+	if !file.isFile() {
+		return false
+	}
+	s.disk.stamp(file.path)
+	return !strings.Contains(s.disk.head(file, sample), "\x00") && s.spellsSecret(s.disk.head(file, maxScript))
 }
 
 func isExecutable(info fs.FileInfo) bool {

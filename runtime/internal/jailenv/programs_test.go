@@ -138,9 +138,10 @@ func TestToolsAreOpenedWithoutCredentials(t *testing.T) {
 			script: `program bin/tool bin/token bin/deploy bin/login
 				file bin/.env bin/clone/.git/HEAD bin/helpers/a.sh lib/x
 				chmod +x bin/.env; echo "export API_TOKEN=$CANARY" >>bin/deploy
-				echo 'API_TOKEN=$(cat token); password = ask()' >>bin/login`,
-			variables: "PATH=~/bin", open: "bin/tool bin/token bin/login bin/helpers/a.sh",
-			closed: "bin/.env bin/clone/.git/HEAD bin/deploy lib/x",
+				echo 'API_TOKEN=$(cat token); password = ask()' >>bin/login
+				text bin/settings.sh "export API_TOKEN=$CANARY"; text bin/colors.sh RED=31`,
+			variables: "PATH=~/bin", open: "bin/tool bin/token bin/login bin/helpers/a.sh bin/colors.sh",
+			closed: "bin/.env bin/clone/.git/HEAD bin/deploy bin/settings.sh lib/x",
 		},
 		"places that are never opened whole": {
 			script: `program .ssh/bin/tool .hermes/node/bin/node .config/tool Downloads/tool run
