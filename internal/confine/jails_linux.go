@@ -46,6 +46,7 @@ func (j *Jails) Run(ctx context.Context, sandbox backend.Sandbox, command backen
 	defer exit.Close()
 	request := message{verb: sayRun, fields: accessFields(sandbox.Access), files: []int{keepersEnd}}
 	request.fields["arg"], request.fields["env"] = command.Argv, command.Env
+	request.fields.set("umask", ownUmask())
 	for _, file := range command.Files {
 		request.files = append(request.files, int(file.Fd()))
 	}
@@ -160,7 +161,7 @@ var pidNamespace = sync.OnceValue(func() string {
 
 func (j *Jails) socketOf(sandbox backend.Sandbox) string {
 	// A process cannot go back to the host's network, so there is a jail for each choice.
-	const revision = 2 // of this package's rules and messages
+	const revision = 3 // of this package's rules and messages
 	sum := sha256.Sum256(fmt.Appendln(nil, revision, j.pretend, sandbox.Access.Network, sandbox.Dir, pidNamespace()))
 	return filepath.Join(sandbox.Dir, fmt.Sprintf("jail-%x", sum[:8]))
 }

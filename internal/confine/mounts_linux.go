@@ -187,8 +187,11 @@ func bindOpened(from, onto int, attributes uint64, recursive uint) error {
 		return err
 	}
 	defer unix.Close(tree)
-	// Private, or what the host mounts later would arrive without the attributes.
+	// What the host mounts later arrives without the attributes, so only a writable tree may follow it.
 	attr := unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE}
+	if attributes == writable {
+		attr.Propagation = unix.MS_SLAVE
+	}
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
 		return err
 	}

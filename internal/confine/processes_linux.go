@@ -38,6 +38,13 @@ func descendants(root int) []int {
 	return found
 }
 
+// isReplaced reports whether this program's file is gone, as after an upgrade. A jail that is in steady use would
+// otherwise keep the old version's rules for good.
+func isReplaced() bool {
+	path, _ := os.Readlink("/proc/self/exe") // without /proc no jail starts
+	return strings.HasSuffix(path, " (deleted)")
+}
+
 // sharesPids reports whether the other end of a link is in this process's pid namespace.
 func sharesPids(l link) bool {
 	raw, err := l.SyscallConn()

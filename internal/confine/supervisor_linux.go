@@ -136,7 +136,7 @@ func (s *supervisor) awaitEnd(isUnreachable func() bool) {
 		case <-ticks:
 		}
 		s.idleMu.Lock()
-		if s.clients == 0 && time.Since(s.idleSince) > s.linger && s.jail.isEmpty() {
+		if s.clients == 0 && (time.Since(s.idleSince) > s.linger || isReplaced()) && s.jail.isEmpty() {
 			return // with the lock, so that no further client is told that the jail is ready
 		}
 		s.idleMu.Unlock()

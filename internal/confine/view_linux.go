@@ -126,7 +126,7 @@ func (v *view) close() {
 }
 
 // start starts a process as the leader of a new session.
-func (v *view) start(argv, env []string, files []int) (pid int, err error) {
+func (v *view) start(argv, env []string, umask int, files []int) (pid int, err error) {
 	attr := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
 	hasOwnTemp := v.rules.byPath["/tmp"] == RulePrivate
 	if i := slices.Index(env, "TMPDIR="+v.access.Temp); i >= 0 && hasOwnTemp {
@@ -145,6 +145,7 @@ func (v *view) start(argv, env []string, files []int) (pid int, err error) {
 			}
 			attr.Files = append(attr.Files, uintptr(fd))
 		}
+		unix.Umask(umask) // the keeper's is that of whichever client came first
 		pid, err = syscall.ForkExec(argv[0], argv, attr)
 		return err
 	})
