@@ -32,6 +32,8 @@ type Summary struct {
 	// Sandboxes counts those that are running.
 	Sandboxes int `json:"sandboxes"`
 	Sessions  int `json:"sessions"`
+	// Held counts the changes that jails have taken back, and that wait for the user.
+	Held int `json:"held"`
 }
 
 // Summary takes the steps that lead up to a command, and reports where they lead.
@@ -64,6 +66,7 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		Lacks:    append([]string{}, confinement.Lacks...),
 		Approval: p.DescribeApproval(flags),
 		Profile:  p.Dirs.Profile,
+		Held:     heldStore(p).Count(),
 		Managed:  p.Config.Managed(),
 	}
 	for _, entry := range p.Backends.All() {

@@ -252,6 +252,7 @@ func documentedPolicy() map[string]string {
 func TestDockerManagedPolicyConfines(t *testing.T) {
 	t.Parallel()
 	u := newDockerUser(t)
+	u.WithDefaultBackend()
 	u.Write(u.Home+"/secret", "on the host")
 	u.Configure("terminal:\n  backend: local\n  docker_volumes: ['" + u.Project + ":/p']\n  docker_extra_args: [--network=host]\n  docker_mount_cwd_to_workspace: true\n")
 	try := func() (result runtime.Result) {

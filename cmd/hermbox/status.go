@@ -47,6 +47,9 @@ func showStatus(c *cli.Context, rt *runtime.Runtime) error {
 	if status.Limits != "" {
 		rows = append(rows, []string{"Limits", status.Limits})
 	}
+	if status.Held > 0 {
+		rows = append(rows, []string{"Held", fmt.Sprintf("%d taken back; see `hermbox held`", status.Held)})
+	}
 	managed := "none"
 	if m := status.Managed; m.Dir != "" {
 		managed = describeManaged(m)

@@ -137,3 +137,6 @@ func (s Store) Drop(id string) error {
 	}
 	return os.Remove(s.path("held", id))
 }
+
+// Count returns how many changes are held, and reads none of them.
+func (s Store) Count() int { return len(list(s.path("held"))) }
