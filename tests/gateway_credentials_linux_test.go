@@ -173,6 +173,7 @@ func TestEchoedCredentialComesBackAsItsStandIn(t *testing.T) {
 				t.Errorf("%s, as the control, gave %q", text, said)
 			}
 		}
+		j.refuses(`curl -sS -H "Authorization: $SERVICE_TOKEN" https://api.example/gzip`, "cut off", "a credential")
 	})
 }
 

@@ -94,7 +94,7 @@ func (c Credential) AddTo(header http.Header) {
 }
 
 // NewStandInMasker returns a masker that puts each stand-in back in the place of its value: as it is, in
-// base64, or escaped for a URL or JSON. That changes no length.
+// another letter case, in base64, or escaped for a URL or JSON. That changes no length.
 func NewStandInMasker(credentials ...Credential) (m Masker) {
 	for _, c := range credentials {
 		prefix := publicPrefix(c.Value)
@@ -116,6 +116,8 @@ func spellings(prefix, secret string) []string {
 	inJSON := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(secret)
 	all := []string{
 		secret, url.QueryEscape(secret), url.PathEscape(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`),
+		// A header may list names, of headers or hosts, which come back in another case.
+		strings.ToLower(secret), strings.ToUpper(secret), http.CanonicalHeaderKey(prefix + secret)[len(prefix):],
 	}
 	before := (":" + prefix)[len(prefix):] // in a Basic pair
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {

@@ -20,6 +20,7 @@ type forwarder struct {
 	*connection
 	// opened is nil for plain HTTP, which never carries a credential.
 	opened *openedHost
+	// masker is the zero value if there is no secret for a reply to hold.
 	masker egress.Masker
 	// own are for a connection that was dialled ahead. Others share the policy's.
 	own *transports
@@ -38,6 +39,8 @@ func (c *connection) serveHTTP(client net.Conn, opened *openedHost) {
 	listener := &oneConn{watched}
 	if opened != nil {
 		f.masker, listener.conn = opened.masker, tls.Server(watched, opened.tls)
+	} else {
+		f.masker = c.server.policy.Load().maskerForPlainHTTP(c.to)
 	}
 	server := &http.Server{
 		Handler: f, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: greetingTimeout,
@@ -130,11 +133,9 @@ func (f *forwarder) roundTrip(r *http.Request) (*http.Response, error) {
 	}
 	removeHopHeaders(out.Header)
 	out.Header.Del("Expect")
-	if strings.EqualFold(r.Header.Get("Upgrade"), "websocket") || f.opened == nil && r.Header.Get("Upgrade") != "" {
-		out.Header["Connection"], out.Header["Upgrade"] = []string{"Upgrade"}, r.Header["Upgrade"]
-	}
-	if strings.EqualFold(out.Header.Get("Upgrade"), "h2c") { // its requests could name other hosts
-		removeHopHeaders(out.Header)
+	if f.mayUpgrade(r.Header.Get("Upgrade")) {
+		out.Header.Set("Connection", "Upgrade")
+		out.Header.Set("Upgrade", r.Header.Get("Upgrade"))
 	}
 	if strings.Contains(r.Header.Get("Te"), "trailers") {
 		out.Header.Set("Te", "trailers")
@@ -165,9 +166,28 @@ func (f *forwarder) roundTrip(r *http.Request) (*http.Response, error) {
 		}
 		// A proxy goes by the Host, and not by the address that was dialled.
 		out.Host = strings.TrimSuffix(f.to.String(), ":80")
-		return transports.proxied.RoundTrip(out)
+		out.Header.Del("Max-Forwards") // or the proxy would answer a TRACE itself, with its password
+		return f.roundTripPlain(transports.proxied, out)
 	}
-	return transports.http1.RoundTrip(out)
+	return f.roundTripPlain(transports.http1, out)
+}
+
+func (f *forwarder) roundTripPlain(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
+	if !f.masks() {
+		return transport.RoundTrip(request)
+	}
+	return (&openedHost{masker: f.masker}).roundTrip(transport, request)
+}
+
+func (f *forwarder) masks() bool { return f.masker.Longest() > 0 }
+
+// mayUpgrade is false of the protocols that cannot be masked, and of those whose requests could name other hosts.
+func (f *forwarder) mayUpgrade(protocols string) bool {
+	protocols = strings.ToLower(protocols)
+	if f.masks() {
+		return protocols == "websocket"
+	}
+	return protocols != "" && !strings.Contains(protocols, "h2") && !strings.Contains(protocols, "tls")
 }
 
 // hopHeaders are about one connection, and are not passed on.
@@ -210,6 +230,9 @@ func (f *forwarder) writeResponse(w http.ResponseWriter, response *http.Response
 	}
 
 	if err := f.copyBody(w, response.Body); err != nil {
+		if errors.Is(err, errEchoed) || errors.Is(err, errEncoded) {
+			f.server.reporter.notify(fmt.Sprintf("the gateway cut off a download from %s: %v", f.to, err))
+		}
 		panic(http.ErrAbortHandler) // a reply that was cut off must not look whole
 	}
 	for name, values := range f.masked(response.Trailer) {
@@ -271,9 +294,9 @@ func (f *forwarder) switchProtocols(w http.ResponseWriter, response *http.Respon
 		_, _ = io.Copy(server, buffered)
 		response.Body.Close()
 	}()
-	if f.opened == nil {
-		_, _ = io.Copy(client, server)
-	} else {
+	if f.masks() {
 		_ = copyFrames(client, server, f.masker)
+	} else {
+		_, _ = io.Copy(client, server)
 	}
 }

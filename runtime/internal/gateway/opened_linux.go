@@ -4,23 +4,27 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 )
+
+// encodingHeaders ask for a reply in a form that the gateway cannot search.
+const encodingHeaders = `Sec-Websocket-Extensions Grpc-Accept-Encoding Connect-Accept-Encoding A-Im Accept-Charset`
 
 // roundTrip sends a request with its credentials, and returns a response whose body gives none away.
 // Its header and trailer have yet to be masked.
 func (h *openedHost) roundTrip(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
-	for _, credential := range h.credentials {
-		credential.AddTo(request.Header)
+	for name := range strings.FieldsSeq(encodingHeaders) {
+		request.Header.Del(name)
 	}
-	// What is compressed can be searched only if the gateway can undo it.
-	request.Header.Del("Sec-Websocket-Extensions")
-	request.Header.Del("Grpc-Accept-Encoding")
 	wanted := widenRange(request.Header, int64(h.masker.Longest()))
 	takesGzip := acceptsGzip(request.Header)
 	request.Header.Set("Accept-Encoding", "identity")
 	if takesGzip && wanted == nil {
 		request.Header.Set("Accept-Encoding", "gzip")
+	}
+	for _, credential := range h.credentials {
+		credential.AddTo(request.Header)
 	}
 
 	response, err := transport.RoundTrip(request)
@@ -48,6 +52,8 @@ func (h *openedHost) maskBody(response *http.Response, wanted *byteRange, takesG
 	hasNoBody := response.Body == http.NoBody || response.Request.Method == http.MethodHead
 	var body io.Reader
 	switch {
+	case !hasNoBody && isInChosenCharset(response):
+		return errEncoded
 	case encoding == "" && isGRPC(header) && response.ProtoMajor == 2 && !isPart:
 		body = &grpcMessages{from: response.Body, masker: h.masker}
 	case encoding == "" || encoding == "identity" || hasNoBody:
@@ -75,7 +81,27 @@ func (h *openedHost) maskBody(response *http.Response, wanted *byteRange, takesG
 	return nil
 }
 
-var errEncoded = errors.New("its reply is in an encoding that was not asked for, and could hide a credential")
+var errEncoded = errors.New("its reply is in an encoding that could hide a credential")
+
+// isInChosenCharset finds a reply that a request has had written otherwise than in ASCII, as in UTF-16. A
+// file that is stored so passes.
+func isInChosenCharset(response *http.Response) bool {
+	asked := response.Request.Header
+	choice := strings.Join(slices.Concat(asked["Accept"], asked["Content-Type"]), ",")
+	_, charset, _ := strings.Cut(strings.ToLower(response.Header.Get("Content-Type")), "charset=")
+	if charset == "" || !strings.Contains(strings.ToLower(choice), "charset") {
+		return false
+	}
+	for name := range strings.FieldsSeq(asciiCharsets) {
+		if strings.HasPrefix(strings.TrimPrefix(charset, `"`), name) {
+			return false
+		}
+	}
+	return true
+}
+
+// asciiCharsets start the names of those in which ASCII stays as it is.
+const asciiCharsets = `utf-8 utf8 us-ascii ascii iso-8859- latin windows-125 gb big5 euc- shift_jis`
 
 func acceptsGzip(header http.Header) bool {
 	for choice := range strings.SplitSeq(strings.Join(header.Values("Accept-Encoding"), ","), ",") {

@@ -3,8 +3,10 @@ package gateway
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"maps"
 	"reflect"
+	"strings"
 	"sync"
 
 	"github.com/hermbox/hermbox/internal/egress"
@@ -75,6 +77,21 @@ func (p *policy) credentialsFor(to target) (credentials []egress.Credential) {
 		credentials = append(credentials, p.credentials[name])
 	}
 	return credentials
+}
+
+// maskerForPlainHTTP covers what a host may have kept from a request over TLS, and the password of the user's
+// proxy, whose error pages may quote the request.
+func (p *policy) maskerForPlainHTTP(to target) egress.Masker {
+	credentials := p.credentialsFor(target{host: to.host})
+	proxy, _ := p.outbound.Proxy("http", to.String()) // each request fails on the error
+	if proxy != nil && proxy.User != nil {
+		password, _ := proxy.User.Password()
+		pair := base64.StdEncoding.EncodeToString([]byte(proxy.User.Username() + ":" + password))
+		if value, err := egress.CheckCredential("HTTP_PROXY", strings.TrimRight(pair, "="), "commands"); err == nil {
+			credentials = append(credentials, egress.Credential{Value: value, StandIn: strings.Repeat("x", len(value))})
+		}
+	}
+	return egress.NewStandInMasker(credentials...)
 }
 
 func (p *policy) open(to target) (*openedHost, error) {
