@@ -64,6 +64,10 @@ func (s *Session) admit(
 	for {
 		target, err := s.locateCommand(p, command, report)
 		if err != nil {
+			if target.Spec.Dir != "" && report.choice.CheckNetwork(nil) != nil {
+				// Or else jobs would keep the earlier rules for as long as commands are refused.
+				_ = target.WithdrawNetwork(ctx) // the refusal says more
+			}
 			return target, store.Session{}, err
 		}
 		if target, err = s.runtime.sandboxes.FollowAddress(ctx, target); err != nil {

@@ -72,7 +72,8 @@ func showNetwork(c *cli.Context, rt *runtime.Runtime) error {
 		return err
 	}
 	allowed, credentials := cfg.Strings(config.KeyNetworkAllow), cfg.Lists(config.KeyNetworkCredentials)
-	refused := stillRefused(entries, allowed)
+	bound := slices.Concat(slices.Collect(maps.Values(credentials))...)
+	refused := stillRefused(entries, slices.Concat(allowed, bound))
 	if c.Bool("json") {
 		return printJSON(map[string]any{
 			"allowed": append([]string{}, allowed...), "credentials": credentials, "refused": refused,
@@ -101,17 +102,16 @@ func showNetwork(c *cli.Context, rt *runtime.Runtime) error {
 	return nil
 }
 
-// stillRefused returns the hosts that were refused in the last week and have not been allowed since,
-// the latest first.
+// stillRefused returns the hosts that were refused in the last week for want of an entry, and have not been
+// allowed since, the latest first.
 func stillRefused(entries []runtime.LogEntry, allowed []string) []refusedHost {
 	const period, most = 7 * 24 * time.Hour, 50
 	refused, index := []refusedHost{}, map[string]int{}
 	for _, e := range slices.Backward(entries) {
-		if e.Kind != "network" || e.Decision != "refused" || time.Since(e.Time) > period {
+		if e.Kind != "network" || e.Decision != "refused" || len(e.Rules) == 0 || time.Since(e.Time) > period {
 			continue
 		}
-		host := egress.JoinHost(e.Host, e.Port)
-		entry := cmp.Or(append(e.Rules, host)...)
+		host, entry := egress.JoinHost(e.Host, e.Port), e.Rules[0]
 		if i, listed := index[host]; listed {
 			refused[i].Times++
 		} else if len(refused) < most && !slices.ContainsFunc(allowed, covers(entry)) {
@@ -189,5 +189,8 @@ func removeHosts(c *cli.Context, rt *runtime.Runtime) error {
 	}
 	// An empty list stays: without the key, a container would have all of the network again.
 	list, _ := json.Marshal(kept) // plain data always encodes
-	return cfg.Set(config.KeyNetworkAllow, string(list))
+	if err := cfg.Set(config.KeyNetworkAllow, string(list)); err != nil {
+		return err
+	}
+	return rt.WithdrawHosts(c.Context, entries...)
 }

@@ -60,6 +60,19 @@ func Attach(ctx context.Context, sandbox Sandbox, request Request, ask Asker) (*
 // through it, although earlier processes may.
 func Withdraw(ctx context.Context, sandboxDir string, request Request) error {
 	request.Rules, request.Credentials = egress.Rules{}, nil
+	return tell(ctx, sandboxDir, request)
+}
+
+// Remove takes entries out of the rules that a sandbox's gateway has, and leaves the others in force.
+func Remove(ctx context.Context, sandboxDir string, entries []egress.Rule) error {
+	if len(entries) == 0 || uplink.IsWaiting(sandboxDir) {
+		return nil
+	}
+	return tell(ctx, sandboxDir, Request{Removed: entries})
+}
+
+// tell starts no gateway.
+func tell(ctx context.Context, sandboxDir string, request Request) error {
 	a, err := connect(ctx, sandboxDir, request)
 	if errors.Is(err, errNoGateway) {
 		return nil

@@ -20,6 +20,9 @@ type Request struct {
 	LogDir, Backend, Session string
 	// CanAsk is set by [Attach].
 	CanAsk bool
+
+	// Removed makes a request that is no command's, and has nothing else: the rules in force lose these entries.
+	Removed []egress.Rule `json:",omitempty"`
 }
 
 // An Answer is a person's word on a name that is not listed.

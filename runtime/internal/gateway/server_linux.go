@@ -107,6 +107,11 @@ func (s *server) attach(conn *net.UnixConn) (follow func()) {
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 	c := &command{conn: conn, canAsk: request.CanAsk, ended: make(chan struct{}), questions: map[string]chan struct{}{}}
+	if request.Removed != nil {
+		s.remove(request.Removed)
+		_ = c.send(event{}) // it may have gone
+		return func() { conn.Close() }
+	}
 	s.reporter.attach(c, request)
 
 	s.mu.Lock()
@@ -149,6 +154,19 @@ func (s *server) detach(c *command) {
 	}
 	close(c.ended)
 	s.reporter.detach(c)
+}
+
+func (s *server) remove(entries []egress.Rule) {
+	isRemoved := func(rule egress.Rule) bool {
+		return slices.ContainsFunc(entries, func(e egress.Rule) bool { return e.Covers(rule) && rule.Covers(e) })
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.request.Rules.Allow = slices.DeleteFunc(s.request.Rules.Allow, isRemoved)
+	for _, c := range s.commands {
+		c.granted = slices.DeleteFunc(c.granted, isRemoved)
+	}
+	_ = s.apply() // it has only less to listen for
 }
 
 // apply puts the newest request and the commands' grants in force. It needs s.mu.

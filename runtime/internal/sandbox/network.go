@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 
@@ -49,18 +50,19 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 	gated, isGated := t.Backend.Backend.(backend.Gated)
 	switch {
 	case t.Spec.Gated && t.Spec.Access.Network:
+		_ = t.WithdrawNetwork(ctx) // the refusal says more
 		return Network{}, abi.Errorf(abi.NotConfigured, "terminal.jail_network gives commands the whole network, "+
 			"so terminal.network_allow and terminal.network_credentials would not apply").
 			WithHint("unset terminal.jail_network, or else the other two")
 	case t.Spec.Access.Network && !t.Spec.Trial:
-		return Network{}, gateway.Withdraw(ctx, t.Spec.Dir, l.networkRequest())
+		return Network{}, t.WithdrawNetwork(ctx)
 	case !isGated || !t.HasGateway() || t.Spec.Trial:
 		return Network{}, nil
 	case !t.Spec.Gated && confine.KindOf(t.Spec.Dir) != confine.Full:
 		return Network{}, nil // it has no network, and was not asked for any
 	}
 
-	request := l.networkRequest()
+	request := t.networkRequest(l.network.Granted)
 	variables, err := l.addCredentials(&request, gated)
 	if err != nil {
 		return Network{}, err
@@ -81,13 +83,27 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 	return Network{attachment, l.Notices, variables}, err
 }
 
-func (l *Lease) networkRequest() gateway.Request {
-	p := l.target.Policy
+// WithdrawNetwork leaves what still runs in the sandbox no host, until a command brings its rules.
+func (t Target) WithdrawNetwork(ctx context.Context) error {
+	return gateway.Withdraw(ctx, t.Spec.Dir, t.networkRequest(nil))
+}
+
+// WithdrawHosts takes entries away from what runs in any sandbox.
+func (m *Manager) WithdrawHosts(ctx context.Context, entries []egress.Rule) error {
+	records, err := m.Store.AllSandboxes()
+	for _, record := range records {
+		err = errors.Join(err, gateway.Remove(ctx, m.Store.Dir(record.ID), entries))
+	}
+	return err
+}
+
+func (t Target) networkRequest(granted []egress.Rule) gateway.Request {
+	p := t.Policy
 	rules := p.Settings.Network.Rules
-	rules.Allow = slices.Concat(rules.Allow, l.network.Granted)
+	rules.Allow = slices.Concat(rules.Allow, granted)
 	return gateway.Request{
 		Rules: rules, Closed: p.Settings.Network.Closed, Outbound: egress.OutboundFrom(p.Getenv),
-		LogDir: p.Dirs.State("log"), Backend: l.target.Name, Session: p.Secrets.Mask(l.target.Session),
+		LogDir: p.Dirs.State("log"), Backend: t.Name, Session: p.Secrets.Mask(t.Session),
 	}
 }
 
