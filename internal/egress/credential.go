@@ -101,7 +101,8 @@ func NewStandInMasker(credentials ...Credential) (m Masker) {
 		replacements := spellings(prefix, c.StandIn[len(prefix):])
 		var all []form
 		for i, secret := range spellings(prefix, c.Value[len(prefix):]) {
-			if !slices.ContainsFunc(all, func(f form) bool { return string(f.secret) == secret }) {
+			isKnown := slices.ContainsFunc(all, func(f form) bool { return string(f.secret) == secret })
+			if !isKnown && len(secret) >= minCredential { // a letter may be shorter in its other case
 				padded := replacements[i] + strings.Repeat("x", len(secret)) // a value may have more to escape
 				all = append(all, form{[]byte(secret), []byte(padded[:len(secret)])})
 			}

@@ -74,6 +74,13 @@ func TestOverlappingCredentialsKeepTheLength(t *testing.T) {
 	}
 }
 
+func TestACredentialMayBeShorterInAnotherCase(t *testing.T) {
+	c := NewCredential(seed, "A", "abcdefı")
+	if got := NewStandInMasker(c).Text(c.Value); got != c.StandIn {
+		t.Errorf("got %q", got)
+	}
+}
+
 func BenchmarkMask(b *testing.B) {
 	data := []byte(strings.Repeat("ordinary output\n", 4096))
 	for name, m := range map[string]Masker{
