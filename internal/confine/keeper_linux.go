@@ -184,6 +184,7 @@ func (k *keeper) viewOf(access backend.Access) (*view, error) {
 		}
 	}
 	if k.views[wanted] == nil {
+		k.closeUnusedViews()
 		v, err := k.newView(access)
 		if err != nil {
 			return nil, fmt.Errorf("confining commands: %w", err)

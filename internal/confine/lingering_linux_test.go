@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,4 +69,30 @@ func TestEmptyJailEndsWhenItsProgramIsReplaced(t *testing.T) {
 		f.write(f.work+"/stop", "")
 		f.await("the jail ends", func() bool { return !isRunning(supervisor) })
 	})
+}
+
+func TestViewsLastOnlyWhileInUse(t *testing.T) {
+	t.Parallel()
+	f := newFullFixture(t, 0)
+	f.write(f.work+"/.env", "first")
+	f.access.Denied = []string{f.work + "/.env"}
+	inFirstView := f.startReader()
+
+	const changes = 30
+	for i := range changes {
+		dir := fmt.Sprint(f.root, "/tool", i)
+		f.write(dir+"/file", "")
+		f.access.Read = []string{dir}
+		f.works("cat " + dir + "/file")
+	}
+	threads := fmt.Sprintf("/proc/%d/task", children(f.supervisor())[0])
+	if count := len(must(os.ReadDir(threads))); count >= 2*changes { // each view has two
+		t.Errorf("after %d changes the keeper has %d threads", changes, count)
+	}
+
+	f.replace(f.work+"/.env", "second", 0o644)
+	f.works("true")
+	if got := inFirstView("cat .env 2>&1"); !strings.Contains(got, "Permission denied") {
+		t.Errorf("the view of a running process was not kept up: %q", got)
+	}
 }

@@ -395,5 +395,5 @@ func createMountPoint(path string, isDir bool) error {
 	}
 	return abi.Errorf(abi.Unsupported,
 		"this machine's %s cannot be put in the jail's own %s: %v", path, filepath.Dir(path), err).
-		WithHint("`hermbox sessions close` empties that")
+		WithHint("closing its last session with `hermbox sessions close ID` empties that")
 }

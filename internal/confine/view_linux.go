@@ -23,9 +23,10 @@ type view struct {
 	starter thread
 
 	// The rest is for a full jail. mounter has the view's mount namespace and every right in it.
-	mounter thread
-	mirror  *mirror
-	covers  *covers
+	mounter   thread
+	namespace string // as /proc names it
+	mirror    *mirror
+	covers    *covers
 }
 
 func (k *keeper) newView(access backend.Access) (*view, error) {
@@ -78,7 +79,11 @@ func (v *view) mount() error {
 			return err
 		}
 		v.covers = &covers{rules: v.rules, pinned: map[string]bool{}}
-		if namespace, err = os.Open(stageProc + "/thread-self/ns/mnt"); err != nil {
+		const own = stageProc + "/thread-self/ns/mnt"
+		if v.namespace, err = os.Readlink(own); err != nil {
+			return err
+		}
+		if namespace, err = os.Open(own); err != nil {
 			return err
 		}
 		root, err = os.OpenFile(viewRoot, unix.O_PATH, 0)
@@ -122,6 +127,34 @@ func (v *view) close() {
 	close(v.starter)
 	if v.mounter != nil {
 		close(v.mounter)
+	}
+}
+
+// spareViews are kept even if no process has them, since sessions may take turns with different accesses.
+const spareViews = 4
+
+// closeUnusedViews keeps a jail that is never empty from gathering views, each of which costs threads and
+// time. One of a Landlock-only jail needs no upkeep, so its processes can do without it.
+func (k *keeper) closeUnusedViews() {
+	if len(k.views) < spareViews {
+		return
+	}
+	used := map[string]bool{}
+	if k.kind == Full {
+		// Every process has the view of one of these, and k.mu keeps those that end from being reaped.
+		for _, pid := range childrenIn(stageProc, os.Getpid()) {
+			namespace, err := os.Readlink(fmt.Sprintf("%s/%d/ns/mnt", stageProc, pid))
+			if err != nil {
+				return // it has ended or cannot be traced, and its children may be in any view
+			}
+			used[namespace] = true
+		}
+	}
+	for id, v := range k.views {
+		if !used[v.namespace] {
+			v.close()
+			delete(k.views, id)
+		}
 	}
 }
 
