@@ -2,7 +2,9 @@ package workspace
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,7 +40,8 @@ func (c Checkouts) Remember(w Workspace) error {
 // workspace, or "".
 func (c Checkouts) Former(dir string, w Workspace) string {
 	for dir = paths.Resolve(dir); dir != w.Root && paths.Within(dir, w.Root); dir = filepath.Dir(dir) {
-		if exists(c.Record(dir)) {
+		// In a Landlock-only jail a command can make the records unreadable.
+		if _, err := os.Lstat(c.Record(dir)); !errors.Is(err, fs.ErrNotExist) {
 			return dir
 		}
 	}

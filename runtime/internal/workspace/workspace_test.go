@@ -133,3 +133,12 @@ func TestHide(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordsThatCannotBeReadCount(t *testing.T) {
+	root := layout(t, `mkdir -p outer/inner; ln -s loop loop`)
+	for records, want := range map[string]string{"/absent": "", "/loop": root + "/outer/inner"} {
+		if got := Checkouts(root+records).Former(root+"/outer/inner", Workspace{Root: root + "/outer"}); got != want {
+			t.Errorf("with records in %s: got %q, want %q", records, got, want)
+		}
+	}
+}
