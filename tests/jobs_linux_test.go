@@ -227,8 +227,8 @@ func TestJobRecordHoldsNoSecretAndSendsNoNewOne(t *testing.T) {
 func TestJobOutlivesItsFiles(t *testing.T) {
 	onEveryTransport(t, func(_ *testing.T, a author, backend string) {
 		if backend == "docker" || backend == "jail" { // the others share this machine's
-			// A jail's /tmp also holds the way to the test's own directories.
-			id := a.startJob(`echo before; cd "${TMPDIR:-/tmp}" && rm -rf ./[!T]* ./.[!.]*; echo after; exit 3`)
+			// A jail's /tmp also holds the way to the test's own directories, and to tools on its PATH.
+			id := a.startJob(`echo before; cd "${TMPDIR:-/tmp}" && rm -rf ./[!T]* ./.[!.]* 2>/dev/null; echo after; exit 3`)
 			a.awaitJob(id, 3)
 			a.wantJob(id, "exited", "before\nafter\n")
 		}
