@@ -33,6 +33,9 @@ func Same(a, b string) bool {
 // Resolve follows the links in as much of path as exists, so that a place can be
 // protected before it is made.
 func Resolve(path string) string {
+	if isResolved(path) {
+		return path
+	}
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package paths
+
+func isResolved(string) bool { return false }
