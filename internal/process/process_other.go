@@ -31,3 +31,6 @@ func HasWriter(*os.File) bool { return false }
 
 // Inode returns zero.
 func Inode(*os.File) uint64 { return 0 }
+
+// Block does nothing.
+func Block(*os.File) error { return nil }

@@ -37,6 +37,9 @@ func Unblock(pipe *os.File) {
 	}
 }
 
+// Block makes a pipe fit for a program to read. Passing it on does that only for one from [os.Pipe].
+func Block(pipe *os.File) error { return unix.SetNonblock(int(pipe.Fd()), false) }
+
 // Buffered returns the number of bytes that are waiting in a pipe.
 func Buffered(pipe *os.File) (n int) {
 	if raw, err := pipe.SyscallConn(); err == nil {

@@ -82,6 +82,9 @@ func discard(pipe *os.File) error {
 	if err != nil {
 		return err
 	}
+	if err := process.Block(pipe); err != nil {
+		return err
+	}
 	cmd.Stdin = pipe
 	if err := cmd.Start(); err != nil {
 		return err

@@ -24,11 +24,8 @@ func (r *Runner) runHere(ctx context.Context, sandbox Sandbox, call Call) (Outco
 	if sandbox.Begin == nil {
 		return r.runShell(ctx, kind, sandbox, call)
 	}
-	// This looks at many files, which it can do while Begin waits for another process.
-	confinement := make(chan string, 1)
-	go func() { confinement <- sandbox.Confinement() }()
+	kind.confinement = sandbox.Confinement()
 	end, err := sandbox.Begin(ctx)
-	kind.confinement = <-confinement
 	if err != nil {
 		switch cause := context.Cause(ctx); {
 		case errors.Is(cause, errTimeout):
@@ -137,12 +134,6 @@ func (s *localShell) run(ctx context.Context, g *watchdog, call Call) (Outcome, 
 	if s.stderr != nil {
 		s.stderr(func(from io.Reader) { stderrErr = copyBulk(call.Stderr, from) })
 	}
-	s.reported = make(chan struct{})
-	s.listen(func(from io.Reader) {
-		defer close(s.reported)
-		s.report = readReport(from)
-	})
-
 	killed, err := s.supervise(ctx, g, call)
 	s.stopUnused()
 	held := slices.ContainsFunc(s.streams, func(o *outputPipe) bool { return o.held })
@@ -191,7 +182,10 @@ func (s *localShell) supervise(ctx context.Context, g *watchdog, call Call) (kil
 	go func() {
 		defer s.script.Close()
 		_, _ = s.script.WriteString(script("", call)) // a shell that has died reports no start
+		// So that its output ends as it exits, and is not left until the backend has returned.
+		closeAll(s.pipes.shellEnds[1:])
 	}()
+	s.listenLate()
 	if !s.awaitEnd(ctx, pid, inodes, call) {
 		if err := endCommand(s.tag, pid); err != nil {
 			err = fmt.Errorf("the command was stopped, but some of its processes may be left: %w", err)
@@ -214,9 +208,27 @@ func (s *localShell) supervise(ctx context.Context, g *watchdog, call Call) (kil
 func (s *localShell) inodes() string {
 	text := fmt.Sprint(process.Inode(s.pipes.shellEnds[0]))
 	for _, stream := range s.streams {
-		text += fmt.Sprint(" ", process.Inode(stream.file))
+		text += fmt.Sprint(" ", process.Inode(stream.file()))
 	}
 	return text
+}
+
+// reportDelay is how long a shell's report is left in its pipe. bash writes it a line at a time, and a short
+// command would pay for waking a reader with each. One that does not fit holds its shell up for this long.
+const reportDelay = 5 * time.Millisecond
+
+// listenLate starts to read the report when the shell or its output has ended, or else soon.
+func (s *localShell) listenLate() {
+	select {
+	case <-s.ended:
+	case <-s.streams[0].done:
+	case <-time.After(reportDelay):
+	}
+	s.reported = make(chan struct{})
+	s.listen(func(from io.Reader) {
+		defer close(s.reported)
+		s.report = readReport(from)
+	})
 }
 
 // awaitEnd reports whether the shell and its filters ended before ctx did.
@@ -231,7 +243,7 @@ func (s *localShell) awaitEnd(ctx context.Context, pid int, inodes string, call 
 		return true
 	}
 	// A shell that was killed leaves its report unfinished, and its children hold that pipe too.
-	_ = s.pipes.outputs[len(s.streams)].file.SetReadDeadline(time.Now()) // fails only if it has been read
+	_ = s.pipes.outputs[len(s.streams)].file().SetReadDeadline(time.Now()) // fails only if it has been read
 	<-s.reported
 	awaitFilters(ctx, pid, inodes, s.report.jobs, call.hasSubstitution())
 	return ctx.Err() == nil

@@ -16,7 +16,7 @@ const lateOutputTimeout = 100 * time.Millisecond
 
 // An outputPipe is the end of a pipe that hermbox reads.
 type outputPipe struct {
-	file *os.File
+	file func() *os.File
 	done chan struct{} // closed when the reading is over
 	held bool          // once done: the pipe still had a writer
 }
@@ -27,7 +27,7 @@ func (o *outputPipe) keepsWriter() bool {
 	case <-o.done:
 		return false
 	case <-time.After(lateOutputTimeout / 4):
-		return process.HasWriter(o.file)
+		return process.HasWriter(o.file())
 	}
 }
 
@@ -66,14 +66,15 @@ func (p *pipes) input() *os.File {
 // consume is given what is written until shortly after the shell exits. If it returns early,
 // writers get SIGPIPE.
 func (p *pipes) output() (read func(consume func(io.Reader))) {
-	r, w, err := os.Pipe()
-	o := &outputPipe{file: r, done: make(chan struct{})}
+	file, w, err := process.QuietPipe()
+	o := &outputPipe{file: file, done: make(chan struct{})}
 	if p.add(w, err) {
 		p.outputs = append(p.outputs, o)
 	}
 	return func(consume func(io.Reader)) {
 		p.readers.Go(func() {
 			defer close(o.done)
+			r := file()
 			defer r.Close()
 			reader := &untilDeadline{pipe: r}
 			consume(reader)
@@ -101,11 +102,11 @@ func (p *pipes) closeShellEnds() {
 func (p *pipes) finish() {
 	p.closeShellEnds()
 	for _, o := range p.outputs {
-		_ = o.file.SetReadDeadline(time.Now().Add(lateOutputTimeout)) // fails only if it has been read to its end
+		_ = o.file().SetReadDeadline(time.Now().Add(lateOutputTimeout)) // fails only if it has been read to its end
 	}
 	p.readers.Wait()
 	for _, o := range p.outputs {
-		o.file.Close() // those that were never read
+		o.file().Close() // those that were never read
 	}
 }
 

@@ -38,14 +38,20 @@ type spare struct {
 // kind, so a program that runs one command pays nothing. One with stdin could not be tried twice.
 func (s *spare) prepare(kind shellKind, start func() (*localShell, error)) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if kind != s.kind {
 		s.stopUnused()
 		s.kind = kind
-	} else if s.shell == nil && !kind.stdin {
-		s.shell, _ = start() // the next command meets the same error
-		s.expiry = time.AfterFunc(spareLifetime, func() { s.drop("") })
+		s.mu.Unlock()
+		return
 	}
+	// The command's result does not wait for this. The next command does, for the lock.
+	go func() {
+		defer s.mu.Unlock()
+		if s.shell == nil && !kind.stdin {
+			s.shell, _ = start() // the next command meets the same error
+			s.expiry = time.AfterFunc(spareLifetime, func() { s.drop("") })
+		}
+	}()
 }
 
 // take returns the shell, if there is one of that kind.
