@@ -31,6 +31,9 @@ type keeper struct {
 	uplink   *uplink.Uplink
 	noUplink error // why there is none
 
+	occupancy occupancy
+	started   chan struct{} // receives when there is a new child to wait for
+
 	mu       sync.Mutex
 	views    map[string]*view    // by fingerprint
 	readOnly map[string][]string // what the monitors add, by the key of an access
@@ -52,15 +55,14 @@ func keep() error {
 	}
 	// Caught signals, unlike ignored ones, are back to normal in children.
 	signal.Notify(make(chan os.Signal, 1))
-	exited := make(chan os.Signal, 1)
-	signal.Notify(exited, unix.SIGCHLD)
+	signal.Reset(unix.SIGCHLD) // it would only wake more threads
 
 	k := &keeper{views: map[string]*view{}, readOnly: map[string][]string{}, exits: map[int]int{}, empty: true}
-	go func() {
-		for range exited {
-			k.reap()
-		}
-	}()
+	if k.occupancy, err = newOccupancy(); err != nil {
+		return err
+	}
+	k.started = make(chan struct{}, 1)
+	go k.awaitChildren()
 	for {
 		request, err := control.receive(0)
 		// A shell is not reaped until its pid has been reported.
@@ -82,7 +84,11 @@ func keep() error {
 func (k *keeper) serve(request message) (message, error) {
 	switch request.verb {
 	case saySetUp:
-		return message{}, k.setUp(request)
+		if err := k.setUp(request); err != nil {
+			return message{}, err
+		}
+		shared, err := duplicate(int(k.occupancy))
+		return message{files: []int{shared}}, err
 	case sayRun:
 		return k.run(request)
 	case sayBegin:
@@ -203,6 +209,9 @@ func (k *keeper) run(request message) (message, error) {
 	if err != nil {
 		return message{}, err
 	}
+	if err := k.occupancy.set(); err != nil {
+		return message{}, err
+	}
 	exit, err := duplicate(request.files[0])
 	if err != nil {
 		return message{}, err
@@ -213,6 +222,10 @@ func (k *keeper) run(request message) (message, error) {
 		return message{}, err
 	}
 	k.exits[pid], k.empty = exit, false
+	select {
+	case k.started <- struct{}{}:
+	default:
+	}
 	if k.kind == Full {
 		return message{pid: pid}, nil
 	}
@@ -234,6 +247,15 @@ func (k *keeper) hasOrphans() bool {
 	})
 }
 
+// awaitChildren waits in the kernel, which is quicker than hearing of a signal.
+func (k *keeper) awaitChildren() {
+	for range k.started {
+		for !errors.Is(unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOWAIT|unix.WALL, nil), unix.ECHILD) {
+			k.reap()
+		}
+	}
+}
+
 // reap collects the children that have ended, and reports those that were shells.
 func (k *keeper) reap() {
 	k.mu.Lock()
@@ -242,7 +264,9 @@ func (k *keeper) reap() {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
 		if pid <= 0 {
-			k.empty = errors.Is(err, unix.ECHILD)
+			if k.empty = errors.Is(err, unix.ECHILD); k.empty {
+				k.occupancy.clear()
+			}
 			return
 		}
 		if exit, ok := k.exits[pid]; ok {

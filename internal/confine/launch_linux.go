@@ -132,13 +132,18 @@ func launchKeeper(kind Kind, attr syscall.SysProcAttr, start func(*exec.Cmd) err
 
 // setUp makes the keeper's first request, and ends it if that fails.
 func (j *jail) setUp(request message) error {
-	_, err := j.ask(request)
+	reply, err := j.ask(request)
+	if err == nil && len(reply.files) != 1 {
+		err = fmt.Errorf("hearing from the keeper: %w", unix.EMFILE)
+	}
 	if err != nil {
 		j.control.Close()
 		j.kill()
 		_, _ = unix.Wait4(j.keeper, nil, 0, nil) // its status says nothing more
+		return err
 	}
-	return err
+	j.occupancy = occupancy(reply.files[0])
+	return nil
 }
 
 // fixThreads starts all the threads that this process will ever have, and returns their ids. A

@@ -39,6 +39,8 @@ type jail struct {
 	dir    string // the sandbox's
 	keeper int    // its pid on the host
 
+	occupancy occupancy
+
 	mu      sync.Mutex
 	control link
 	access  backend.Access // as last configured

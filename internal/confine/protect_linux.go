@@ -113,6 +113,9 @@ func (m *protector) processes() []int {
 }
 
 func (m *protector) hasBackground() bool {
+	if m.jail.occupancy.isClear() {
+		return false
+	}
 	answer := make(chan bool, 1)
 	go func() { answer <- m.jail.background() }()
 	for range backgroundTimeout / suspendedInterval {
