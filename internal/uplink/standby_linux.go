@@ -38,13 +38,17 @@ func StandBy(sandboxDir string, conn *net.UnixConn) (err error) {
 	if s.attempts, err = uplink.ask(askAttempts); err != nil {
 		return err
 	}
-	if s.listener, err = listenIn(sandboxDir); err != nil {
+	if err := os.MkdirAll(Dir(sandboxDir), 0o700); err != nil {
 		return err
 	}
 	if s.dir, err = os.OpenRoot(Dir(sandboxDir)); err != nil {
 		return err
 	}
 	if err := s.dir.WriteFile(waitingName, nil, 0o600); err != nil {
+		return err
+	}
+	// Last, or a client could connect and then wait for a gateway that nobody starts.
+	if s.listener, err = listenIn(sandboxDir); err != nil {
 		return err
 	}
 	go s.run()
