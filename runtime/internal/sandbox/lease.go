@@ -26,6 +26,7 @@ type Lease struct {
 	recreated     bool
 	afterRecreate func(context.Context)
 	network       NetworkCall
+	beginning     *beginning // of the command that is running, or nil
 }
 
 // Use makes the target's sandbox ready, unless this process or another has. It is for work that
@@ -132,7 +133,7 @@ func (l *Lease) recreate(ctx context.Context) error {
 }
 
 func (l *Lease) run(ctx context.Context, call shell.Call) (shell.Outcome, error) {
-	outcome, err := l.manager.run(ctx, l.target, call)
+	outcome, err := l.manager.run(ctx, l.target, call, l.beginning)
 	l.Notices.Add(outcome.Notices...)
 	if !l.forCommand {
 		l.target.addPendingNotices(outcome.Notices)
@@ -144,6 +145,8 @@ func (l *Lease) run(ctx context.Context, call shell.Call) (shell.Outcome, error)
 // It gives call its environment and timeout, and adds the notices that explain how it ended.
 func (l *Lease) RunCommand(ctx context.Context, call shell.Call) (shell.Outcome, error) {
 	call.Timeout = l.target.Policy.Settings.Timeout
+	l.beginning = l.target.beginEarly(ctx)
+	defer l.dropBeginning()
 	network, err := l.JoinNetwork(ctx)
 	if err != nil {
 		return shell.Outcome{}, err
@@ -173,17 +176,22 @@ func (l *Lease) RunCommand(ctx context.Context, call shell.Call) (shell.Outcome,
 	return outcome, err
 }
 
+func (l *Lease) dropBeginning() {
+	l.Notices.Add(l.beginning.close()...)
+	l.beginning = nil
+}
+
 // RunIfUp runs a shell in a sandbox that the caller keeps from being stopped. It never creates one.
 func (m *Manager) RunIfUp(ctx context.Context, t Target, call shell.Call) (shell.Outcome, error) {
 	if err := t.makeJailDirs(); err != nil {
 		return shell.Outcome{}, err
 	}
-	outcome, err := m.run(ctx, t, call)
+	outcome, err := m.run(ctx, t, call, nil)
 	t.addPendingNotices(outcome.Notices)
 	return outcome, err
 }
 
-func (m *Manager) run(ctx context.Context, t Target, call shell.Call) (shell.Outcome, error) {
+func (m *Manager) run(ctx context.Context, t Target, call shell.Call, early *beginning) (shell.Outcome, error) {
 	entry, spec := t.Backend, t.Spec
 	sandbox := shell.Sandbox{
 		Key:           spec.ID + " " + t.Record.Generation,
@@ -201,6 +209,9 @@ func (m *Manager) run(ctx context.Context, t Target, call shell.Call) (shell.Out
 	if supervised, ok := entry.Backend.(backend.Supervised); ok {
 		sandbox.Confinement = func() string { return confine.Fingerprint(spec.Access) }
 		sandbox.Begin = func(ctx context.Context) (func() []string, error) { return supervised.Begin(ctx, spec) }
+		if early.isFor(t) {
+			sandbox.Begin = early.take
+		}
 	}
 	return m.shell.Run(ctx, sandbox, call)
 }
