@@ -29,7 +29,7 @@ const (
 	sayEnd  = "end"  // answered with notices
 	sayStop = "stop" // end every process in the jail; answered by closing the connection
 	// From a supervisor.
-	saySetUp      = "set-up"     // kind, landlock, network, shielded; the host's table of sockets; answered with occupancy
+	saySetUp      = "set-up"     // kind, landlock, network, shielded; the host's sockets; answered with an occupancy
 	sayReadOnly   = "read-only"  // access, path
 	saySizeShm    = "size-shm"   // bytes; answered with a descriptor of /dev/shm
 	saySegments   = "segments"   // request; answered with bytes
