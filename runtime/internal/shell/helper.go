@@ -49,7 +49,8 @@ func endCommand(tag string, pid int) error { return runKiller(`end_command "$@"`
 
 // runKiller runs text after kill.bash, with a command's tag and pid as its arguments.
 func runKiller(text, tag string, pid int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	// On an overloaded machine it takes many seconds, and if it is cut short, processes stay.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	cmd, err := helper(ctx, "hermbox-kill", killScript+text, tag, fmt.Sprint(pid))
 	if err != nil {

@@ -11,6 +11,7 @@ list_processes() {
 	for file in /proc/[0-9]*/stat; do
 		line=
 		IFS= read -r -d '' line <"$file"
+		line=${line:0:128} # all that is needed, and half the work
 		# The name, in brackets, is the process's own choice and may hold anything.
 		# shellcheck disable=SC2086
 		set -- ${line##*) }
