@@ -51,8 +51,8 @@ func TestCredentialGoesOnlyWhereItIsBound(t *testing.T) {
 			got = fmt.Sprint(r.Header, password, r.URL, string(body))
 		})
 		j.net.ServeWeb(t, handler)
-		go http.Serve(tls.NewListener(j.net.Listen(t, 8443), testnet.NewAuthority(t).ServerConfig()),
-			handler) //nolint:errcheck
+		untrusted := tls.NewListener(j.net.Listen(t, 8443), testnet.NewAuthority(t).ServerConfig())
+		go http.Serve(untrusted, handler) //nolint:errcheck // it ends with the test
 		j.withToken("network_allow: [other.example], env_passthrough: [SERVICE_TOKEN]")
 		standIn := j.saved(`printf %s "$SERVICE_TOKEN"`)
 		if standIn == boundToken || len(standIn) != len(boundToken) || !strings.HasPrefix(standIn, "ghp_") {

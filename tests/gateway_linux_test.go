@@ -412,8 +412,8 @@ func TestGatewayUsesTheUsersProxy(t *testing.T) {
 		serveLines(j.net.Listen(t, 7000), "ready")
 		var mu sync.Mutex
 		var asked []string
-		go http.Serve(j.net.Listen(t, 3128),
-			http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck
+		go http.Serve(j.net.Listen(t, 3128), //nolint:errcheck // it ends with the test
+			http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				mu.Lock()
 				asked = append(asked, r.Method+" "+r.RequestURI+" "+r.Header.Get("Proxy-Authorization"))
 				mu.Unlock()

@@ -84,8 +84,8 @@ func (c Credential) AddTo(header http.Header) {
 			scheme, encoded, _ := strings.Cut(value, " ")
 			pair, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 			if strings.EqualFold(scheme, "Basic") && err == nil && strings.Contains(string(pair), c.StandIn) {
-				real := strings.ReplaceAll(string(pair), c.StandIn, c.Value)
-				values[i] = scheme + " " + base64.StdEncoding.EncodeToString([]byte(real))
+				withValue := strings.ReplaceAll(string(pair), c.StandIn, c.Value)
+				values[i] = scheme + " " + base64.StdEncoding.EncodeToString([]byte(withValue))
 			} else {
 				values[i] = strings.ReplaceAll(value, c.StandIn, c.Value)
 			}
