@@ -1,12 +1,15 @@
 package runtime_test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
@@ -24,6 +27,33 @@ func TestAChangeNeverDestroysAThrowawaySandbox(t *testing.T) {
 	u.Configure("terminal: {backend: box, container_persistent: false}")
 	wantOutput(t, run(t, rt, "", "echo $LIFE"), "1\n")
 	b.wantHistory(t, "create small, create large")
+}
+
+func TestAJailOutlastsAPauseUnlessALimitIsSet(t *testing.T) {
+	t.Parallel()
+	testenv.NeedJail(t)
+	for config, want := range map[string]string{"": "running", "terminal.lifetime_seconds: 300": "stopped"} {
+		u := testenv.NewUser(t).WithDefaultBackend()
+		u.Configure(config)
+		rt := u.Open()
+		run(t, rt, "", "true")
+		rt.Close()
+		sandboxes, _ := rt.Sandboxes()
+		dir, yesterday := u.Profile+"/hermbox/sandboxes/", time.Now().Add(-24*time.Hour)
+		if err := errors.Join(os.Chtimes(dir+sandboxes[0].ID+"/used", yesterday, yesterday), os.Remove(dir+"swept")); err != nil {
+			t.Fatal(err)
+		}
+
+		// Any command starts a sweep, and closing the runtime waits for it.
+		sweeper := u.Open()
+		_, _ = sweeper.Session("").Exec(t.Context(), runtime.Command{Backend: "local", Text: "true"})
+		sweeper.Close()
+		after, _ := u.Open().Sandboxes()
+		i := slices.IndexFunc(after, func(s runtime.SandboxInfo) bool { return s.ID == sandboxes[0].ID })
+		if after[i].State != want {
+			t.Errorf("with %q the jail is %s", config, after[i].State)
+		}
+	}
 }
 
 func TestAJailSaysWhatAnIdleStopRemoved(t *testing.T) {

@@ -114,7 +114,8 @@ var builtinKeys = []Key{
 	{Name: KeyMCPBackends, Type: List, Help: "further backends that a model may choose over MCP"},
 	{
 		Name: KeyIdleLimit, Type: Int, Default: 300,
-		Help: "how long a sandbox may lie idle before it is stopped; 0 is for ever",
+		Help: "how long a sandbox may lie idle before it is stopped; 0 is for ever; unless it is set, " +
+			"a jail has a week",
 	},
 	{
 		Name: KeyMediaStrict, Type: Bool,

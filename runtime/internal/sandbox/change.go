@@ -51,7 +51,7 @@ func (m *Manager) prepareForChange(
 	switch {
 	case t.carriesFiles():
 		m.endWork(ctx, t.Policy, stored)
-	case stored.Ready && !stored.Persistent && !m.isPastIdleLimit(t.Policy, stored.ID, idleFor):
+	case stored.Ready && !stored.Persistent && !m.isPastIdleLimit(t.Policy, stored, idleFor):
 		err = abi.Errorf(abi.NotConfigured,
 			"the sandbox's settings have changed, and %s cannot apply them without destroying its files", t.Name).
 			WithHint("change the settings back and copy out what you need; then run `hermbox sessions purge %s`",

@@ -14,6 +14,9 @@ import (
 const (
 	// stopTimeout bounds the stopping that [Manager.Close] waits for.
 	stopTimeout = 30 * time.Second
+	// jailIdleLimit is the default for a jail. Stopping one after minutes would save nothing, and would
+	// cost its background processes and its /tmp whenever a person pauses.
+	jailIdleLimit = 7 * 24 * time.Hour
 	// recordLifetime is how long sessions outlast a sandbox that was not persistent.
 	recordLifetime = 7 * 24 * time.Hour
 )
@@ -41,15 +44,21 @@ func (m *Manager) idleTime(id string) time.Duration { return time.Since(m.Store.
 
 // isPastIdleLimit reports whether a sandbox is due to be stopped. A shorter limit that was given
 // to this process alone holds only for the sandboxes that it has used.
-func (m *Manager) isPastIdleLimit(p *policy.Policy, id string, idle time.Duration) bool {
-	if limit := p.Settings.IdleLimit; limit == 0 || idle <= limit {
+func (m *Manager) isPastIdleLimit(p *policy.Policy, record store.Sandbox, idle time.Duration) bool {
+	entry, err := p.Backends.Lookup(record.Backend)
+	isJail := err == nil && locationOf(entry) == Jail
+	isPast := func(c *config.Config) bool {
+		limit := c.Duration(config.KeyIdleLimit)
+		if isJail && !c.Chosen(config.KeyIdleLimit) {
+			limit = jailIdleLimit
+		}
+		return limit > 0 && idle > limit
+	}
+	if !isPast(p.Config) {
 		return false
 	}
-	if _, used := m.used.Load(id); used {
-		return true
-	}
-	standing := p.Config.Standing(config.KeyIdleLimit).Duration(config.KeyIdleLimit)
-	return standing > 0 && idle > standing
+	_, used := m.used.Load(record.ID)
+	return used || isPast(p.Config.Standing(config.KeyIdleLimit))
 }
 
 func (m *Manager) sweep(p *policy.Policy) {
@@ -59,7 +68,7 @@ func (m *Manager) sweep(p *policy.Policy) {
 	for _, record := range records {
 		idle := m.idleTime(record.ID)
 		expired := !record.Persistent && idle > recordLifetime
-		if (!record.Stopped || expired) && m.isPastIdleLimit(p, record.ID, idle) && !m.Store.Locked(record.ID) {
+		if (!record.Stopped || expired) && m.isPastIdleLimit(p, record, idle) && !m.Store.Locked(record.ID) {
 			err = errors.Join(err, m.withRecord(ctx, record.ID, func(record store.Sandbox) error {
 				return m.stopIfIdle(ctx, p, record)
 			}))
@@ -78,7 +87,7 @@ func (m *Manager) stopIfIdle(ctx context.Context, p *policy.Policy, record store
 	}
 	defer release()
 	switch {
-	case !m.isPastIdleLimit(p, record.ID, m.idleTime(record.ID)):
+	case !m.isPastIdleLimit(p, record, m.idleTime(record.ID)):
 		return nil
 	case record.Stopped:
 		return m.Store.RemoveSandbox(record.ID)
