@@ -264,6 +264,17 @@ func (d *Daytona) reach(r *http.Request) (_ *machine, status int, message string
 	return b.machine, 0, ""
 }
 
+// reachOrRefuse is reach for a handler that does not hold the lock. If it returns nil, it has answered.
+func (d *Daytona) reachOrRefuse(w http.ResponseWriter, r *http.Request) *machine {
+	d.mu.Lock()
+	m, status, message := d.reach(r)
+	d.mu.Unlock()
+	if m == nil {
+		d.refuse(w, status, message)
+	}
+	return m
+}
+
 // execute gives the command to the shell as its stdin, and answers with both streams as one
 // text once nothing holds them open. The command goes on if its caller hangs up.
 func (d *Daytona) execute(w http.ResponseWriter, r *http.Request) {
@@ -274,11 +285,8 @@ func (d *Daytona) execute(w http.ResponseWriter, r *http.Request) {
 	if !d.decode(w, r, &request) {
 		return
 	}
-	d.mu.Lock()
-	m, status, message := d.reach(r)
-	d.mu.Unlock()
+	m := d.reachOrRefuse(w, r)
 	if m == nil {
-		d.refuse(w, status, message)
 		return
 	}
 	shell, _ := exec.LookPath("zsh")

@@ -33,11 +33,8 @@ func (m *machine) write(path string, content io.Reader) error {
 
 // upload takes a form in which each files[N].path comes before its files[N].file.
 func (d *Daytona) upload(w http.ResponseWriter, r *http.Request) {
-	d.mu.Lock()
-	m, status, message := d.reach(r)
-	d.mu.Unlock()
+	m := d.reachOrRefuse(w, r)
 	if m == nil {
-		d.refuse(w, status, message)
 		return
 	}
 	if err := m.writeForm(r); err != nil {
