@@ -3,7 +3,8 @@ package logfile
 import (
 	"fmt"
 	"time"
-	"unicode/utf8"
+
+	"github.com/hermbox/hermbox/internal/plaintext"
 )
 
 // Version is the format of the lines written here. Adding a field keeps it.
@@ -63,9 +64,6 @@ func cut(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	end := limit
-	for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
-		end--
-	}
+	end := plaintext.CharacterStart(text, limit)
 	return fmt.Sprintf("%s[... %d bytes cut]", text[:end], len(text)-end)
 }

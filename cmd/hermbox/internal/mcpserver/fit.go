@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
+	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -26,16 +26,6 @@ func fit[T any](allowance int, build func(allowance int) T) T {
 		}
 		allowance = allowance * (maxResult - maxResult/100) / len(text)
 	}
-}
-
-// characterStart returns the last offset, up to i, at which a character starts.
-func characterStart(text string, i int) int {
-	for back := i; back > max(0, i-utf8.UTFMax) && back < len(text); back-- {
-		if utf8.RuneStart(text[back]) {
-			return back
-		}
-	}
-	return i
 }
 
 // escapeCodes matches a terminal's control sequences: for colour and the cursor, for titles and links,
@@ -106,8 +96,8 @@ func (s *server) forModel(result runtime.Result) runtime.Result {
 
 // withoutMiddle keeps 40% of the allowance from the start and 60% from the end, as the runtime does.
 func withoutMiddle(text string, allowance int, total int64) string {
-	head := text[:characterStart(text, allowance*2/5)]
-	end := text[characterStart(text, len(text)-allowance*3/5):]
+	head := text[:plaintext.CharacterStart(text, allowance*2/5)]
+	end := text[plaintext.CharacterStart(text, len(text)-allowance*3/5):]
 	return fmt.Sprintf("%s\n[... %d bytes left out ...]\n%s", head, total-int64(len(head)+len(end)), end)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -89,7 +90,7 @@ func withShortCommands(jobs []runtime.JobInfo, allowance int) []runtime.JobInfo 
 	jobs = slices.Clone(jobs)
 	for i, job := range jobs {
 		if share := allowance / len(jobs); len(job.Command) > share {
-			jobs[i].Command = job.Command[:characterStart(job.Command, share)] + "…"
+			jobs[i].Command = job.Command[:plaintext.CharacterStart(job.Command, share)] + "…"
 		}
 	}
 	return jobs
@@ -113,7 +114,7 @@ func (s *server) jobWithOutput(ctx context.Context, id string) (*jobsOutput, err
 	out := fit(limit, func(allowance int) *jobsOutput {
 		output := whole
 		if len(whole) > allowance {
-			start := characterStart(whole, len(whole)-allowance)
+			start := plaintext.CharacterStart(whole, len(whole)-allowance)
 			output = fmt.Sprintf("[... %d bytes left out ...]\n%s", start, whole[start:])
 		}
 		return &jobsOutput{Jobs: []runtime.JobInfo{job}, Output: output}
