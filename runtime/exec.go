@@ -6,7 +6,6 @@ import (
 
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/files"
-	"github.com/hermbox/hermbox/runtime/internal/jobs"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
@@ -138,16 +137,4 @@ func runShell(
 		result.Status = StatusInterrupted
 	}
 	return ran{result, outcome.Change}, cmp.Or(err, outputErr)
-}
-
-// startJob gives a job no timeout unless one is asked for or pinned, since a job is for what takes long.
-func (s *Session) startJob(
-	ctx context.Context, lease *sandbox.Lease, command Command, start sandbox.Start, state shell.State,
-) (ran, error) {
-	request := jobs.Request{Text: command.Text, Dir: start.Dir, State: state}
-	if settings := lease.Target().Policy.Settings; command.Timeout > 0 || settings.TimeoutPinned {
-		request.Timeout = settings.Timeout
-	}
-	id, err := s.runtime.jobs.Start(ctx, lease, request)
-	return ran{result: Result{Status: StatusOK, Job: id}}, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hermbox/hermbox/runtime/internal/jobs"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
@@ -53,6 +54,18 @@ func jobInfo(p *policy.Policy, w *jobs.Watch) JobInfo {
 		info.State = jobs.StateUnknown
 	}
 	return info
+}
+
+// startJob gives a job no timeout unless one is asked for or pinned, since a job is for what takes long.
+func (s *Session) startJob(
+	ctx context.Context, lease *sandbox.Lease, command Command, start sandbox.Start, state shell.State,
+) (ran, error) {
+	request := jobs.Request{Text: command.Text, Dir: start.Dir, State: state}
+	if settings := lease.Target().Policy.Settings; command.Timeout > 0 || settings.TimeoutPinned {
+		request.Timeout = settings.Timeout
+	}
+	id, err := s.runtime.jobs.Start(ctx, lease, request)
+	return ran{result: Result{Status: StatusOK, Job: id}}, err
 }
 
 // Jobs lists the profile's jobs, oldest first. It asks after those that were running.
