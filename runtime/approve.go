@@ -66,7 +66,7 @@ func (s *Session) Check(command Command) (Verdict, error) {
 			return Verdict{}, err
 		}
 		session, _ := s.runtime.sandboxes.LoadSession(t, nil) // one that cannot be read has approved nothing
-		return verdictOf(p, t.Name, t.Policy.Judge(command.Text, t.Flags, session.Approved)), nil
+		return verdictOf(p, t.Name, s.runtime.consent.Judge(t, session, command.request())), nil
 	})
 }
 

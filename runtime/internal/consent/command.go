@@ -20,6 +20,11 @@ import (
 type Request struct {
 	Caller Caller
 	Text   string
+	// Dir is the call's choice of where it starts. DirUnknown is for text that is typed into a running shell.
+	Dir        sandbox.DirChoice
+	DirUnknown bool
+	// NoInput says that nothing unexamined comes on standard input.
+	NoInput bool
 	// Earlier is nil unless a person has said yes already.
 	Earlier *Grant
 
@@ -42,12 +47,17 @@ func (g *Grant) covers(t sandbox.Target, rules []string) bool {
 	return t.Record.ID == g.target.Record.ID || t.Location == sandbox.Jail && g.target.Location.OnThisMachine()
 }
 
+// Judge says what policy makes of a command. It asks nobody and logs nothing.
+func (m *Manager) Judge(t sandbox.Target, session store.Session, request Request) approval.Verdict {
+	return t.Policy.Judge(request.Text, t.Flags, session.Approved)
+}
+
 // Approve returns a refusal unless the command may run, and a grant if a person had to be
 // asked. Any decision but a plain yes is logged.
 func (m *Manager) Approve(
 	ctx context.Context, t sandbox.Target, session store.Session, request Request, notices *notice.List,
 ) (answered *Grant, err error) {
-	verdict := t.Policy.Judge(request.Text, t.Flags, session.Approved)
+	verdict := m.Judge(t, session, request)
 	var decision string
 	switch {
 	case verdict.Decision == approval.Allow:

@@ -42,6 +42,17 @@ type Caller struct {
 	Approved bool
 	// Ask is nil if there is nobody to ask.
 	Ask Asker
+	// Coverage says what the call's checkpoint holds, if it has one. It may be nil, and is called only
+	// if the verdict depends on it.
+	Coverage func() (Coverage, bool)
+}
+
+// Coverage is what a checkpoint can bring back, in paths of this machine.
+type Coverage struct {
+	// Roots are the directories that it holds.
+	Roots []string
+	// LeftOut is what lies below them and is not held.
+	LeftOut []string
 }
 
 // ErrUnanswered marks a refusal that nobody said yes or no to.
