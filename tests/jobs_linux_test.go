@@ -270,8 +270,9 @@ func TestDockerJobsAcrossARestartOfTheEngine(t *testing.T) {
 	for _, persistent := range []bool{true, false} {
 		u := newDockerUser(t, fmt.Sprint("container_persistent: ", persistent))
 		a := author{u.User}
-		ended, cut := a.startJob(`echo result; exit 3`), a.startSleeper()
-		a.work(`until [ -e "$(echo ~/.hermbox-jobs/.*/done)" ]; do sleep 0.05; done`)
+		// It must end unobserved, and a quick job is seen to end as it is started.
+		ended, cut := a.startJob(`until [ -e go ]; do sleep 0.05; done; echo result; exit 3`), a.startSleeper()
+		a.work(`touch go; until [ -e "$(echo ~/.hermbox-jobs/.*/done)" ]; do sleep 0.05; done`)
 		if !persistent {
 			noError(t, u.engine.Client.ContainerKill(t.Context(), u.sandbox(), "KILL"))
 			a.awaitJob(ended, 125)
