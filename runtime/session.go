@@ -9,7 +9,7 @@ import (
 // DefaultSession is the session that an empty id stands for.
 const DefaultSession = "default"
 
-// A Session keeps a directory, exported variables and functions from one command to
+// A Session keeps a directory, variables, functions and aliases from one command to
 // the next, and from one process to the next. It has separate ones in each record.
 //
 // Its commands may run side by side; each keeps the changes that it made.

@@ -12,10 +12,23 @@ func stateCases() []Case {
 	return []Case{
 		{"the directory, exports and functions persist", func(p *probe) {
 			p.prints(`mkdir "it's a \$dir"; cd it*; export A=1; plain=2; greet() { echo "hi $1"; }`, "")
-			result := p.gives(`pwd; echo "$A,$plain"; greet you`, 0, p.dir+"/it's a $dir\n1,\nhi you\n", "")
+			result := p.gives(`pwd; echo "$A,$plain"; greet you`, 0, p.dir+"/it's a $dir\n1,2\nhi you\n", "")
 			p.require(result.Cwd == p.dir+"/it's a $dir", "the result's cwd is %q", result.Cwd)
 			p.prints(`cd - >/dev/null; pwd; unset A; unset -f greet`, p.dir+"\n")
 			p.prints(`echo "${A-gone}"; type -t greet || echo gone`, "gone\ngone\n")
+		}},
+		{"unexported variables keep their kind, and stay unexported", func(p *probe) {
+			p.prints(`plain=$'a\n"b"' list=(1 'two  $(words)' ''); declare -i count=2; export moved=1`, "")
+			p.prints(`count+=3; export -n moved; export TERM=mine`, "")
+			p.prints(`printf '%s|' "$plain" "${list[@]}" "$count" "$moved"; sh -c 'echo "$plain$moved,$TERM"'`,
+				"a\n\"b\"|1|two  $(words)||5|1|,mine\n")
+			p.prints(`unset list; export plain=up`, "")
+			p.prints(`echo "${list-gone}"; sh -c 'echo "$plain"'`, "gone\nup\n")
+		}},
+		{"aliases and the stack of directories persist", func(p *probe) {
+			p.prints(`alias say="echo it\'s"; mkdir 'a b' c; pushd 'a b' >/dev/null; pushd ../c >/dev/null`, "")
+			p.prints(`say here; unalias say; popd >/dev/null; pwd`, "it's here\n"+p.dir+"/a b\n")
+			p.prints(`type -t say || echo gone; popd >/dev/null; pwd`, "gone\n"+p.dir+"\n")
 		}},
 		{"values keep every byte", func(p *probe) {
 			p.prints(`export V=$'a\nb "q" \'s\' \\ $x \x01\xff 日本\ndeclare -x FORGED="1"\n' `+
@@ -56,11 +69,13 @@ func stateCases() []Case {
 				p.prints(`echo "$ENDING"`, fmt.Sprintln(i))
 			}
 		}},
-		{"shell options last one command", func(p *probe) {
-			result := p.run(`set -euxv -o noclobber -a; shopt -s nullglob; IFS=x; export SHELLOPTS; readonly R=1`)
+		{"the options of set last one command, and those of shopt persist", func(p *probe) {
+			result := p.run(`set -euxv -o noclobber -a; shopt -s nullglob; shopt -u sourcepath; ` +
+				`IFS=x; export SHELLOPTS; readonly R=1`)
 			p.require(!strings.Contains(result.Stderr, "declare") && !strings.Contains(result.Stderr, "hermbox_s"),
 				"hermbox's own commands were traced: %q", result.Stderr)
-			p.prints(`false; echo $unset none* "$R"; R=2`, "none* 1\n")
+			p.prints(`false; echo $unset none* "$R"; R=2; shopt -q sourcepath || shopt -u nullglob`, "1\n")
+			p.prints(`echo none*`, "none*\n")
 		}},
 		{"redefined builtins and a broken PATH do no harm", func(p *probe) {
 			p.prints(`for f in cd pwd printf declare export unset eval set trap shopt; `+
@@ -72,14 +87,15 @@ func stateCases() []Case {
 			p.prints(`eval "big() { echo '$(seq 20000)'; }"; export LONG=$(seq 9000 | tr '\n' =)`, "")
 			p.prints(`[ "$(big)" = "$(seq 20000)" ] && [ "$LONG" = "$(seq 9000 | tr '\n' =)" ]`, "")
 		}},
-		{"the umask and limits last one command", func(p *probe) {
-			before := p.output(`umask; ulimit -n`)
+		{"the umask persists, and limits last one command", func(p *probe) {
+			before := p.output(`ulimit -n`)
 			p.prints(`umask 777; ulimit -n 250`, "")
-			p.prints(`umask; ulimit -n`, before)
+			p.prints(`umask; ulimit -n`, "0777\n"+before)
 		}},
-		{"a huge export is dropped, with a notice", func(p *probe) {
+		{"a huge variable is dropped, with a notice", func(p *probe) {
 			p.notice(p.gives(`export BIG=$(head -c 200000 /dev/zero | tr '\0' x) SMALL=1`, 0, "", ""), "BIG")
-			p.prints(`env true && echo "${#BIG} $SMALL"`, "0 1\n")
+			p.notice(p.gives(`printf -v vast %17000000s ''; small=2`, 0, "", ""), "vast")
+			p.prints(`env true && echo "${#BIG} ${#vast} $SMALL $small"`, "0 0 1 2\n")
 		}},
 		{"after exec or a kill the earlier state stands", func(p *probe) {
 			p.prints(`export A=before`, "")

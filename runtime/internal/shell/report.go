@@ -19,10 +19,10 @@ type report struct {
 	gone    string // if it was not, for want of its directory: the nearest that exists
 	ended   bool   // the rest was reported too
 
-	startDir, dir        string
-	inherited, variables map[string]Bytes
-	functions            Bytes
-	jobs                 string // as `jobs -l` prints them
+	startDir, dir    string
+	inherited, final values
+	functions        Bytes
+	jobs             string // as `jobs -l` prints them
 }
 
 // readReport reads fields until the report is whole, or r ends.
@@ -42,11 +42,11 @@ func readReport(r io.Reader) (got report) {
 	case "start":
 		got.started = true
 		got.startDir = next()
-		got.inherited = parseExports(next())
+		got.inherited = parseValues(next())
 		got.dir = strings.TrimSuffix(next(), "\n")
-		got.variables = parseExports(next())
+		got.final = parseValues(next())
 		got.functions = Bytes(next())
-		got.ended = whole && isDir(got.dir) && max(len(got.inherited), len(got.variables)) <= maxNames
+		got.ended = whole && isDir(got.dir) && max(got.inherited.count(), got.final.count()) <= maxNames
 		got.jobs = next()
 	}
 	return got
@@ -54,19 +54,62 @@ func readReport(r io.Reader) (got report) {
 
 func isDir(dir string) bool { return strings.HasPrefix(dir, "/") && len(dir) <= maxVariable }
 
-// parseExports reads the output of declare -px, and keeps each value as it is quoted.
-func parseExports(text string) map[string]Bytes {
-	variables := map[string]Bytes{}
-	for text != "" && len(variables) <= maxNames {
+// values are a shell's variables and options, in the forms that [State] describes.
+type values struct{ exported, unexported, options map[string]Bytes }
+
+func (v values) count() int { return len(v.exported) + len(v.unexported) + len(v.options) }
+
+// parseValues reads the output of declare -p, shopt -ps and umask -p.
+func parseValues(text string) values {
+	v := values{map[string]Bytes{}, map[string]Bytes{}, map[string]Bytes{}}
+	for text != "" && v.count() <= maxNames {
 		var statement string
 		statement, text = cutStatement(text)
-		flags, assignment, _ := strings.Cut(strings.TrimPrefix(statement, "declare -"), " ")
-		name, value, _ := strings.Cut(assignment, "=")
-		if isArray := strings.ContainsAny(flags, "aA"); !isArray && isLiteral(value) && belongsToSession(name) {
-			variables[name] = Bytes(value)
+		verb, rest, _ := strings.Cut(statement, " ")
+		switch option := strings.TrimPrefix(rest, "-s "); {
+		case verb == "declare":
+			v.addVariable(rest)
+		case verb == "large" && belongsToSession(rest):
+			v.unexported[rest] = tooLarge
+		case verb == "umask" && isName(rest):
+			v.options[umaskOption] = Bytes(rest)
+		case verb == "shopt" && isName(option) && option != "extdebug": // that one turns on set -E and -T
+			v.options[option] = "on"
 		}
 	}
-	return variables
+	return v
+}
+
+// addVariable takes what follows "declare". Of the attributes, read-only is not kept.
+func (v values) addVariable(declaration string) {
+	flags, assignment, _ := strings.Cut(declaration, " ")
+	name, value, hasValue := strings.Cut(assignment, "=")
+	isArray := strings.ContainsAny(flags, "aA")
+	isList := isArray && strings.HasPrefix(strings.TrimPrefix(value, "'"), "(") // bash before 4.4 quotes it
+	if !belongsToSession(name) || hasValue && !isList && !isLiteral(value) {
+		return
+	}
+	if strings.Contains(flags, "x") && !isArray {
+		if hasValue {
+			v.exported[name] = Bytes(value)
+		}
+		return
+	}
+	kept := "-"
+	for _, flag := range "aAilnu" {
+		if strings.ContainsRune(flags, flag) {
+			kept += string(flag)
+		}
+	}
+	switch {
+	case isSetByBash(name):
+	case hasValue && kept == "-":
+		v.unexported[name] = Bytes("-- " + value)
+	case hasValue:
+		v.unexported[name] = Bytes(kept + " " + value)
+	case kept != "-":
+		v.unexported[name] = Bytes(kept)
+	}
 }
 
 // isLiteral reports whether value is one "..." or $'...' in which nothing is expanded.
@@ -107,10 +150,23 @@ func cutStatement(text string) (statement, rest string) {
 
 const nameCharacters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
+func isName(text string) bool { return text != "" && strings.Trim(text, nameCharacters) == "" }
+
 // belongsToSession is false for what describes one shell process, and for what would
-// make shell options outlast their command.
+// make the options of set outlast their command.
 func belongsToSession(name string) bool {
-	own := []string{"", "_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_XTRACEFD", tagVariable}
-	return strings.Trim(name, nameCharacters) == "" && !slices.Contains(own, name) &&
-		!strings.HasPrefix(name, "__hermbox_")
+	own := []string{"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "BASH_XTRACEFD", tagVariable}
+	return isName(name) && !slices.Contains(own, name) && !strings.HasPrefix(name, "__hermbox_")
+}
+
+// isSetByBash is true for the unexported variables that each shell has its own value of.
+func isSetByBash(name string) bool {
+	switch name {
+	case "BASH", "BASHPID", "COLUMNS", "COMP_WORDBREAKS", "COPROC", "COPROC_PID", "DIRSTACK", "EPOCHREALTIME",
+		"EPOCHSECONDS", "EUID", "FUNCNAME", "GROUPS", "HISTCMD", "HOSTNAME", "HOSTTYPE", "IGNOREEOF", "LINENO",
+		"LINES", "MACHTYPE", "OPTERR", "OPTIND", "OSTYPE", "PIPESTATUS", "POSIXLY_CORRECT", "PPID", "RANDOM",
+		"SECONDS", "SRANDOM", "UID":
+		return true
+	}
+	return strings.HasPrefix(name, "BASH_")
 }

@@ -15,7 +15,7 @@ func fields(all ...string) io.Reader { return strings.NewReader(strings.Join(all
 func TestReportIsWholeOrSaysNothingOfTheEnd(t *testing.T) {
 	whole := "start\x00/a\x00declare -x A=\"1\"\n\x00/b\n\x00declare -x A=\"2\"\n\x00f () { :; }\n\x00"
 	got := readReport(strings.NewReader(whole))
-	if !got.ended || got.startDir != "/a" || got.dir != "/b" || got.inherited["A"] != `"1"` || got.variables["A"] != `"2"` || got.functions != "f () { :; }\n" {
+	if !got.ended || got.startDir != "/a" || got.dir != "/b" || got.inherited.exported["A"] != `"1"` || got.final.exported["A"] != `"2"` || got.functions != "f () { :; }\n" {
 		t.Errorf("got %+v", got)
 	}
 	for size := range len(whole) {
@@ -31,7 +31,7 @@ func TestReportIsWholeOrSaysNothingOfTheEnd(t *testing.T) {
 }
 
 func TestOnlyPlainVariablesOfTheSessionAreRead(t *testing.T) {
-	got := parseExports(`declare -x KEPT="a
+	got := parseValues(`declare -x KEPT="a
 declare -x INSIDE=\"1\""
 declare -rx ALSO=$'it\'s\n'
 declare -x NO_VALUE
@@ -46,7 +46,7 @@ declare -x SUBSTITUTION="$(touch ran)"
 declare -x TWO="a""b"
 declare -x BARE=a
 declare -x OPEN="a
-`)
+`).exported
 	want := map[string]Bytes{"KEPT": "\"a\ndeclare -x INSIDE=\\\"1\\\"\"", "ALSO": `$'it\'s\n'`}
 	if !maps.Equal(got, want) {
 		t.Errorf("got %q", got)
@@ -65,7 +65,7 @@ func TestForgedValuesRunNothingWhenRestored(t *testing.T) {
 		if !runs(map[string]Bytes{"A": Bytes(value)}) {
 			t.Errorf("the control, %s, does nothing", value)
 		}
-		if runs(parseExports("declare -x A=" + value + "\n")) {
+		if runs(parseValues("declare -x A=" + value + "\n").exported) {
 			t.Errorf("%s was run", value)
 		}
 	}
@@ -96,7 +96,7 @@ func TestReportIsBounded(t *testing.T) {
 	for range 2 * maxNames {
 		many.WriteString("declare -x V" + rand.Text() + "=\"\"\n")
 	}
-	if got := readReport(fields("start", "/", "", "/", many.String(), "")); got.ended || len(got.variables) > maxNames+1 {
-		t.Errorf("%d variables were read, and the report is whole: %v", len(got.variables), got.ended)
+	if got := readReport(fields("start", "/", "", "/", many.String(), "")); got.ended || got.final.count() > maxNames+1 {
+		t.Errorf("%d variables were read, and the report is whole: %v", got.final.count(), got.ended)
 	}
 }

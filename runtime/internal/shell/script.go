@@ -3,8 +3,6 @@ package shell
 import (
 	"cmp"
 	_ "embed"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/internal/shellword"
@@ -58,15 +56,7 @@ func script(prelude string, call Call) string {
 	line("{ ", prelude, "__hermbox_dir=", quoteDir(cmp.Or(call.Dir, ".")))
 	line(compact(setupScript))
 	line("__hermbox_text=", shellword.Quote(call.Text))
-	if restore := call.State.restore(); restore != "" {
-		// Behind an eval of its own, so that damaged state cannot stop the command.
-		line("builtin eval ", shellword.Quote(restore), " >/dev/null 2>&1")
-	}
-	if call.State.Functions != "" {
-		// A function that uses extglob would otherwise end the parse.
-		line("builtin shopt -s extglob; builtin eval ", shellword.Quote(string(call.State.Functions)),
-			" >/dev/null 2>&1; builtin shopt -u extglob")
-	}
+	b.WriteString(call.State.restore())
 	// The ERR trap is set only once the command's eval has begun. Were one set before,
 	// bash would run the command's own a second time, for the eval.
 	line(`builtin trap 'builtin trap "$__hermbox_on_error" ERR; builtin trap - DEBUG' DEBUG; }`)
@@ -76,18 +66,6 @@ func script(prelude string, call Call) string {
 // hasSubstitution reports whether the command may itself start a filter, as in `cmd > >(filter)`.
 func (c Call) hasSubstitution() bool {
 	return strings.Contains(c.Text, ">(") || strings.Contains(string(c.State.Functions), ">(")
-}
-
-func (s State) restore() string {
-	var b strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(s.Variables)) {
-		if value := s.Variables[name]; value == unset {
-			b.WriteString("builtin unset -v " + name + "\n")
-		} else {
-			b.WriteString("builtin export " + name + "=" + string(value) + "\n")
-		}
-	}
-	return b.String()
 }
 
 // quoteDir leaves a leading ~ or ~user for the sandbox's shell to expand.

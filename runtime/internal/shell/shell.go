@@ -1,5 +1,5 @@
 // Package shell runs one command in a fresh bash, and carries a session's directory,
-// variables and functions from one such shell to the next.
+// variables, functions and options from one such shell to the next.
 //
 // On this machine the host starts that bash itself. Anywhere else runner.bash does, at
 // the far end of a link: a duplex backend's streams, or a spool that makes such streams
