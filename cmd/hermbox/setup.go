@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -30,8 +32,10 @@ Examples:
 				Name: "hosts", Usage: "allow the hosts that npm, pip, Go and Cargo are set to use",
 				DisableDefaultText: true,
 			},
-			// A jail always has them.
-			&cli.BoolFlag{Name: "toolchains", Hidden: true},
+			&cli.BoolFlag{
+				Name: "toolchains", Usage: "say which folders on your PATH commands can run tools from",
+				DisableDefaultText: true,
+			},
 		},
 		Before: takes(),
 		Action: withRuntime(runSetup),
@@ -92,7 +96,24 @@ func runSetup(c *cli.Context, rt *runtime.Runtime) (err error) {
 			return err
 		}
 	}
+	if c.Bool("toolchains") {
+		if err := s.showToolFolders(); err != nil {
+			return err
+		}
+	}
 	return s.tryAndSelect()
+}
+
+func (s *setup) showToolFolders() error {
+	var rows [][]string
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		e, err := s.runtime.Session("").WhyPath(s.backend, dir)
+		if err != nil {
+			return err
+		}
+		rows = append(rows, []string{dir, allowedOrDenied(e.Allowed) + ": " + e.Reason})
+	}
+	return printTable(rows)
 }
 
 // tryAndSelect leaves terminal.backend alone unless a command runs.
