@@ -23,6 +23,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/jobs"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
@@ -59,6 +60,7 @@ type Runtime struct {
 	sandboxes *sandbox.Manager
 	jobs      jobs.Manager
 	consent   *consent.Manager
+	changes   changes.Manager
 
 	// closing ends the calls under way, which running counts.
 	mu      sync.Mutex
@@ -113,6 +115,7 @@ func (r *Runtime) Close() error {
 	r.close()
 	r.mu.Unlock()
 	r.running.Wait()
+	r.changes.Close()
 	err := r.sandboxes.Close()
 	return errors.Join(err, r.policies.Close())
 }

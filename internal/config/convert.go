@@ -147,7 +147,9 @@ func parseNumber(text string) (float64, bool) {
 func (k *knownKey) toInt(text string) (any, error) {
 	f, ok := parseNumber(text)
 	whole := ok && f == math.Trunc(f) && math.Abs(f) <= min(1<<53-1, math.MaxInt)
-	if k.Name == KeyTimeout || k.Name == KeyApprovalTimeout || k.Name == KeyMaxOutput {
+	if slices.Contains([]string{
+		KeyTimeout, KeyApprovalTimeout, KeyMaxOutput, KeyCheckpointFileMB, KeyCheckpointsMB, KeyCheckpointDays,
+	}, k.Name) {
 		if !whole || f < 1 || f > math.MaxInt32 {
 			return nil, fmt.Errorf("must be a whole number from 1 to %d", math.MaxInt32)
 		}

@@ -95,7 +95,8 @@ func checkSettings(m abi.Manifest) error {
 const generalKeys = `env_passthrough lifetime_seconds degraded_mode temp_dir sandbox_dir remote_home
 	persistent_shell credential_files shell_init_files auto_source_bashrc home_mode
 	daemon_term_grace_seconds oneshot_completion_wait_seconds sync_back_max_bytes font_family
-	client_env_passthrough process_wait_auto_notify env_type sudo_password network_allow network_credentials`
+	client_env_passthrough process_wait_auto_notify env_type sudo_password network_allow network_credentials
+	checkpoints checkpoint_file_mb checkpoint_store_mb checkpoint_days`
 
 // keyOwners maps the first word of a family of keys to the backend that may declare them.
 var keyOwners = map[string]string{

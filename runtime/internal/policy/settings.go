@@ -29,6 +29,14 @@ type Settings struct {
 	Approval ApprovalSettings
 	Media    MediaSettings
 	Network  NetworkSettings
+
+	Checkpoints CheckpointSettings
+}
+
+// CheckpointSettings say whether a workspace has checkpoints, and how much they hold.
+type CheckpointSettings struct {
+	On                    bool
+	FileMB, StoreMB, Days int
 }
 
 // ApprovalSettings say when a command asks, and who may answer.
@@ -73,6 +81,12 @@ func readSettings(c *config.Config) Settings {
 			AllowFlag:       c.Bool(config.KeyAllowFlag),
 			AskEverywhere:   c.Bool(config.KeyAskEverywhere),
 			Timeout:         c.Duration(config.KeyApprovalTimeout),
+		},
+		Checkpoints: CheckpointSettings{
+			On:      c.Bool(config.KeyCheckpoints),
+			FileMB:  c.Int(config.KeyCheckpointFileMB),
+			StoreMB: c.Int(config.KeyCheckpointsMB),
+			Days:    c.Int(config.KeyCheckpointDays),
 		},
 		Media: MediaSettings{
 			Strict:       c.Bool(config.KeyMediaStrict),
