@@ -7,6 +7,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
 // MaxCommandSize is the size of the longest [Command.Text].
@@ -71,5 +72,8 @@ func (c Command) check() error {
 }
 
 func (c Command) request() consent.Request {
-	return consent.Request{Text: c.Text, Caller: consent.Caller{Approved: c.Approved, Ask: askerOf(c.Ask)}}
+	return consent.Request{
+		Text: c.Text, Caller: consent.Caller{Approved: c.Approved, Ask: askerOf(c.Ask)},
+		Dir: sandbox.DirChoice{Cwd: c.Cwd, FromLaunchDir: c.FromLaunchDir}, NoInput: c.Stdin == nil,
+	}
 }
