@@ -14,7 +14,7 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
-const terminalHelp = "Run a bash command. The directory, exported variables and functions carry over between calls. " +
+const terminalHelp = "Run a bash command. The directory, variables, functions and aliases carry over between calls. " +
 	"Status ok means that it ran; look at exit_code too. Long output keeps its start and its end, " +
 	"and read_file gives more of it from stdout_path or stderr_path. " +
 	"A command that is refused must not be tried again in another form: tell the user."
