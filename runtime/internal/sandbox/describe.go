@@ -43,7 +43,7 @@ func (t Target) Describe() (machine Machine, text string) {
 	if network := t.DescribeNetwork(); network != "" {
 		line("On the network they can reach %s.", network)
 	}
-	line("The directory, exported variables and functions carry over between commands; shell options do not.")
+	line("The directory, variables, functions and aliases carry over between commands; set -e and its kin do not.")
 	line("There is no terminal, and stdin is empty unless given. A command is killed after %v.",
 		t.Policy.Settings.Timeout)
 	return machine, text
