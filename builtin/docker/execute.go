@@ -50,19 +50,35 @@ func (e *engine) resume(ctx context.Context, id string) error {
 func (e *engine) run(
 	ctx context.Context, id string, options container.ExecOptions, stdin io.Reader, stdout, stderr io.Writer,
 ) (int, error) {
+	process, err := e.createProcess(ctx, id, options)
+	if err != nil {
+		return 0, err
+	}
+	return e.attach(ctx, id, process, container.ExecAttachOptions{}, stdin, stdout, stderr)
+}
+
+func (e *engine) createProcess(ctx context.Context, id string, options container.ExecOptions) (string, error) {
 	options.AttachStdin, options.AttachStdout, options.AttachStderr = true, true, true
 	process, err := e.ContainerExecCreate(ctx, id, options)
 	if err != nil && e.isPaused(ctx, id) {
-		return 0, errPaused
+		return "", errPaused
 	}
 	if cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err) || err != nil && e.stopReason(ctx, id) != "" {
-		return 0, errGone()
+		return "", errGone()
 	} else if err != nil {
-		return 0, e.explain("starting a command", err)
+		return "", e.explain("starting a command", err)
 	}
+	return process.ID, nil
+}
+
+// attach starts a process that has been created, and waits for it.
+func (e *engine) attach(
+	ctx context.Context, id, process string, options container.ExecAttachOptions,
+	stdin io.Reader, stdout, stderr io.Writer,
+) (int, error) {
 	// Not sooner: the client's Events races with its first call, which settles the API's version.
 	defer e.watchMemory(id)()
-	stream, err := e.ContainerExecAttach(ctx, process.ID, container.ExecAttachOptions{})
+	stream, err := e.ContainerExecAttach(ctx, process, options)
 	if err != nil {
 		if ctx.Err() != nil {
 			return 0, ctx.Err()
@@ -76,8 +92,13 @@ func (e *engine) run(
 		_, _ = io.Copy(stream.Conn, stdin) // a process need not read its input
 		_ = stream.CloseWrite()
 	}()
-	_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // exitStatus finds out if it was cut
-	return e.exitStatus(ctx, id, process.ID)
+	// exitStatus finds out if the stream was cut.
+	if options.Tty {
+		_, _ = io.Copy(stdout, stream.Reader)
+	} else {
+		_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader)
+	}
+	return e.exitStatus(ctx, id, process)
 }
 
 // exitStatus says how a process ended, given that its streams have.

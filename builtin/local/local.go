@@ -30,12 +30,16 @@ func (local) Manifest() abi.Manifest {
 }
 
 func (local) Execute(ctx context.Context, _ backend.Sandbox, command backend.Command) (int, error) {
+	return run(ctx, command, process.NewSession())
+}
+
+func run(ctx context.Context, command backend.Command, session *syscall.SysProcAttr) (int, error) {
 	cmd := exec.CommandContext(ctx, command.Argv[0], command.Argv[1:]...)
 	cmd.Env = append([]string{}, command.Env...) // nil would mean hermbox's own
 	cmd.Dir = string(os.PathSeparator)           // hermbox's own may have been deleted
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Files[0], command.Files[1], command.Files[2]
 	cmd.ExtraFiles = command.Files[3:]
-	cmd.SysProcAttr = process.NewSession()
+	cmd.SysProcAttr = session
 	cmd.Cancel = func() error {
 		process.KillGroup(cmd.Process.Pid)
 		return nil

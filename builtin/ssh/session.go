@@ -38,12 +38,14 @@ func commandLine(argv []string) (string, error) {
 	return line, nil
 }
 
+func (s *session) close() {
+	s.release()
+	go s.channel.Close() // on a dead network even this may block
+}
+
 // run runs the process, and ends the session.
 func (s *session) run(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
-	defer func() {
-		s.release()
-		go s.channel.Close() // on a dead network even this may block
-	}()
+	defer s.close()
 	line, err := commandLine(argv)
 	if err != nil {
 		return 0, err

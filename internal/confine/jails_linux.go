@@ -39,33 +39,59 @@ func (j *Jails) Close() { j.idle.close() }
 
 // Run runs a command with the sandbox's access and no more, and waits for it.
 func (j *Jails) Run(ctx context.Context, sandbox backend.Sandbox, command backend.Command) (int, error) {
-	exit, keepersEnd, err := newLink()
+	shell, err := j.start(ctx, sandbox, runRequest(sandbox, command))
 	if err != nil {
 		return 0, err
 	}
-	defer exit.Close()
-	request := message{verb: sayRun, fields: accessFields(sandbox.Access), files: []int{keepersEnd}}
+	defer shell.close()
+	command.Started(shell.pid)
+	return shell.wait(ctx)
+}
+
+func runRequest(sandbox backend.Sandbox, command backend.Command) message {
+	request := message{verb: sayRun, fields: accessFields(sandbox.Access)}
 	request.fields["arg"], request.fields["env"] = command.Argv, command.Env
 	request.fields.set("umask", ownUmask())
 	for _, file := range command.Files {
 		request.files = append(request.files, int(file.Fd()))
 	}
-	supervisor, started, err := j.request(ctx, sandbox, request)
-	unix.Close(keepersEnd)
-	if err != nil {
-		return 0, err
-	}
-	defer supervisor.Close()
-	pid := started.fields.number("pid")
-	command.Started(pid)
+	return request
+}
 
-	defer context.AfterFunc(ctx, func() { exit.Close() })()
-	exited, err := exit.expect(sayExited, 0)
+// A startedShell is a command's first process, as a client knows it.
+type startedShell struct {
+	pid              int
+	supervisor, exit link
+}
+
+func (j *Jails) start(ctx context.Context, sandbox backend.Sandbox, request message) (startedShell, error) {
+	exit, keepersEnd, err := newLink()
+	if err != nil {
+		return startedShell{}, err
+	}
+	defer unix.Close(keepersEnd)
+	request.files = append([]int{keepersEnd}, request.files...)
+	supervisor, started, err := j.request(ctx, sandbox, request)
+	if err != nil {
+		exit.Close()
+		return startedShell{}, err
+	}
+	return startedShell{started.fields.number("pid"), supervisor, exit}, nil
+}
+
+func (s startedShell) close() {
+	s.supervisor.Close()
+	s.exit.Close()
+}
+
+func (s startedShell) wait(ctx context.Context) (int, error) {
+	defer context.AfterFunc(ctx, func() { s.exit.Close() })()
+	exited, err := s.exit.expect(sayExited, 0)
 	switch {
 	case err == nil:
 		return exited.fields.number("status"), nil
 	case ctx.Err() != nil:
-		_ = unix.Kill(-pid, unix.SIGKILL) // it may have ended
+		_ = unix.Kill(-s.pid, unix.SIGKILL) // it may have ended
 		return 0, ctx.Err()
 	}
 	return 0, abi.Errorf(abi.Unreachable, "the jail was stopped while the command ran").

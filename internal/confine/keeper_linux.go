@@ -216,7 +216,7 @@ func (k *keeper) run(request message) (message, error) {
 	if err != nil {
 		return message{}, err
 	}
-	pid, err := v.start(request.fields["arg"], request.fields["env"], request.fields.number("umask"), request.files[1:])
+	pid, err := v.start(request.fields, exit, request.files[1:])
 	if err != nil {
 		unix.Close(exit)
 		return message{}, err

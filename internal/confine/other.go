@@ -8,6 +8,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/console"
 )
 
 var errNotLinux = abi.Errorf(abi.Unsupported, "commands can be confined on Linux only, not on %s", runtime.GOOS).
@@ -18,6 +19,11 @@ type Jails struct{}
 
 // Run returns an error.
 func (*Jails) Run(context.Context, backend.Sandbox, backend.Command) (int, error) {
+	return 0, errNotLinux
+}
+
+// RunOnTerminal returns an error.
+func (*Jails) RunOnTerminal(context.Context, backend.Sandbox, backend.Command, console.Terminal) (int, error) {
 	return 0, errNotLinux
 }
 

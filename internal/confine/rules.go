@@ -97,8 +97,8 @@ func newRules(access backend.Access, kind Kind) rules {
 		}
 	}
 	add(RuleDevice, devices...)
+	add(RuleDevice, "/dev/tty") // a command has no terminal but one that was made for it
 	if kind == Full {
-		add(RuleDevice, "/dev/tty")
 		for dir := range privateDirs(access) {
 			if paths.WithinAny(dir, access.Write) {
 				continue

@@ -159,8 +159,17 @@ func (k *keeper) closeUnusedViews() {
 }
 
 // start starts a process as the leader of a new session.
-func (v *view) start(argv, env []string, umask int, files []int) (pid int, err error) {
+func (v *view) start(request fields, client int, files []int) (pid int, err error) {
+	argv, env, umask := request["arg"], request["env"], request.number("umask")
 	attr := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	if request.flag("terminal") {
+		slave, err := v.openTerminal(request, client)
+		if err != nil {
+			return 0, err
+		}
+		defer slave.Close()
+		files, attr.Sys.Setctty = slices.Repeat([]int{int(slave.Fd())}, 3), true
+	}
 	hasOwnTemp := v.rules.byPath["/tmp"] == RulePrivate
 	if i := slices.Index(env, "TMPDIR="+v.access.Temp); i >= 0 && hasOwnTemp {
 		env[i] = "TMPDIR=/tmp"

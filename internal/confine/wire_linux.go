@@ -23,7 +23,7 @@ const (
 	// From a supervisor, on every new connection: it will stay until that closes.
 	sayReady = "ready"
 	// From a client, and passed on to the keeper.
-	sayRun   = "run"   // access, arg, env, umask; a socket for sayExited, and the command's files
+	sayRun   = "run"   // access, arg, env, umask, terminal, rows, columns; a socket for sayExited, the command's files
 	sayBegin = "begin" // access
 	// From a client.
 	sayEnd  = "end"  // answered with notices
@@ -38,6 +38,8 @@ const (
 	sayDone   = "done"
 	sayFailed = "failed" // kind, message, hint
 	sayExited = "exited" // status
+	// Before sayExited, for a command on a terminal.
+	sayTerminal = "terminal" // its master
 )
 
 const (

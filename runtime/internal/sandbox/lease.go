@@ -161,9 +161,7 @@ func (l *Lease) RunCommand(ctx context.Context, call shell.Call) (shell.Outcome,
 		l.Notices.Addf("the command was killed at its timeout of %v", call.Timeout)
 	case outcome.Interrupted || err != nil:
 	default:
-		if witness, ok := l.target.Backend.Backend.(backend.Witness); ok {
-			l.Notices.Add(witness.Witnessed(ctx, l.target.Spec, began, outcome.ExitCode)...)
-		}
+		l.addWitnessed(ctx, began, outcome.ExitCode)
 		if outcome.Change == nil {
 			l.Notices.Add("the shell was killed or replaced, " +
 				"so the session keeps its earlier directory, variables and functions")
@@ -174,6 +172,12 @@ func (l *Lease) RunCommand(ctx context.Context, call shell.Call) (shell.Outcome,
 			"is discarded; redirect it to a file, or start it as a job")
 	}
 	return outcome, err
+}
+
+func (l *Lease) addWitnessed(ctx context.Context, began time.Time, status int) {
+	if witness, ok := l.target.Backend.Backend.(backend.Witness); ok {
+		l.Notices.Add(witness.Witnessed(ctx, l.target.Spec, began, status)...)
+	}
 }
 
 func (l *Lease) dropBeginning() {
@@ -192,6 +196,11 @@ func (m *Manager) RunIfUp(ctx context.Context, t Target, call shell.Call) (shell
 }
 
 func (m *Manager) run(ctx context.Context, t Target, call shell.Call, early *beginning) (shell.Outcome, error) {
+	return m.shell.Run(ctx, t.forShell(early), call)
+}
+
+// forShell returns what package shell needs of a target. early may be nil.
+func (t Target) forShell(early *beginning) shell.Sandbox {
 	entry, spec := t.Backend, t.Spec
 	sandbox := shell.Sandbox{
 		Key:           spec.ID + " " + t.Record.Generation,
@@ -213,5 +222,5 @@ func (m *Manager) run(ctx context.Context, t Target, call shell.Call, early *beg
 			sandbox.Begin = early.take
 		}
 	}
-	return m.shell.Run(ctx, sandbox, call)
+	return sandbox
 }

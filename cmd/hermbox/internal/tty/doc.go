@@ -1,0 +1,9 @@
+// Package tty lends this process's terminal to a program in a sandbox, which is assumed hostile.
+//
+// The program never has the terminal's descriptor. What it shows passes through a filter, which lets by
+// only the escape sequences that draw, and the questions whose answers the terminal itself words. When the
+// loan ends, the modes that it set are undone, and the answers that are still to come are read and dropped,
+// so that none is left for the caller's shell.
+//
+// That holds for a terminal that reads UTF-8, and not for output that reaches it through a pipe.
+package tty
