@@ -5,11 +5,16 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	goruntime "runtime"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/audit"
+	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/textfile"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -26,11 +31,12 @@ func pluginsCommand() *cli.Command {
 				ArgsUsage: "NAME",
 				Description: `Without a terminal it needs --yes.
 
-Example:
-  hermbox plugins enable acmebox`,
+Examples:
+  hermbox plugins enable acmebox
+  sudo hermbox plugins enable acmebox --managed`,
 				Flags:  consentFlags(),
 				Before: takes("NAME"),
-				Action: withPlugins(enablePlugin),
+				Action: withRuntime(enablePlugin),
 			},
 			pluginsDisableCommand(),
 			pluginsRemoveCommand(),
@@ -65,6 +71,22 @@ func withPlugins(action func(*cli.Context, *plugins.Manager) error) cli.ActionFu
 	})
 }
 
+func managedFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "managed", Usage: "do it in the managed directory, for every user", DisableDefaultText: true}
+}
+
+// managerFor returns the manager of the plugins that a command is to change: the profile's, or the managed ones.
+func managerFor(c *cli.Context, rt *runtime.Runtime) (*plugins.Manager, error) {
+	if c.IsSet("user-setting") && !c.Bool("managed") {
+		return nil, usagef(c, "--user-setting goes with --managed")
+	}
+	manager, err := rt.Plugins()
+	if err != nil || !c.Bool("managed") {
+		return manager, err
+	}
+	return manager.Managed()
+}
+
 // namingFlags give what a yes alone does not.
 func namingFlags() []cli.Flag {
 	return []cli.Flag{
@@ -76,7 +98,10 @@ func namingFlags() []cli.Flag {
 }
 
 func consentFlags() []cli.Flag {
-	return append(namingFlags(),
+	return append(namingFlags(), managedFlag(),
+		&cli.StringSliceFlag{
+			Name: "user-setting", Usage: "with --managed, let users set the address or argument `SETTING`",
+		},
 		&cli.BoolFlag{
 			Name:               "yes",
 			Aliases:            []string{"y"},
@@ -94,8 +119,9 @@ func consentFlags() []cli.Flag {
 func consentOf(c *cli.Context) plugins.Consent {
 	return plugins.Consent{
 		Bind: c.StringSlice("bind"), Programs: c.StringSlice("allow-program"), KeepGuards: c.Bool("keep-guards"),
+		UserSettings: c.StringSlice("user-setting"),
 		Ask: func(ctx context.Context, report *plugins.Report) (bool, error) {
-			printReport(os.Stderr, report, false)
+			audit.Print(os.Stderr, report, false)
 			if c.Bool("yes") || !interactive() {
 				return c.Bool("yes"), nil
 			}
@@ -105,21 +131,59 @@ func consentOf(c *cli.Context) plugins.Consent {
 	}
 }
 
-func enablePlugin(c *cli.Context, manager *plugins.Manager) error {
+func enablePlugin(c *cli.Context, rt *runtime.Runtime) error {
+	manager, err := managerFor(c, rt)
+	if err != nil {
+		return err
+	}
+	if err := manager.Enable(c.Context, c.Args().First(), consentOf(c)); err != nil {
+		return err
+	}
 	installed, err := manager.Find(c.Args().First())
 	if err != nil {
 		return err
 	}
-	m := installed.Manifest
-	if err := manager.Enable(c.Context, m.Name, consentOf(c)); err != nil {
+	cfg, err := rt.Config()
+	if err != nil {
 		return err
 	}
-	say("enabled %s %s", m.Name, m.Version)
+	m := installed.Manifest
+	say("enabled %s %s%s", m.Name, m.Version, forWhom(manager))
 	for _, step := range m.Setup {
 		say("set-up, as its author gives it: %s", step)
 	}
-	say("to use it, run `hermbox config set terminal.backend %s`", m.Name)
+	warnIfClosedToUsers(manager)
+	managedConfig := filepath.Join(manager.ManagedDir(), "config.yaml")
+	if err := installed.CheckAddress(cfg); err != nil {
+		say("warning: %v, and users cannot set it; set it in %s", err, managedConfig)
+	}
+	pinned, selected := cfg.Pinned(config.KeyBackend), cfg.String(config.KeyBackend)
+	switch {
+	case pinned && selected == m.Name:
+	case pinned:
+		say("warning: terminal.backend is pinned to %s, so no command runs on it", selected)
+	case installed.Managed:
+		say("users can now choose it; to choose it for them, set terminal.backend to %s in %s", m.Name, managedConfig)
+	default:
+		say("to use it, run `hermbox config set terminal.backend %s`", m.Name)
+	}
 	return nil
+}
+
+// forWhom ends the report of a change to the managed plugins.
+func forWhom(manager *plugins.Manager) string {
+	if manager.ManagedDir() == "" {
+		return ""
+	}
+	return " for every user, in " + manager.ManagedDir()
+}
+
+// warnIfClosedToUsers leaves the mode alone: the directory may be meant for one group.
+func warnIfClosedToUsers(manager *plugins.Manager) {
+	dir := manager.ManagedDir()
+	if dir != "" && goruntime.GOOS != "windows" && !textfile.ReadableByAll(dir) {
+		say("warning: other users cannot read %s; run `chmod a+rx` on it", dir)
+	}
 }
 
 func listPlugins(c *cli.Context, manager *plugins.Manager) error {
@@ -131,10 +195,14 @@ func listPlugins(c *cli.Context, manager *plugins.Manager) error {
 		say("no plugin is installed; `hermbox backends` lists the built-in backends")
 		return nil
 	}
-	rows := [][]string{{"NAME", "VERSION", "STATE", "SHA-256", "SOURCE"}}
+	rows := [][]string{{"NAME", "VERSION", "STATE", "SCOPE", "SHA-256", "SOURCE"}}
 	for _, p := range all {
+		scope := "profile"
+		if p.Managed {
+			scope = "managed"
+		}
 		rows = append(rows, []string{
-			p.Name, cmp.Or(p.Version, "-"), p.State, fmt.Sprintf("%.12s", cmp.Or(p.SHA256, "-")),
+			p.Name, cmp.Or(p.Version, "-"), p.State, scope, fmt.Sprintf("%.12s", cmp.Or(p.SHA256, "-")),
 			cmp.Or(p.Source, p.Path),
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/audit"
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/remote"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime"
@@ -33,16 +34,17 @@ func pluginsInstallCommand() *cli.Command {
 		Description: `A new plugin is disabled. One that is installed already is replaced, as by update;
 the flags of enable apply only then.
 
-Example:
-  hermbox plugins install oci://registry.example/acme/acmebox:1.0.0`,
+Examples:
+  hermbox plugins install oci://registry.example/acme/acmebox:1.0.0
+  sudo hermbox plugins install acmebox.wasm --managed`,
 		Flags:  installFlags(),
 		Before: takes("SOURCE"),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
-			f, err := fetchPlugin(c, rt, c.Args().First())
+			manager, err := managerFor(c, rt)
 			if err != nil {
 				return err
 			}
-			manager, err := rt.Plugins()
+			f, err := fetchPlugin(c, rt, c.Args().First())
 			if err != nil {
 				return err
 			}
@@ -73,11 +75,11 @@ Example:
 }
 
 func updatePlugin(c *cli.Context, rt *runtime.Runtime) error {
-	manager, err := rt.Plugins()
+	manager, err := managerFor(c, rt)
 	if err != nil {
 		return err
 	}
-	old, err := manager.Find(c.Args().First())
+	old, err := manager.FindOwn(c.Args().First())
 	if err != nil {
 		return err
 	}
@@ -149,16 +151,19 @@ func installPlugin(c *cli.Context, manager *plugins.Manager, f *plugins.File) er
 	case err != nil:
 		return err
 	case changes == nil:
-		say("installed %s %s (sha256 %s)", m.Name, m.Version, f.SHA256())
+		say("installed %s %s (sha256 %s)%s", m.Name, m.Version, f.SHA256(), forWhom(manager))
 	case old != nil && old.SHA256 == f.SHA256() && len(changes.Wider) == 0:
 		say("%s %s is up to date", m.Name, m.Version)
 	default:
 		if installed.Grant == nil || len(changes.Wider) == 0 { // else the question showed them
-			printChanges(os.Stderr, changes)
+			audit.PrintChanges(os.Stderr, changes)
 		}
-		say("updated %s from %s to %s (sha256 %s)", m.Name, changes.From, m.Version, f.SHA256())
+		say("updated %s from %s to %s (sha256 %s)%s", m.Name, changes.From, m.Version, f.SHA256(), forWhom(manager))
 	}
-	if installed.Grant == nil {
+	warnIfClosedToUsers(manager)
+	if installed.Grant == nil && installed.Managed {
+		say("it is disabled; review and enable it with `hermbox plugins enable %s --managed`", m.Name)
+	} else if installed.Grant == nil {
 		say("it is disabled; review and enable it with `hermbox plugins enable %s`", m.Name)
 	}
 	return nil

@@ -56,6 +56,9 @@ Example:
 		Before: takes("NAME"),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
 			name := strings.ToLower(c.Args().First())
+			if manager, err := rt.Plugins(); err == nil && !c.Bool("managed") && isOverridden(manager, name) {
+				return removeOverridden(c, manager, name)
+			}
 			left, err := stopOrPurgeSandboxes(c, rt, name)
 			if err != nil {
 				return err
@@ -78,8 +81,26 @@ Example:
 	}
 }
 
+func isOverridden(manager *plugins.Manager, name string) bool {
+	installed, err := manager.Find(name)
+	return err == nil && installed.Overrides != nil
+}
+
+// removeOverridden leaves the sandboxes, which are the managed plugin's now.
+func removeOverridden(c *cli.Context, manager *plugins.Manager, name string) error {
+	if c.Bool("purge") {
+		return usagef(c, "the managed plugin %s has the sandboxes now; `hermbox sessions purge` destroys them", name)
+	}
+	if err := manager.Remove(c.Context, name); err != nil {
+		return err
+	}
+	say("removed your own %s; the managed one stays", name)
+	return nil
+}
+
 func withdrawFlags() []cli.Flag {
 	return []cli.Flag{
+		managedFlag(),
 		&cli.BoolFlag{Name: "purge", Usage: "destroy its sandboxes first, with their files", DisableDefaultText: true},
 		&cli.BoolFlag{
 			Name:               "keep-sandboxes",
@@ -95,15 +116,18 @@ func stopOrPurgeSandboxes(c *cli.Context, rt *runtime.Runtime, name string) ([]r
 	if c.Bool("purge") && c.Bool("keep-sandboxes") {
 		return nil, usagef(c, "--purge cannot go with --keep-sandboxes")
 	}
-	manager, err := rt.Plugins()
+	if c.Bool("purge") && c.Bool("managed") {
+		return nil, usagef(c, "--purge cannot reach other users' sandboxes; have each run `hermbox sessions purge`")
+	}
+	manager, err := managerFor(c, rt)
 	if err != nil {
 		return nil, err
 	}
-	installed, err := manager.Find(name) // so that no built-in backend's sandboxes are touched
+	installed, err := manager.FindOwn(name) // so that no built-in backend's sandboxes are touched
 	if err != nil {
 		return nil, err
 	}
-	if installed.Fault != nil { // it may have taken a built-in backend's name
+	if installed.Managed || installed.Fault != nil { // a broken one may have taken a built-in backend's name
 		return nil, nil //nolint:nilerr // a plugin that cannot load can still be withdrawn
 	}
 	for _, sandbox := range sandboxesOf(rt, name) {
@@ -134,14 +158,17 @@ func withdraw(
 	c *cli.Context, rt *runtime.Runtime, name, done string,
 	change func(*plugins.Manager, context.Context, string) error,
 ) error {
-	manager, err := rt.Plugins()
+	manager, err := managerFor(c, rt)
 	if err != nil {
 		return err
 	}
 	if err := change(manager, c.Context, name); err != nil {
 		return err
 	}
-	say("%s %s", done, name)
+	say("%s %s%s", done, name, forWhom(manager))
+	if c.Bool("managed") {
+		say("users' sandboxes are left as they are; only the plugin, or its service, can stop them")
+	}
 	if cfg, err := rt.Config(); err == nil && strings.EqualFold(cfg.String(config.KeyBackend), name) {
 		say("warning: terminal.backend still names it, so commands are refused until that is changed")
 	}

@@ -25,10 +25,11 @@ const (
 
 // Managed describes the administrator's policy.
 type Managed struct {
-	Dir       string   `json:"dir"`       // "" when there is no managed scope
-	Files     []string `json:"files"`     // the paths whose contents are in force
-	Keys      []string `json:"keys"`      // the pinned keys, sorted
-	Variables []string `json:"variables"` // the names of the pinned variables, sorted
+	Dir       string   `json:"dir"`               // "" when there is no managed scope
+	Files     []string `json:"files"`             // the paths whose contents are in force
+	Keys      []string `json:"keys"`              // the pinned keys, sorted
+	Variables []string `json:"variables"`         // the names of the pinned variables, sorted
+	Plugins   []string `json:"plugins,omitempty"` // the names of the administrator's plugins
 	Enforce   bool     `json:"enforce"`
 }
 
@@ -41,6 +42,7 @@ func (c *Config) Managed() Managed {
 	if len(c.managed.env) > 0 {
 		m.Files = append(m.Files, c.managed.path(envName))
 	}
+	m.Files, m.Plugins = append(m.Files, c.managed.plugins.Paths...), slices.Clone(c.managed.plugins.Names)
 	for _, name := range c.names {
 		if c.settings[name].pinned() {
 			m.Keys = append(m.Keys, name)
@@ -58,6 +60,11 @@ type location struct {
 
 func (l location) path(name string) string { return filepath.Join(l.dir, name) }
 
+// expectedDir returns the managed directory, or where it would be looked for.
+func (l location) expectedDir(source Source) string {
+	return cmp.Or(l.dir, source.pathIn("HERMES_MANAGED_DIR"), source.systemDir, systemManagedDir)
+}
+
 type managedScope struct {
 	location
 	config *yamlfile.Node // nil without a good file
@@ -67,6 +74,8 @@ type managedScope struct {
 
 	fault      error // why an enforced policy cannot be read
 	nearMisses []mistake
+
+	plugins ManagedPlugins
 }
 
 func locateManaged(source Source) location {
@@ -104,8 +113,7 @@ func (c *Config) readManaged(last managedScope) {
 		c.warn(managedLabel, "HERMES_MANAGED_DIR is ignored, because the policy in %s is enforced", m.dir)
 	}
 	// With no directory there is still a copy to remove.
-	dir := cmp.Or(m.dir, c.source.pathIn("HERMES_MANAGED_DIR"), c.source.systemDir, systemManagedDir)
-	m.good = readLastGood(c.source, dir, last.good)
+	m.good = readLastGood(c.source, m.expectedDir(c.source), last.good)
 	if m.dir == "" {
 		return
 	}

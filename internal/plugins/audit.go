@@ -19,17 +19,30 @@ import (
 type Report struct {
 	Name        string        `json:"name"`
 	Version     string        `json:"version"`
+	DisplayName string        `json:"display_name"`
 	Description string        `json:"description"`
 	SHA256      string        `json:"sha256"`
 	Bytes       int           `json:"bytes"`
 	ABI         int           `json:"abi"`
 	Transport   abi.Transport `json:"transport"`
+	// Source is where it was fetched from, and Path where it is installed. Either may be empty.
+	Source string `json:"source"`
+	Path   string `json:"path"`
+	// Managed marks a plugin that the administrator has installed for every user.
+	Managed bool `json:"managed"`
 	// Signer is nil for a plugin that is not signed.
 	Signer *Signer `json:"signer"`
 	// Flags are as declared. EffectiveFlags are as granted, or as enable would grant them.
 	Flags          abi.Flags    `json:"flags"`
 	EffectiveFlags abi.Flags    `json:"effective_flags"`
 	Capabilities   Capabilities `json:"capabilities"`
+	Settings       []Setting    `json:"settings"`
+	// Setup holds its author's instructions for the operator.
+	Setup []string `json:"setup"`
+	// Can lists what it can do besides its capabilities, such as putting text in notices.
+	Can []string `json:"can"`
+	// ReadsTokens says that it can read a token that its service returns.
+	ReadsTokens bool `json:"reads_tokens"`
 	// Receives lists the data that the plugin is sent.
 	Receives []string `json:"receives"`
 	// Imports are the functions that the module imports, each as module.name.
@@ -39,6 +52,14 @@ type Report struct {
 	Changes *Changes `json:"changes,omitempty"`
 	// Findings come with the most severe first.
 	Findings []Finding `json:"findings"`
+}
+
+// A Setting is one of a plugin's keys.
+type Setting struct {
+	Key string `json:"key"`
+	abi.Setting
+	// AdminOnly says that users cannot set it, because the grant of a managed plugin covers it.
+	AdminOnly bool `json:"admin_only"`
 }
 
 // Capabilities are a manifest's, with its defaults resolved.
@@ -71,25 +92,37 @@ type Process struct {
 
 // Audit reports on a plugin, and on how it differs from an earlier version if one is given.
 func (m *Manager) Audit(f, earlier *File) *Report {
-	var known string
-	skips := maySkipGuards(f.manifest) && !m.pins.KeepGuards()
-	if installed, err := m.Find(f.manifest.Name); err == nil {
-		known = installed.Signer
-		if installed.SHA256 == f.digest && installed.Grant != nil {
-			skips = installed.SkipsGuards(m.pins)
-		}
+	installed, _ := m.Find(f.manifest.Name) // there may be none
+	as := &Installed{Manifest: f.manifest, Source: f.source, Grant: &Grant{SkipGuards: true}}
+	if installed != nil && installed.holds(f) {
+		as = planned(installed, f, cmp.Or(installed.Grant, as.Grant))
+		as.Source = installed.Source
 	}
-	signer, signatureErr := f.signer(m.pins.trusted.items, known)
-	report := m.report(f, signer, skips)
-	report.addError(m.host.Fits(f.manifest))
+	report := m.audit(f, as, installed)
+	if earlier == nil {
+		return report
+	}
+	// Both are judged under one grant, so that only what the plugin changed makes a finding new.
+	before := m.audit(earlier, &Installed{Manifest: earlier.manifest, Grant: as.Grant}, installed)
+	changes := compare(version{earlier.manifest, before.Signer.key()}, version{f.manifest, report.Signer.key()})
+	report.addChanges(changes, before)
+	return report
+}
+
+// audit adds all that would keep a plugin from being installed in place of another, which may be nil.
+func (m *Manager) audit(f *File, as, installed *Installed) *Report {
+	var known string
+	if installed != nil {
+		known = installed.Signer
+	}
+	pins := m.pins.of(installed)
+	signer, signatureErr := f.signer(pins.trusted.items, known)
+	report := m.report(f, signer, as)
+	report.addError(m.checkRoom(f.manifest))
 	report.addError(signatureErr)
-	report.addError(cmp.Or(m.pins.checkListed(f.manifest, f.digest), m.pins.checkSigner(f.manifest.Name, signer)))
+	report.addError(cmp.Or(pins.checkListed(f.manifest, f.digest), pins.checkSigner(f.manifest.Name, signer)))
 	if err := wasm.CheckLinks(f.module, f.manifest.Capabilities); err != nil {
 		report.addError(errUnloadable(f, err))
-	}
-	if earlier != nil {
-		before, _ := earlier.signer(m.pins.trusted.items, known) // a false signature binds nobody
-		report.addChanges(compare(version{earlier.manifest, before.key()}, version{f.manifest, signer.key()}))
 	}
 	return report
 }
@@ -102,8 +135,14 @@ func (m *Manager) AuditBundled(f *File, flags abi.Flags) *Report {
 	return report
 }
 
-func (m *Manager) report(f *File, signer *Signer, skipsGuards bool) *Report {
-	r := m.examine(f, signer, skipsGuards)
+// report describes a third party's plugin as it is, or would be, on record.
+func (m *Manager) report(f *File, signer *Signer, as *Installed) *Report {
+	r := m.examine(f, signer, as.SkipsGuards(m.pins))
+	r.Source, r.Path, r.Managed = as.Source, as.Path, as.Managed
+	for _, name := range as.adminSettings() {
+		i := slices.IndexFunc(r.Settings, func(s Setting) bool { return s.Key == f.manifest.Key(name) })
+		r.Settings[i].AdminOnly = true
+	}
 	m.auditThirdParty(r)
 	return r
 }
@@ -112,9 +151,11 @@ func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 	of := f.manifest
 	of.Flags.StripEnvKeys = append([]string{}, of.Flags.StripEnvKeys...)
 	r := &Report{
-		Name: of.Name, Version: of.Version, Description: of.Description, SHA256: f.digest, Bytes: len(f.module),
-		ABI: of.ABI, Transport: of.Transport, Signer: signer, Flags: of.Flags, EffectiveFlags: of.Flags,
-		Capabilities: m.capabilities(of), Receives: receives(of),
+		Name: of.Name, Version: of.Version, DisplayName: of.DisplayName, Description: of.Description,
+		SHA256: f.digest, Bytes: len(f.module), ABI: of.ABI, Transport: of.Transport,
+		Signer: signer, Flags: of.Flags, EffectiveFlags: of.Flags,
+		Capabilities: m.capabilities(of), Settings: settings(of), Setup: append([]string{}, of.Setup...),
+		Can: abilities(of), ReadsTokens: readsTokens(of), Receives: receives(of),
 		Imports: []string{}, Unused: []string{}, Findings: []Finding{},
 	}
 	r.EffectiveFlags.SkipContainerGuards = skipsGuards
@@ -141,7 +182,7 @@ func (m *Manager) capabilities(of abi.Manifest) Capabilities {
 		origin := Origin{Origin: declared.Origin, URL: declared.URL}
 		if declared.Setting != "" {
 			origin.Setting = manifest.Key(of, declared.Setting)
-			if value, ok := m.host.Config.Get(origin.Setting); ok && value.Origin != "default" {
+			if value, ok := m.host.Config.Get(origin.Setting); ok && m.host.Config.Chosen(origin.Setting) {
 				origin.Configured = plaintext.Cut(fmt.Sprint(value.Value), 500)
 				origin.ConfiguredIn = value.Origin
 			}
@@ -163,6 +204,30 @@ func (m *Manager) capabilities(of abi.Manifest) Capabilities {
 		}
 	}
 	return c
+}
+
+func settings(m abi.Manifest) []Setting {
+	all, declared := []Setting{}, manifest.Settings(m)
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		all = append(all, Setting{Key: m.Key(name), Setting: declared[name]})
+	}
+	return all
+}
+
+func readsTokens(m abi.Manifest) bool { return len(manifest.Origins(m)) > 0 }
+
+// abilities returns what a plugin can do that its manifest does not have to ask for.
+func abilities(m abi.Manifest) []string {
+	can := []string{
+		"put its own text in notices, errors and health checks, which you and the agent read",
+		"keep up to 64 KiB for each sandbox in the profile, in clear",
+	}
+	if !readsTokens(m) {
+		return can
+	}
+	return append(can,
+		"read the tokens that its service returns: only its own credential is masked in replies",
+		"report any output and exit code for a command")
 }
 
 func receives(m abi.Manifest) []string {

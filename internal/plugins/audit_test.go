@@ -45,6 +45,30 @@ func TestFindings(t *testing.T) {
 	}
 }
 
+func TestOnlyNewFindingsCountAgainstAnEarlierVersion(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	runs := func(programs string, imports ...string) *plugins.File {
+		return file(edit(runsAProgram, "[boxctl]", programs), "", imports...)
+	}
+	earlier := runs("[boxctl, crate]", abi.FuncProcessRun)
+	for name, test := range map[string]struct {
+		file, earlier *plugins.File
+		worst         plugins.Severity
+	}{
+		"alone":           {earlier, nil, plugins.High},
+		"the same":        {earlier, earlier, ""},
+		"a program less":  {runs("[crate]", abi.FuncProcessRun), earlier, ""},
+		"a program more":  {runs("[boxctl, crate, bin]", abi.FuncProcessRun), earlier, plugins.High},
+		"a bad import":    {runs("[boxctl]", abi.FuncProcessRun, abi.FuncHTTPRequest), earlier, plugins.High},
+		"an unused power": {runs("[boxctl]"), earlier, plugins.Medium},
+	} {
+		if report := u.manager().Audit(test.file, test.earlier); report.Worst().Severity != test.worst || len(report.Findings) < 2 {
+			t.Errorf("%s: got %+v", name, report.Findings)
+		}
+	}
+}
+
 func BenchmarkAudit5MB(b *testing.B) {
 	const size = 5 << 20
 	u := newUser(b)

@@ -103,6 +103,11 @@ func Read(path string) (*File, error) {
 		}
 		path = filepath.Join(source, names[0])
 	}
+	return read(source, path, path != source)
+}
+
+// read reads the module at path, and packs it with the manifest beside it if that is wanted and there.
+func read(source, path string, manifestBeside bool) (*File, error) {
 	module, err := readFile(path, MaxSize)
 	if err != nil {
 		return nil, err
@@ -111,8 +116,8 @@ func Read(path string) (*File, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if path != source {
-		if module, err = withFolderManifest(source, module); err != nil {
+	if manifestBeside {
+		if module, err = withFolderManifest(filepath.Dir(path), module); err != nil {
 			return nil, err
 		}
 	}

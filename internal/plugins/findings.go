@@ -29,10 +29,12 @@ func (s Severity) Rank() int { return slices.Index([]Severity{Low, Medium, High}
 type Finding struct {
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"`
+	// Known marks one that the version it is compared with has too.
+	Known bool `json:"known"`
 }
 
 func (r *Report) add(severity Severity, format string, args ...any) {
-	finding := Finding{severity, plaintext.Line(fmt.Sprintf(format, args...))}
+	finding := Finding{Severity: severity, Message: plaintext.Line(fmt.Sprintf(format, args...))}
 	at := len(r.Findings)
 	for at > 0 && r.Findings[at-1].Severity.Rank() < severity.Rank() {
 		at--
@@ -48,8 +50,22 @@ func (r *Report) addError(err error) {
 	}
 }
 
-func (r *Report) addChanges(changes *Changes) {
+// Worst returns the most severe of the findings that are not known, or the zero value.
+func (r *Report) Worst() Finding {
+	for _, finding := range r.Findings {
+		if !finding.Known {
+			return finding
+		}
+	}
+	return Finding{}
+}
+
+// addChanges compares with an earlier version, whose report may be empty.
+func (r *Report) addChanges(changes *Changes, before *Report) {
 	r.Changes = changes
+	for i, finding := range r.Findings {
+		r.Findings[i].Known = slices.Contains(before.Findings, finding)
+	}
 	if len(changes.Wider) > 0 {
 		r.add(High, "it asks for more than version %s did", changes.From)
 	}
@@ -62,8 +78,10 @@ func auditManifest(r *Report, of abi.Manifest) {
 		auditRoutes(r, origin)
 	}
 	if process := of.Capabilities.Process; process != nil {
-		r.add(High, "it runs %s on this machine with all of your rights, and hermbox cannot check what that does",
-			strings.Join(process.Programs, " or "))
+		for _, program := range process.Programs { // one each, so that dropping one leaves the rest known
+			r.add(High, "it runs %s on this machine with all of your rights, and hermbox cannot check what that does",
+				program)
+		}
 	}
 	if of.Capabilities.Confined != nil {
 		r.add(Medium, "it has commands run on this machine, where they can change the workspace")

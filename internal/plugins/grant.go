@@ -18,6 +18,8 @@ type Consent struct {
 	Programs []string
 	// KeepGuards turns down its request to skip approval.
 	KeepGuards bool
+	// UserSettings names settings of a managed plugin that users may set, although its grant covers them.
+	UserSettings []string
 	// Ask is shown the audit, with Changes for an update. Nil means no.
 	Ask func(context.Context, *Report) (bool, error)
 }
@@ -32,7 +34,7 @@ func (c Consent) ask(ctx context.Context, report *Report) (bool, error) {
 // Enable grants an installed plugin what its audit shows, in place of any earlier grant.
 func (m *Manager) Enable(ctx context.Context, name string, consent Consent) error {
 	return retryOnConflict(func() error {
-		seen, err := m.Find(name)
+		seen, err := m.FindOwn(name)
 		if err != nil {
 			return err
 		}
@@ -51,7 +53,7 @@ func (m *Manager) Enable(ctx context.Context, name string, consent Consent) erro
 		if err := m.host.Compile(ctx, f); err != nil {
 			return errUnloadable(f, err)
 		}
-		yes, err := consent.ask(ctx, m.report(f, signer, grant.SkipGuards))
+		yes, err := consent.ask(ctx, m.report(f, signer, planned(seen, f, grant)))
 		if err != nil {
 			return err
 		}
@@ -63,10 +65,14 @@ func (m *Manager) Enable(ctx context.Context, name string, consent Consent) erro
 		record.Manifest, record.SHA256, record.Grant = f.manifest, f.digest, grant
 		record.Signature, record.Signer = string(f.signature), signer.key()
 		return m.commit(ctx, "enable", seen, &record, grant.summary(), func(ix index) error {
-			ix.Plugins[f.manifest.Name] = &record
-			return m.store.saveIndex(ix)
+			return m.store.saveGrant(ix, &record)
 		})
 	})
+}
+
+// planned returns the record of a plugin as it would be with a new file and grant.
+func planned(old *Installed, f *File, grant *Grant) *Installed {
+	return &Installed{Manifest: f.manifest, Source: f.source, Path: old.Path, Managed: old.Managed, Grant: grant}
 }
 
 // carryOver returns the grant for a new version of an enabled plugin, and the reason for it.
@@ -78,8 +84,8 @@ func (m *Manager) carryOver(
 	if err != nil || len(changes.Wider) == 0 {
 		return grant, "the grant was kept: the new version is no wider", err
 	}
-	report := m.report(f, signer, grant.SkipGuards)
-	report.addChanges(changes)
+	report := m.report(f, signer, planned(old, f, grant))
+	report.addChanges(changes, &Report{})
 	yes, err := consent.ask(ctx, report)
 	if err != nil {
 		return nil, "", err
@@ -137,13 +143,18 @@ func (m *Manager) grant(of abi.Manifest, consent Consent, held Grant) (*Grant, e
 			WithHint("read its templates in `hermbox plugins audit`, then add --allow-program %s",
 				strings.Join(missing, " --allow-program "))
 	}
-	return grant, nil
+	var err error
+	grant.UserSettings, err = userSettings(of, consent.UserSettings, held.UserSettings)
+	return grant, err
 }
 
 func (g *Grant) summary() string {
 	var parts []string
 	if g.SkipGuards {
 		parts = append(parts, skipGuards)
+	}
+	for _, name := range g.UserSettings {
+		parts = append(parts, "users set "+name)
 	}
 	return strings.Join(slices.Concat(parts, g.Credentials, g.Programs), ", ")
 }

@@ -63,7 +63,10 @@ func readPublicKey(keyOrPath string) (string, error) {
 
 func (m *Manager) install(ctx context.Context, f *File, options InstallOptions) (*Installed, *Changes, error) {
 	name := f.manifest.Name
-	seen := Scan(string(m.store)).find(name)
+	if err := m.checkNotManaged(name); err != nil {
+		return nil, nil, err
+	}
+	seen := m.store.scan().find(name)
 	record := &Installed{
 		Manifest: f.manifest, FileName: name + ".wasm", SHA256: f.digest, Source: f.source,
 		ByDigest: options.SHA256 != "", Signature: string(f.signature),

@@ -3,16 +3,22 @@ package plugins
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/wasm"
 )
 
-// An Installed plugin is what the profile has on record, which is enough to list and
+// An Installed plugin is what a store has on record, which is enough to list and
 // configure it without opening its file.
 type Installed struct {
 	Manifest abi.Manifest `json:"manifest"`
 	FileName string       `json:"file"`
+	// ManifestBeside marks a module that was copied into place with its plugin.yaml. The plugin is
+	// then the two packed together, as an install would pack them.
+	ManifestBeside bool `json:"manifest_beside,omitempty"`
 	// SHA256 is empty for a file that was copied into place and never enabled.
 	SHA256 string `json:"sha256"`
 	Source string `json:"source,omitempty"`
@@ -27,6 +33,9 @@ type Installed struct {
 	FormerCredentials []string `json:"former_credentials,omitempty"`
 
 	Path string `json:"-"`
+	// Managed marks the administrator's plugin. Overrides is then the user's of the same name, if any.
+	Managed   bool       `json:"-"`
+	Overrides *Installed `json:"-"`
 	// Fault says why the plugin can be neither configured nor run. Manifest then may
 	// hold no more than the name.
 	Fault error `json:"-"`
@@ -41,6 +50,56 @@ type Grant struct {
 	// Credentials are the variables that may be sent, and Programs those that may be run.
 	Credentials []string `json:"credentials,omitempty"`
 	Programs    []string `json:"programs,omitempty"`
+	// UserSettings are those of a managed plugin's settings that users may set, although the grant covers them.
+	UserSettings []string `json:"user_settings,omitempty"`
+}
+
+// Files returns the paths that the plugin is read from.
+func (i *Installed) Files() []string {
+	if i.ManifestBeside {
+		return []string{i.Path, i.manifestPath()}
+	}
+	return []string{i.Path}
+}
+
+func (i *Installed) manifestPath() string { return filepath.Join(filepath.Dir(i.Path), ManifestFile) }
+
+// hint returns the step that the user can take: their own, or asking the administrator to take one.
+func (i *Installed) hint(own, administrators string) string {
+	if i.Managed {
+		return "ask your administrator to " + administrators
+	}
+	return own
+}
+
+// restoreManaged is what mends a managed plugin.
+const restoreManaged = "finish copying the managed directory, or to install the plugin again with --managed"
+
+// errDamaged does not wrap its cause: a caller that reads a file in a sandbox would take
+// fs.ErrNotExist for that file's.
+func (i *Installed) errDamaged(cause error) error {
+	own := fmt.Sprintf("install it again, or run `hermbox plugins remove %s`", i.Manifest.Name)
+	return abi.Errorf(abi.NotConfigured, "the %s is damaged: %v", i.title(), cause).
+		WithHint("%s", i.hint(own, restoreManaged))
+}
+
+func (i *Installed) errChanged() error {
+	what, update := i.Path+" is not the file", "hermbox plugins update "+i.Manifest.Name
+	if i.ManifestBeside {
+		what = fmt.Sprintf("%s and its %s are not the files", i.Path, ManifestFile)
+	}
+	if i.Source == "" {
+		update += " SOURCE"
+	}
+	return abi.Errorf(abi.Denied, "the %s has changed since it was installed: %s on record", i.title(), what).
+		WithHint("%s", i.hint("find out what changed it, then install it again with `"+update+"`", restoreManaged))
+}
+
+func (i *Installed) title() string {
+	if i.Managed {
+		return "managed plugin " + i.Manifest.Name
+	}
+	return "plugin " + i.Manifest.Name
 }
 
 // Check says why the plugin may not run, as far as that can be told without reading it.
@@ -48,12 +107,13 @@ func (i *Installed) Check(pins Pins) error {
 	if i.Fault != nil {
 		return i.Fault
 	}
-	if err := pins.checkListed(i.Manifest, i.SHA256); err != nil && i.SHA256 != "" {
+	if err := pins.of(i).checkListed(i.Manifest, i.SHA256); err != nil && i.SHA256 != "" {
 		return err
 	}
 	if i.Grant == nil {
-		return abi.Errorf(abi.NotConfigured, "the plugin %s is installed but not enabled", i.Manifest.Name).
-			WithHint("run `hermbox plugins enable %s`", i.Manifest.Name)
+		enable := "run `hermbox plugins enable " + i.Manifest.Name
+		return abi.Errorf(abi.NotConfigured, "the %s is installed but not enabled", i.title()).
+			WithHint("%s", i.hint(enable+"`", enable+" --managed`"))
 	}
 	return nil
 }
@@ -69,7 +129,7 @@ func (i *Installed) Load(pins Pins) ([]byte, error) {
 		return nil, err
 	}
 	// The digest covers the signature that was checked at install; only the pins can have moved.
-	if pins.trusted.set {
+	if pins = pins.of(i); pins.trusted.set {
 		if _, err := pins.admit(f); err != nil {
 			return nil, err
 		}
@@ -80,25 +140,34 @@ func (i *Installed) Load(pins Pins) ([]byte, error) {
 // Open reads the plugin, enabled or not. It refuses a file that is not the one on record.
 func (i *Installed) Open() (*File, error) {
 	if i.SHA256 == "" {
-		return Read(i.Path)
+		return read(i.Path, i.Path, i.ManifestBeside)
 	}
-	name := i.Manifest.Name
 	module, err := readFile(i.Path, MaxSize)
 	if err != nil {
-		// Not wrapped: a caller that reads a file in a sandbox would take fs.ErrNotExist for that file's.
-		return nil, abi.Errorf(abi.NotConfigured, "the plugin %s is damaged: %v", name, err).
-			WithHint("install it again, or run `hermbox plugins remove %s`", name)
+		return nil, i.errDamaged(err)
+	}
+	if i.ManifestBeside {
+		text, err := readManifest(i.manifestPath())
+		if err != nil {
+			return nil, i.errDamaged(err)
+		}
+		if module, err = wasm.Pack(module, text); err != nil {
+			return nil, i.errChanged()
+		}
 	}
 	f, err := Parse(i.Source, module, []byte(i.Signature))
 	if err != nil && digestOf(module) == i.SHA256 {
 		return nil, err // an earlier hermbox accepted it
 	}
 	if err != nil || f.digest != i.SHA256 || !sameJSON(f.manifest, i.Manifest) {
-		return nil, abi.Errorf(abi.Denied,
-			"the plugin %s has changed since it was installed: %s is not the file on record", name, i.Path).
-			WithHint("find out what changed it, then install it again with `hermbox plugins update %s`", name)
+		return nil, i.errChanged()
 	}
 	return f, nil
+}
+
+// holds reports whether f is this very plugin.
+func (i *Installed) holds(f *File) bool {
+	return i.SHA256 == f.digest || i.SHA256 == "" && f.source == i.Path
 }
 
 func sameJSON(a, b any) bool {
@@ -108,4 +177,6 @@ func sameJSON(a, b any) bool {
 }
 
 // Same reports whether two records are alike in all that they hold.
-func (i *Installed) Same(other *Installed) bool { return sameJSON(i, other) }
+func (i *Installed) Same(other *Installed) bool {
+	return sameJSON(i, other) && (i == nil || i.Managed == other.Managed)
+}

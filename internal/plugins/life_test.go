@@ -81,6 +81,7 @@ func TestDigestIsOfTheBytesThatAreCompiled(t *testing.T) {
 	u := newUser(t)
 	u.enable(file(honest, "one"), yes)
 	u.Configure("terminal: {backend: box}")
+	u.Write(u.Profile+"/.env", "BOX_PIN=a-secret-value")
 	if problem := must(u.resident.Summary()).Problem; problem != nil { // it checks the file, and compiles nothing
 		t.Fatal(problem)
 	}

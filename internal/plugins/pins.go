@@ -59,6 +59,25 @@ func PinsOf(c *config.Config) Pins {
 	return Pins{config: c, allow: read(KeyAllow), trusted: read(KeyTrustedKeys), deny: read(KeyDenyCapabilities)}
 }
 
+// forManaged leaves out the user's own lists of what they may install.
+func (p Pins) forManaged() Pins {
+	if !p.allow.Pinned {
+		p.allow = pin{}
+	}
+	if !p.trusted.Pinned {
+		p.trusted = pin{}
+	}
+	return p
+}
+
+// of returns the pins that apply to a plugin, which may be nil.
+func (p Pins) of(i *Installed) Pins {
+	if i != nil && i.Managed {
+		return p.forManaged()
+	}
+	return p
+}
+
 func (p pin) has(item string) bool {
 	return slices.ContainsFunc(p.items, func(listed string) bool {
 		return strings.EqualFold(strings.TrimSpace(listed), item)

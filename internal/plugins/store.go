@@ -7,20 +7,30 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 const indexFormat = 1
 
-// A store is a profile's directory. Modules are under plugins, which Hermes shares, and
-// all that is known of them is in one index, so that a run reads one file for any number.
-type store string
+// A store is a profile's directory, or the managed one. Modules are under plugins, which Hermes
+// shares, and all that is known of them is in one index, so that a run reads one file for any
+// number. The index names no path, so a store can be copied.
+type store struct {
+	dir     string
+	managed bool // every user must be able to read it
+}
 
-func (s store) folders() string           { return filepath.Join(string(s), "plugins") }
+func (s store) folders() string           { return filepath.Join(s.dir, "plugins") }
 func (s store) folder(name string) string { return filepath.Join(s.folders(), name) }
-func (s store) indexPath() string         { return filepath.Join(string(s), "hermbox", "plugins.json") }
+func (s store) indexPath() string         { return filepath.Join(s.dir, "hermbox", "plugins.json") }
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
 
 type index struct {
 	Plugins map[string]*Installed `json:"plugins"`
@@ -32,7 +42,7 @@ type index struct {
 // readIndex returns an index with nothing pending. It is empty if there is an error.
 func (s store) readIndex() (index, error) {
 	ix, err := statefile.Load[index](s.indexPath(), indexFormat)
-	if errors.Is(err, fs.ErrNotExist) {
+	if isAbsent(err) {
 		err = nil
 	}
 	if ix.Plugins == nil {
@@ -45,7 +55,9 @@ func (s store) readIndex() (index, error) {
 		}
 		ix.Pending = nil
 	}
-	isInvalid := func(name string, record *Installed) bool { return record == nil || record.Manifest.Name != name }
+	isInvalid := func(name string, record *Installed) bool {
+		return record == nil || record.Manifest.Name != name || backend.CheckName(name) != nil || record.SHA256 == ""
+	}
 	maps.DeleteFunc(ix.Plugins, isInvalid)
 	for _, record := range ix.Plugins {
 		s.restore(record)
@@ -56,6 +68,7 @@ func (s store) readIndex() (index, error) {
 // restore puts back what JSON does not keep.
 func (s store) restore(record *Installed) {
 	record.Path = filepath.Join(s.folder(record.Manifest.Name), filepath.Base(record.FileName))
+	record.Managed = s.managed
 	for name, setting := range record.Manifest.Settings {
 		if number, ok := setting.Default.(float64); ok && setting.Type == "int" {
 			setting.Default = int(number)
@@ -64,7 +77,25 @@ func (s store) restore(record *Installed) {
 	}
 }
 
-func (s store) saveIndex(ix index) error { return statefile.Save(s.indexPath(), indexFormat, ix) }
+func (s store) saveIndex(ix index) error {
+	if !s.managed {
+		return statefile.Save(s.indexPath(), indexFormat, ix)
+	}
+	// No user may meet it while it is private, nor empty after a power cut.
+	staged := s.indexPath() + ".new"
+	defer os.Remove(staged)
+	if err := statefile.Save(staged, indexFormat, ix); err != nil {
+		return err
+	}
+	text, err := os.ReadFile(staged)
+	if err != nil {
+		return err
+	}
+	if err := s.writeDurably(staged, text); err != nil {
+		return err
+	}
+	return os.Rename(staged, s.indexPath())
+}
 
 // errConflict means that a plugin is no longer as it was when a change was decided.
 var errConflict = errors.New("another process changed the plugin")
@@ -72,16 +103,23 @@ var errConflict = errors.New("another process changed the plugin")
 // change calls f under the lock, if the named plugin is still as seen. The lock is not
 // held while a person decides, or an open question would keep another from disabling.
 func (s store) change(ctx context.Context, name string, seen *Installed, f func(index) error) error {
-	unlock, err := statefile.Lock(ctx, s.indexPath()+".lock")
+	lock := s.indexPath() + ".lock"
+	if err := s.makeDir(filepath.Dir(lock)); err != nil {
+		return err
+	}
+	unlock, err := statefile.Lock(ctx, lock)
 	if err != nil {
 		return err
 	}
 	defer unlock()
+	if s.managed {
+		defer os.Remove(lock) // it is private, and would stop a copy
+	}
 	ix, err := s.readIndex()
 	if err != nil && !errors.Is(err, statefile.ErrDamaged) {
 		return err
 	}
-	if !seen.Same(Scan(string(s)).find(name)) {
+	if !seen.Same(s.scan().find(name)) {
 		return errConflict
 	}
 	if seen == nil {
@@ -96,14 +134,14 @@ func (s store) put(ix index, record *Installed, module []byte) error {
 	// Beside the folders, a leftover cannot make one of them look like Hermes's.
 	staged := filepath.Join(s.folders(), ".hermbox-staged")
 	defer os.Remove(staged)
-	if err := writeDurably(staged, module); err != nil {
+	if err := s.writeDurably(staged, module); err != nil {
 		return err
 	}
 	ix.Pending = record
 	if err := s.saveIndex(ix); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(record.Path), 0o700); err != nil {
+	if err := s.makeDir(filepath.Dir(record.Path)); err != nil {
 		return err
 	}
 	if err := os.Rename(staged, record.Path); err != nil {
@@ -114,8 +152,8 @@ func (s store) put(ix index, record *Installed, module []byte) error {
 	return nil
 }
 
-func writeDurably(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+func (s store) writeDurably(path string, data []byte) error {
+	if err := s.makeDir(filepath.Dir(path)); err != nil {
 		return err
 	}
 	os.Remove(path)
@@ -124,7 +162,45 @@ func writeDurably(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
+	if err == nil && s.managed {
+		err = file.Chmod(0o644)
+	}
 	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// makeDir makes a folder of the store. A managed one is open to all whatever the umask, but the
+// managed directory itself and those above it are left as they are if they exist.
+func (s store) makeDir(dir string) error {
+	if !s.managed {
+		return os.MkdirAll(dir, 0o700)
+	}
+	if len(dir) <= len(s.dir) && isPresent(dir) {
+		return nil
+	}
+	if err := s.makeDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
+}
+
+// saveGrant stores the record of a plugin whose files are in place. They may have been copied
+// there under any umask.
+func (s store) saveGrant(ix index, record *Installed) error {
+	if s.managed {
+		if err := s.makeDir(filepath.Dir(record.Path)); err != nil {
+			return err
+		}
+		for _, path := range record.Files() {
+			if err := os.Chmod(path, 0o644); err != nil {
+				return err
+			}
+		}
+	}
+	ix.Plugins[record.Manifest.Name] = record
+	return s.saveIndex(ix)
 }
 
 // checkFolderUnused refuses a folder that holds something other than a plugin of ours.
@@ -137,8 +213,8 @@ func (s store) checkFolderUnused(name string) error {
 		WithHint("move it away, or install in another profile")
 }
 
-// remove ends the grant first. It deletes no file but the module and its signature, and
-// nothing through a link.
+// remove ends the grant first. It deletes no file but the module, its signature and its manifest,
+// and nothing through a link.
 func (s store) remove(ix index, record *Installed) error {
 	name := record.Manifest.Name
 	delete(ix.Plugins, name)
@@ -150,6 +226,9 @@ func (s store) remove(ix index, record *Installed) error {
 			return err
 		}
 		os.Remove(record.Path + SignatureSuffix)
+		if m, _ := parseManifestFile(record.manifestPath()); record.ManifestBeside || m.Name == name {
+			os.Remove(record.manifestPath()) // alone, it would make the folder look like Hermes's
+		}
 	}
 	os.Remove(s.folder(name)) // unless something else is in it
 	return nil

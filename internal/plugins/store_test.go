@@ -10,13 +10,13 @@ import (
 // The steps are those of put, which a kill may end after any of them.
 func TestRecordAndModuleChangeTogether(t *testing.T) {
 	t.Parallel()
-	s := store(t.TempDir())
+	s := store{dir: t.TempDir()}
 	record := func(module string) *Installed {
 		return &Installed{Manifest: abi.Manifest{Name: "box"}, FileName: "box.wasm", SHA256: digestOf([]byte(module)), Grant: &Grant{}}
 	}
 	after := func(step string, err error, want string) {
 		t.Helper()
-		found := Scan(string(s)).find("box")
+		found := s.scan().find("box")
 		if err != nil || found == nil {
 			t.Fatalf("%s: got %v, %v", step, found, err)
 		}
@@ -27,7 +27,7 @@ func TestRecordAndModuleChangeTogether(t *testing.T) {
 	ix, _ := s.readIndex()
 	after("installing", s.put(ix, record("old"), []byte("old")), "old")
 	staged := s.folders() + "/.hermbox-staged"
-	after("staging", writeDurably(staged, []byte("new")), "old")
+	after("staging", s.writeDurably(staged, []byte("new")), "old")
 	ix.Pending = record("new")
 	after("announcing", s.saveIndex(ix), "old")
 	after("renaming", os.Rename(staged, s.folder("box")+"/box.wasm"), "new")

@@ -22,8 +22,22 @@ func taken(m abi.Manifest) []string { return slices.DeleteFunc(withheld(m), cred
 //
 // A plugin that may not run changes nothing for commands, except that its own credentials
 // stay secret. setAside says that the runtime has a reason of its own not to run it.
+// What the administrator has granted is withheld whether or not the plugin may run.
 func (i *Installed) Withholds(pins Pins, setAside bool) (strip, credentials []string) {
+	strip, credentials = i.withholds(pins, setAside)
+	if i.Overrides != nil {
+		moreStrip, moreCredentials := i.Overrides.withholds(pins, true)
+		return slices.Concat(strip, moreStrip), slices.Concat(credentials, moreCredentials)
+	}
+	return strip, credentials
+}
+
+func (i *Installed) withholds(pins Pins, setAside bool) (strip, credentials []string) {
 	credentials = manifest.Credentials(i.Manifest)
+	// Without a record it may be that only the grant has yet to be copied.
+	if i.Managed && (i.Grant != nil || i.SHA256 == "") {
+		return i.Manifest.Flags.StripEnvKeys, credentials
+	}
 	own := slices.DeleteFunc(slices.Clone(credentials), func(name string) bool {
 		return !credential.IsSecretName(name) || notNamedFor(i.Manifest.Name, name) != ""
 	})

@@ -1,4 +1,4 @@
-// Package audit audits a bundled plugin by its name, for the command line and the HTTP API.
+// Package audit prints audits, and audits a bundled plugin by its name, for the command line and the HTTP API.
 package audit
 
 import (
