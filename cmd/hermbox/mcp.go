@@ -16,7 +16,8 @@ func mcpCommand() *cli.Command {
 		Description: `The agent starts it, in the project's directory.
 
 Example:
-  claude mcp add hermbox -- hermbox mcp`,
+  hermbox mcp install claude`,
+		Subcommands: []*cli.Command{mcpInstallCommand()},
 		Flags: []cli.Flag{
 			&cli.StringFlag{
 				Name:        "session",
@@ -24,8 +25,10 @@ Example:
 				DefaultText: "mcp:DIRECTORY",
 			},
 		},
-		Before: takes(),
 		Action: withRuntime(func(c *cli.Context, rt *runtime.Runtime) error {
+			if c.Args().Present() {
+				return needsCommand(c)
+			}
 			session := c.String("session")
 			if session == "" {
 				// Agents in two projects must not move each other's directory.

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/mcpinstall"
+	"github.com/hermbox/hermbox/internal/agents"
+	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/runtime"
+)
+
+func mcpInstallCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "install",
+		Usage:     "have an agent use hermbox in place of its own shell and file tools",
+		ArgsUsage: "AGENT",
+		Description: `AGENT is claude, codex, gemini, opencode, or one from the profile's agents.yaml. It edits the
+agent's settings in your home, and prints each change. Run it again after moving hermbox.
+
+Example:
+  hermbox mcp install claude`,
+		Flags:  []cli.Flag{jsonFlag()},
+		Before: takes("AGENT"),
+		Action: withRuntime(installMCP),
+	}
+}
+
+func installMCP(c *cli.Context, rt *runtime.Runtime) error {
+	cfg, err := rt.Config()
+	if err != nil {
+		return err
+	}
+	agent, err := agents.Find(cfg.Profile(), c.Args().First())
+	if err != nil {
+		return err
+	}
+	program, err := lastingProgramPath()
+	if err != nil {
+		return err
+	}
+	server := mcpinstall.Server{Program: program, Args: serverArgs(c), Variables: mcpinstall.Variables(cfg, os.Environ())}
+	// The agent goes by its own environment, and not by any .env of hermbox's.
+	files, err := mcpinstall.Install(agent, server, mcpinstall.User{Home: cfg.UserHome(), Getenv: os.Getenv})
+	if wantsJSON(c) && err == nil {
+		return printJSON(map[string]any{"agent": agent.Name, "files": append([]mcpinstall.File{}, files...)})
+	}
+	printInstalled(files)
+	switch {
+	case err != nil:
+		return err
+	case len(files) == 0:
+		say("%s uses hermbox already, and nothing was changed", agent.Name)
+	default:
+		say("when %s next starts, it uses hermbox in place of its own shell and file tools", agent.Name)
+		say("to take that back, remove what was set or added above, and put back each value after \"was\"")
+	}
+	project := paths.Resolve(rt.Workspace())
+	if paths.Within(paths.Resolve(program), project) && !paths.Within(paths.Resolve(cfg.UserHome()), project) {
+		say("warning: commands in this project can replace %s; move it elsewhere, and run this again", program)
+	}
+	return nil
+}
+
+func printInstalled(files []mcpinstall.File) {
+	for _, file := range files {
+		fmt.Println(plaintext.Line(file.Path))
+		for _, change := range file.Changes {
+			line := fmt.Sprintf("set %s to %s", change.Key, change.Value)
+			if change.Action == "add" {
+				line = fmt.Sprintf("added %s to %s", change.Value, change.Key)
+			}
+			if change.Was != nil {
+				line += fmt.Sprintf(" (was %s)", change.Was)
+			}
+			fmt.Println("  " + plaintext.Line(line))
+		}
+	}
+}
+
+// lastingProgramPath prefers the link on PATH, which outlasts an upgrade that puts the program in a new folder.
+func lastingProgramPath() (string, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("finding this program: %w", err)
+	}
+	link, err := exec.LookPath("hermbox")
+	if err == nil && filepath.IsAbs(link) && paths.Resolve(link) == paths.Resolve(program) {
+		return link, nil
+	}
+	return program, nil
+}
+
+// serverArgs start the server with the flags that this run has.
+func serverArgs(c *cli.Context) []string {
+	args := []string{"mcp"}
+	for _, level := range slices.Backward(c.Lineage()) {
+		for _, name := range []string{"profile", "session"} {
+			if slices.Contains(level.LocalFlagNames(), name) {
+				args = append(args, "--"+name, level.String(name))
+			}
+		}
+		if slices.Contains(level.LocalFlagNames(), "overlay") {
+			for _, overlay := range level.StringSlice("overlay") {
+				args = append(args, "--overlay", overlay)
+			}
+		}
+	}
+	return args
+}
