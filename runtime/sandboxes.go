@@ -53,3 +53,8 @@ func (r *Runtime) StopSandbox(ctx context.Context, id string) error {
 		return r.sandboxes.StopIfUnused(ctx, p, id)
 	})
 }
+
+// LoseSandbox has the backend destroy a sandbox without the runtime's knowing, to test the backend.
+func (r *Runtime) LoseSandbox(ctx context.Context, id string) error {
+	return r.call(ctx, func(ctx context.Context, p *policy.Policy) error { return r.sandboxes.Lose(ctx, p, id) })
+}

@@ -50,3 +50,15 @@ func TestJailConforms(t *testing.T) {
 	testenv.NeedJail(t)
 	conform(t, testenv.NewUser(t).Open(), "jail")
 }
+
+// keepsItsLifecycle is for a backend with a sandbox to stop and destroy. A sample leaves it out.
+func keepsItsLifecycle(t *testing.T, rt *runtime.Runtime, backend string) {
+	if !testenv.Thorough() {
+		t.Skip("it makes a dozen sandboxes; set HERMBOX_TEST_THOROUGH=1")
+	}
+	for _, c := range conformance.LifecycleCases() {
+		if err := c.Run(t.Context(), rt, backend); err != nil {
+			t.Errorf("%s: %v", c.Name, err)
+		}
+	}
+}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,11 +11,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/scaffold"
-	"github.com/hermbox/hermbox/cmd/hermbox/internal/trial"
 	"github.com/hermbox/hermbox/internal/credential"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/statefile"
-	"github.com/hermbox/hermbox/runtime"
 )
 
 func pluginsNewCommand() *cli.Command {
@@ -120,92 +116,4 @@ func publishFile(path string, data []byte) error {
 	}
 	page{os.Stdout}.line("%s", path)
 	return os.Chmod(path, 0o644)
-}
-
-func pluginsTestCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "test",
-		Usage:     "run the conformance suite and secret checks against a plugin's service",
-		ArgsUsage: "NAME|FILE",
-		Description: `This runs the plugin with your credential and settings for it, under a grant that ends
-with the test. Audit somebody else's plugin first. The sandbox is destroyed afterwards.
-
-Example:
-  hermbox plugins test mybox.wasm --set url=http://127.0.0.1:8377`,
-		Flags: append(namingFlags(), jsonFlag(),
-			&cli.StringSliceFlag{Name: "set", Usage: "a setting as `KEY=VALUE`, for this test only", KeepSpace: true},
-			&cli.BoolFlag{
-				Name:               "trace",
-				Usage:              "show the commands and log of every check, and not only of failed ones",
-				DisableDefaultText: true,
-			},
-		),
-		Before: takes("NAME|FILE"),
-		Action: withRuntime(testPlugin),
-	}
-}
-
-func testPlugin(c *cli.Context, rt *runtime.Runtime) error {
-	manager, err := rt.Plugins()
-	if err != nil {
-		return err
-	}
-	f, err := openPlugin(manager, c.Args().First())
-	if err != nil {
-		return err
-	}
-	checks, failed := []trial.Check{}, 0
-	err = trial.Run(c.Context, rt, f, trial.Options{
-		Settings: c.StringSlice("set"),
-		Consent: plugins.Consent{
-			Bind: c.StringSlice("bind"), Programs: c.StringSlice("allow-program"), Ask: announceTrial,
-		},
-		Report: func(check trial.Check) {
-			if checks = append(checks, check); !check.OK {
-				failed++
-			}
-			if !c.Bool("json") {
-				printCheck(check, c.Bool("trace"))
-			}
-		},
-	})
-	if c.Bool("json") {
-		err = errors.Join(err, printJSON(map[string]any{
-			"name": f.Manifest().Name, "sha256": f.SHA256(), "ok": err == nil && failed == 0, "checks": checks,
-		}))
-	}
-	switch {
-	case err != nil:
-		return err
-	case failed > 0:
-		say("%d of %d checks failed", failed, len(checks))
-		return exitError(1)
-	}
-	say("all %d checks passed", len(checks))
-	return nil
-}
-
-func announceTrial(_ context.Context, report *plugins.Report) (bool, error) {
-	say("testing %s %s under a temporary grant", report.Name, report.Version)
-	for _, origin := range slices.Concat(report.Capabilities.HTTP, report.Capabilities.WebSocket) {
-		if origin.Credential != nil {
-			say("%s goes to %s", origin.Credential.Env, cmp.Or(origin.Configured, origin.URL, origin.Setting))
-		}
-	}
-	return true, nil
-}
-
-func printCheck(check trial.Check, withTrace bool) {
-	p := page{os.Stdout}
-	if check.OK {
-		p.line("ok    %s", check.Name)
-	} else {
-		p.line("FAIL  %s", check.Name)
-		p.line("      %s", check.Detail)
-	}
-	if withTrace || !check.OK {
-		for _, line := range check.Trace {
-			p.line("      | %s", line)
-		}
-	}
 }

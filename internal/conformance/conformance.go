@@ -22,23 +22,9 @@ type Case struct {
 	check func(*probe)
 }
 
-// Cases returns the suite.
+// Cases returns the cases that can share a sandbox.
 func Cases() []Case {
 	return slices.Concat(streamCases(), stateCases(), processCases(), fileCases(), jobCases())
-}
-
-// Run runs the suite in one sandbox, and gives each case's result to report. It returns
-// an error if the backend cannot run a command at all, cannot clean up, or ctx is done.
-func Run(ctx context.Context, rt *runtime.Runtime, backend string, report func(name string, err error)) error {
-	// This session keeps the sandbox up between the cases.
-	anchor := Case{check: func(p *probe) {
-		for _, c := range Cases() {
-			err := c.Run(ctx, rt, backend)
-			p.require(ctx.Err() == nil, "the suite was stopped: %w", ctx.Err())
-			report(c.Name, err)
-		}
-	}}
-	return anchor.Run(ctx, rt, backend)
 }
 
 // Run runs the case in sessions of its own, and closes them whatever happens.
@@ -52,7 +38,9 @@ func (c Case) Run(ctx context.Context, rt *runtime.Runtime, backend string) (err
 		}
 		err = errors.Join(failed.error, closeErr)
 	}()
-	p.enterScratchDir()
+	if !strings.HasPrefix(c.Name, lifecycle) {
+		p.enterScratchDir()
+	}
 	c.check(p)
 	return nil
 }
@@ -60,12 +48,15 @@ func (c Case) Run(ctx context.Context, rt *runtime.Runtime, backend string) (err
 // A probe is a session that starts in an empty directory. Its methods end the case
 // at the first surprise.
 type probe struct {
-	ctx      context.Context
-	runtime  *runtime.Runtime
-	backend  string
-	session  *runtime.Session
-	sessions *[]*runtime.Session
-	dir      string
+	ctx       context.Context
+	runtime   *runtime.Runtime
+	backend   string
+	session   *runtime.Session
+	sessionID string
+	sessions  *[]*runtime.Session
+	dir       string
+	// leftovers are commands that remove what the case has left outside dir.
+	leftovers []string
 }
 
 type failure struct{ error }
@@ -79,7 +70,8 @@ func (p *probe) require(ok bool, format string, args ...any) {
 // another returns a probe with a new session.
 func (p *probe) another() *probe {
 	next := *p
-	next.session = p.runtime.Session("conformance-" + rand.Text())
+	next.sessionID = "conformance-" + rand.Text()
+	next.session = p.runtime.Session(next.sessionID)
 	*p.sessions = append(*p.sessions, next.session)
 	return &next
 }
@@ -106,6 +98,9 @@ func (p *probe) close() (err error) {
 		p.another().exec(runtime.Command{
 			Cwd: p.dir, Text: `kill $(cat ./*.pid); cd /; rm -r -- ` + shellword.Quote(p.dir),
 		})
+	}
+	if len(p.leftovers) > 0 {
+		p.another().run(strings.Join(p.leftovers, "; "))
 	}
 	for _, session := range *p.sessions {
 		if closeErr := session.Close(p.ctx); !errors.Is(closeErr, runtime.ErrNoSession) {

@@ -4,7 +4,6 @@ package conformance_test
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"strings"
@@ -39,7 +38,7 @@ func TestBrokenBackendIsExplainedAndCleanedUp(t *testing.T) {
 			u := testenv.NewUser(t)
 			b.Backend = fakebackend.New(transport, u.Root)
 			rt := u.Open(b)
-			err := conformance.Run(t.Context(), rt, fakebackend.Name, func(name string, _ error) { t.Errorf("%q was tried", name) })
+			err := conformance.Cases()[0].Run(t.Context(), rt, fakebackend.Name)
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: want an error with %q, got %v", transport, want, err)
 			}
@@ -50,18 +49,11 @@ func TestBrokenBackendIsExplainedAndCleanedUp(t *testing.T) {
 	}
 }
 
-func TestStoppedSuiteCleansUp(t *testing.T) {
+func TestCaseCleansUp(t *testing.T) {
 	u := testenv.NewUser(t)
 	b := fakebackend.New(abi.Duplex, u.Root)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	var results []error
-	err := conformance.Run(ctx, u.Open(b), fakebackend.Name, func(_ string, err error) {
-		results = append(results, err)
-		stop()
-	})
-	left, _ := os.ReadDir(b.Temp)
-	if !errors.Is(err, context.Canceled) || len(results) != 1 || results[0] != nil || len(left) > 0 || b.Cleanups.Load() != 1 {
-		t.Errorf("got %v, results %v, files %v and %d cleanups", err, results, left, b.Cleanups.Load())
+	err := conformance.Cases()[0].Run(t.Context(), u.Open(b), fakebackend.Name)
+	if left, _ := os.ReadDir(b.Temp); err != nil || len(left) > 0 || b.Cleanups.Load() != 1 {
+		t.Errorf("got %v, files %v and %d cleanups", err, left, b.Cleanups.Load())
 	}
 }

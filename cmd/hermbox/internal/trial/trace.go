@@ -77,7 +77,7 @@ func (t *trial) report(name string, err error) {
 	for _, l := range lines {
 		check.Trace = append(check.Trace, t.printable(l.text))
 	}
-	if t.Report != nil {
+	if t.Report != nil && (err != nil || t.chooses(name)) {
 		t.Report(check)
 	}
 }

@@ -7,15 +7,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/conformance"
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/statefile"
@@ -29,6 +28,9 @@ type Options struct {
 	Settings []string
 	// Consent is as for enabling the plugin. Its Ask is shown the audit.
 	Consent plugins.Consent
+	// Only, if it is set, chooses the checks by name. A sandbox that cannot be made or destroyed, and a
+	// secret in a file, are reported all the same.
+	Only *regexp.Regexp
 	// Report is given each check as it ends.
 	Report func(Check)
 }
@@ -56,6 +58,9 @@ type trial struct {
 // their profile. Its sandbox is destroyed even if ctx is done. The error is for a trial
 // that could not be held or finished, and not for a failed check.
 func Run(ctx context.Context, user *runtime.Runtime, f *plugins.File, options Options) (err error) {
+	if !slices.ContainsFunc(checkNames(), options.chooses) {
+		return ErrNoCheck
+	}
 	manager, err := user.Plugins()
 	if err != nil {
 		return err
@@ -77,8 +82,8 @@ func Run(ctx context.Context, user *runtime.Runtime, f *plugins.File, options Op
 	}
 
 	err = t.check(ctx)
-	t.report("cleanup destroys the sandbox", t.destroy(context.WithoutCancel(ctx)))
-	t.report("no secret is in hermbox's files or in the trace", t.searchFiles())
+	t.report(checkCleanup, t.destroy(context.WithoutCancel(ctx)))
+	t.report(checkFiles, t.searchFiles())
 	return err
 }
 
@@ -140,46 +145,4 @@ func (t *trial) enable(ctx context.Context, user *runtime.Runtime) error {
 		return err
 	}
 	return manager.Enable(ctx, t.name, t.Consent)
-}
-
-func (t *trial) check(ctx context.Context) error {
-	t.report("doctor finds no fault", t.doctor(ctx))
-	// This session keeps the sandbox up from the first check to the last.
-	session := t.rt.Session("trial")
-	_, err := t.output(ctx, session, "true")
-	t.report("a first command runs", err)
-	if err != nil {
-		return ctx.Err()
-	}
-	t.report("no secret is in the sandbox's environment", t.searchEnvironment(ctx, session))
-	return conformance.Run(ctx, t.rt, t.name, t.report)
-}
-
-func (t *trial) doctor(ctx context.Context) error {
-	checks, err := t.rt.Health(ctx, t.name)
-	for _, check := range checks {
-		if !check.OK {
-			err = errors.Join(err, fmt.Errorf("%s: %s", check.Label, check.Detail))
-		}
-	}
-	return err
-}
-
-func (t *trial) output(ctx context.Context, session *runtime.Session, text string) (string, error) {
-	result, err := session.Exec(ctx, runtime.Command{Backend: t.name, Text: text})
-	if err == nil && result.ExitCode != 0 {
-		err = fmt.Errorf("%q ended with status %d: %.200s", text, result.ExitCode, result.Stderr)
-	}
-	return result.Stdout, err
-}
-
-func (t *trial) destroy(ctx context.Context) error {
-	sandboxes, err := t.rt.Sandboxes()
-	for _, sandbox := range sandboxes {
-		if removeErr := t.rt.RemoveSandbox(ctx, sandbox.ID, true); removeErr != nil {
-			err = errors.Join(err,
-				abi.AsError(removeErr).WithHint("if %s exists at the service, delete it there", sandbox.ID))
-		}
-	}
-	return err
 }
