@@ -9,6 +9,7 @@ import (
 	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
 // BackendInfo describes a backend.
@@ -21,11 +22,17 @@ type BackendInfo struct {
 	// Selected marks the backend that terminal.backend names.
 	Selected bool `json:"selected"`
 	// Enabled is false for a plugin that has no grant, or that a pin refuses by its name,
-	// digest or capabilities. Its file and signature are checked only when it is to run.
+	// digest or capabilities.
 	Enabled bool `json:"enabled"`
+	// Managed marks a plugin that the administrator has installed for every user.
+	Managed bool   `json:"managed"`
+	Health  Health `json:"health"`
 	// Flags are those in effect, which may be fewer than the manifest asks for.
 	Flags abi.Flags `json:"flags"`
 }
+
+// Health is whether a backend could run a command, as far as that shows without running anything.
+type Health = policy.Health
 
 // Backends lists the backends by name. It runs none of them.
 func (r *Runtime) Backends() ([]BackendInfo, error) {
@@ -38,6 +45,8 @@ func (r *Runtime) Backends() ([]BackendInfo, error) {
 				Origin:   entry.Origin,
 				Selected: m.Name == p.Settings.Backend,
 				Enabled:  p.IsEnabled(entry),
+				Managed:  p.IsManaged(entry),
+				Health:   sandbox.OfflineHealth(p, entry),
 				Flags:    r.sandboxes.Flags(p, entry),
 			})
 		}

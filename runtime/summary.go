@@ -29,6 +29,8 @@ type Summary struct {
 	Profile  string         `json:"profile"`
 	Managed  config.Managed `json:"managed"`
 	Backends []string       `json:"backends"`
+	// Plugins are the installed ones.
+	Plugins []policy.PluginHealth `json:"plugins"`
 	// Sandboxes counts those that are running.
 	Sandboxes int `json:"sandboxes"`
 	Sessions  int `json:"sessions"`
@@ -56,6 +58,9 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 			flags = r.sandboxes.Flags(p, choice.Backend)
 		}
 	}
+	if problem == nil {
+		problem = p.CheckReady(choice.Name)
+	}
 	setting, _ := p.Config.Get(config.KeyBackend)
 	summary := Summary{
 		Backend: choice.Name, BackendOrigin: setting.Origin, Pinned: setting.Pinned,
@@ -68,6 +73,7 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		Profile:  p.Dirs.Profile,
 		Held:     heldStore(p).Count(),
 		Managed:  p.Config.Managed(),
+		Plugins:  p.PluginsHealth(),
 	}
 	for _, entry := range p.Backends.All() {
 		summary.Backends = append(summary.Backends, entry.Manifest().Name)

@@ -8,12 +8,13 @@ import (
 
 func backendsCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "backends",
-		Usage:       "list the backends",
-		Description: "A star marks the one that terminal.backend selects.\n\nExample:\n  hermbox backends --json",
-		Flags:       []cli.Flag{jsonFlag()},
-		Before:      takes(),
-		Action:      withRuntime(listBackends),
+		Name:  "backends",
+		Usage: "list the backends",
+		Description: "A star marks the one that terminal.backend selects. Health is judged without running anything.\n\n" +
+			"Example:\n  hermbox backends --json",
+		Flags:  []cli.Flag{jsonFlag()},
+		Before: takes(),
+		Action: withRuntime(listBackends),
 	}
 }
 
@@ -25,13 +26,20 @@ func listBackends(c *cli.Context, rt *runtime.Runtime) error {
 	if c.Bool("json") {
 		return printJSON(backends)
 	}
-	rows := [][]string{{"  NAME", "ORIGIN", "DESCRIPTION"}}
+	rows := [][]string{{"  NAME", "ORIGIN", "HEALTH", "DESCRIPTION"}}
 	for _, b := range backends {
 		mark := "  "
 		if b.Selected {
 			mark = "* "
 		}
-		rows = append(rows, []string{mark + b.Name, string(b.Origin), b.Description})
+		origin := string(b.Origin)
+		if b.Managed {
+			origin = "managed"
+		}
+		rows = append(rows, []string{mark + b.Name, origin, b.Health.State, b.Description})
+		if b.Health.Problem != nil {
+			rows = append(rows, []string{"", "", "", "(" + b.Health.Problem.Message + ")"})
+		}
 	}
 	return printTable(rows)
 }

@@ -84,13 +84,7 @@ func pluginsPackCommand() *cli.Command {
 			outputFlag("write `FILE` instead of NAME.wasm"),
 		},
 		Before: takes("WASM"),
-		Action: func(c *cli.Context) error {
-			module, err := plugins.PackFiles(c.Args().First(), c.String("manifest"))
-			if err != nil {
-				return err
-			}
-			return writePlugin(module, ".", c.String("output"))
-		},
+		Action: withPlugins(packPlugin),
 	}
 }
 

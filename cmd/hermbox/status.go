@@ -50,6 +50,18 @@ func showStatus(c *cli.Context, rt *runtime.Runtime) error {
 	if status.Held > 0 {
 		rows = append(rows, []string{"Held", fmt.Sprintf("%d taken back; see `hermbox held`", status.Held)})
 	}
+	title := "Plugins"
+	for _, plugin := range status.Plugins {
+		text := strings.TrimSpace(plugin.Name + " " + plugin.Version)
+		if plugin.Managed {
+			text += " (managed)"
+		}
+		text += ": " + plugin.Health.State
+		if plugin.Health.Problem != nil {
+			text += ": " + plugin.Health.Problem.Message
+		}
+		rows, title = append(rows, []string{title, text}), ""
+	}
 	managed := "none"
 	if m := status.Managed; m.Dir != "" {
 		managed = describeManaged(m)

@@ -16,11 +16,12 @@ func StampOf(path string) Stamp {
 	return Stamp{path, info}
 }
 
-// Changed reports whether the path has been made, removed, replaced or written since.
+// Changed reports whether the path has been made, removed, replaced, written or given another mode since.
 func (s Stamp) Changed() bool {
 	now := StampOf(s.path).info
 	if now == nil || s.info == nil {
 		return (now == nil) != (s.info == nil)
 	}
-	return !os.SameFile(now, s.info) || now.Size() != s.info.Size() || !now.ModTime().Equal(s.info.ModTime())
+	return !os.SameFile(now, s.info) || now.Size() != s.info.Size() || now.Mode() != s.info.Mode() ||
+		!now.ModTime().Equal(s.info.ModTime())
 }

@@ -68,8 +68,12 @@ func (p *Policy) Lookup(name string) (backend.Entry, error) {
 	plugin := p.installed[strings.ToLower(name)]
 	switch {
 	case plugin != nil && (err != nil || entry.Origin == backend.Installed):
-		err = plugin.admit()
-	case err == nil && entry.Origin == backend.Bundled:
+		if err = plugin.admit(); err == nil {
+			err = plugin.record.CheckAddress(p.Config)
+		}
+	case err != nil:
+		err = p.explainMissing(name, err)
+	case entry.Origin == backend.Bundled:
 		err = p.pins().CheckCapabilities(entry.Manifest())
 	}
 	if err == nil {

@@ -30,7 +30,7 @@ func (h backendHost) HelperEnv(names ...string) []string {
 
 func (h backendHost) Configured(setting string) bool {
 	key := h.manifest.Key(setting)
-	if h.manifest.Settings[setting].Env != "" {
+	if h.manifest.Settings[setting].Env != "" || h.policy.Config.Pinned(key) {
 		// It can be pinned to its default, which is still the plugin's choice and not the operator's.
 		return h.policy.Config.Chosen(key)
 	}

@@ -26,7 +26,7 @@ type installed struct {
 	// withholds is the record's Withholds, worked out once.
 	withholds func() (strip, credentials []string)
 
-	verified atomic.Pointer[statefile.Stamp] // of the file, when it was last found to be the granted one
+	verified atomic.Pointer[[]statefile.Stamp] // of the files, when they were last found to be the granted ones
 }
 
 // admit says why the plugin may not run. It reads the file only if that seems to have changed.
@@ -34,14 +34,17 @@ func (i *installed) admit() error {
 	if i.fault != nil {
 		return i.fault
 	}
-	if stamp := i.verified.Load(); stamp != nil && !stamp.Changed() {
+	if stamps := i.verified.Load(); stamps != nil && !slices.ContainsFunc(*stamps, statefile.Stamp.Changed) {
 		return nil
 	}
-	stamp := statefile.StampOf(i.record.Path)
+	var stamps []statefile.Stamp
+	for _, path := range i.record.Files() {
+		stamps = append(stamps, statefile.StampOf(path))
+	}
 	if _, err := i.record.Load(i.pins()); err != nil {
 		return err
 	}
-	i.verified.Store(&stamp)
+	i.verified.Store(&stamps)
 	return nil
 }
 
@@ -56,13 +59,13 @@ func (i *installed) open() (wasm.Source, error) {
 	return source, i.admit()
 }
 
-// newInstalled returns the profile's plugins by name. One that does not fit gets a fault, and
-// enabled ones go first, so that it is never a newcomer that breaks them.
+// newInstalled returns the user's plugins by name. One that does not fit gets a fault. Managed
+// ones go first, and then enabled ones, so that it is never a newcomer that breaks them.
 func (l *Loader) newInstalled(inventory *plugins.Inventory, pins func() plugins.Pins) map[string]*installed {
 	all, owners := map[string]*installed{}, map[string]string{}
-	for _, enabled := range []bool{true, false} {
+	for _, turn := range []struct{ managed, enabled bool }{{true, true}, {true, false}, {false, true}, {false, false}} {
 		for _, record := range inventory.Plugins {
-			if (record.Grant != nil) != enabled {
+			if record.Managed != turn.managed || (record.Grant != nil) != turn.enabled {
 				continue
 			}
 			i := &installed{record: record, pins: pins, fault: record.Fault}
@@ -87,7 +90,7 @@ func claimKeys(owners map[string]string, m abi.Manifest) error {
 	for _, key := range keys {
 		if owner := owners[key]; owner != "" {
 			return abi.Errorf(abi.Denied, "the plugin %s declares %s, which is a setting of %s", m.Name, key, owner).
-				WithHint("remove one of them with `hermbox plugins remove`")
+				WithHint("remove it with `hermbox plugins remove %s`", m.Name)
 		}
 	}
 	for _, key := range keys {

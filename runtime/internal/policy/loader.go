@@ -113,7 +113,8 @@ func (l *Loader) reload() error {
 
 // load makes a policy. previous is nil the first time.
 func (l *Loader) load(previous *Policy) (_ *Policy, err error) {
-	p := &Policy{Dirs: l.dirs, logger: l.logger, log: l.log, inventory: plugins.Scan(l.dirs.Profile)}
+	inventory := plugins.Scan(l.dirs.Profile).WithManaged(config.ManagedStoreOf(l.source))
+	p := &Policy{Dirs: l.dirs, logger: l.logger, log: l.log, inventory: inventory}
 	p.pins = sync.OnceValue(func() plugins.Pins { return plugins.PinsOf(p.Config) })
 	p.installed = l.newInstalled(p.inventory, p.pins)
 
@@ -127,6 +128,7 @@ func (l *Loader) load(previous *Policy) (_ *Policy, err error) {
 	if err != nil {
 		return nil, err
 	}
+	p.Config = p.Config.WithManagedPlugins(inventory.Managed)
 	if previous != nil {
 		p.keepLoaded(previous)
 		if p.Backends, err = l.register(p.installed); err != nil {

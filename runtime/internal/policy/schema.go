@@ -68,7 +68,8 @@ func pluginKeys(backends *backend.Registry) []config.Key {
 	}
 	isUnsignedPlugin := func(c *config.Config) bool {
 		entry, err := backends.Lookup(c.String(config.KeyBackend))
-		return err == nil && entry.Origin == backend.Installed && !c.Pinned(keyTrusted)
+		return err == nil && entry.Origin == backend.Installed && !c.Pinned(keyTrusted) &&
+			!slices.Contains(c.Managed().Plugins, entry.Manifest().Name)
 	}
 	weakens := map[string][]config.Pin{
 		keyAllow:   {{Key: config.KeyBackend, When: isUnsignedPlugin}},

@@ -67,6 +67,9 @@ func checkMayAsk(p *policy.Policy, entry backend.Entry) error {
 	if _, err := p.Config.With(config.Call{Backend: name}); err != nil {
 		return fmt.Errorf("not examined, since your administrator pins terminal.backend to %s", p.Settings.Backend)
 	}
+	if entry.Origin == backend.Installed {
+		return p.CheckReady(name)
+	}
 	if err := p.Config.Usable(name); err != nil || entry.Origin != backend.Bundled {
 		return err
 	}

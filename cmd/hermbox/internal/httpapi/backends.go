@@ -45,8 +45,7 @@ func (s *Server) selectBackend(_ context.Context, choice backendChoice) (none ru
 		return none, err
 	}
 	if !b.Enabled {
-		return none, abi.Errorf(abi.NotConfigured, "the plugin %s is not enabled", b.Name).
-			WithHint("run `hermbox plugins enable %s`", b.Name)
+		return none, abi.Errorf(abi.NotConfigured, "%w", b.Health.Problem).WithHint("%s", b.Health.Problem.Hint)
 	}
 	cfg, err := s.runtime.Config()
 	if err == nil {

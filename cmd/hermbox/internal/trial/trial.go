@@ -135,6 +135,9 @@ func (t *trial) enable(ctx context.Context, user *runtime.Runtime) error {
 	if err != nil {
 		return err
 	}
+	if held, err := manager.Find(t.name); err == nil && held.Managed && held.SHA256 == t.file.SHA256() {
+		return t.configure(user) // it runs under the administrator's grant
+	}
 	if _, _, err := manager.Install(ctx, t.file, plugins.InstallOptions{}); err != nil {
 		return err
 	}

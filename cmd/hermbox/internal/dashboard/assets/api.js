@@ -3,9 +3,9 @@
 /**
  * @typedef {{message: string, hint: string}} Problem
  * @typedef {{backend: string, backend_origin: string, pinned: boolean, confinement_text: string, approval: string, problem: Problem | null}} Status
- * @typedef {{name: string, description: string, version?: string, origin: string, selected: boolean, enabled: boolean}} Backend
+ * @typedef {{name: string, description: string, version?: string, origin: string, managed: boolean, selected: boolean, enabled: boolean, health: {state: string, problem?: Problem}}} Backend
  * @typedef {{ok: boolean, label: string, detail: string}} Check
- * @typedef {{name: string, version: string, state: string, sha256?: string, problem?: Problem}} Plugin
+ * @typedef {{name: string, version: string, state: string, managed?: boolean, sha256?: string, problem?: Problem}} Plugin
  * @typedef {{id: string, backend: string, sandbox: string, cwd: string, last_used: string}} Session
  * @typedef {{id: string, backend: string, command: string, started: string, state: string, exit_code: number | null}} Job
  * @typedef {{url: string, configured?: string, allow?: string[], credential?: {env: string}}} Origin
@@ -16,6 +16,9 @@
  * @property {{skip_container_guards: boolean}} effective_flags
  * @property {{http?: Origin[], websocket?: Origin[], confined?: object, process?: {command_lines: Record<string, string>}}} capabilities
  * @property {string[]} receives
+ * @property {string[]} can
+ * @property {string[]} setup
+ * @property {string} source
  * @property {{severity: string, message: string}[]} findings
  *
  * @typedef {object} Entry

@@ -1,7 +1,7 @@
 // The backend picker.
 
 /** @import { Backend, Check, Status } from "./api.js" */
-import { call, messageOf } from "./api.js";
+import { call, explain, messageOf } from "./api.js";
 import { badge, byId, draw, el, say } from "./dom.js";
 
 /**
@@ -22,7 +22,7 @@ const lanes = [Promise.resolve(), Promise.resolve(), Promise.resolve()];
 
 /** @param {Backend} backend */
 function healthOf(backend) {
-  const key = JSON.stringify([backend.name, backend.version, backend.enabled]);
+  const key = JSON.stringify([backend.name, backend.version, backend.health]);
   let checks = health.get(key);
   if (!checks) {
     const lane = health.size % lanes.length;
@@ -49,7 +49,7 @@ function choice(backend, pinned) {
     disabled: pinned || !backend.enabled,
   });
   const state = badge(backend.enabled ? "checking" : "not enabled", "quiet");
-  const name = el("span", el("strong", backend.name), " ", el("small", backend.origin, backend.selected ? " · in use" : ""));
+  const name = el("span", el("strong", backend.name), " ", el("small", backend.managed ? "managed" : backend.origin, backend.selected ? " · in use" : ""));
   const label = el("label", radio, name, state, el("small", backend.description));
   if (backend.enabled) {
     void healthOf(backend).then((checks) => {
@@ -57,6 +57,8 @@ function choice(backend, pinned) {
       state.replaceWith(faults.length === 0 ? badge("ready", "good") : badge("not ready", backend.selected ? "bad" : "quiet"));
       label.append(...faults.map((fault) => Object.assign(el("small", fault.detail), { className: "fault warn" })));
     });
+  } else if (backend.health.problem) {
+    label.append(Object.assign(el("small", explain(backend.health.problem)), { className: "fault warn" }));
   }
   return label;
 }

@@ -17,7 +17,7 @@ function finding({ severity, message }) {
 }
 
 /** @param {Audit} audit */
-function report({ capabilities, effective_flags, findings, receives, sha256, signer }) {
+function report({ can, capabilities, effective_flags, findings, receives, setup, sha256, signer, source }) {
   /** @type {[string, Child[]][]} */
   const rows = [
     ["Findings", findings.length > 0 ? findings.map(finding) : ["none"]],
@@ -26,8 +26,11 @@ function report({ capabilities, effective_flags, findings, receives, sha256, sig
     ["Confined", capabilities.confined ? ["runs commands on this machine, within the workspace"] : []],
     ["Programs", Object.values(capabilities.process?.command_lines ?? {}).map((line) => el("code", line))],
     ["Receives", receives],
+    ["Can also", can],
+    ["Setup text", setup.map((step) => el("code", step))],
     ["Approval", [effective_flags.skip_container_guards ? "skipped; deny rules still hold" : "dangerous commands ask"]],
     ["Signer", [signer ? `${signer.id}, ${signer.trusted ? "trusted" : "not one of plugins.trusted_keys"}` : "none"]],
+    ["Source", source ? [el("code", source)] : []],
     ["SHA-256", [el("code", sha256)]],
   ];
   const filled = rows.filter(([, items]) => items.length > 0);
@@ -37,7 +40,7 @@ function report({ capabilities, effective_flags, findings, receives, sha256, sig
 /** @param {Plugin} plugin */
 function entry(plugin) {
   const state = badge(plugin.state, plugin.state === "enabled" ? "good" : plugin.state === "broken" ? "bad" : "quiet");
-  const summary = Object.assign(el("summary", el("strong", plugin.name), " ", el("small", plugin.version), state), { id: `plugin:${plugin.name}` });
+  const summary = Object.assign(el("summary", el("strong", plugin.name), " ", el("small", plugin.version, plugin.managed ? " · managed" : ""), state), { id: `plugin:${plugin.name}` });
   const audit = el("div");
   const details = el("details", summary, ...(plugin.problem ? [el("p", explain(plugin.problem))] : []), audit);
   details.addEventListener("toggle", async () => {
@@ -58,6 +61,7 @@ export function showPlugins(installed, backends) {
   const bundled = backends
     .filter((backend) => backend.origin === "bundled")
     .map(({ name, version, enabled }) => ({ name, version: version ?? "", state: enabled ? "bundled" : "refused" }));
-  const all = [...installed, ...bundled];
+  // An overridden plugin's name leads to the managed one's audit.
+  const all = [...installed.filter((plugin) => plugin.state !== "overridden"), ...bundled];
   draw("plugins", all, () => (all.length > 0 ? all.map(entry) : [empty("No plugins.")]));
 }
