@@ -37,6 +37,8 @@ func newApp() *cli.App {
   hermbox setup`,
 		Commands: []*cli.Command{
 			execCommand(),
+			runCommand(),
+			shellCommand(),
 			checkCommand(),
 			whyCommand(),
 			statusCommand(),

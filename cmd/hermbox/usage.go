@@ -45,10 +45,10 @@ func takes(names ...string) cli.BeforeFunc {
 }
 
 // flagsFirst moves flags ahead of arguments, which is where the parser looks for them.
-// Whatever follows -- stays an argument.
+// Whatever follows -- stays an argument, and so does whatever follows the program that run is given.
 func flagsFirst(app *cli.App, args []string) []string {
 	ordered, arguments := slices.Clone(args[:1]), []string(nil)
-	flags, commands := app.Flags, app.Commands
+	flags, commands, takesProgram := app.Flags, app.Commands, false
 	for rest := args[1:]; len(rest) > 0; rest = rest[1:] {
 		word := rest[0]
 		if word == "--" {
@@ -69,7 +69,10 @@ func flagsFirst(app *cli.App, args []string) []string {
 			ordered = append(ordered, rest[0])
 		case at >= 0 && len(arguments) == 0:
 			ordered = append(ordered, word)
+			takesProgram = commands[at].ArgsUsage == programUsage
 			flags, commands = commands[at].Flags, commands[at].Subcommands
+		case takesProgram:
+			return slices.Concat(ordered, []string{"--"}, rest)
 		default:
 			arguments = append(arguments, word)
 		}
