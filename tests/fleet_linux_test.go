@@ -52,7 +52,13 @@ func TestManagedPluginRunsANewUsersFirstCommand(t *testing.T) {
 		t.Errorf("status gave %v: %s", err, said)
 	}
 
-	if os.Getuid() != 0 { // the user is then the directory's owner
+	if os.Getuid() == 0 {
+		sudo := hermbox(user, "plugins", "disable", "acmebox", "--managed")
+		sudo.Env = append(sudo.Env, "SUDO_UID=65534")
+		if _, said := admin.exits(1, sudo); !strings.Contains(said, "sudo -H") {
+			t.Errorf("root with the user's HOME was told: %s", said)
+		}
+	} else { // the user is then the directory's owner
 		wantNoError(t, "closing the directory", os.Chmod(managed, 0o555))
 		defer func() { wantNoError(t, "opening the directory", os.Chmod(managed, 0o755)) }()
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/audit"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plugins"
@@ -72,7 +73,21 @@ func withPlugins(action func(*cli.Context, *plugins.Manager) error) cli.ActionFu
 }
 
 func managedFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "managed", Usage: "do it in the managed directory, for every user", DisableDefaultText: true}
+	return &cli.BoolFlag{
+		Name: "managed", Usage: "do it in the managed directory, for every user", DisableDefaultText: true,
+		Action: func(*cli.Context, bool) error { return checkSudoHome() },
+	}
+}
+
+// checkSudoHome comes before the profile is opened. Some sudos keep the caller's HOME, whose
+// profile would be left with files that only root can read.
+func checkSudoHome() error {
+	home := cmp.Or(os.Getenv("HERMES_HOME"), os.Getenv("HOME"))
+	if os.Geteuid() != 0 || os.Getenv("SUDO_UID") == "" || !textfile.WritableByUsers(home) {
+		return nil
+	}
+	return abi.Errorf(abi.Invalid, "this would leave root's files in %s, which is not root's", home).
+		WithHint("run it with `sudo -H`")
 }
 
 // managerFor returns the manager of the plugins that a command is to change: the profile's, or the managed ones.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/hostfuncs"
@@ -41,8 +40,9 @@ type Report struct {
 	Setup []string `json:"setup"`
 	// Can lists what it can do besides its capabilities, such as putting text in notices.
 	Can []string `json:"can"`
-	// ReadsTokens says that it can read a token that its service returns.
-	ReadsTokens bool `json:"reads_tokens"`
+	// Replies says how much it reads of what its service returns, and ReadsTokens that it reads some replies whole.
+	Replies     []string `json:"replies"`
+	ReadsTokens bool     `json:"reads_tokens"`
 	// Receives lists the data that the plugin is sent.
 	Receives []string `json:"receives"`
 	// Imports are the functions that the module imports, each as module.name.
@@ -105,7 +105,7 @@ func (m *Manager) Audit(f, earlier *File) *Report {
 	// Both are judged under one grant, so that only what the plugin changed makes a finding new.
 	before := m.audit(earlier, &Installed{Manifest: earlier.manifest, Grant: as.Grant}, installed)
 	changes := compare(version{earlier.manifest, before.Signer.key()}, version{f.manifest, report.Signer.key()})
-	report.addChanges(changes, before)
+	report.addChanges(changes, before.Findings)
 	return report
 }
 
@@ -155,9 +155,10 @@ func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 		SHA256: f.digest, Bytes: len(f.module), ABI: of.ABI, Transport: of.Transport,
 		Signer: signer, Flags: of.Flags, EffectiveFlags: of.Flags,
 		Capabilities: m.capabilities(of), Settings: settings(of), Setup: append([]string{}, of.Setup...),
-		Can: abilities(of), ReadsTokens: readsTokens(of), Receives: receives(of),
+		Can: abilities(of), Receives: receives(of),
 		Imports: []string{}, Unused: []string{}, Findings: []Finding{},
 	}
+	r.Replies, r.ReadsTokens = replies(of)
 	r.EffectiveFlags.SkipContainerGuards = skipsGuards
 	r.EffectiveFlags.StripEnvKeys = append([]string{}, withheld(of)...)
 
@@ -212,53 +213,4 @@ func settings(m abi.Manifest) []Setting {
 		all = append(all, Setting{Key: m.Key(name), Setting: declared[name]})
 	}
 	return all
-}
-
-func readsTokens(m abi.Manifest) bool { return len(manifest.Origins(m)) > 0 }
-
-// abilities returns what a plugin can do that its manifest does not have to ask for.
-func abilities(m abi.Manifest) []string {
-	can := []string{
-		"put its own text in notices, errors and health checks, which you and the agent read",
-		"keep up to 64 KiB for each sandbox in the profile, in clear",
-	}
-	if !readsTokens(m) {
-		return can
-	}
-	return append(can,
-		"read the tokens that its service returns: only its own credential is masked in replies",
-		"report any output and exit code for a command")
-}
-
-func receives(m abi.Manifest) []string {
-	data := []string{"the sandbox's id, and whether it is persistent"}
-	if len(m.Settings) > 0 {
-		var keys []string
-		for _, name := range slices.Sorted(maps.Keys(m.Settings)) {
-			key := m.Key(name)
-			if variable := m.Settings[name].Env; variable != "" {
-				key += " (or $" + variable + ")"
-			}
-			keys = append(keys, key)
-		}
-		data = append(data, "the values of "+strings.Join(keys, ", "))
-	}
-	if m.Flags.IsContainer {
-		data = append(data, "the limits on processors, memory and disk")
-	}
-	switch {
-	case m.Capabilities.Confined != nil:
-		return append(data, "each command's exit code, but neither its text nor its output")
-	case m.Capabilities.Process != nil:
-		return append(data, "each command's exit code, but neither its text nor its output",
-			"the output of templates that run no command")
-	}
-	data = append(data,
-		"every command, with its input, its output and the session's directory and variables",
-		"variables in terminal.env_passthrough that are not secret",
-		"files that are put into the sandbox or fetched from it")
-	if m.Flags.CachePathBase != "" {
-		data = append(data, "the profile's cached files and skills, which are copied to "+m.Flags.CachePathBase)
-	}
-	return data
 }

@@ -60,11 +60,11 @@ func (r *Report) Worst() Finding {
 	return Finding{}
 }
 
-// addChanges compares with an earlier version, whose report may be empty.
-func (r *Report) addChanges(changes *Changes, before *Report) {
+// addChanges compares with an earlier version, and with its findings if they are at hand.
+func (r *Report) addChanges(changes *Changes, before []Finding) {
 	r.Changes = changes
 	for i, finding := range r.Findings {
-		r.Findings[i].Known = slices.Contains(before.Findings, finding)
+		r.Findings[i].Known = slices.Contains(before, finding)
 	}
 	if len(changes.Wider) > 0 {
 		r.add(High, "it asks for more than version %s did", changes.From)

@@ -85,7 +85,7 @@ func (m *Manager) carryOver(
 		return grant, "the grant was kept: the new version is no wider", err
 	}
 	report := m.report(f, signer, planned(old, f, grant))
-	report.addChanges(changes, &Report{})
+	report.addChanges(changes, nil)
 	yes, err := consent.ask(ctx, report)
 	if err != nil {
 		return nil, "", err

@@ -155,14 +155,14 @@ func userSettings(of abi.Manifest, asked, held []string) ([]string, error) {
 
 // CheckAddress refuses a managed plugin that has no service to call, when no user can give it one.
 func (i *Installed) CheckAddress(c *config.Config) error {
-	origins := manifest.Origins(i.Manifest)
-	for _, origin := range origins {
-		if !slices.Contains(i.adminSettings(), origin.Setting) || c.String(i.Manifest.Key(origin.Setting)) != "" {
-			return nil
-		}
-	}
+	origins, closed := manifest.Origins(i.Manifest), i.adminSettings()
 	if len(origins) == 0 {
 		return nil
+	}
+	for _, origin := range origins {
+		if !slices.Contains(closed, origin.Setting) || c.String(i.Manifest.Key(origin.Setting)) != "" {
+			return nil
+		}
 	}
 	return abi.Errorf(abi.NotConfigured, "%s is not set", i.Manifest.Key(origins[0].Setting)).
 		WithHint("ask your administrator to set it in %s", filepath.Join(c.ManagedStore().Dir, "config.yaml"))

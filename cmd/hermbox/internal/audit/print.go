@@ -76,6 +76,7 @@ func Print(w io.Writer, r *plugins.Report, allImports bool) {
 	printProcess(p, r.Capabilities.Process)
 	printSettings(p, r.Settings)
 	p.section("It is sent", r.Receives...)
+	p.section("Tokens in replies", r.Replies...)
 	p.section("It can also", r.Can...)
 	if len(r.Setup) > 0 {
 		p.section("Its setup text, which `plugins enable` and `setup` show")

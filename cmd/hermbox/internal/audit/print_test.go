@@ -18,7 +18,7 @@ func TestEveryFieldOfAReportIsPrinted(t *testing.T) {
 		"Capabilities.Process.Process.Templates":     "CommandLines",
 		"Capabilities.Process.Process.Templates.key": "CommandLines",
 		"Unused":      "a finding",
-		"ReadsTokens": "a sentence of Can",
+		"ReadsTokens": "Replies",
 	}
 	text := func(report plugins.Report) string {
 		var out strings.Builder
