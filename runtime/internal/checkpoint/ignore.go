@@ -1,0 +1,103 @@
+package checkpoint
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// Rebuildable reports whether tools make and fill folders of this name by themselves. Outside a git checkout these
+// are left out, as are the folders that a .gitignore names. Names that may hold sources, such as build, are not here.
+func Rebuildable(name string) bool {
+	switch name {
+	case "node_modules", "bower_components", ".pnpm-store", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache",
+		".angular", ".venv", "venv", "__pycache__", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache",
+		".gradle", ".dart_tool", ".stack-work", "dist-newstyle", ".zig-cache":
+		return true
+	}
+	return false
+}
+
+// maxIgnoreFile bounds the time that matching takes. A larger file ignores nothing.
+const maxIgnoreFile = 256 << 10
+
+// A pattern is a line of gitignore(5). Only folders are matched against it, since ignored files are held.
+type pattern struct {
+	parts   []string
+	negated bool
+}
+
+var toGoPattern = strings.NewReplacer(`\\`, `\\`, `\[`, `\[`, "[!", "[^",
+	"[:digit:]", "0-9", "[:lower:]", "a-z", "[:upper:]", "A-Z", "[:alpha:]", "a-zA-Z", "[:alnum:]", "a-zA-Z0-9")
+
+func parseIgnore(text string) []pattern {
+	var patterns []pattern
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		line = strings.TrimRight(line, "\r\n")
+		for strings.HasSuffix(line, " ") && !strings.HasSuffix(line, `\ `) {
+			line = line[:len(line)-1]
+		}
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		line, negated := strings.CutPrefix(line, "!")
+		if line = strings.TrimSuffix(line, "/"); line == "" {
+			continue
+		}
+		if !strings.Contains(line, "/") {
+			line = "**/" + line
+		}
+		parts := strings.Split(toGoPattern.Replace(strings.TrimPrefix(line, "/")), "/")
+		if parts[len(parts)-1] == "**" { // all that is inside, but not the folder itself
+			parts = append(parts, "*")
+		}
+		patterns = append(patterns, pattern{parts, negated})
+	}
+	return patterns
+}
+
+// ignores returns the verdict of the last pattern that matches a folder, if one does.
+func ignores(patterns []pattern, relative string) (ignored, matched bool) {
+	if len(patterns) == 0 {
+		return false, false
+	}
+	names := strings.Split(relative, "/")
+	for _, p := range slices.Backward(patterns) {
+		if p.matches(names) {
+			return !p.negated, true
+		}
+	}
+	return false, false
+}
+
+// matches goes back only to the latest "**", so that many of them take no longer than one.
+func (p pattern) matches(names []string) bool {
+	if !matchName(p.parts[len(p.parts)-1], names[len(names)-1]) {
+		return false
+	}
+	part, name, starPart, starName := 0, 0, -1, 0
+	for name < len(names) {
+		switch {
+		case part < len(p.parts) && p.parts[part] == "**":
+			starPart, starName = part, name
+			part++
+		case part < len(p.parts) && matchName(p.parts[part], names[name]):
+			part++
+			name++
+		case starPart >= 0:
+			starName++
+			part, name = starPart+1, starName
+		default:
+			return false
+		}
+	}
+	return part == len(p.parts)
+}
+
+func matchName(part, name string) bool {
+	if !strings.ContainsAny(part, `*?[\`) {
+		return part == name
+	}
+	matched, _ := path.Match(part, name) // as in git, a malformed pattern matches nothing
+	return matched
+}

@@ -1,0 +1,387 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/hermbox/hermbox/internal/statefile"
+)
+
+// An undo is made in two parts, and its record is the journal of both.
+//
+// While the record is stagingFile, everything that is to come back is written beside its place under a temporary
+// name, and checked. This part needs the space, and changes nothing that was there: after a failure or a kill, what
+// it wrote is deleted.
+//
+// Once the record is readyFile, names are only removed and renamed. After a kill the next process goes through these
+// steps again, and each acts only on a path that is as the plan found it. Then the record moves to the history.
+
+type journal struct {
+	*locked
+	*record
+	ctx  context.Context
+	tree tree
+	// staged has the place of each edit that brings something back. A new folder is staged with all that is in it.
+	staged map[string]string
+	missed []Conflict
+}
+
+func (w *locked) newJournal(ctx context.Context, r *record) *journal {
+	j := &journal{
+		locked: w, record: r, ctx: ctx, tree: tree{roots: r.roots, modes: w.modes, need: 0o700},
+		staged: map[string]string{},
+	}
+	for i, e := range r.edits {
+		parent, name := split(e.path)
+		if e.new.typ == absent || e.inPlace() {
+			continue
+		}
+		if above, ok := j.staged[parent]; ok {
+			j.staged[e.path] = join(above, name)
+		} else {
+			j.staged[e.path] = fmt.Sprintf("%s/.hermbox-undo-%x-%d", parent, r.Time.UnixNano(), i)
+		}
+	}
+	return j
+}
+
+// inPlace reports whether an undo's edit needs only a chmod.
+func (e edit) inPlace() bool {
+	return e.old.typ == folder && e.new.typ == folder || e.old.typ == regular && e.onlyMode()
+}
+
+// apply carries out an undo.
+func (w *locked) apply(ctx context.Context, r *record) error {
+	j := w.newJournal(ctx, r)
+	defer j.tree.close()
+	if err := w.saveRecord(w.file(stagingFile), r); err != nil {
+		return err
+	}
+	if err := j.prepare(); err != nil {
+		j.abandon()
+		return err
+	}
+	if err := j.finish(); err != nil {
+		return err
+	}
+	if len(j.missed) > 0 {
+		return conflictError(&ConflictError{ID: r.Undoes, Conflicts: j.missed, Partly: true})
+	}
+	return nil
+}
+
+// recover finishes or takes back what a killed process had begun.
+func (w *locked) recover(ctx context.Context) error {
+	if err := w.modes.load(); err != nil {
+		return err
+	}
+	for _, name := range []string{stagingFile, readyFile} {
+		r, err := loadRecord(w.file(name), true)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if errors.Is(err, statefile.ErrDamaged) {
+			os.Remove(w.file(name))
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		j := w.newJournal(ctx, r)
+		if name == stagingFile {
+			j.abandon()
+		} else if err = j.finish(); err == nil {
+			w.notify("an interrupted undo of change %d was finished", r.Undoes)
+		}
+		j.tree.close()
+		if err != nil {
+			return err
+		}
+		if len(j.missed) > 0 {
+			w.notify("%v", &ConflictError{ID: r.Undoes, Conflicts: j.missed, Partly: true})
+		}
+	}
+	w.modes.restore(w.Workspace.roots)
+	return nil
+}
+
+func (j *journal) prepare() error {
+	for _, e := range j.edits {
+		if err := j.stage(e); err != nil {
+			return fmt.Errorf("change %d cannot be undone, and nothing was changed: restoring %q: %w",
+				j.Undoes, j.shown(e.path), err)
+		}
+	}
+	// Staging may have taken long.
+	j.tree.close()
+	var conflicts []Conflict
+	for _, e := range j.edits {
+		if _, live, err := j.tree.stat(e.path); err != nil || !j.isAsPlanned(e, live) && !e.bookkeeping() {
+			conflicts = append(conflicts, Conflict{j.shown(e.path), "is being changed"})
+		}
+	}
+	if conflicts != nil {
+		return conflictError(&ConflictError{ID: j.Undoes, Conflicts: conflicts})
+	}
+	if err := os.MkdirAll(j.file(changesDir), 0o700); err != nil {
+		return err
+	}
+	if err := j.store.beforeStep(); err != nil {
+		return err
+	}
+	return os.Rename(j.file(stagingFile), j.file(readyFile))
+}
+
+func (j *journal) stage(e edit) error {
+	path, ok := j.staged[e.path]
+	if !ok || e.from != "" {
+		return nil
+	}
+	if err := errors.Join(j.ctx.Err(), j.store.beforeStep()); err != nil {
+		return err
+	}
+	d, name, err := j.tree.parent(path)
+	if err != nil {
+		return err
+	}
+	mode := e.new.mode
+	switch e.new.typ {
+	case symlink:
+		err = d.symlink(e.new.content, name)
+	case folder:
+		err, mode = d.mkdir(name), mode|0o700
+	default:
+		err = j.stageFile(d, name, e)
+	}
+	if err != nil {
+		return err
+	}
+	if d.chown(name, e.new.uid, e.new.gid) != nil && e.new.typ == regular {
+		mode &^= 0o6000 // it must not run as this user where it ran as another
+	}
+	if e.new.typ == symlink {
+		return nil
+	}
+	return d.chmod(name, mode)
+}
+
+func (j *journal) stageFile(d dir, name string, e edit) error {
+	file, err := d.create(name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(j.objects.copyTo(j.ctx, file, e.new.content), file.Close()); err != nil {
+		return err
+	}
+	return d.setTime(name, j.restoredTime(e))
+}
+
+// restoredTime makes tools see that a restored file has changed.
+func (j *journal) restoredTime(e edit) time.Time {
+	if e.role() == gitIndex {
+		return time.Unix(1, 0) // git then trusts none of the times in it
+	}
+	if e.new.stamp.size > j.sizeLimit(e.path, e.repo) {
+		return time.Unix(0, e.new.stamp.mtime) // the change that made it knows it by this alone
+	}
+	now := time.Now()
+	// Python, for one, compares only the size and whole seconds.
+	if was := time.Unix(0, e.old.stamp.mtime); e.old.stamp.size == e.new.stamp.size && was.Unix() == now.Unix() {
+		return time.Unix(now.Unix()+1, 0)
+	}
+	return now
+}
+
+// isAsPlanned reports whether what is at an edit's path is what the plan found there.
+func (j *journal) isAsPlanned(e edit, live entry) bool {
+	switch {
+	case live.typ != e.old.typ:
+		return false
+	case live.typ == symlink:
+		d, name, err := j.tree.parent(e.path)
+		if err != nil {
+			return false
+		}
+		target, _ := d.readlink(name)
+		return target == e.old.content
+	case live.typ != regular:
+		return true
+	case live.mode != e.old.mode:
+		return false
+	case live.stamp == e.old.stamp, e.old.omitted != "" && live.sameFile(e.old):
+		return true
+	case e.role() == gitIndex:
+		old, _ := j.objects.read(j.ctx, e.old)
+		now := j.tree.read(e.path, j.limits.FileSize)
+		return string(old) == string(now) || sameStaged(old, now)
+	}
+	return live.stamp.size == e.old.stamp.size && j.sumAt(j.ctx, &j.tree, e.path) == e.old.content
+}
+
+// abandon deletes what was staged, and the journal.
+func (j *journal) abandon() {
+	j.discardStaged()
+	os.Remove(j.file(stagingFile))
+}
+
+func (j *journal) discardStaged() {
+	for _, e := range slices.Backward(j.edits) {
+		if path, ok := j.staged[e.path]; ok && e.from == "" {
+			if d, live, err := j.tree.stat(path); err == nil && live.typ != absent {
+				_ = j.store.beforeStep()
+				_ = d.remove(live) // one that stays shows in the next scan
+			}
+		}
+	}
+}
+
+// finish takes the steps that change the workspace. Only a full disk stops it, and then it goes on at the next call.
+func (j *journal) finish() error {
+	j.ctx = context.WithoutCancel(j.ctx)
+	if err := errors.Join(j.each(j.edits, j.moveToStage), j.each(reversed(j.edits), j.clear)); err != nil {
+		return err
+	}
+	if err := j.each(j.edits, j.place); err != nil {
+		return err
+	}
+	if len(j.missed) > 0 {
+		j.discardStaged()
+	}
+	j.tree.close()
+	j.modes.restore(j.record.roots)
+
+	// The index follows. If it cannot, the next scan records the same edits again, which does no harm.
+	paths := map[string]bool{}
+	var dirty, moved []string
+	for _, e := range j.edits {
+		paths[e.path] = true
+		dirty = append(dirty, e.path, parentOf(e.path))
+		if e.from != "" {
+			moved = append(moved, e.path)
+		}
+	}
+	except := func(e edit) bool { return paths[e.path] || rootOf(moved, e.path) != "" }
+	state := j.index.indexState
+	state.lastID, state.changes, state.stored = max(state.lastID, j.ID), state.changes+1, state.stored+j.size
+	j.index.indexState = state
+	_, _ = j.update(j.ctx, scope{dirty: dirty, restored: true}, Scan{}, except)
+	if err := j.store.beforeStep(); err != nil {
+		return err
+	}
+	return os.Rename(j.file(readyFile), j.changeFile(j.ID))
+}
+
+func reversed(edits []edit) []edit {
+	edits = slices.Clone(edits)
+	slices.Reverse(edits)
+	return edits
+}
+
+var errChanged = errors.New("was changed meanwhile")
+
+func (j *journal) each(edits []edit, step func(edit) error) error {
+	j.tree.close()
+	for _, e := range edits {
+		err := step(e)
+		if diskFull(err) {
+			return fmt.Errorf("the undo of change %d will be finished when there is space: %w", j.Undoes, err)
+		}
+		if err != nil && !e.bookkeeping() {
+			j.missed = append(j.missed, Conflict{j.shown(e.path), err.Error()})
+		}
+	}
+	return nil
+}
+
+// moveToStage takes something that is not held out of a folder that may be about to go.
+func (j *journal) moveToStage(e edit) error {
+	if e.from == "" || e.new.typ == absent {
+		return nil
+	}
+	source := tree{roots: j.record.roots, modes: j.modes, need: 0o700}
+	defer source.close()
+	from, live, err := source.stat(e.from)
+	if err != nil || live.typ != e.new.typ || live.stamp.inode != e.new.stamp.inode {
+		return err
+	}
+	to, name, err := j.tree.parent(j.staged[e.path])
+	if err = errors.Join(err, j.store.beforeStep()); err != nil {
+		return err
+	}
+	return from.move(live.name, to, name)
+}
+
+// clear removes what a rename will not replace.
+func (j *journal) clear(e edit) error {
+	replaced := e.new.typ != absent && (e.old.typ == folder) == (e.new.typ == folder)
+	if e.old.typ == absent || replaced || e.from != "" {
+		return nil
+	}
+	d, live, err := j.tree.stat(e.path)
+	if err != nil || live.typ == absent {
+		return err
+	}
+	if err := j.store.beforeStep(); err != nil {
+		return err
+	}
+	if !j.isAsPlanned(e, live) {
+		if e.new.typ != absent {
+			return nil // it is in place already, or place will say that it cannot be
+		}
+		return errChanged
+	}
+	delete(j.modes.due, e.path)
+	return d.remove(live)
+}
+
+// place renames what was staged, or changes a mode.
+func (j *journal) place(e edit) error {
+	if e.new.typ == absent {
+		return nil
+	}
+	if e.new.typ == folder && e.from == "" {
+		j.modes.due[e.path] = e.new.mode
+	}
+	if _, inside := j.staged[parentOf(e.path)]; inside {
+		return nil
+	}
+	d, live, err := j.tree.stat(e.path)
+	if err = errors.Join(err, j.store.beforeStep()); err != nil {
+		return err
+	}
+	if e.inPlace() {
+		return j.changeMode(d, e, live)
+	}
+	_, name := split(j.staged[e.path])
+	if staged, err := d.stat(name); err != nil || staged.typ == absent {
+		if err == nil && live.typ != e.new.typ {
+			return errChanged
+		}
+		return err
+	}
+	if live.typ != absent && !j.isAsPlanned(e, live) {
+		return errChanged
+	}
+	if e.new.typ != folder {
+		delete(j.modes.due, e.path)
+	}
+	return d.move(name, d, live.name)
+}
+
+func (j *journal) changeMode(d dir, e edit, live entry) error {
+	switch {
+	case live.typ == e.new.typ && live.mode == e.new.mode:
+		return nil
+	case live.typ == folder && (live.mode|0o700 == e.old.mode|0o700 || live.mode == e.new.mode|0o700):
+		return d.chmod(live.name, e.new.mode|0o700) // the rest is due once all under it is done
+	case live.typ == regular && j.isAsPlanned(e, live):
+		delete(j.modes.due, e.path)
+		return d.chmod(live.name, e.new.mode)
+	}
+	return errChanged
+}

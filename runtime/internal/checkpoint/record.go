@@ -1,0 +1,212 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/statefile"
+)
+
+// A Scan asks for a checkpoint.
+type Scan struct {
+	// Cause is what made the changes since the last one.
+	Cause Cause
+	// With OnlyDirty, only the absolute paths in Dirty have changed. A directory stands for its entries, and for all
+	// that is under those that are new. After an error, name them again.
+	Dirty     []string
+	OnlyDirty bool
+	// Skip names files that stay as the last checkpoint has them, such as a log that is still being written.
+	Skip []string
+	// Progress is called as files are stored, by one goroutine at a time.
+	Progress func(Progress)
+}
+
+// Progress says how much of what is new has been stored.
+type Progress struct{ Files, TotalFiles, Bytes, TotalBytes int64 }
+
+// An Outcome is what a checkpoint found.
+type Outcome struct {
+	Change  *Change // nil if nothing changed
+	First   bool    // there was no earlier checkpoint to compare with
+	Notices []string
+}
+
+// Record takes a checkpoint, and adds what changed since the last one to the history. After an error the last one
+// stands.
+func (w *Workspace) Record(ctx context.Context, scan Scan) (out Outcome, err error) {
+	err = w.withLock(ctx, func(w *locked) error {
+		refused, err := w.checkRefusal()
+		if err != nil {
+			return err
+		}
+		out.First = len(w.index.dirs) == 0
+		scope := scope{everything: !scan.OnlyDirty || refused, dirty: scan.Dirty, skip: scan.Skip}
+		r, err := w.update(ctx, scope, scan, nil)
+		if err != nil {
+			return err
+		}
+		if r != nil {
+			out.Change = new(w.present(r))
+		}
+		if refused && r != nil {
+			w.notify("change %d includes what changed while no checkpoint could be taken", r.ID)
+		}
+		w.pruneIfDue(ctx)
+		out.Notices = w.notices
+		return nil
+	})
+	return out, err
+}
+
+func (w *locked) notify(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(w.notices, text) {
+		w.notices = append(w.notices, text)
+	}
+}
+
+// update takes a checkpoint, and then follows any change to what is ignored. The edits that except picks are
+// already in the history.
+func (w *locked) update(ctx context.Context, first scope, scan Scan, except func(edit) bool) (*record, error) {
+	if first.byCommand = scan.Cause.Kind != Outside; !first.byCommand {
+		w.markQuiet()
+	} else if info, err := os.Stat(w.file(quietFile)); err == nil {
+		first.quiet = info.ModTime().UnixNano()
+	}
+	if w.index.settings != w.settings || w.index.damaged {
+		first.everything, first.distrust = true, true
+	}
+	r, seen, err := w.checkpoint(ctx, first, scan, except)
+	if err != nil {
+		w.noteRefusal(explainFullDisk(err), seen)
+		return nil, err
+	}
+	if first.everything {
+		os.Remove(w.file(refusalFile))
+	}
+	if w.index.recheck == recheckNothing {
+		return r, nil
+	}
+	second := scope{
+		rejudge: true, everything: w.index.recheck == recheckAll, byCommand: first.byCommand, skip: first.skip,
+	}
+	for path, l := range w.index.dirs {
+		if l.omits && path != "" {
+			second.dirty = append(second.dirty, path)
+		}
+	}
+	later, _, err := w.checkpoint(ctx, second, scan, except)
+	if errors.Is(err, ErrTooLarge) || errors.Is(err, ErrNoSpace) {
+		w.notify("checkpoints still leave out folders that are no longer ignored, because %v", err)
+		state := w.index.indexState
+		state.recheck = recheckNothing
+		_ = w.index.commit(state, nil, nil) // or it is tried again
+	}
+	if r == nil {
+		return later, nil
+	}
+	return r, nil
+}
+
+func (w *locked) markQuiet() {
+	if touch(w.file(quietFile)) != nil {
+		_ = os.WriteFile(w.file(quietFile), nil, 0o600) // without it, what is moved in counts as new
+	}
+}
+
+// checkpoint scans, stores the new contents, and commits. It also returns how many entries it saw.
+func (w *locked) checkpoint(ctx context.Context, scope scope, scan Scan, except func(edit) bool) (
+	*record, int64, error,
+) {
+	s := w.newScanner(ctx, scope)
+	err := s.scan()
+	if err == nil && s.sawHardLink.Load() && !scope.everything {
+		scope.everything = true // no watcher says where its other names are
+		s = w.newScanner(ctx, scope)
+		err = s.scan()
+	}
+	if err != nil || len(s.updates) == 0 && !scope.distrust && !scope.rejudge {
+		return nil, s.seen.Load(), err
+	}
+	if err := s.storeUpdates(scan.Progress); err != nil {
+		return nil, s.seen.Load(), err
+	}
+	d := w.compare(s.updates)
+	state := w.index.indexState
+	if scope.rejudge {
+		state.recheck = recheckNothing
+	}
+	if state.settings != w.settings && state.settings != "" {
+		state.recheck = recheckAll
+	}
+	state.settings, state.recheck = w.settings, max(state.recheck, d.recheck)
+	edits := d.edits
+	if except != nil {
+		edits = slices.DeleteFunc(edits, except)
+	}
+	var r *record
+	if slices.ContainsFunc(edits, edit.matters) {
+		r = w.newRecord(ctx, scan.Cause, edits)
+		if err := w.saveRecord(w.changeFile(r.ID), r); err != nil {
+			return nil, 0, err
+		}
+		state.lastID, state.changes, state.stored = r.ID, state.changes+1, state.stored+r.size
+	}
+	state.stored += w.objects.added.Swap(0)
+	if err = w.store.beforeStep(); err == nil {
+		err = w.index.commit(state, d.listings, d.dropped)
+	}
+	if err != nil && r != nil {
+		os.Remove(w.changeFile(r.ID)) // the next scan finds the same again
+	}
+	return r, s.seen.Load(), err
+}
+
+// A refusal spares each command the cost of finding again that no checkpoint can be taken.
+type refusal struct {
+	Until    time.Time `json:"until"`
+	Basis    string    `json:"basis"` // it ends sooner if this changes
+	TooLarge bool      `json:"too_large"`
+	Message  string    `json:"message"`
+}
+
+const (
+	refusalLasts = time.Minute
+	cheapScan    = 5000 // entries: so small a scan is simply tried again
+)
+
+func (w *locked) noteRefusal(err error, seen int64) {
+	r := refusal{TooLarge: errors.Is(err, ErrTooLarge), Message: err.Error()}
+	if !r.TooLarge && !errors.Is(err, ErrNoSpace) {
+		return
+	}
+	if seen > cheapScan {
+		r.Until, r.Basis = time.Now().Add(refusalLasts), w.refusalBasis()
+	}
+	_ = statefile.Save(w.file(refusalFile), format, r) // it only saves time
+}
+
+// checkRefusal reports whether the last checkpoint was refused, and returns the error again while that stands.
+func (w *locked) checkRefusal() (bool, error) {
+	r, err := statefile.Load[refusal](w.file(refusalFile), format)
+	switch left := time.Until(r.Until); {
+	case err != nil, left <= 0, left > refusalLasts, r.Basis != w.refusalBasis():
+		return err == nil, nil
+	case r.TooLarge:
+		return true, failure(ErrTooLarge, abi.LimitExceeded, hintTooLarge, "%s", r.Message)
+	}
+	return true, failure(ErrNoSpace, abi.LimitExceeded, hintNoSpace, "%s", r.Message)
+}
+
+// refusalBasis changes with the usual remedies: other limits, a new rule, or deleting a folder at the top.
+func (w *locked) refusalBasis() string {
+	t := tree{roots: w.roots}
+	defer t.close()
+	_, root, _ := t.stat(w.roots[0])
+	_, rules, _ := t.stat(join(w.roots[0], ".gitignore"))
+	return fmt.Sprint(w.settings, w.limits, root.stamp, rules.stamp)
+}
