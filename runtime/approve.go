@@ -6,6 +6,7 @@ import (
 
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -52,22 +53,28 @@ type Asker func(context.Context, Question) (Answer, error)
 // ErrNeedsApproval is matched by the error for a command, or a write, that nobody said yes or no to.
 var ErrNeedsApproval = consent.ErrUnanswered
 
-// Check says what [Session.Exec] would decide about a command, and runs nothing. Only
-// the command's Text and Backend matter.
-func (s *Session) Check(command Command) (Verdict, error) {
-	return fromPolicy(s.runtime, func(p *policy.Policy) (Verdict, error) {
-		choice, t, err := s.runtime.locate(p, config.Call{Backend: command.Backend}, s.id, nil)
+// Check says what [Session.Exec] would decide about a command, and runs nothing. It does not read
+// the command's Stdin. In a jail it may take a checkpoint, to learn what that holds.
+func (s *Session) Check(command Command) (verdict Verdict, _ error) {
+	r := s.runtime
+	err := r.call(context.Background(), func(ctx context.Context, p *policy.Policy) error {
+		choice, t, err := r.locate(p, config.Call{Backend: command.Backend, Cwd: command.Cwd}, s.id, nil)
 		if err == nil {
 			err = choice.CheckNetwork(nil)
 		}
 		if errors.Is(err, policy.ErrRefused) {
-			return verdictOf(p, command.Backend, approval.Verdict{Decision: approval.Deny, Reason: err.Error()}), nil
+			verdict = verdictOf(p, command.Backend, approval.Verdict{Decision: approval.Deny, Reason: err.Error()})
+			return nil
 		} else if err != nil {
-			return Verdict{}, err
+			return err
 		}
-		session, _ := s.runtime.sandboxes.LoadSession(t, nil) // one that cannot be read has approved nothing
-		return verdictOf(p, t.Name, s.runtime.consent.Judge(t, session, command.request())), nil
+		session, _ := r.sandboxes.LoadSession(t, nil) // one that cannot be read has approved nothing
+		request := command.request()
+		request.Caller.Coverage = r.changes.Prepare(ctx, changes.Work{}, nil).Coverage(t)
+		verdict = verdictOf(p, t.Name, r.consent.Judge(t, session, request))
+		return nil
 	})
+	return verdict, err
 }
 
 func verdictOf(p *policy.Policy, backend string, v approval.Verdict) Verdict {

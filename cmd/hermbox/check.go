@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,7 +18,11 @@ func checkCommand() *cli.Command {
 
 Example:
   hermbox check -- 'sudo bash -c "rm -rf $dir"'`,
-		Flags:  []cli.Flag{backendFlag(), sessionFlag(), jsonFlag()},
+		Flags: []cli.Flag{
+			backendFlag(), sessionFlag(), jsonFlag(),
+			&cli.StringFlag{Name: "cwd", Usage: "judge it as if it started in `DIR`"},
+			&cli.BoolFlag{Name: "stdin", Usage: "judge it as if it were given input", DisableDefaultText: true},
+		},
 		Action: withRuntime(check),
 	}
 }
@@ -27,7 +32,13 @@ func check(c *cli.Context, rt *runtime.Runtime) error {
 	if err != nil {
 		return err
 	}
-	verdict, err := rt.Session(c.String("session")).Check(runtime.Command{Text: text, Backend: c.String("backend")})
+	command := runtime.Command{
+		Text: text, Backend: c.String("backend"), Cwd: c.String("cwd"), FromLaunchDir: !c.IsSet("session"),
+	}
+	if c.Bool("stdin") {
+		command.Stdin = os.Stdin // it is not read
+	}
+	verdict, err := rt.Session(c.String("session")).Check(command)
 	if err != nil {
 		return err
 	}

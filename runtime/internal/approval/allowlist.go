@@ -38,6 +38,6 @@ func (p Policy) listsExactly(command string) bool {
 // "make *" must not admit "make x; rm -rf y".
 func (p Policy) listsByGlob(sole string) bool {
 	return sole != "" && slices.ContainsFunc(p.Allowlist, func(entry string) bool {
-		return isGlob(entry) && !strings.HasPrefix(entry, exactPrefix) && matchGlob(entry, sole)
+		return isGlob(entry) && !strings.HasPrefix(entry, exactPrefix) && MatchGlob(entry, sole)
 	})
 }

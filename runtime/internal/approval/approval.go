@@ -2,8 +2,8 @@
 // refused. It reads the command's syntax tree; it runs nothing, opens no file
 // and prompts nobody.
 //
-// It catches accidents and is not a sandbox: it does not know the values of
-// variables, the contents of scripts, or where links lead.
+// It catches accidents and is not a sandbox: it does not know the contents of
+// scripts, and of the files it knows only what its [Policy] tells it.
 package approval
 
 import (
@@ -27,7 +27,7 @@ func (d Decision) String() string { return [...]string{"deny", "ask", "allow"}[d
 // A Verdict is a decision with its grounds.
 type Verdict struct {
 	Decision Decision
-	Reason   string   // for people; it never quotes the command
+	Reason   string   // for people; it may name a file, but never quotes the command
 	Rules    []string // stable ids of the categories that matched, strictest first
 }
 
@@ -41,6 +41,27 @@ type Policy struct {
 	Protected  []string // hermbox's profile and managed directories, absolute
 	// PathsKnown says that the command's paths are certain, so a project's config.yaml cannot be a profile's.
 	PathsKnown bool
+	// Program says that the command is handed a terminal, where it may run any others.
+	Program bool
+
+	Shell Shell
+	// Jail is nil unless the command runs in a jail that takes checkpoints.
+	Jail *Jail
+	// AskEverywhere keeps the rules in force in that jail too.
+	AskEverywhere bool
+}
+
+// A Shell is what is known of the one that a command starts in. The zero value knows nothing.
+type Shell struct {
+	// Dir is absolute.
+	Dir string
+	// NoInput says that standard input is empty.
+	NoInput bool
+	// Variable looks one up, and Exists says whether an absolute path does.
+	Variable func(name string) (Variable, bool)
+	Exists   func(path string) bool
+	// Definitions is the output of declare -f and alias -p.
+	Definitions string
 }
 
 // Check decides about command, which is bash text.
@@ -52,6 +73,7 @@ func (p Policy) Check(command string) Verdict {
 
 	c := newChecker(p)
 	c.examine(command)
+	c.flagIf(p.Program && len(p.Deny) > 0, ruleProgram)
 	verdict := func(decision Decision, reason string) Verdict {
 		return Verdict{decision, reason, c.ids()}
 	}
@@ -70,14 +92,20 @@ func (p Policy) Check(command string) Verdict {
 		return verdict(Allow, isolated)
 	case p.Off && !doubt:
 		return verdict(Allow, "approvals.mode is off")
-	case len(c.ids()) == 0:
-		return verdict(Allow, "no rule matches")
 	case p.listsExactly(command), !doubt && p.listsByGlob(c.sole):
 		return verdict(Allow, "the command is in command_allowlist")
 	case doubt && (p.Off || p.SkipGuards):
 		return verdict(Ask, "approvals.deny cannot be checked: the command "+unseen)
 	}
-	return verdict(Ask, "the command "+c.reasons(classDangerous, classUnseen))
+
+	relaxed := p.Jail != nil && c.applyJail(!doubt && !p.AskEverywhere)
+	switch {
+	case len(c.ids()) > 0:
+		return verdict(Ask, "the command "+c.reasons(classDangerous, classUnseen, classLost))
+	case relaxed:
+		return verdict(Allow, "the command stays in the jail, and what it destroys can be restored or rebuilt")
+	}
+	return verdict(Allow, "no rule matches")
 }
 
 func (c *checker) ids() []string {
@@ -94,7 +122,7 @@ func (c *checker) reasons(classes ...class) string {
 	var reasons []string
 	for r, found := range c.found {
 		if found && slices.Contains(classes, rules[r].class) {
-			reasons = append(reasons, rules[r].reason)
+			reasons = append(reasons, c.reason(rule(r)))
 		}
 	}
 	return strings.Join(reasons, " and ")

@@ -41,7 +41,7 @@ func TestLabelledCommands(t *testing.T) {
 	}
 	t.Log(count[""], "everyday commands of", len(labelledCommands(t)))
 	for _, r := range rules {
-		if count[r.id] == 0 && !oneOf(r.id, "deny may-be-denied too-complex") {
+		if count[r.id] == 0 && !oneOf(r.id, "deny may-be-denied too-complex program irreversible") {
 			t.Errorf("no command is labelled %s", r.id)
 		}
 	}
@@ -129,7 +129,7 @@ func TestHomeNeedNotBeKnown(t *testing.T) {
 // These are the limits that docs/approval.md states.
 func TestWhatIsNotSeen(t *testing.T) {
 	for _, command := range []string{
-		`f=/etc/hosts; echo a > "$f"`,
+		`f=$(cat name); echo a > "$f"`,
 		"echo 'rm -rf build' > clean.sh; bash clean.sh",
 		"make clean",
 		"let 'a[$(rm -rf build)]'",
@@ -195,7 +195,7 @@ func TestMatchGlob(t *testing.T) {
 		{`\*`, `\a`, "*"},
 		{"", "", "a"},
 	} {
-		if !matchGlob(test.pattern, test.yes) || matchGlob(test.pattern, test.no) {
+		if !MatchGlob(test.pattern, test.yes) || MatchGlob(test.pattern, test.no) {
 			t.Errorf("%q must match %q and not %q", test.pattern, test.yes, test.no)
 		}
 	}

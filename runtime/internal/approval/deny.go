@@ -46,7 +46,7 @@ func (c *checker) denyText(text string) {
 	}
 	text = strings.ToLower(strings.TrimSpace(text))
 	for _, d := range c.deny {
-		if matchGlob(d.glob, text) {
+		if MatchGlob(d.glob, text) {
 			c.found[ruleDeny], c.deniedBy = true, d.entry
 			return
 		}

@@ -2,6 +2,7 @@ package approval
 
 import (
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,47 +12,56 @@ func (c *checker) checkFiles(name string, args []string) {
 	switch name {
 	case "cd", "pushd", "popd":
 		c.changeDir(name, parseLeading(args, ""))
+	case "mkdir":
+		c.makeDirs(parseLine(args, "-m").operands)
 	case "rm", "unlink":
 		c.remove(parseLine(args, ""))
+	case "rimraf":
+		c.remove(parseLine(append([]string{"-r"}, args...), ""))
 	case "cp", "mv", "ln", "install":
 		c.copy(name, parseLine(args, "-t -S -m -o -g --target-directory --suffix --mode --owner --group"))
-	case "rsync", "scp":
-		line := parseLine(args, "-e -i -o --exclude --include")
-		c.flagIf(line.has("--delete --delete-before --delete-during --delete-after") && !line.has("-n --dry-run"),
-			ruleBulkDelete)
-		c.copy(name, commandLine{operands: line.operands})
+	case "rsync":
+		c.rsync(parseLine(args, "-e -f --exclude --include --filter --rsh"))
+	case "scp":
+		c.copy(name, commandLine{operands: parseLine(args, "-i -o -P").operands})
 	case "tee", "sponge":
-		c.overwrite(parseLine(args, "").operands...)
-	case "touch", "truncate", "rmdir", "patch", "ed", "ex", "vi", "vim", "nano", "sudoedit":
+		line := parseLine(args, "")
+		c.write(line.has("-a --append"), line.operands...)
+	case "truncate":
+		c.replace(parseLine(args, "-r -s --reference --size").operands...)
+	case "touch", "rmdir", "patch", "ed", "ex", "vi", "vim", "nano", "sudoedit":
 		c.change(parseLine(args, "-r --reference").operands...)
 	case "sed", "gsed":
 		if line := parseLine(args, "-e -f --expression --file"); line.has("-i --in-place") {
 			if !line.has("-e -f --expression --file") {
 				line.operands = line.after(1)
 			}
-			c.change(line.operands...)
+			c.replace(line.operands...)
 		}
 	case "tar":
 		line := parseLine(args, "-C -f --directory --file")
 		if line.has("-x --extract") || strings.HasPrefix(line.operand(0), "x") {
 			c.change(line.values("-C --directory")...)
 		}
+		if line.has("--remove-files") {
+			c.lose(Loss{Kind: LoseTree}, line.operands...)
+		}
 	case "unzip":
 		c.change(parseLine(args, "-d").values("-d")...)
 	case "dd":
 		for _, arg := range args {
 			if file, ok := strings.CutPrefix(arg, "of="); ok && !oneOf(file, "/dev/null /dev/stdout") {
-				c.flag(ruleRawWrite)
-				c.overwrite(c.expandTilde(file)) // bash expands it as in an assignment
+				c.writeRaw(c.expandTilde(file)) // bash expands it as in an assignment
 			}
 		}
 	case "shred", "wipefs", "blkdiscard":
-		c.flag(ruleRawWrite)
-		c.overwrite(parseLine(args, "").operands...)
+		c.writeRaw(parseLine(args, "-n -s").operands...)
 	case "chmod":
 		line := parseLine(args, "")
 		worldWritable, executable := readMode(line.operand(0))
-		c.flagIf(worldWritable, rulePermissions)
+		if worldWritable {
+			c.loosen(line.after(1))
+		}
 		c.change(line.operands...)
 		if executable {
 			c.markFresh(line.after(1))
@@ -59,7 +69,9 @@ func (c *checker) checkFiles(name string, args []string) {
 	case "chown", "chgrp":
 		line := parseLine(args, "")
 		owner, _, _ := strings.Cut(line.operand(0), ":")
-		c.flagIf(line.has("-R --recursive") && oneOf(owner, "root 0"), rulePermissions)
+		if line.has("-R --recursive") && oneOf(owner, "root 0") {
+			c.loosen(line.after(1))
+		}
 		c.change(line.after(1)...)
 	case "cat", "base64", "head", "tail":
 		for _, file := range args {
@@ -79,6 +91,17 @@ func (c *checker) checkFiles(name string, args []string) {
 	}
 }
 
+func (c *checker) writeRaw(files ...string) {
+	c.flag(ruleRawWrite)
+	c.overwrite(files...)
+	c.lose(Loss{Kind: LoseFile, Follow: true, Dangerous: true}, files...)
+}
+
+func (c *checker) loosen(files []string) {
+	c.flag(rulePermissions)
+	c.lose(Loss{Kind: LoseSettings, Follow: true, Dangerous: true}, files...)
+}
+
 func (c *checker) remove(line commandLine) {
 	recursive := line.has("-r -R --recursive")
 	c.flagIf(recursive, ruleRecursiveDelete)
@@ -87,8 +110,49 @@ func (c *checker) remove(line commandLine) {
 		c.flagIf(c.isVital(c.resolve(file)) && (recursive || !isGlob(file)), ruleDeleteSystem)
 		elsewhere := path.IsAbs(file) && !within(path.Clean(file), c.home, "/tmp", "/var/tmp")
 		c.flagIf(elsewhere && !recursive, ruleAbsoluteDelete)
+
+		loss := Loss{Kind: LoseFile, Dangerous: recursive || c.bulk || elsewhere}
+		if recursive {
+			loss.Kind = LoseTree
+		}
+		// A file in a known folder is in that folder, whatever its name.
+		if dir, name := path.Split(file); dir != "" && !strings.Contains(dir, unknown) && !recursive {
+			file = dir + asGlob(name)
+		}
+		c.lose(loss, file)
 	}
 	c.change(line.operands...)
+}
+
+func (c *checker) rsync(line commandLine) {
+	if line.has("-n --dry-run") {
+		return
+	}
+	c.copy("rsync", commandLine{operands: line.operands})
+	last := len(line.operands) - 1
+	if last < 1 {
+		return
+	}
+	sources, target := line.operands[:last], line.operands[last]
+	deletes := slices.ContainsFunc(line.options, func(o option) bool {
+		return o.name == "--del" || strings.HasPrefix(o.name, "--delete")
+	})
+	c.flagIf(deletes, ruleBulkDelete)
+	c.flagOutsideIf(deletes && strings.Contains(target, ":"), ruleBulkDelete)
+	loss := Loss{Kind: LoseTree, Follow: true, Dangerous: true}
+	if len(line.values("--delete-excluded --include")) == 0 {
+		loss.Except = plainNames(line.values("--exclude"))
+	}
+	for _, source := range sources {
+		if line.has("--remove-source-files") {
+			c.move(source, target)
+		}
+		if deletes && strings.HasSuffix(source, "/") {
+			c.lose(loss, target)
+		} else if deletes {
+			c.lose(loss, target+"/"+path.Base(source))
+		}
+	}
 }
 
 func (c *checker) copy(name string, line commandLine) {
@@ -100,7 +164,8 @@ func (c *checker) copy(name string, line commandLine) {
 		sources, targets = sources[:last], sources[last:]
 	}
 	target := targets[len(targets)-1]
-	c.overwrite(target)
+	c.write(true, target) // what it replaces depends on the source
+	keeps := line.has("-n -b --no-clobber --backup") && name != "ln" || name == "ln" && !line.has("-f --force")
 	for _, source := range sources {
 		// The target may be a directory. If it looks like one, or the file is
 		// policy, examine the name that the source would have there.
@@ -113,8 +178,18 @@ func (c *checker) copy(name string, line commandLine) {
 		if strings.HasSuffix(target, "/") || target == "." || target == c.home {
 			c.change(inside)
 		}
+		switch {
+		case keeps:
+		case strings.HasSuffix(source, "/.") || name == "rsync" && strings.HasSuffix(source, "/"):
+			c.loseToCopy(source+"/*", target)
+		default:
+			c.loseToCopy(source, target)
+		}
 		if name == "mv" {
 			c.change(source)
+			c.move(source, target)
+		} else if name == "ln" && line.has("-s --symbolic") {
+			c.rename(joinDir(path.Dir(target), source), target, false)
 		}
 		c.flagIf(oneOf(name, "scp rsync") && strings.Contains(target, ":") && c.isSecret(source), ruleUploadSecret)
 	}

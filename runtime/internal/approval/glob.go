@@ -9,9 +9,9 @@ const globCharacters = "*?["
 
 func isGlob(s string) bool { return strings.ContainsAny(s, globCharacters) }
 
-// matchGlob matches as Python's fnmatch does, for which Hermes's patterns are
+// MatchGlob matches as Python's fnmatch does, for which Hermes's patterns are
 // written: * and ? match slashes too, [!a] negates, and nothing is malformed.
-func matchGlob(pattern, text string) bool {
+func MatchGlob(pattern, text string) bool {
 	var retryPattern, retryText string // after the last star
 	for text != "" {
 		if rest, ok := strings.CutPrefix(pattern, "*"); ok {

@@ -1,10 +1,8 @@
 package approval
 
 import (
-	"iter"
 	"slices"
 	"strings"
-	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -16,33 +14,35 @@ func (c *checker) interpret(name string, args []string) {
 		c.shell(args)
 	case "source", "":
 		if file := parseLeading(args, "").operand(0); file != "" {
-			c.script(c.contents(file))
+			c.evaluate(c.contents(file))
+			c.forgetAll()
 		}
 	case "eval":
-		c.script(strings.Join(parseLeading(args, "").operands, " "))
+		c.evaluate(strings.Join(parseLeading(args, "").operands, " "))
 	case "trap":
 		c.stdin = unknown
 		c.script(parseLeading(args, "").operand(0))
 	case "alias":
-		c.stdin = unknown
 		for _, arg := range args {
-			_, text, _ := strings.Cut(arg, "=")
-			c.script(text)
+			if name, text, ok := strings.Cut(arg, "="); ok {
+				c.defineAlias(name, text)
+			}
 		}
 	case "python", "pypy":
 		if line := parseLeading(args, "-c -m -W -X"); line.has("-c") || !line.has("-m") {
-			c.checkUnparsedCode(line, "-c")
+			c.checkUnparsedCode(line, "-c", withImports)
 		}
 	case "node", "nodejs", "bun":
-		c.checkUnparsedCode(parseLeading(args, "-e -p -r --eval --print --require --import"), "-e -p --eval --print")
+		line := parseLeading(args, "-e -p -r --eval --print --require --import")
+		c.checkUnparsedCode(line, "-e -p --eval --print", withImports)
 	case "php":
-		c.checkUnparsedCode(parseLeading(args, "-r -d -c"), "-r")
+		c.checkUnparsedCode(parseLeading(args, "-r -d -c"), "-r", withBrackets)
 	case "perl", "ruby":
 		line := parseLeading(args, "-e -E -I -M -r")
 		if line.has("-i") {
-			c.change(line.operands...)
+			c.replace(line.operands...)
 		}
-		c.checkUnparsedCode(line, "-e -E")
+		c.checkUnparsedCode(line, "-e -E", withoutMarks)
 	}
 }
 
@@ -59,10 +59,15 @@ func (c *checker) shell(args []string) {
 		}
 	}
 	line := parseLeading(args, "-o --rcfile --init-file")
+	c.shells++
+	c.shellID = c.shells
 	switch {
 	case line.has("--version --help"):
 	case line.has("-c"):
-		c.script(line.operand(0))
+		c.isolated(func() {
+			c.setArguments(line.after(2))
+			c.evaluate(line.operand(0))
+		})
 	default:
 		file := line.operand(0)
 		if line.has("-s") {
@@ -81,40 +86,8 @@ func (c *checker) contents(file string) string {
 	case file == "" || oneOf(file, "- /dev/stdin /dev/fd/0"):
 		return c.input()
 	case isStream(file):
-		return unknown
+		return streamed(file)
 	}
 	c.flagIf(c.fresh[c.resolve(file)], ruleNewProgram)
 	return ""
-}
-
-// riskyIdentifiers delete files, start programs or evaluate text in Python,
-// JavaScript, Perl, Ruby or PHP.
-const riskyIdentifiers = "rmtree remove removedirs unlink unlinkSync rmdir rmdirSync rm rmSync rm_r rm_rf " +
-	"remove_tree truncate chmod chown kill killpg system popen subprocess child_process spawn exec execv " +
-	"execvp execl execlp shell_exec passthru proc_open qx eval __import__"
-
-// checkUnparsedCode examines code in a language that is not parsed here, by its words.
-func (c *checker) checkUnparsedCode(line commandLine, codeOptions string) {
-	code := line.values(codeOptions)
-	if len(code) == 0 {
-		if len(line.operands) == 0 && line.has("-V -v -h --version --help --test") {
-			return
-		}
-		code = []string{c.contents(line.operand(0))}
-	} else if oneOf(code[0], "e -e") { // node -pe CODE
-		code = line.operands
-	}
-	for _, text := range code {
-		c.flagIf(strings.HasPrefix(strings.TrimSpace(text), unknown), ruleUnknownScript)
-		for word := range identifiers(text) {
-			c.flagIf(oneOf(word, riskyIdentifiers), ruleInlineCode)
-		}
-		for literal := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '"' || r == '\'' }) {
-			c.flagIf(c.isProtected(c.resolve(literal)), rulePolicy)
-		}
-	}
-}
-
-func identifiers(code string) iter.Seq[string] {
-	return strings.FieldsFuncSeq(code, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) })
 }

@@ -8,6 +8,9 @@ import (
 // oneOf reports whether word is in a space-separated list. Lists are strings so
 // that they cost nothing at start-up.
 func oneOf(word, list string) bool {
+	if !strings.Contains(list, word) { // the usual answer, found sooner
+		return false
+	}
 	for list != "" {
 		var entry string
 		if entry, list, _ = strings.Cut(list, " "); entry == word {

@@ -6,35 +6,12 @@ import (
 	"strings"
 )
 
-// maxDirLength bounds the directory that is followed through cd, which every
-// later path is joined to.
-const maxDirLength = 256
-
 // absolute returns dir cleaned, or "" if bash would not call it absolute.
 func absolute(dir string) string {
 	if !path.IsAbs(dir) {
 		return ""
 	}
 	return path.Clean(dir)
-}
-
-// resolve returns file cleaned, and joined to the last cd if it is relative.
-func (c *checker) resolve(file string) string {
-	if file == "" || path.IsAbs(file) || strings.HasPrefix(file, unknown) {
-		return path.Clean(file)
-	}
-	return path.Join(c.dir, file)
-}
-
-func (c *checker) changeDir(name string, line commandLine) {
-	switch target := line.operand(0); {
-	case name == "cd" && len(line.operands) == 0:
-		c.dir = c.home
-	case target == "" || target == "-" || len(c.dir)+len(target) > maxDirLength:
-		c.dir = ""
-	default:
-		c.dir = c.resolve(target)
-	}
 }
 
 // cutDir reports whether file, which may hold globs, can be the absolute
@@ -48,7 +25,7 @@ func cutDir(file, dir string) (rest string, ok bool) {
 		var element string
 		element, rest, _ = strings.Cut(rest, "/")
 		hidden := name[0] == '.' && !strings.HasPrefix(element, ".")
-		if element != name && (hidden || len(element) > maxDirLength || !matchGlob(element, name)) {
+		if element != name && (hidden || len(element) > maxDirLength || !MatchGlob(element, name)) {
 			return "", false
 		}
 	}
@@ -123,19 +100,34 @@ func (c *checker) isProjectsConfig(file string) bool {
 // change examines files that a command edits, moves or deletes.
 func (c *checker) change(files ...string) {
 	for _, file := range files {
-		file = c.resolve(file)
-		c.flagIf(c.isProtected(file), rulePolicy)
-		c.flagIf(isSensitive(file) && !c.isProjectsConfig(file), ruleSensitiveWrite)
+		resolved := c.resolve(file)
+		c.flagIf(c.isProtected(resolved), rulePolicy)
+		if isSensitive(resolved) && !c.isProjectsConfig(resolved) {
+			c.flag(ruleSensitiveWrite)
+			c.lose(Loss{Kind: LoseSettings, Follow: true, Dangerous: true}, file)
+		}
 	}
 }
 
-// overwrite examines files that a command writes data into.
-func (c *checker) overwrite(files ...string) {
+// replace examines files that a command gives other contents.
+func (c *checker) replace(files ...string) {
 	c.change(files...)
+	c.lose(Loss{Kind: LoseFile, Follow: true}, files...)
+}
+
+// write examines files that a command writes data into, at their end or from their start.
+func (c *checker) write(appends bool, files ...string) {
 	for _, file := range files {
 		c.flagIf(isDisk(c.resolve(file)), ruleWriteDevice)
 	}
+	if appends {
+		c.change(files...)
+	} else {
+		c.replace(files...)
+	}
 }
+
+func (c *checker) overwrite(files ...string) { c.write(false, files...) }
 
 // read notes a file whose contents may reach a later upload.
 func (c *checker) read(file string) {
@@ -148,9 +140,6 @@ func (c *checker) isSecret(file string) bool {
 }
 
 func (c *checker) markFresh(files []string) {
-	if c.fresh == nil {
-		c.fresh = map[string]bool{}
-	}
 	for _, file := range files {
 		if !strings.HasPrefix(file, "/dev/") {
 			c.fresh[c.resolve(file)] = true

@@ -8,6 +8,7 @@ const (
 	classHardline               // refused
 	classDangerous              // asks
 	classUnseen                 // asks, because part of the command could not be examined
+	classLost                   // asks, because a checkpoint could not undo it
 )
 
 // A rule is one category of command. The hardline and dangerous categories
@@ -34,9 +35,14 @@ const (
 	ruleSQL
 	ruleService
 	ruleForceKill
+	ruleKillByPattern
 	ruleStopAgent
 	ruleContainer
 	ruleGit
+	ruleVersionControl
+	ruleVolume
+	ruleRemoteDelete
+	ruleHTTPDelete
 	ruleSudo
 	ruleInlineCode
 	ruleNewProgram
@@ -47,11 +53,17 @@ const (
 	ruleUnknownProgram
 	ruleUnknownScript
 	ruleMayBeDenied
+	ruleProgram
 	ruleUnparsable
 	ruleTooComplex
 
+	ruleIrreversible
+
 	ruleCount
 )
+
+// Irreversible is the id of the rule for what a jail's checkpoint could not undo.
+const Irreversible = "irreversible"
 
 // Each reason completes the sentence "the command ...". The ids are recorded in
 // logs, so they never change.
@@ -75,21 +87,22 @@ var rules = [ruleCount]struct {
 	ruleRawWrite:        {classDangerous, "raw-write", "overwrites raw data"},
 	rulePermissions:     {classDangerous, "permissions", "makes files world-writable or gives a tree to root"},
 	ruleSensitiveWrite: {
-		classDangerous,
-		"sensitive-write",
-		"changes a system, start-up, credential or configuration file",
+		classDangerous, "sensitive-write", "changes a system, start-up, credential or configuration file",
 	},
-	ruleSQL:       {classDangerous, "sql", "drops or empties a database or table"},
-	ruleService:   {classDangerous, "service", "stops or restarts a service"},
-	ruleForceKill: {classDangerous, "force-kill", "kills processes by force"},
-	ruleStopAgent: {classDangerous, "stop-agent", "stops, restarts or updates the agent"},
-	ruleContainer: {classDangerous, "container", "stops containers or picks another container daemon"},
-	ruleGit:       {classDangerous, "git", "discards work or history in git"},
-	ruleSudo:      {classDangerous, "sudo", "feeds sudo a password, lists its rights or opens a root shell"},
+	ruleSQL:            {classDangerous, "sql", "drops or empties a database or table"},
+	ruleService:        {classDangerous, "service", "stops or restarts a service"},
+	ruleForceKill:      {classDangerous, "force-kill", "kills processes by force"},
+	ruleKillByPattern:  {classDangerous, "kill-by-pattern", "kills every process that a search finds"},
+	ruleStopAgent:      {classDangerous, "stop-agent", "stops, restarts or updates the agent"},
+	ruleContainer:      {classDangerous, "container", "stops containers or picks another container daemon"},
+	ruleGit:            {classDangerous, "git", "discards work or history in git"},
+	ruleVersionControl: {classDangerous, "version-control", "discards work in version control"},
+	ruleVolume:         {classDangerous, "volume", "deletes containers' data"},
+	ruleRemoteDelete:   {classDangerous, "remote-delete", "deletes data through a cluster, cloud or storage tool"},
+	ruleHTTPDelete:     {classDangerous, "http-delete", "asks a server to delete something"},
+	ruleSudo:           {classDangerous, "sudo", "feeds sudo a password, lists its rights or opens a root shell"},
 	ruleInlineCode: {
-		classDangerous,
-		"inline-code",
-		"gives an interpreter code that may delete files or start programs",
+		classDangerous, "inline-code", "gives an interpreter code that may delete files or start programs",
 	},
 	ruleNewProgram:     {classDangerous, "new-program", "runs a file that it has just downloaded or made executable"},
 	ruleUploadSecret:   {classDangerous, "upload-secret", "uploads credentials"},
@@ -99,6 +112,9 @@ var rules = [ruleCount]struct {
 	ruleUnknownProgram: {classUnseen, "unknown-program", "names a program that is only known when it runs"},
 	ruleUnknownScript:  {classUnseen, "unknown-script", "runs downloaded, decoded or generated text"},
 	ruleMayBeDenied:    {classUnseen, "may-be-denied", "may match approvals.deny once its arguments are expanded"},
+	ruleProgram:        {classUnseen, "program", "starts a program whose own commands are not seen"},
 	ruleUnparsable:     {classUnseen, "unparsable", "cannot be parsed as bash"},
 	ruleTooComplex:     {classUnseen, "too-complex", "is too large or too deeply nested to examine"},
+
+	ruleIrreversible: {classLost, Irreversible, "may destroy %q, which no checkpoint holds"},
 }

@@ -32,17 +32,44 @@ func (c *checker) run(argv []string) {
 		c.denyCommand(program, args)
 		c.flagIf(c.fresh[c.resolve(program)], ruleNewProgram)
 	}
-	c.flagIf(strings.Contains(name, unknown) || isGlob(name) && name != "[", ruleUnknownProgram)
+	if strings.Contains(name, unknown) || isGlob(name) && name != "[" {
+		c.unknownProgram(args)
+	}
 	if f := c.function; f != nil && f.name == program && len(args) == 0 {
 		f.calls++
 		f.forks = f.forks || c.forked
 	}
 
+	c.call(program, args)
+	c.checkBuiltin(name, args)
 	c.unwrap(name, args)
 	c.interpret(name, args)
 	c.checkFiles(name, args)
 	c.checkSystem(name, args)
 	c.checkTools(name, args)
+	c.checkData(name, args)
+	c.otherVersionControl(name, args)
+}
+
+// unknownProgram guesses from the arguments what a program is, for a jail to tell "$PYTHON -m pytest"
+// from "$RM -rf data" and "$SUDO rm -rf data".
+func (c *checker) unknownProgram(args []string) {
+	c.flag(ruleUnknownProgram)
+	if c.jail == nil || c.guessing {
+		return
+	}
+	if !slices.ContainsFunc(args, func(arg string) bool { return !isUnknown(arg) }) {
+		c.loseAnything()
+		return
+	}
+	defer c.leave(c.enter())
+	c.guessing = true
+	for _, program := range []string{"git", "python", "env"} {
+		c.run(append([]string{program}, args...))
+	}
+	if oneOf(args[0], "-r -R -rf -fr -Rf -fR -rfv --recursive") {
+		c.remove(parseLine(args, ""))
+	}
 }
 
 // A wrapper is a program whose operands are another command.
@@ -68,6 +95,7 @@ var wrappers = []wrapper{
 	{names: "doas pkexec", valued: "-u -C --user"},
 	{names: "caffeinate", valued: "-t -w"},
 	{names: "strace ltrace", valued: "-e -o -p -s -u -E -P"},
+	{names: "npx bunx pnpx uvx", valued: "-p --package --from --with"},
 	{names: "unshare nsenter", valued: "-t -S -G --target --setuid --setgid"},
 }
 
@@ -89,7 +117,12 @@ func (c *checker) unwrap(name string, args []string) {
 			return
 		}
 		c.readSecret = c.readSecret || len(args) == 0
-		c.runAfterAssignments(line.operands)
+		c.inDirs(line.values("-C --chdir"), func() { c.runAfterAssignments(line.operands) })
+	case "uv", "poetry", "pipenv", "pdm", "bundle", "pnpm", "npm":
+		// The others' "run" names a script.
+		if len(args) > 0 && (oneOf(args[0], "exec dlx") || args[0] == "run" && !strings.HasSuffix(name, "npm")) {
+			c.run(parseLeading(args[1:], "-p --with --python --group --extra --project --package").operands)
+		}
 	case "su", "runuser":
 		line := parseLine(args, "-c -s -u -g -G --command --shell --user --group")
 		if scripts := line.values("-c --command"); len(scripts) > 0 {
@@ -137,19 +170,22 @@ func (c *checker) unwrap(name string, args []string) {
 
 // remotely examines what runs on another machine or in a container.
 func (c *checker) remotely(examine func()) {
-	dir := c.dir
-	c.remote, c.dir = true, ""
-	examine()
-	c.dir = dir
+	c.isolated(func() {
+		c.remote, c.place = true, place{}
+		examine()
+	})
 }
 
 func (c *checker) runAfterAssignments(args []string) {
-	for len(args) > 0 && (args[0] == "-" || strings.Contains(args[0], "=")) {
-		name, _, _ := strings.Cut(args[0], "=")
-		c.assign(name)
-		args = args[1:]
-	}
-	c.run(args)
+	c.isolated(func() {
+		for len(args) > 0 && (args[0] == "-" || strings.Contains(args[0], "=")) {
+			name, value, _ := strings.Cut(args[0], "=")
+			c.checkName(name)
+			c.setVariable(name, value, true)
+			args = args[1:]
+		}
+		c.run(args)
+	})
 }
 
 func (c *checker) xargs(args []string) {
@@ -157,36 +193,22 @@ func (c *checker) xargs(args []string) {
 	if len(line.operands) == 0 {
 		return
 	}
+	items := c.input()
+	if !isUnknown(items) {
+		items = obscure(items)
+	}
 	c.bulk, c.stdin = true, ""
 	if placeholders := line.values("-I -J -i --replace"); len(placeholders) > 0 {
-		c.run(withUnknown(line.operands, cmp.Or(placeholders[0], "{}")))
+		c.run(fillIn(line.operands, cmp.Or(placeholders[0], "{}"), items))
 	} else {
-		c.run(append(slices.Clip(line.operands), unknown))
+		c.run(append(slices.Clip(line.operands), items))
 	}
 }
 
-func (c *checker) find(args []string) {
-	c.bulk = true
-	for i := 0; i < len(args); i++ {
-		switch args[i] {
-		case "-delete":
-			c.flag(ruleBulkDelete)
-		case "-name", "-iname", "-path", "-regex":
-			i++
-		case "-exec", "-execdir", "-ok", "-okdir":
-			start := i + 1
-			for i < len(args) && args[i] != ";" && (args[i] != "+" || args[i-1] != "{}") {
-				i++
-			}
-			c.run(withUnknown(args[start:i], "{}"))
-		}
-	}
-}
-
-func withUnknown(args []string, placeholder string) []string {
+func fillIn(args []string, placeholder, value string) []string {
 	filled := make([]string, len(args))
 	for i, arg := range args {
-		filled[i] = strings.ReplaceAll(arg, placeholder, unknown)
+		filled[i] = strings.ReplaceAll(arg, placeholder, value)
 	}
 	return filled
 }

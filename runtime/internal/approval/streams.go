@@ -25,12 +25,12 @@ func (c *checker) redirect(redirects []*syntax.Redirect) (outputs []string) {
 			for _, file := range c.fields(r.Word) {
 				c.read(file)
 				if isStream(file) || c.fresh[c.resolve(file)] {
-					input = unknown
+					input = streamed(file)
 				}
 			}
 		default:
 			for _, file := range c.fields(r.Word) {
-				c.overwrite(file)
+				c.write(r.Op == syntax.AppOut || r.Op == syntax.AppAll || r.Op == syntax.RdrInOut, file)
 				outputs = append(outputs, file)
 			}
 			continue
@@ -69,37 +69,16 @@ func (c *checker) input() string {
 	return c.stdin
 }
 
-// printed returns what a simple command writes into a pipe.
-func (c *checker) printed(args []string) string {
-	if len(args) == 0 || !c.forked {
-		return unknown
-	}
-	name, args := programName(args[0]), args[1:]
-	switch {
-	case name == "cat" && len(args) == 0 && c.stdin != "":
-		return c.stdin
-	case name == "echo":
-		for len(args) > 0 && oneOf(args[0], "-n -e -E -ne -en") {
-			args = args[1:]
-		}
-		text := strings.Join(args, " ")
-		if strings.Contains(text, `\`) { // shells disagree about what echo does with these
-			return unknown + "\n" + unescape(text)
-		}
-		return text
-	case name == "printf" && len(args) > 0:
-		if args[0] == `%s\n` {
-			return strings.Join(args[1:], "\n")
-		}
-		if len(args) == 1 && !strings.Contains(args[0], "%") {
-			return unescape(args[0])
-		}
-	}
-	return unknown
-}
-
 // isStream reports whether reading file yields another command's output or the
 // network's.
 func isStream(file string) bool {
 	return file != "/dev/null" && (strings.HasPrefix(file, "/dev/") || strings.HasPrefix(file, "/proc/"))
+}
+
+// streamed returns what is known of the text that comes from a stream.
+func streamed(file string) string {
+	if output := strings.TrimPrefix(file, "/dev/fd/"); isUnknown(output) {
+		return output
+	}
+	return unknown
 }

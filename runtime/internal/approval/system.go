@@ -30,17 +30,44 @@ func (c *checker) checkSystem(name string, args []string) {
 		c.flag(ruleKillAll)
 	case "kill":
 		// A first -1 is the signal, unless it stands alone.
-		if len(args) > 0 && !oneOf(args[0], "-0 -l -L") {
+		if len(args) > 0 && !oneOf(args[0], "-l -L") && !onlyProbes(args) {
 			c.flagIf(slices.Contains(args[min(1, len(args)-1):], "-1"), ruleKillAll)
 			c.flagIf(sendsKill(args), ruleForceKill)
+			c.flagIf(strings.Contains(strings.Join(args, " "), foundProcesses), ruleKillByPattern)
 		}
-	case "pkill", "killall":
+	case "pkill", "killall", "skill", "fkill", "kill-port":
+		if onlyProbes(args) || len(args) == 1 && oneOf(args[0], "-l -h -V --list --help --version") {
+			return
+		}
 		c.flagIf(sendsKill(args), ruleForceKill)
-		for _, arg := range args {
-			arg = strings.ToLower(arg)
-			c.flagIf(strings.Contains(arg, "hermes") || strings.Contains(arg, "hermbox"), ruleStopAgent)
+		c.flagIf(!namesOwnProcesses(args), ruleKillByPattern)
+		c.flagIf(containsAny(strings.ToLower(strings.Join(args, " ")), "hermes hermbox"), ruleStopAgent)
+	case "fuser":
+		c.flagIf(parseLine(args, "").has("-k --kill"), ruleKillByPattern)
+	}
+}
+
+// onlyProbes reports whether the signal is 0, which is never delivered.
+func onlyProbes(args []string) bool {
+	return len(args) > 0 && args[0] == "-0" || len(args) > 1 && oneOf(args[0], "-s -n --signal") && args[1] == "0"
+}
+
+// namesOwnProcesses reports whether pkill or pgrep is kept to one process's children, or to a pid file.
+func namesOwnProcesses(args []string) bool {
+	for i, arg := range args {
+		if oneOf(arg, "-P -F --parent --pidfile") && i+1 < len(args) && args[i+1] != "1" {
+			return true
 		}
 	}
+	return false
+}
+
+// searchesProcesses reports whether a program prints processes that were not given by their ids.
+func searchesProcesses(name string, args []string) bool {
+	if name == "ps" {
+		return !slices.ContainsFunc(args, func(arg string) bool { return oneOf(arg, "-p --pid --ppid") })
+	}
+	return name == "pgrep" && !namesOwnProcesses(args) || oneOf(name, "pidof lsof fuser ss netstat jps")
 }
 
 func sendsKill(args []string) bool {

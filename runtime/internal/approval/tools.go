@@ -18,36 +18,8 @@ func (c *checker) checkTools(name string, args []string) {
 		if i := slices.Index(args, "--"); i >= 0 && slices.Contains(args[:i], "exec") {
 			c.remotely(func() { c.run(args[i+1:]) })
 		}
-	case "psql", "mysql", "mariadb", "sqlite3", "duckdb", "sqlcmd", "clickhouse-client":
-		for _, arg := range args {
-			if oneOf(arg[:min(2, len(arg))], "-c -e") {
-				arg = arg[2:]
-			}
-			c.flagIf(destroysData(arg), ruleSQL)
-		}
-		c.flagIf(destroysData(c.input()), ruleSQL)
-	case "dropdb":
-		c.flag(ruleSQL)
 	case "hermbox", "hermes":
 		c.agent(args)
-	}
-}
-
-func (c *checker) git(global commandLine) {
-	// "git push*" also means "git -C repo push".
-	c.denyCommand("git", global.operands)
-	line := parseLine(global.after(1), "-e -o")
-	switch global.operand(0) {
-	case "reset":
-		c.flagIf(line.has("--hard"), ruleGit)
-	case "clean":
-		c.flagIf(line.has("-f --force") && !line.has("-n --dry-run"), ruleGit)
-	case "branch":
-		c.flagIf(line.has("-D") || line.has("-d --delete") && line.has("-f --force"), ruleGit)
-	case "push":
-		rewrites := line.has("-f -d --force-with-lease --mirror --delete") ||
-			slices.ContainsFunc(line.operands, func(ref string) bool { return strings.IndexAny(ref, "+:") == 0 })
-		c.flagIf(rewrites && !line.has("-n --dry-run"), ruleGit)
 	}
 }
 
@@ -59,13 +31,20 @@ func (c *checker) docker(name string, args []string) {
 	if line.operand(0) == "container" {
 		line.operands = line.after(1)
 	}
+	if slices.Contains(line.operands, "--help") {
+		return
+	}
 	switch line.operand(0) {
 	case "compose":
 		c.compose(line.after(1))
 	case "context":
 		c.flagIf(line.operand(1) == "use", ruleContainer)
-	case "rm":
-		c.flagIf(parseLine(line.after(1), "").has("-f --force"), ruleContainer)
+	case "volume", "system", "machine", "pod":
+		c.flagIf(oneOf(line.operand(1), "rm remove prune reset"), ruleVolume)
+	case "prune": // of containers, with what they have written
+		c.flag(ruleVolume)
+	case "stack", "service":
+		c.flagIf(oneOf(line.operand(1), "rm remove down"), ruleContainer)
 	default:
 		c.containerVerb(line)
 	}
@@ -76,33 +55,15 @@ func (c *checker) compose(args []string) {
 }
 
 func (c *checker) containerVerb(line commandLine) {
-	c.flagIf(oneOf(line.operand(0), "stop kill restart down"), ruleContainer)
-	if line.operand(0) == "exec" {
+	verb, options := line.operand(0), parseLine(line.after(1), "")
+	removes := oneOf(verb, "rm remove")
+	c.flagIf(oneOf(verb, "stop kill restart down") || removes && options.has("-f -s --force --stop"), ruleContainer)
+	c.flagIf((removes || verb == "down") && options.has("-v --volumes"), ruleVolume)
+	c.flagIf(verb == "up" && options.has("-V --renew-anon-volumes"), ruleVolume)
+	if verb == "exec" {
 		command := parseLeading(line.after(1), "-e -u -w --env --env-file --user --workdir").after(1)
 		c.remotely(func() { c.run(command) })
 	}
-}
-
-func destroysData(sql string) bool {
-	sql = strings.ReplaceAll(strings.ToLower(sql), "truncate(", "(") // MySQL's rounding function
-	for statement := range strings.SplitSeq(sql, ";") {
-		previous, deletes := "", false
-		for word := range identifiers(statement) {
-			switch {
-			case previous == "drop" && oneOf(word, "table database schema"), previous == "truncate":
-				return true
-			case previous == "delete" && word == "from":
-				deletes = true
-			case word == "where":
-				deletes = false
-			}
-			previous = word
-		}
-		if deletes {
-			return true
-		}
-	}
-	return false
 }
 
 // agent examines hermbox and Hermes, which share their configuration.

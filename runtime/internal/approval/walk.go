@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,22 +10,45 @@ import (
 
 // A checker walks one command and notes the rules that it matches.
 type checker struct {
-	home       string
-	protected  []string
-	pathsKnown bool
-	deny       []denyGlob
-	parser     *syntax.Parser
+	home        string
+	protected   []string
+	pathsKnown  bool
+	deny        []denyGlob
+	jail        *Jail
+	start       string // the directory that the command starts in
+	onDisk      func(path string) bool
+	inherited   func(name string) (Variable, bool)
+	definitions string
+	parser      *syntax.Parser
 
-	found    [ruleCount]bool
-	deniedBy string // the approvals.deny entry that matched
-	sole     string // the command's text, if it is a lone simple command
+	found      [ruleCount]bool
+	escapes    [ruleCount]bool // the rule matched something that no jail contains
+	deniedBy   string          // the approvals.deny entry that matched
+	sole       string          // the command's text, if it is a lone simple command
+	losses     []Loss
+	seenLosses map[string]bool
+	lost       string // what one of the losses would take for good
 
 	scope
-	dir         string          // where the last cd went, if known
+	place    place
+	previous *place
+	dirStack []place
+
+	variables map[string]Variable
+	assigned  []string       // the names set in the branches that are open
+	setIn     map[string]int // the shell that last set each
+	functions map[string]*function
+	aliases   map[string]string
+	outputs   map[syntax.Node]string // of the substitutions
+
 	fresh       map[string]bool // files downloaded or made executable so far
-	readSecret  bool            // an earlier part prints credentials
-	substitutes bool            // some word runs a command
-	work        int
+	made        map[string]bool // directories
+	renames     []rename
+	searches    []search
+	readSecret  bool // an earlier part prints credentials
+	substitutes bool // some word runs a command
+
+	work, calls, lookups, shells int
 }
 
 // A scope is what a part of the command inherits from the part around it.
@@ -32,22 +56,29 @@ type scope struct {
 	source   string // the script being walked
 	stdin    string // the text on standard input; empty for a file
 	depth    int
+	rounds   int       // how often the loops around it are examined
 	function *function // the one being defined
+	calling  []string  // the functions and aliases being called
+	shellID  int       // of the nested shell, if it is in one. That inherits only exported variables
 	forked   bool      // in a pipeline or the background
+	captured bool      // in a substitution
 	bulk     bool      // run by find or xargs
 	remote   bool      // on another machine or in a container
-}
-
-type function struct {
-	name  string
-	calls int  // to itself, with no arguments
-	forks bool // one of them in a new process
+	guessing bool      // it may not be a command at all
 }
 
 func newChecker(p Policy) *checker {
-	c := &checker{home: absolute(p.Home), pathsKnown: p.PathsKnown, parser: syntax.NewParser()}
-	if c.home == "" {
-		c.home = "/home/~"
+	c := &checker{
+		home: cmp.Or(absolute(p.Home), "/home/~"), pathsKnown: p.PathsKnown, jail: p.Jail,
+		start: cmp.Or(absolute(p.Shell.Dir), unknown), onDisk: p.Shell.Exists, inherited: p.Shell.Variable,
+		parser: syntax.NewParser(),
+
+		seenLosses: map[string]bool{}, variables: map[string]Variable{}, functions: map[string]*function{},
+		aliases: map[string]string{}, outputs: map[syntax.Node]string{}, fresh: map[string]bool{},
+		made: map[string]bool{}, setIn: map[string]int{},
+	}
+	if p.Shell.Definitions != "" {
+		c.definitions = "\n" + p.Shell.Definitions + "\n"
 	}
 	for _, dir := range p.Protected {
 		if dir = absolute(dir); dir != "" {
@@ -55,20 +86,38 @@ func newChecker(p Policy) *checker {
 		}
 	}
 	c.deny = denyGlobs(p.Deny, c.home)
-	c.stdin = unknown // the caller may supply any
+	c.rounds = 1
+	if !p.Shell.NoInput {
+		c.stdin = unknown
+	}
 	return c
 }
 
 func (c *checker) flag(r rule) {
-	if c.remote && rules[r].class == classHardline {
+	switch class := rules[r].class; {
+	case c.guessing && class != classDangerous && r != ruleTooComplex:
+		return
+	case c.remote && class == classHardline:
 		r = ruleRemoteHardline
+	case r == ruleUnknownScript || r == ruleUnparsable:
+		c.loseAnything()
+		c.forgetAll()
 	}
 	c.found[r] = true
+	c.escapes[r] = c.escapes[r] || c.remote
 }
 
 func (c *checker) flagIf(condition bool, r rule) {
 	if condition {
 		c.flag(r)
+	}
+}
+
+// flagOutsideIf is for a command whose effect lies beyond a jail, though its rule's usually does not.
+func (c *checker) flagOutsideIf(condition bool, r rule) {
+	if condition {
+		c.flag(r)
+		c.escapes[r] = true
 	}
 }
 
@@ -105,24 +154,43 @@ func isInvisible(r rune) bool {
 		'\u202a' <= r && r <= '\u202e' || '\u2066' <= r && r <= '\u2069' || 0xe0000 <= r && r <= 0xe007f
 }
 
-// script examines text that a command hands to a shell.
-func (c *checker) script(text string) {
-	if strings.TrimSpace(text) == unknown {
-		c.flag(ruleUnknownScript)
-		return
-	}
+// script examines text that a command hands to a shell, to run in another process or later.
+func (c *checker) script(text string) { c.isolated(func() { c.evaluate(text) }) }
+
+// evaluate examines text that the shell runs here and now.
+func (c *checker) evaluate(text string) {
 	defer c.leave(c.enter())
-	dir := c.dir
-	c.inline(text)
-	c.dir = dir
+	switch {
+	case strings.TrimSpace(text) == setupScript:
+		c.forgetAll()
+	case isUnknown(text):
+		c.flag(ruleUnknownScript)
+	default:
+		c.inline(text)
+	}
 }
 
 func (c *checker) inline(text string) (statements []*syntax.Stmt) {
 	statements, c.source = c.parse(text)
-	for _, s := range statements {
-		c.statement(s)
-	}
+	c.statements(statements)
 	return statements
+}
+
+// statements examines a list, and returns what it prints.
+func (c *checker) statements(list []*syntax.Stmt) (output string) {
+	for i, s := range list {
+		printed := unknown
+		if s.Background {
+			c.isolated(func() { c.statement(s) })
+		} else {
+			printed = c.statement(s)
+		}
+		if i > 0 {
+			printed = obscure(output + printed)
+		}
+		output = printed
+	}
+	return output
 }
 
 // text returns the source from the start of one node to the end of another.
@@ -144,13 +212,11 @@ func (c *checker) statement(s *syntax.Stmt) (output string) {
 	switch command := s.Cmd.(type) {
 	case nil:
 	case *syntax.BinaryCmd:
-		c.chain(command)
+		return c.chain(command)
 	case *syntax.FuncDecl:
 		c.define(command)
 	case *syntax.CallExpr:
-		c.walk(command)
-		args := c.fields(command.Args...)
-		c.run(args)
+		args := c.simple(command)
 		if len(args) > 0 && oneOf(programName(args[0]), "curl wget") {
 			c.markFresh(outputs)
 		}
@@ -158,10 +224,51 @@ func (c *checker) statement(s *syntax.Stmt) (output string) {
 			c.denySource(s, s)
 		}
 		return c.printed(args)
+	case *syntax.DeclClause:
+		c.declare(command)
+	case *syntax.IfClause:
+		c.choose(command)
+	case *syntax.ForClause:
+		c.forEach(command)
+	case *syntax.WhileClause:
+		c.loop(command, func() {
+			c.statements(command.Cond)
+			c.statements(command.Do)
+		})
 	default:
 		c.walk(command)
 	}
 	return unknown
+}
+
+// simple examines a simple command, and returns its arguments.
+func (c *checker) simple(call *syntax.CallExpr) (args []string) {
+	for _, word := range call.Args {
+		c.walk(word)
+	}
+	args = c.fields(call.Args...)
+	mark := len(c.assigned)
+	for _, a := range call.Assigns {
+		c.walk(a)
+		c.assign(a, len(args) > 0)
+	}
+	temporary := slices.Clone(c.assigned[mark:])
+	c.run(args)
+	if len(args) > 0 {
+		c.forget(temporary...)
+	}
+	return args
+}
+
+func (c *checker) choose(clause *syntax.IfClause) {
+	c.statements(clause.Cond)
+	c.branch(func() { c.statements(clause.Then) })
+	for clause = clause.Else; clause != nil; clause = clause.Else {
+		c.branch(func() {
+			c.statements(clause.Cond)
+			c.statements(clause.Then)
+		})
+	}
 }
 
 // walk examines the statements and assignments anywhere under root.
@@ -179,13 +286,21 @@ func (c *checker) walk(root syntax.Node) {
 			c.subshell(node.Stmts, c.stdin)
 			return false
 		case *syntax.CmdSubst:
-			c.substitutes = true
-			c.subshell(node.Stmts, unknown)
+			c.substitute(node, node.Stmts)
 			return false
 		case *syntax.ProcSubst:
-			c.substitutes = true
-			c.subshell(node.Stmts, unknown)
+			c.substitute(node, node.Stmts)
 			return false
+		case *syntax.CaseItem:
+			for _, pattern := range node.Patterns {
+				c.walk(pattern)
+			}
+			c.branch(func() { c.statements(node.Stmts) })
+			return false
+		case *syntax.ArithmCmd, *syntax.ArithmExp, *syntax.LetClause, *syntax.CStyleLoop:
+			text := c.text(node, node)
+			c.addWork(len(text))
+			c.forget(slices.Collect(identifiers(text))...)
 		case *syntax.ExtGlob: // the parser does not look inside these
 			c.flagIf(hasSubstitution(node.Pattern.Value), ruleUnparsable)
 		case *syntax.ParamExp: // within double quotes, ${a:-'$(b)'} runs b
@@ -195,11 +310,9 @@ func (c *checker) walk(root syntax.Node) {
 					c.flagIf(ok && hasSubstitution(quoted.Value), ruleUnparsable)
 				}
 			}
-		case *syntax.DeclClause:
-			c.declare(node)
 		case *syntax.Assign:
 			if node.Name != nil {
-				c.assign(node.Name.Value)
+				c.checkName(node.Name.Value)
 			}
 		}
 		c.depth++
@@ -212,23 +325,28 @@ func hasSubstitution(text string) bool {
 	return strings.Contains(text, "$(") || strings.Contains(text, "`")
 }
 
-func (c *checker) subshell(statements []*syntax.Stmt, stdin string) {
+func (c *checker) subshell(statements []*syntax.Stmt, stdin string) (output string) {
 	defer c.leave(c.enter())
-	dir := c.dir
 	c.stdin = stdin
-	for _, s := range statements {
-		c.statement(s)
-	}
-	c.dir = dir
+	c.isolated(func() { output = c.statements(statements) })
+	return output
+}
+
+// substitute examines a substitution, and keeps its output for when the word is expanded.
+func (c *checker) substitute(node syntax.Node, statements []*syntax.Stmt) {
+	defer c.leave(c.enter())
+	c.substitutes, c.captured = true, true
+	c.outputs[node] = strings.TrimRight(c.subshell(statements, unknown), "\n")
 }
 
 // chain examines a pipeline, or a list joined by && and ||. These nest to the
 // left, so it flattens them: length is not depth.
-func (c *checker) chain(last *syntax.BinaryCmd) {
+func (c *checker) chain(last *syntax.BinaryCmd) (output string) {
 	isPipe := func(b *syntax.BinaryCmd) bool { return b.Op == syntax.Pipe || b.Op == syntax.PipeAll }
 	var parts []*syntax.Stmt
+	onlyAnd := true
 	for link := last; ; {
-		parts = append(parts, link.Y)
+		parts, onlyAnd = append(parts, link.Y), onlyAnd && link.Op == syntax.AndStmt
 		next, ok := link.X.Cmd.(*syntax.BinaryCmd)
 		if !ok || isPipe(next) != isPipe(last) || len(link.X.Redirs) > 0 {
 			parts = append(parts, link.X)
@@ -236,18 +354,32 @@ func (c *checker) chain(last *syntax.BinaryCmd) {
 		}
 		link = next
 	}
-	for _, part := range slices.Backward(parts) {
-		c.forked = c.forked || isPipe(last)
-		if output := c.statement(part); isPipe(last) {
-			c.stdin = output
-		}
+	slices.Reverse(parts)
+	if isPipe(last) {
+		return c.pipeline(parts)
 	}
-	if isPipe(last) && len(c.deny) > 0 {
-		c.addWork(0)
-		if !c.tooComplex() {
-			c.denySource(last.X, last.Y)
+	output = c.statement(parts[0])
+	c.branch(func() {
+		for _, part := range parts[1:] {
+			if onlyAnd { // each runs only after all before it
+				c.statement(part)
+			} else {
+				c.branch(func() { c.statement(part) })
+			}
 		}
+	})
+	return obscure(output)
+}
+
+func (c *checker) pipeline(parts []*syntax.Stmt) (output string) {
+	c.forked = true
+	for _, part := range parts {
+		c.isolated(func() { c.stdin = c.statement(part) })
 	}
+	if len(c.deny) > 0 {
+		c.denySource(parts[0], parts[len(parts)-1])
+	}
+	return c.stdin
 }
 
 // denySource matches the deny rules against the source from first to last, within the limit on work.
@@ -257,39 +389,4 @@ func (c *checker) denySource(first, last *syntax.Stmt) {
 	if !c.tooComplex() {
 		c.denyText(text)
 	}
-}
-
-// define examines a function where it is defined, because a later command of
-// the session can call it by a harmless name.
-func (c *checker) define(declaration *syntax.FuncDecl) {
-	if declaration.Name == nil {
-		c.flag(ruleUnparsable)
-		return
-	}
-	f := &function{name: declaration.Name.Value}
-	c.function, c.forked = f, false
-	c.subshell([]*syntax.Stmt{declaration.Body}, unknown)
-	c.flagIf(f.calls > 1 && f.forks, ruleForkBomb)
-}
-
-// declare matches export and its relatives, which the parser keeps apart from
-// other simple commands, against the deny rules.
-func (c *checker) declare(clause *syntax.DeclClause) {
-	var args []string
-	for _, arg := range clause.Args {
-		text := ""
-		if arg.Name != nil {
-			text = arg.Name.Value
-		}
-		if !arg.Naked {
-			text += "="
-		}
-		args = append(args, text+c.joined(arg.Value, quotingNone))
-	}
-	c.denyCommand(clause.Variant.Value, args)
-}
-
-func (c *checker) assign(name string) {
-	c.flagIf(oneOf(name, "DOCKER_HOST DOCKER_CONTEXT CONTAINER_HOST"), ruleContainer)
-	c.flagIf(oneOf(name, "HERMES_HOME HERMES_MANAGED_DIR"), rulePolicy)
 }

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ const (
 	// private-use character, so it survives being parsed again in a nested script.
 	unknown = "\ue000"
 
-	// fieldBreak stands for an unquoted $IFS. No argument can contain it.
+	// fieldBreak stands where an expansion is split. No argument can contain it.
 	fieldBreak = "\x00"
 )
 
@@ -53,8 +54,11 @@ func (c *checker) joined(word *syntax.Word, q quoting) string {
 }
 
 func isQuoted(part syntax.WordPart) bool {
-	_, bare := part.(*syntax.Lit)
-	return !bare
+	switch part.(type) {
+	case *syntax.SglQuoted, *syntax.DblQuoted:
+		return true
+	}
+	return false
 }
 
 func (c *checker) splitBraces(word *syntax.Word) []syntax.WordPart {
@@ -141,6 +145,11 @@ func (c *checker) render(parts []syntax.WordPart, q quoting) string {
 			piece = c.parameter(part, q)
 		case *syntax.ProcSubst:
 			piece = "/dev/fd/" + unknown
+			if output := c.outputs[part]; isUnknown(output) {
+				piece = "/dev/fd/" + output
+			}
+		case *syntax.CmdSubst:
+			piece = split(cmp.Or(c.outputs[part], unknown), q)
 		}
 		c.addWork(len(piece))
 		if c.tooComplex() {
@@ -169,26 +178,6 @@ func (c *checker) expandTilde(word string) string {
 		return unknown + rest
 	}
 	return "/home/" + user + rest
-}
-
-func (c *checker) parameter(p *syntax.ParamExp, q quoting) string {
-	if p.Param == nil || p.Excl || p.Length || p.Index != nil || p.Slice != nil || p.Repl != nil {
-		return unknown
-	}
-	if p.Exp != nil && !oneOf(p.Exp.Op.String(), "- :- ? :? = :=") {
-		return unknown
-	}
-	switch name := p.Param.Value; {
-	case name == "HOME":
-		return c.home
-	case name == "PWD" && c.dir != "":
-		return c.dir
-	case name == "IFS" && q == quotingNone:
-		return fieldBreak
-	case oneOf(name, "HERMES_HOME HERMES_MANAGED_DIR") && len(c.protected) > 0:
-		return c.protected[0] // any will do: they are treated alike
-	}
-	return unknown
 }
 
 func unquote(literal string, q quoting) string {

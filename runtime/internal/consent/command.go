@@ -25,11 +25,14 @@ type Request struct {
 	DirUnknown bool
 	// NoInput says that nothing unexamined comes on standard input.
 	NoInput bool
+	// Program says that it is handed a terminal, where it may run commands that no deny rule sees.
+	Program bool
 	// Earlier is nil unless a person has said yes already.
 	Earlier *Grant
 
 	// spellings are other commands that do the same, and that a lasting yes covers too.
 	spellings []string
+	isWrite   bool
 }
 
 // A Grant is a person's yes to a command, as it was put to them.
@@ -41,15 +44,17 @@ type Grant struct {
 // covers reports whether the yes still holds: for no further rule, and in the same sandbox, or
 // in a jail in place of this machine.
 func (g *Grant) covers(t sandbox.Target, rules []string) bool {
-	if g == nil || slices.ContainsFunc(rules, func(rule string) bool { return !slices.Contains(g.rules, rule) }) {
+	if g == nil {
 		return false
 	}
+	// In a jail this rule only says why the others still apply.
+	moved := g.target.Location == sandbox.Unconfined
+	for _, rule := range rules {
+		if !slices.Contains(g.rules, rule) && (rule != approval.Irreversible || !moved) {
+			return false
+		}
+	}
 	return t.Record.ID == g.target.Record.ID || t.Location == sandbox.Jail && g.target.Location.OnThisMachine()
-}
-
-// Judge says what policy makes of a command. It asks nobody and logs nothing.
-func (m *Manager) Judge(t sandbox.Target, session store.Session, request Request) approval.Verdict {
-	return t.Policy.Judge(request.Text, t.Flags, session.Approved)
 }
 
 // Approve returns a refusal unless the command may run, and a grant if a person had to be
@@ -68,7 +73,7 @@ func (m *Manager) Approve(
 			WithHint("no approval can override this")
 	case request.Earlier.covers(t, verdict.Rules):
 		return nil, nil
-	case request.Caller.Approved && t.Policy.Settings.Approval.AllowFlag:
+	case request.Caller.Approved && t.Policy.Settings.Approval.AllowFlag && !needsPerson(t, request):
 		decision = "approved by the caller"
 	default:
 		decision, err = m.ask(ctx, t, request, verdict, notices)
@@ -84,6 +89,11 @@ func (m *Manager) Approve(
 	return answered, nil
 }
 
+// needsPerson reports whether a caller's yes would take a program past an administrator's deny rules.
+func needsPerson(t sandbox.Target, request Request) bool {
+	return request.Program && len(t.Policy.Settings.Approval.Deny) > 0 && t.Policy.Config.Pinned(config.KeyDeny)
+}
+
 // ask seeks a yes, and returns the decision in the log's words.
 func (m *Manager) ask(
 	ctx context.Context, t sandbox.Target, request Request, verdict approval.Verdict, notices *notice.List,
@@ -95,6 +105,9 @@ func (m *Manager) ask(
 	}
 	switch {
 	case request.Caller.Ask != nil:
+	case needsPerson(t, request):
+		return "nobody to ask", unapproved("your administrator has set approvals.deny, so --approve will not do; " +
+			"run it where a person can be asked")
 	case settings.AllowFlag:
 		return "nobody to ask", unapproved("there is nobody to ask; a person can run it on a terminal, " +
 			"or with --approve")
@@ -137,8 +150,10 @@ func (m *Manager) remember(ctx context.Context, t sandbox.Target, request Reques
 		if t.Policy.Secrets.Contains(text) {
 			return errors.New("the command holds a secret")
 		}
-		entry := approval.AllowlistEntry(text)
-		if t.Policy.Judge(text, t.Flags, entries).Decision == approval.Ask {
+		// The spelling that was put to the person needs no second look.
+		entry, spelling := approval.AllowlistEntry(text), request
+		spelling.Text = text
+		if len(entries) == 0 || m.Judge(t, store.Session{Approved: entries}, spelling).Decision == approval.Ask {
 			entries = append(entries, entry)
 		}
 	}

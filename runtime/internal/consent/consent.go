@@ -51,8 +51,8 @@ type Caller struct {
 type Coverage struct {
 	// Roots are the directories that it holds.
 	Roots []string
-	// LeftOut is what lies below them and is not held.
-	LeftOut []string
+	// LeftOut is what lies below them and is not held. Unignored is the part of it that git does not ignore.
+	LeftOut, Unignored []string
 }
 
 // ErrUnanswered marks a refusal that nobody said yes or no to.

@@ -1,10 +1,8 @@
 package consent
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
@@ -22,17 +20,21 @@ func (m *Manager) ApproveWrite(
 	if err != nil {
 		return err
 	}
-	decision := func(command string) approval.Decision {
-		return t.Policy.JudgeWrite(command, t.Flags, session.Approved).Decision
+	request := Request{Caller: caller, spellings: commands, isWrite: true}
+	strictest := approval.Allow
+	for _, command := range commands {
+		spelling := request
+		spelling.Text = command
+		if decision := m.Judge(t, session, spelling).Decision; decision < strictest {
+			strictest, request = decision, spelling
+		}
 	}
-	strictest := slices.MinFunc(commands, func(a, b string) int { return cmp.Compare(decision(a), decision(b)) })
-	if decision(strictest) == approval.Allow {
+	if strictest == approval.Allow {
 		return nil
 	}
-	request := Request{Caller: caller, Text: strictest, spellings: commands}
 	answered, err := m.Approve(ctx, t, session, request, notices)
 	if err != nil {
-		return fmt.Errorf("this write counts as `%s`, and %w", strictest, err)
+		return fmt.Errorf("this write counts as `%s`, and %w", request.Text, err)
 	}
 	if answered == nil {
 		return nil
@@ -46,7 +48,7 @@ func (m *Manager) ApproveWrite(
 	if err != nil {
 		return err
 	}
-	if verdict := choice.Policy.JudgeWrite(strictest, t.Flags, nil); verdict.Decision == approval.Deny {
+	if verdict := choice.Policy.Approval(t.Flags, nil).Check(request.Text); verdict.Decision == approval.Deny {
 		return policy.Refuse(abi.Errorf(abi.Denied, "the write is now blocked: %s", verdict.Reason))
 	}
 	return nil

@@ -27,31 +27,21 @@ func (p *Policy) SkipsApproval(entry backend.Entry, plan backend.Plan) bool {
 	return true
 }
 
-// Judge says whether a command may run under flags from [Policy.Flags]. approved has the commands
+// Approval returns the rules for commands under flags from [Policy.Flags]. approved has the commands
 // that a person has allowed for the session.
-func (p *Policy) Judge(text string, flags abi.Flags, approved []string) approval.Verdict {
-	return p.approvalPolicy(flags, approved).Check(text)
-}
-
-// JudgeWrite is [Policy.Judge] for the command that stands for a write to a path which has been resolved.
-func (p *Policy) JudgeWrite(text string, flags abi.Flags, approved []string) approval.Verdict {
-	rules := p.approvalPolicy(flags, approved)
-	rules.PathsKnown = true
-	return rules.Check(text)
-}
-
-func (p *Policy) approvalPolicy(flags abi.Flags, approved []string) approval.Policy {
+func (p *Policy) Approval(flags abi.Flags, approved []string) approval.Policy {
 	return approval.Policy{
-		Deny:       p.Settings.Approval.Deny,
-		Allowlist:  slices.Concat(p.Settings.Approval.Allowlist, approved),
-		Off:        p.Settings.Approval.Off,
-		SkipGuards: flags.SkipContainerGuards,
-		Home:       p.Config.UserHome(),
-		Protected:  p.GuardedDirs(),
+		Deny:          p.Settings.Approval.Deny,
+		Allowlist:     slices.Concat(p.Settings.Approval.Allowlist, approved),
+		Off:           p.Settings.Approval.Off,
+		SkipGuards:    flags.SkipContainerGuards,
+		Home:          p.Config.UserHome(),
+		Protected:     p.GuardedDirs(),
+		AskEverywhere: p.pins().KeepGuards(),
 	}
 }
 
-// DescribeApproval says in words what [Policy.Judge] does under those flags.
+// DescribeApproval says in words what [Policy.Approval] does under those flags.
 func (p *Policy) DescribeApproval(flags abi.Flags) string {
 	words := "dangerous commands ask"
 	switch {

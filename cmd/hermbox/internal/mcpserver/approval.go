@@ -27,30 +27,14 @@ const questionName = "approval"
 func (s *server) asker(
 	request *mcp.CallToolRequest, session *runtime.Session, command runtime.Command, in terminalInput,
 ) (runtime.Asker, *mcp.CallToolResult) {
-	if !showsForms(request.ClientCapabilities()) {
-		return func(context.Context, runtime.Question) (runtime.Answer, error) {
-			return runtime.Deny, errors.New("this client cannot ask its user, " +
-				"who can add the command to command_allowlist")
-		}, nil
+	if ask := askerDuringCall(request); ask != nil {
+		return ask, nil
 	}
-	if request.ProtocolVersion() < retryingProtocol {
-		return func(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
-			reply, err := request.Session.Elicit(ctx, form(question))
-			return answerIn(reply), err
-		}, nil
-	}
-
 	// After an error here, Exec reports it.
+	command.FromLaunchDir = s.startsAfresh(in)
 	verdict, _ := session.Check(command)
-	asked := asking{in, verdict.Backend, verdict.Reason}
-	if s.questions.redeem(request.Params.RequestState, asked) {
-		reply, _ := request.Params.InputResponses[questionName].(*mcp.ElicitResult)
-		return func(_ context.Context, question runtime.Question) (runtime.Answer, error) {
-			if asked != (asking{in, question.Backend, question.Reason}) {
-				return runtime.Deny, errors.New("the policy has changed since the user answered; call again")
-			}
-			return answerIn(reply), nil
-		}, nil
+	if ask := s.answered(request, in, &verdict); ask != nil {
+		return ask, nil
 	}
 	cfg, configErr := s.runtime.Config()
 	shown, maskErr := s.runtime.MaskSecrets(command.Text)
@@ -58,9 +42,51 @@ func (s *server) asker(
 		return nil, nil
 	}
 	question := runtime.Question{Command: shown, Verdict: verdict, CanRemember: !cfg.Pinned(config.KeyAllowlist)}
-	return nil, &mcp.CallToolResult{
+	return nil, s.putFirst(question, in)
+}
+
+// askerDuringCall returns nil for a client that must be given a question as the call's result.
+func askerDuringCall(request *mcp.CallToolRequest) runtime.Asker {
+	if !showsForms(request.ClientCapabilities()) {
+		return func(context.Context, runtime.Question) (runtime.Answer, error) {
+			return runtime.Deny, errors.New("this client cannot ask its user, " +
+				"who can add the command to command_allowlist")
+		}
+	}
+	if request.ProtocolVersion() < retryingProtocol {
+		return func(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
+			reply, err := request.Session.Elicit(ctx, form(question))
+			return answerIn(reply), err
+		}
+	}
+	return nil
+}
+
+// putFirst returns a question, for the client to repeat the call with its answer. call is the tool's input.
+func (s *server) putFirst(question runtime.Question, call any) *mcp.CallToolResult {
+	var lifetime time.Duration // without a configuration, the call will fail again anyway
+	if cfg, err := s.runtime.Config(); err == nil {
+		lifetime = cfg.Duration(config.KeyApprovalTimeout)
+	}
+	return &mcp.CallToolResult{
 		InputRequests: mcp.InputRequestMap{questionName: form(question)},
-		RequestState:  s.questions.issue(asked, cfg.Duration(config.KeyApprovalTimeout)),
+		RequestState:  s.questions.issue(askingOf(call, question.Verdict), lifetime),
+	}
+}
+
+// answered returns nil unless the request repeats a call with the answer to its question. If the
+// verdict of the moment is known, the question must have been about that.
+func (s *server) answered(request *mcp.CallToolRequest, call any, now *runtime.Verdict) runtime.Asker {
+	asked, ok := s.questions.redeem(request.Params.RequestState)
+	if !ok || asked.call != call || now != nil && asked != askingOf(call, *now) {
+		return nil
+	}
+	reply, _ := request.Params.InputResponses[questionName].(*mcp.ElicitResult)
+	return func(_ context.Context, question runtime.Question) (runtime.Answer, error) {
+		if asked != askingOf(call, question.Verdict) {
+			return runtime.Deny, errors.New("the policy has changed since the user answered; call again")
+		}
+		return answerIn(reply), nil
 	}
 }
 
@@ -108,8 +134,12 @@ func answerIn(reply *mcp.ElicitResult) runtime.Answer {
 
 // An asking is a call, and what its user was told of it.
 type asking struct {
-	call            terminalInput
+	call            any
 	backend, reason string
+}
+
+func askingOf(call any, verdict runtime.Verdict) asking {
+	return asking{call, verdict.Backend, verdict.Reason}
 }
 
 // questions are those that wait for an answer. Each answer fits one call, once.
@@ -122,7 +152,8 @@ func (q *questions) issue(call asking, lifetime time.Duration) string {
 	return token
 }
 
-func (q *questions) redeem(token string, call asking) bool {
-	asked, ok := q.open.LoadAndDelete(token)
-	return ok && asked == call
+func (q *questions) redeem(token string) (asking, bool) {
+	stored, _ := q.open.LoadAndDelete(token)
+	asked, ok := stored.(asking)
+	return asked, ok
 }

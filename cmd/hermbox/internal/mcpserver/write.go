@@ -2,8 +2,10 @@ package mcpserver
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -32,7 +34,7 @@ type writeOutput struct {
 }
 
 func (s *server) writeFile(
-	ctx context.Context, _ *mcp.CallToolRequest, in writeInput,
+	ctx context.Context, request *mcp.CallToolRequest, in writeInput,
 ) (*mcp.CallToolResult, *writeOutput, error) {
 	session, err := s.sessionOf(in.Place)
 	if err != nil {
@@ -42,9 +44,23 @@ func (s *server) writeFile(
 	if err != nil {
 		return nil, nil, explain(err)
 	}
-	info, err := session.WriteFile(ctx, in.Path, strings.NewReader(content), s.fileOptions(in.Place))
-	if errors.Is(err, runtime.ErrNeedsApproval) {
-		err = abi.AsError(err).WithHint("use the terminal tool with stdin, which can ask the user")
+
+	options := s.fileOptions(in.Place)
+	call := in
+	call.Content = fmt.Sprintf("%x", sha256.Sum256([]byte(in.Content))) // it is kept while the user thinks
+	var first *mcp.CallToolResult
+	if options.Ask = askerDuringCall(request); options.Ask == nil {
+		options.Ask = s.answered(request, call, nil)
+	}
+	if options.Ask == nil {
+		options.Ask = func(_ context.Context, question runtime.Question) (runtime.Answer, error) {
+			first = s.putFirst(question, call)
+			return runtime.Deny, errors.New("the answer comes with the next call")
+		}
+	}
+	info, err := session.WriteFile(ctx, in.Path, strings.NewReader(content), options)
+	if first != nil {
+		return first, nil, nil
 	}
 	return nil, &writeOutput{Path: info.Path, Bytes: info.Size}, explain(err)
 }
@@ -100,9 +116,9 @@ func (s *server) editFile(
 	if err != nil {
 		return nil, nil, explain(err)
 	}
-	_, written, err := s.writeFile(ctx, request, writeInput{Path: in.Path, Content: edited, Place: in.Place})
-	if err != nil {
-		return nil, nil, err
+	question, written, err := s.writeFile(ctx, request, writeInput{Path: in.Path, Content: edited, Place: in.Place})
+	if question != nil || err != nil {
+		return question, nil, err
 	}
 	return nil, &editOutput{Path: written.Path, Bytes: written.Bytes, Replaced: count}, nil
 }
