@@ -82,8 +82,9 @@ func TestCloudLifecycle(t *testing.T) {
 	onClouds(t, func(t *testing.T, c *cloud) { keepsItsLifecycle(t, c.rt(), c.backend) })
 }
 
+// The cluster has a volume for one claim only.
 func TestKubernetesLifecycle(t *testing.T) {
-	keepsItsLifecycle(t, newKubernetesUser(t).Open(), "kubernetes")
+	keepsItsLifecycle(t, newKubernetesUser(t, "container_persistent: false").Open(), "kubernetes")
 }
 
 func TestModalLifecycle(t *testing.T) { keepsItsLifecycle(t, newModalUser(t).rt, "modal") }

@@ -70,7 +70,7 @@ func (c *Change) Apply(s State, holdsSecret func(string) bool) (_ State, notices
 		notices = append(notices, fmt.Sprintf("not kept for later commands (%s): %.200s", reason, names))
 	}
 
-	const notKept = "changes to functions and aliases were not kept: "
+	const notKept = "changes to aliases and functions were not kept: "
 	switch {
 	case c.functions == nil:
 	case len(*c.functions) > maxFunctions:
