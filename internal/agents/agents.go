@@ -145,7 +145,7 @@ func (a Agent) check() error {
 	}
 	variables := slices.Concat(slices.Collect(maps.Keys(a.Env)), a.Pass)
 	for name, model := range a.Models {
-		if _, err := ParseEndpoint(model.URL); err != nil {
+		if _, err := parseEndpoint(model.URL); err != nil {
 			return fmt.Errorf("models.%s.url %w", name, err)
 		}
 		variables = append(variables, model.Keys...)

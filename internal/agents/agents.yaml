@@ -1,6 +1,22 @@
 # docs/agents.md has the meaning of each field. Under mcp, $PROGRAM is hermbox and $ARGS its arguments.
 
 claude:
+  folders: [~/.claude/local/node_modules/.bin]
+  models:
+    anthropic:
+      url: https://api.anthropic.com
+      url_variable: ANTHROPIC_BASE_URL
+      keys: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
+  hosts: [platform.claude.com, api.anthropic.com] # for signing in
+  pass: [ANTHROPIC_MODEL, ANTHROPIC_DEFAULT_OPUS_MODEL, ANTHROPIC_DEFAULT_SONNET_MODEL, ANTHROPIC_DEFAULT_HAIKU_MODEL]
+  env:
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+    IS_SANDBOX: "1" # or root cannot skip its questions
+  start: |
+    if [[ ! -e ~/.claude.json && $ANTHROPIC_API_KEY$ANTHROPIC_AUTH_TOKEN$CLAUDE_CODE_OAUTH_TOKEN ]]; then
+      printf '{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["%s"]}}\n' \
+        "${ANTHROPIC_API_KEY: -20}" >~/.claude.json
+    fi
   mcp:
     - folders: [$CLAUDE_CONFIG_DIR, "~"]
       names: [.claude.json]
@@ -19,6 +35,25 @@ claude:
         permissions.deny: [Bash, PowerShell, Monitor, EnterWorktree, Read, Edit, Write, NotebookEdit, Glob, Grep]
 
 codex:
+  models:
+    openai:
+      url: https://api.openai.com
+      url_variable: OPENAI_BASE_URL
+      keys: [OPENAI_API_KEY, CODEX_API_KEY]
+    chatgpt: {url: "https://chatgpt.com"}
+  hosts: [auth.openai.com] # for signing in
+  start: |
+    mkdir -p ~/.codex
+    # Its own sandbox cannot start in the jail.
+    [[ -e ~/.codex/config.toml ]] || printf '%s\n' 'sandbox_mode = "danger-full-access"' \
+      'check_for_update_on_startup = false' '' '[analytics]' 'enabled = false' \
+      '' '[features]' 'plugins = false' >~/.codex/config.toml
+    # It reads neither variable by itself. An account that has signed in stays.
+    key=${CODEX_API_KEY:-$OPENAI_API_KEY}
+    if [[ $key ]] && ! grep -qs refresh_token ~/.codex/auth.json; then
+      printf '{"auth_mode": "apikey", "OPENAI_API_KEY": "%s"}\n' "$key" >~/.codex/auth.json
+    fi
+    [[ -z $OPENAI_BASE_URL ]] || set -- -c "openai_base_url=$OPENAI_BASE_URL" "$@"
   mcp:
     - folders: [$CODEX_HOME, ~/.codex]
       names: [config.toml]
@@ -39,6 +74,21 @@ codex:
         approval_policy: {granular: {sandbox_approval: false, rules: false, mcp_elicitations: true}}
 
 gemini:
+  models:
+    google:
+      url: https://generativelanguage.googleapis.com
+      url_variable: GOOGLE_GEMINI_BASE_URL
+      keys: [GEMINI_API_KEY]
+    account: {url: "https://cloudcode-pa.googleapis.com"}
+  hosts: [oauth2.googleapis.com] # for signing in
+  pass: [GEMINI_MODEL, GOOGLE_CLOUD_PROJECT]
+  env: {GEMINI_CLI_TRUST_WORKSPACE: "true", GEMINI_SANDBOX: "false", NO_BROWSER: "true"}
+  start: |
+    mkdir -p ~/.gemini
+    with_key='"security": {"auth": {"selectedType": "gemini-api-key"}}, '
+    [[ -e ~/.gemini/settings.json ]] || printf '{%s%s, %s}\n' "${GEMINI_API_KEY:+$with_key}" \
+      '"privacy": {"usageStatisticsEnabled": false}' \
+      '"general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}' >~/.gemini/settings.json
   mcp:
     - folders: [$GEMINI_CLI_HOME/.gemini, ~/.gemini]
       names: [settings.json]
@@ -68,6 +118,15 @@ gemini:
             denyMessage: Use mcp_hermbox_read_file or mcp_hermbox_write_file.
 
 opencode:
+  folders: [~/.opencode/bin]
+  models:
+    anthropic: {url: "https://api.anthropic.com", url_variable: ANTHROPIC_BASE_URL, keys: [ANTHROPIC_API_KEY]}
+    openai: {url: "https://api.openai.com", url_variable: OPENAI_BASE_URL, keys: [OPENAI_API_KEY]}
+    google: {url: "https://generativelanguage.googleapis.com", keys: [GEMINI_API_KEY, GOOGLE_GENERATIVE_AI_API_KEY]}
+    openrouter: {url: "https://openrouter.ai", keys: [OPENROUTER_API_KEY]}
+    opencode: {url: "https://opencode.ai", keys: [OPENCODE_API_KEY]}
+  hosts: [models.opencode.ai] # its list of models
+  env: {OPENCODE_DISABLE_AUTOUPDATE: "1"}
   mcp:
     - folders: [$XDG_CONFIG_HOME/opencode, ~/.config/opencode]
       names: [opencode.jsonc, opencode.json]

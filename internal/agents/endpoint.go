@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 
 	"github.com/hermbox/hermbox/internal/egress"
 )
@@ -17,8 +18,20 @@ type Endpoint struct {
 	Plain bool
 }
 
-// ParseEndpoint takes a model's URL. The error is a clause, which quotes no secret.
-func ParseEndpoint(address string) (Endpoint, error) {
+// Endpoint returns where the model is for an agent that has these variables.
+func (m Model) Endpoint(env map[string]string) (Endpoint, error) {
+	if env[m.URLVariable] == "" {
+		return parseEndpoint(m.URL)
+	}
+	endpoint, err := parseEndpoint(strings.TrimSpace(env[m.URLVariable]))
+	if err != nil {
+		return Endpoint{}, fmt.Errorf("%s %w", m.URLVariable, err)
+	}
+	return endpoint, nil
+}
+
+// parseEndpoint's error is a clause, which quotes no secret.
+func parseEndpoint(address string) (Endpoint, error) {
 	u, err := url.Parse(address)
 	switch {
 	case err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http":

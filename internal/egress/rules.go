@@ -18,6 +18,8 @@ type Rules struct {
 type Binding struct {
 	Variable string
 	Hosts    []Rule
+	// Plain has the value sent without TLS too. It is for a host that the user has named in an http:// URL.
+	Plain bool `json:",omitempty"`
 }
 
 // All returns every rule, those of credentials last.

@@ -76,7 +76,7 @@ func (c *connection) serve() error {
 	if spoken == overTLS {
 		return c.serveTLS()
 	}
-	c.logAllowed(false)
+	c.logAllowed(spoken == plainHTTP && s.policy.Load().plainCredentialsFor(c.to) != nil)
 	if spoken == plainHTTP {
 		c.serveHTTP(c.client, nil)
 		return nil
@@ -222,6 +222,8 @@ func (c *connection) mayName(text string, hasCredentials bool) bool {
 	switch {
 	case named == c.to:
 		return true
+	case named.host == egress.Localhost && (c.to.host == "127.0.0.1" || c.to.host == "::1"):
+		return true // that name is not looked up, so the connection is to its address
 	case !hasCredentials && (c.isToAddress() || c.server.policy.Load().judge(named).Allowed):
 		return true
 	}

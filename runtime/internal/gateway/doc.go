@@ -9,7 +9,7 @@
 // A connection must name the host that it was opened to, or another listed one: in TLS by its server
 // name, and in plain HTTP by the Host of every request. TLS is opened only for a host that has a
 // credential. There the value takes the place of the stand-in in headers, and the stand-in takes the place
-// of the value in all that comes back.
+// of the value in all that comes back. Plain HTTP carries a value only if its binding says so.
 //
 // Not covered:
 //   - Data can be sent to any listed host, and a credential can be used there for all that it allows.

@@ -18,8 +18,9 @@ import (
 // A forwarder passes on the requests of one connection.
 type forwarder struct {
 	*connection
-	// opened is nil for plain HTTP, which never carries a credential.
-	opened *openedHost
+	// opened is nil for plain HTTP, which carries only plainCredentials.
+	opened           *openedHost
+	plainCredentials []egress.Credential
 	// masker is the zero value if there is no secret for a reply to hold.
 	masker egress.Masker
 	// own are for a connection that was dialled ahead. Others share the policy's.
@@ -40,7 +41,8 @@ func (c *connection) serveHTTP(client net.Conn, opened *openedHost) {
 	if opened != nil {
 		f.masker, listener.conn = opened.masker, tls.Server(watched, opened.tls)
 	} else {
-		f.masker = c.server.policy.Load().maskerForPlainHTTP(c.to)
+		p := c.server.policy.Load()
+		f.masker, f.plainCredentials = p.maskerForPlainHTTP(c.to), p.plainCredentialsFor(c.to)
 	}
 	server := &http.Server{
 		Handler: f, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: greetingTimeout,
@@ -92,7 +94,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "hermbox's gateway opens no tunnel", http.StatusMethodNotAllowed)
 		return
 	}
-	if r.Host != "" && !f.mayName(r.Host, f.opened != nil) {
+	if r.Host != "" && !f.mayName(r.Host, f.opened != nil || f.plainCredentials != nil) {
 		http.Error(w, "hermbox refused this request: its Host is not "+f.to.host, http.StatusMisdirectedRequest)
 		return
 	}
@@ -176,7 +178,7 @@ func (f *forwarder) roundTripPlain(transport http.RoundTripper, request *http.Re
 	if !f.masks() {
 		return transport.RoundTrip(request)
 	}
-	return (&openedHost{masker: f.masker}).roundTrip(transport, request)
+	return (&openedHost{credentials: f.plainCredentials, masker: f.masker}).roundTrip(transport, request)
 }
 
 func (f *forwarder) masks() bool { return f.masker.Longest() > 0 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -75,6 +76,18 @@ func (p *policy) judge(to target) egress.Verdict {
 func (p *policy) credentialsFor(to target) (credentials []egress.Credential) {
 	for _, name := range p.judge(to).Credentials {
 		credentials = append(credentials, p.credentials[name])
+	}
+	return credentials
+}
+
+// plainCredentialsFor returns those that are sent without TLS too.
+func (p *policy) plainCredentialsFor(to target) (credentials []egress.Credential) {
+	bound := p.judge(to).Credentials
+	for _, binding := range p.rules.Credentials {
+		matches := func(rule egress.Rule) bool { return rule.Matches(to.host, to.port) }
+		if binding.Plain && slices.Contains(bound, binding.Variable) && slices.ContainsFunc(binding.Hosts, matches) {
+			credentials = append(credentials, p.credentials[binding.Variable])
+		}
 	}
 	return credentials
 }

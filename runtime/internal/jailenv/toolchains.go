@@ -75,6 +75,7 @@ var layouts = []layout{
 	{"pyvenv.cfg", "pyvenv.cfg bin lib/python* lib/pypy* lib64 include share"},
 	{"conda-meta", commonParts + " bin condabin conda-meta envs etc ssl shell compiler_compat *-conda-linux-gnu"},
 	{"lib/python*/os.py", commonParts + " bin"},
+	{"codex-package.json", "bin codex*"},
 	{"pkg/tool", "bin pkg src lib api misc VERSION go.env"},               // Go
 	{"lib/jvm.cfg", "bin lib conf include jmods legal man release"},       // a JDK
 	{"jre/lib", "bin lib jre include release"},                            // an old JDK
