@@ -16,6 +16,7 @@ const DefaultSession = "default"
 type Session struct {
 	runtime *Runtime
 	id      string
+	agent   string
 }
 
 // Session returns the session with the given id, which may be any string. It comes

@@ -27,6 +27,7 @@ Examples:
 			&cli.StringFlag{
 				Name: "session", Usage: "use the sandbox of the session `ID`", DefaultText: runtime.DefaultSession,
 			},
+			agentFlag(),
 			jsonFlag(),
 		},
 		Before: func(c *cli.Context) error {
@@ -84,5 +85,5 @@ func forwardPorts(c *cli.Context, rt *runtime.Runtime) error {
 		}
 		return nil
 	}
-	return rt.Session(c.String("session")).Forward(c.Context, options)
+	return agentSession(c, rt, c.String("agent")).Forward(c.Context, options)
 }

@@ -22,10 +22,15 @@ func runCommand() *cli.Command {
 		ArgsUsage: programUsage,
 		Description: `The program has no timeout, and all that follows its name is its own.
 
+Without --, the name of an agent (claude, codex, gemini, opencode, or one from
+the profile's agents.yaml) starts it in a jail of its own, with the way to its
+model and a stand-in for its key.
+
 The exit status is the program's, or 125 when hermbox failed and 126 when
 policy refused.
 
 Examples:
+  hermbox run claude
   hermbox run -- python3
   git diff | hermbox run --backend docker -- wc -l`,
 		Flags: programFlags(),
@@ -61,6 +66,7 @@ func programFlags() []cli.Flag {
 			Name: "session", Usage: "start from the state of the session `ID`", DefaultText: runtime.DefaultSession,
 		},
 		&cli.StringFlag{Name: "cwd", Usage: "start in `DIR`"},
+		agentFlag(),
 		approveFlag("say yes if the program needs approval"),
 	}
 }
@@ -84,7 +90,12 @@ func runProgram(c *cli.Context) error {
 	}
 	defer rt.Close()
 
-	result, hungUp := runOnConsole(c.Context, rt.Session(c.String("session")), program)
+	session, err := programSession(c, rt, &program)
+	if err != nil {
+		showError(err)
+		return exitError(runtime.Failure(err).ExitCode)
+	}
+	result, hungUp := runOnConsole(c.Context, session, program)
 	var warned []string // shown by the runtime's logger
 	if cfg, err := rt.Config(); err == nil {
 		warned = cfg.Warnings()

@@ -17,6 +17,8 @@ type Call struct {
 	Backend string
 	Timeout time.Duration
 	Cwd     string
+	// Agent names a description in package agents. It changes no key.
+	Agent string
 }
 
 // With returns c with the call's choices, which beat every layer but the

@@ -38,7 +38,11 @@ func (p *Policy) Choose(call config.Call, notices *notice.List) (Choice, error) 
 	withCall := *p
 	withCall.Config, withCall.Settings = chosen, readSettings(chosen)
 	withCall.Settings.SessionBackend, withCall.Settings.SessionCwd = p.Settings.Backend, p.Settings.Cwd
-	return withCall.ChooseNamed(withCall.Settings.Backend)
+	choice, err := withCall.ChooseNamed(withCall.Settings.Backend)
+	if err != nil || call.Agent == "" {
+		return choice, err
+	}
+	return choice.forAgent(call.Agent, notices)
 }
 
 // ChooseNamed is [Policy.Choose] for a sandbox that exists, whose backend is not a call's to pick.

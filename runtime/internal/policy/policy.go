@@ -26,6 +26,8 @@ type Policy struct {
 	Settings Settings
 	Backends *backend.Registry
 	Secrets  *secrets.Set
+	// Agent is nil unless a call has chosen one.
+	Agent *Agent
 
 	logger    *slog.Logger
 	log       *logfile.Log

@@ -73,7 +73,7 @@ func (m *Manager) similarSandboxes(t Target) []store.Sandbox {
 		case record.Workspace != t.Record.Workspace:
 			return true
 		case record.Identity == "": // as the first release wrote it
-			return t.isolatesSessions() && !m.Store.HasSession(record.ID, t.Session)
+			return t.Policy.Agent != nil || t.isolatesSessions() && !m.Store.HasSession(record.ID, t.Session)
 		}
 		return record.Identity != t.Record.Identity
 	})

@@ -48,10 +48,14 @@ func (t Target) withUserSetup() Target {
 	if gitDir == "" && t.Workspace.Root != "" {
 		gitDir = filepath.Join(t.Workspace.Root, ".git")
 	}
+	environ := t.userSetups.variables(t.Policy)
+	if agent := t.Policy.Agent; agent != nil {
+		environ = lastWins(append(slices.Clip(environ), "PATH="+agent.Path))
+	}
 	home, temp := jailDirs(t.Spec.Dir)
 	t.userSetup = t.userSetups.cache.Find(jailenv.Inputs{
 		Home:     t.Policy.Config.UserHome(),
-		Environ:  t.userSetups.variables(t.Policy),
+		Environ:  environ,
 		IsSecret: t.Policy.Secrets.Contains,
 		Read:     access.Read,
 		Write:    access.Write,
@@ -92,5 +96,9 @@ func (t Target) jailEnvironment() (env, notices []string) {
 	if t.userSetup == nil {
 		return t.JobEnvironment(), nil
 	}
-	return slices.Clone(t.userSetup.Vars), t.userSetup.AllNotices()
+	env = slices.Clone(t.userSetup.Vars)
+	if agent := t.Policy.Agent; agent != nil {
+		env = append(env, agent.Env...)
+	}
+	return env, t.userSetup.AllNotices()
 }

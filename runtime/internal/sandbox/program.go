@@ -40,6 +40,7 @@ func (l *Lease) RunProgram(ctx context.Context, program shell.Program) (_ shell.
 		Kind: logfile.Command, Backend: t.Name, Session: t.Session, Command: shell.CommandLine(program.Args),
 		Cwd: program.Dir, Status: "started",
 	})
+	program.Args = t.Policy.Agent.Argv(program.Args)
 	began := time.Now()
 	outcome, err := shell.RunProgram(ctx, l.target.forShell(nil), program)
 	if IsGone(err) {

@@ -85,6 +85,9 @@ func (m *Manager) Locate(choice policy.Choice, session string, notices *notice.L
 	}
 
 	t.Session, t.Workspace = session, project
+	if agent := t.Policy.Agent; agent != nil {
+		t.Plan.Identity += "agent " + agent.Name
+	}
 	t.Record = t.newRecord()
 	id, err := m.findID(t)
 	if err != nil {
