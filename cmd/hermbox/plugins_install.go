@@ -144,6 +144,10 @@ func installPlugin(c *cli.Context, manager *plugins.Manager, f *plugins.File) er
 		say("checking and compiling %s %s", m.Name, m.Version)
 	}
 	old, _ := manager.Find(m.Name) // there may be none
+	var damage error
+	if old != nil {
+		_, damage = old.Open()
+	}
 	installed, changes, err := manager.Install(c.Context, f, plugins.InstallOptions{
 		SHA256: c.String("sha256"), Key: c.String("key"), Consent: consentOf(c),
 	})
@@ -152,6 +156,8 @@ func installPlugin(c *cli.Context, manager *plugins.Manager, f *plugins.File) er
 		return err
 	case changes == nil:
 		say("installed %s %s (sha256 %s)%s", m.Name, m.Version, f.SHA256(), forWhom(manager))
+	case damage != nil && old.SHA256 == f.SHA256():
+		say("restored %s %s%s", m.Name, m.Version, forWhom(manager))
 	case old != nil && old.SHA256 == f.SHA256() && len(changes.Wider) == 0:
 		say("%s %s is up to date", m.Name, m.Version)
 	default:

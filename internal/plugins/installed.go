@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -39,6 +40,8 @@ type Installed struct {
 	// Fault says why the plugin can be neither configured nor run. Manifest then may
 	// hold no more than the name.
 	Fault error `json:"-"`
+	// suspended says why a managed plugin may not run, although it can be configured.
+	suspended error
 }
 
 // A Grant is the user's consent to one record: to its digest and signer, and to the
@@ -104,8 +107,8 @@ func (i *Installed) title() string {
 
 // Check says why the plugin may not run, as far as that can be told without reading it.
 func (i *Installed) Check(pins Pins) error {
-	if i.Fault != nil {
-		return i.Fault
+	if err := cmp.Or(i.suspended, i.Fault); err != nil {
+		return err
 	}
 	if err := pins.of(i).checkListed(i.Manifest, i.SHA256); err != nil && i.SHA256 != "" {
 		return err
@@ -176,7 +179,7 @@ func sameJSON(a, b any) bool {
 	return errA == nil && errB == nil && bytes.Equal(textA, textB)
 }
 
-// Same reports whether two records are alike in all that they hold.
+// Same reports whether two records are alike in all that they hold. A suspended one is like no other.
 func (i *Installed) Same(other *Installed) bool {
-	return sameJSON(i, other) && (i == nil || i.Managed == other.Managed)
+	return sameJSON(i, other) && (i == nil || i.Managed == other.Managed && i.suspended == nil && other.suspended == nil)
 }

@@ -75,14 +75,17 @@ func saveLastGood(path string, managed *Inventory) {
 }
 
 // whileBroken returns the plugins of a store that cannot be read. None may run. The last good
-// copy only keeps their names taken and their variables withheld, so editing it gains nothing.
+// copy only keeps their names and keys taken and their variables withheld.
 func (s store) whileBroken(lastGood string, found *Inventory) *Inventory {
 	byName := map[string]*Installed{}
 	remembered, _ := statefile.Load[[]*Installed](lastGood, indexFormat) // without it there are the folders
 	for _, i := range slices.Concat(found.Plugins, remembered) {
 		if i != nil {
 			s.restore(i)
-			i.Fault = i.errDamaged(found.Problem)
+			i.suspended = i.errDamaged(found.Problem)
+			if i.Fault != nil {
+				i.Fault = i.suspended
+			}
 			byName[i.Manifest.Name] = i
 		}
 	}

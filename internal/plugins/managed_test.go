@@ -233,7 +233,11 @@ func TestBrokenRecordsAreABrokenPolicy(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.rollOut(file(honest, "one"), plugins.Consent{})
+	u.Configure("terminal: {box_size: 1}")
 	u.Write(u.managedIndex(), "{")
+	if warnings := must(u.cli.Config()).Warnings(); len(warnings) != 1 {
+		t.Errorf("want no advice to remove the plugin's keys, got %q", warnings)
+	}
 	if result := u.exec("local", "true"); result.Error != nil || !strings.Contains(strings.Join(result.Notices, ""), "no managed plugin runs") {
 		t.Errorf("without enforce: %+v", result)
 	}

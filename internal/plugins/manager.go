@@ -73,12 +73,9 @@ func (m *Manager) FindOwn(name string) (*Installed, error) {
 	return m.Find(name)
 }
 
-// fault says why a plugin can be neither configured nor run, or returns nil.
+// fault says why a plugin cannot be run or enabled, or returns nil.
 func (m *Manager) fault(i *Installed) error {
-	if i.Fault != nil {
-		return i.Fault
-	}
-	return m.host.Faults[i.Manifest.Name]
+	return cmp.Or(i.suspended, i.Fault, m.host.Faults[i.Manifest.Name])
 }
 
 // open reads a plugin that has no fault.

@@ -14,22 +14,24 @@ import (
 // A Health says whether a backend could run a command, as far as that shows without running
 // anything or using the network.
 type Health struct {
-	// State is "ready", "not ready", or "not checked" for a native backend, which only running it can tell.
+	// State is "ready" or "not ready"; "not allowed" if the administrator pins another backend; or
+	// "not checked" for a native backend, which only running it can tell.
 	State string `json:"state"`
 	// Problem is why it is not ready.
 	Problem *abi.Error `json:"problem,omitempty"`
 }
 
-// Health examines a backend.
+// Health examines a backend. One that is not enabled always has a problem.
 func (p *Policy) Health(name string) Health {
-	err := p.checkNotExcluded(name)
-	if err == nil {
-		err = p.CheckReady(name)
+	entry, err := p.Backends.Lookup(name)
+	excluded := p.Config.Pinned(config.KeyBackend) && name != p.Settings.Backend
+	if err == nil && excluded && p.IsEnabled(entry) {
+		return Health{State: "not allowed"}
 	}
-	if err != nil {
+	if err := p.CheckReady(name); err != nil {
 		return p.NotReady(err)
 	}
-	if entry, _ := p.Backends.Lookup(name); entry.Origin == backend.Native {
+	if entry.Origin == backend.Native {
 		return Health{State: "not checked"}
 	}
 	return Health{State: "ready"}
@@ -38,13 +40,6 @@ func (p *Policy) Health(name string) Health {
 // NotReady returns the health of a backend that has a problem.
 func (p *Policy) NotReady(problem error) Health {
 	return Health{State: "not ready", Problem: abi.AsError(p.Report(problem))}
-}
-
-func (p *Policy) checkNotExcluded(name string) error {
-	if p.Config.Pinned(config.KeyBackend) && name != p.Settings.Backend {
-		return abi.Errorf(abi.Denied, "your administrator pins %s to %s", config.KeyBackend, p.Settings.Backend)
-	}
-	return nil
 }
 
 // CheckReady says why no command could run on a backend. It reads a plugin's file last, so
