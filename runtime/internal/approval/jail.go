@@ -52,6 +52,7 @@ const (
 	LoseToCopy                   // Source takes the path's place, or that of its namesake in a folder
 	LoseByMove                   // the path is moved to Target
 	LoseEdits                    // version control discards what it does not ignore
+	LoseAllEdits                 // it does so in the whole checkout that the path is in
 	LoseHistory                  // the repository forgets commits
 	LoseSettings                 // the path is added to, or its mode or owner changes
 )

@@ -69,7 +69,7 @@ func widenAt(loss Loss, dir string) Loss {
 		loss.Path = path.Join(dir, asGlob(name))
 		return loss
 	}
-	if loss.Kind != LoseEdits && loss.Names == nil {
+	if loss.Kind != LoseAllEdits && loss.Kind != LoseHistory && loss.Names == nil {
 		loss.Names = []string{asGlob(name)}
 	}
 	loss.Kind, loss.Path, loss.Follow = widen(loss.Kind), dir, true

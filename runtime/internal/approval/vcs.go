@@ -28,13 +28,23 @@ func (c *checker) git(global commandLine) {
 			c.lose(Loss{Kind: LoseTree, Dangerous: true}, line.after(1)...)
 		case c.gitDiscardsEdits(verb, line, global.after(1)):
 			c.flag(ruleGit)
-			c.lose(Loss{Kind: LoseEdits, Follow: true, Dangerous: true}, ".")
+			c.loseEdits(verb, line)
 		case gitDiscardsHistory(verb, line):
 			c.flag(ruleGit)
 			c.lose(Loss{Kind: LoseHistory, Follow: true, Dangerous: true}, ".")
 			c.lose(Loss{Kind: LoseHistory, Follow: true, Dangerous: true}, global.values("--git-dir")...)
 		}
 	})
+}
+
+// loseEdits keeps to the paths that git is given, where those are plain.
+func (c *checker) loseEdits(verb string, line commandLine) {
+	plain := len(line.operands) > 0 && !strings.ContainsAny(strings.Join(line.operands, ""), globCharacters+":"+unknown)
+	if plain && (oneOf(verb, "restore rm") || verb == "checkout" && !line.has("-f -p --force --patch")) {
+		c.lose(Loss{Kind: LoseEdits, Dangerous: true}, line.operands...)
+	} else {
+		c.lose(Loss{Kind: LoseAllEdits, Follow: true, Dangerous: true}, ".")
+	}
 }
 
 func pushRewrites(line commandLine) bool {
@@ -165,7 +175,7 @@ func (c *checker) otherVersionControl(name string, args []string) {
 		}
 		c.flag(ruleVersionControl)
 		c.flagOutsideIf(name == "p4" || strings.Contains(line.operand(1), "://"), ruleVersionControl)
-		loss := Loss{Kind: LoseEdits, Follow: true, Dangerous: true}
+		loss := Loss{Kind: LoseAllEdits, Follow: true, Dangerous: true}
 		if strings.Contains(line.operand(0), "clean") || line.operand(0) == "purge" {
 			loss.Kind = LoseTree // these tools have their own lists of what is ignored
 		}

@@ -87,25 +87,25 @@ func (f *Files) lostInside(name string, loss approval.Loss) string {
 		}
 	case approval.LoseSettings:
 		return ""
-	case approval.LoseEdits, approval.LoseHistory:
-		if f.isAtRisk(name) {
-			return name
-		}
-		if loss.Kind == approval.LoseHistory {
-			return ""
-		}
-		// Most of git's commands act on the whole checkout, wherever they start.
-		for _, root := range f.Roots {
-			if paths.Within(name, root) || paths.Within(root, name) {
-				return f.firstHolding(f.Unignored, root, loss)
-			}
-		}
-		return ""
+	case approval.LoseEdits, approval.LoseAllEdits, approval.LoseHistory:
+		return f.lostToGit(name, loss)
 	}
 	if f.isAtRisk(name) && f.holds(name, name, loss) {
 		return name
 	}
 	return f.firstHolding(f.LeftOut, name, loss)
+}
+
+func (f *Files) lostToGit(name string, loss approval.Loss) string {
+	switch {
+	case f.isAtRisk(name):
+		return name
+	case loss.Kind == approval.LoseHistory:
+		return ""
+	case loss.Kind == approval.LoseAllEdits && paths.WithinAny(name, f.Roots):
+		name = f.Roots[0]
+	}
+	return f.firstHolding(f.Unignored, name, loss)
 }
 
 // isKept reports whether what is moved to a place would still be asked about, or checkpointed.

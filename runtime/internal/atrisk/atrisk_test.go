@@ -163,7 +163,8 @@ func TestGitAsksForALargeFileThatItDoesNotIgnore(t *testing.T) {
 	commands := []string{"git reset --hard", "git clean -f", "cd src; git checkout -f"}
 	f.expect(approval.Allow, commands...)
 	f.files.Unignored = []string{f.root + "/model.bin"}
-	f.expect(approval.Ask, commands...)
+	f.expect(approval.Ask, append(commands, "git restore .", "git checkout main model.bin")...)
+	f.expect(approval.Allow, "git restore src", "git clean -f src", "git stash drop")
 }
 
 func TestSettingsKeepTheirMeaning(t *testing.T) {

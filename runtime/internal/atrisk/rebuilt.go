@@ -9,22 +9,22 @@ import (
 	"syscall"
 
 	"github.com/hermbox/hermbox/internal/paths"
+	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
 )
 
-// outputs are the names that builds, package managers and test runners give what they make.
+// outputs are names that builds, package managers and test runners give what they make, beyond those of
+// [checkpoint.Rebuildable]. They count only for what is left out, since a tracked build may hold sources.
 var outputs = []string{
-	"build", "_build", ".build", "builddir", "cmake-build-*", "dist", "dist-newstyle", "out", "target", "bin", "obj",
+	"build", "_build", ".build", "builddir", "cmake-build-*", "CMakeFiles", "dist", "out", "target", "bin", "obj",
 	"vendor", "deps", "coverage", "htmlcov", ".nyc_output", "test-results", "playwright-report", "tmp", "temp", ".tmp",
-	"bower_components", ".pnpm-store", ".next", ".nuxt", ".output", ".svelte-kit", ".angular", ".astro", ".expo",
-	".turbo", ".vite", ".docusaurus", "storybook-static", "_site", ".cache", ".*-cache", ".*_cache",
-	".venv", "venv", ".tox", ".nox", ".eggs", "*.egg-info", ".hypothesis", "__pypackages__",
-	".gradle", ".stack-work", ".dart_tool", "elm-stuff", "zig-out", "zig-cache", "Pods", "DerivedData", "CMakeFiles",
+	".output", ".astro", ".expo", ".vite", ".docusaurus", "storybook-static", "_site", ".cache", ".*-cache", ".*_cache",
+	".eggs", "*.egg-info", ".hypothesis", "__pypackages__", "elm-stuff", "zig-out", "zig-cache", "Pods", "DerivedData",
 	"*.o", "*.a", "*.so", "*.rlib", "*.jar", "*.war", "*.whl", "*.wasm",
 }
 
 // isLitter reports whether a name is of no value wherever it is found.
 func isLitter(name string) bool {
-	return slices.Contains([]string{"node_modules", "__pycache__", ".pytest_cache", ".DS_Store"}, name) ||
+	return checkpoint.Rebuildable(name) || name == ".DS_Store" ||
 		slices.Contains([]string{".pyc", ".log", ".pid"}, filepath.Ext(name))
 }
 
