@@ -57,6 +57,8 @@ type Shell struct {
 	Dir string
 	// NoInput says that standard input is empty.
 	NoInput bool
+	// DotGlob says that shopt's option of that name is set.
+	DotGlob bool
 	// Variable looks one up, and Exists says whether an absolute path does.
 	Variable func(name string) (Variable, bool)
 	Exists   func(path string) bool

@@ -172,6 +172,7 @@ func (c *checker) followCalls(calls []mention, named []string) {
 	var deletesAny, starts bool
 	for _, call := range calls {
 		starts = starts || oneOf(call.name, startingNames)
+		c.flagOutsideIf(c.sharesProcesses() && oneOf(call.name, "kill killpg chmod chown"), ruleInlineCode)
 		if !oneOf(call.name, deletingNames) {
 			continue
 		}

@@ -64,7 +64,7 @@ func (c *checker) checkFiles(name string, args []string) {
 		}
 		c.change(line.operands...)
 		if executable {
-			c.markFresh(line.after(1))
+			c.markFresh(madeExecutable, line.after(1))
 		}
 	case "chown", "chgrp":
 		line := parseLine(args, "")
@@ -224,5 +224,5 @@ func (c *checker) transfer(line commandLine, sends, saves string, keepsName bool
 		}
 	}
 	c.overwrite(saved...)
-	c.markFresh(saved)
+	c.markFresh(downloaded, saved)
 }

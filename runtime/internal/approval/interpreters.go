@@ -88,6 +88,6 @@ func (c *checker) contents(file string) string {
 	case isStream(file):
 		return streamed(file)
 	}
-	c.flagIf(c.fresh[c.resolve(file)], ruleNewProgram)
+	c.runFile(file)
 	return ""
 }

@@ -62,18 +62,30 @@ func (j *Jail) contains(r rule) bool {
 	closed := !j.Open && !j.SharesProcesses
 	switch r {
 	case ruleRecursiveDelete, ruleAbsoluteDelete, ruleBulkDelete, ruleRawWrite, rulePermissions, ruleSensitiveWrite,
-		ruleSQL, ruleGit, ruleVersionControl, ruleInvisible:
+		ruleSQL, ruleGit, ruleVersionControl, ruleForceKill, ruleInvisible:
 		return true
-	case ruleForceKill, ruleKillByPattern:
+	case ruleKillByPattern:
 		return !j.SharesProcesses
 	case ruleHTTPDelete:
 		return !j.SharesLoopback
-	case ruleService, ruleStopAgent, ruleSudo, ruleInlineCode, ruleNewProgram, ruleUnknownProgram:
+	case ruleInlineCode, ruleNewProgram, ruleUnknownProgram:
+		return !j.Open
+	case ruleService, ruleStopAgent, ruleSudo:
 		return closed
 	case ruleUnknownScript, ruleUnparsable:
 		return closed && !j.HasCredentials
 	}
 	return false
+}
+
+// sharesProcesses reports whether the command is in a jail from which a signal may get out.
+func (c *checker) sharesProcesses() bool { return c.jail != nil && c.jail.SharesProcesses }
+
+// runUnseen is for a match of r that is no better known than an unknown script.
+func (c *checker) runUnseen(r rule) {
+	c.flag(r)
+	c.flagOutsideIf(c.jail != nil && !c.jail.contains(ruleUnknownScript), r)
+	c.loseAnything()
 }
 
 // applyJail adds the rule for what would be lost for good. If relax is set, it takes away the rules

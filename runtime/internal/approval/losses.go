@@ -80,6 +80,14 @@ func (c *checker) loseAt(loss Loss) {
 	if strings.Contains(loss.Source+loss.Target, unknown) {
 		return
 	}
+	if dir, name := path.Split(loss.Path); c.dotGlob && strings.HasPrefix(name, "*") {
+		hidden := loss
+		hidden.Path = dir + "." + name
+		c.loseAt(hidden)
+	}
+	if strings.Contains(loss.Path, "/**") { // with globstar, at any depth
+		loss.Path, loss.Dangerous = strings.ReplaceAll(loss.Path, "/**", "/"+unknown), true
+	}
 	if known, _, open := strings.Cut(loss.Path, unknown); open {
 		// Doubt alone is no reason to ask about a command that matches no rule.
 		if !loss.Dangerous {

@@ -10,12 +10,13 @@ const (
 	foundProcesses = unknown + "\ue001" // the ids that a search of the processes gives
 	foundFiles     = unknown + "\ue002" // what find prints
 	setupScript    = unknown + "\ue003" // the lines that a well-known tool has a shell evaluate
+	ownProcess     = unknown + "\ue004" // $!
 
 	// freshTemp stands for whatever mktemp makes.
 	freshTemp = "/tmp/tmp.XXXXXXXXXX"
 )
 
-func isMarker(r rune) bool { return '\ue000' <= r && r <= '\ue003' }
+func isMarker(r rune) bool { return '\ue000' <= r && r <= '\ue004' }
 
 // isUnknown reports whether none of text is known.
 func isUnknown(text string) bool {

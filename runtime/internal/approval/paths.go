@@ -139,10 +139,27 @@ func (c *checker) isSecret(file string) bool {
 	return (holdsCredentials(file) || c.isProtected(file)) && !strings.HasSuffix(file, ".pub")
 }
 
-func (c *checker) markFresh(files []string) {
+// An origin says what an earlier part of the command did to a file.
+type origin int
+
+const (
+	madeExecutable origin = 1 << iota
+	downloaded
+)
+
+func (c *checker) markFresh(how origin, files []string) {
 	for _, file := range files {
 		if !strings.HasPrefix(file, "/dev/") {
-			c.fresh[c.resolve(file)] = true
+			c.fresh[c.resolve(file)] |= how
 		}
+	}
+}
+
+// runFile examines a file that is run as a program or a script.
+func (c *checker) runFile(file string) {
+	how := c.fresh[c.resolve(file)]
+	c.flagIf(how != 0, ruleNewProgram)
+	if how&downloaded != 0 {
+		c.runUnseen(ruleNewProgram)
 	}
 }

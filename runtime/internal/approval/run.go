@@ -30,7 +30,7 @@ func (c *checker) run(argv []string) {
 	c.denyCommand(name, args)
 	if strings.Contains(program, "/") {
 		c.denyCommand(program, args)
-		c.flagIf(c.fresh[c.resolve(program)], ruleNewProgram)
+		c.runFile(program)
 	}
 	if strings.Contains(name, unknown) || isGlob(name) && name != "[" {
 		c.unknownProgram(args)
@@ -59,7 +59,7 @@ func (c *checker) unknownProgram(args []string) {
 		return
 	}
 	if !slices.ContainsFunc(args, func(arg string) bool { return !isUnknown(arg) }) {
-		c.loseAnything()
+		c.runUnseen(ruleUnknownProgram)
 		return
 	}
 	defer c.leave(c.enter())
@@ -193,15 +193,20 @@ func (c *checker) xargs(args []string) {
 	if len(line.operands) == 0 {
 		return
 	}
-	items := c.input()
-	if !isUnknown(items) {
-		items = obscure(items)
+	input := c.input()
+	item := obscure(input)
+	if isUnknown(input) {
+		item = input
+	}
+	items := []string{item}
+	if input != "" && len(input) < maxValue && !strings.ContainsAny(input, unknown+`"'\`) {
+		items = strings.Fields(input)
 	}
 	c.bulk, c.stdin = true, ""
 	if placeholders := line.values("-I -J -i --replace"); len(placeholders) > 0 {
-		c.run(fillIn(line.operands, cmp.Or(placeholders[0], "{}"), items))
+		c.run(fillIn(line.operands, cmp.Or(placeholders[0], "{}"), item))
 	} else {
-		c.run(append(slices.Clip(line.operands), items))
+		c.run(slices.Concat(line.operands, items))
 	}
 }
 

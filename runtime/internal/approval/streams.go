@@ -24,7 +24,7 @@ func (c *checker) redirect(redirects []*syntax.Redirect) (outputs []string) {
 		case syntax.RdrIn:
 			for _, file := range c.fields(r.Word) {
 				c.read(file)
-				if isStream(file) || c.fresh[c.resolve(file)] {
+				if isStream(file) || c.fresh[c.resolve(file)] != 0 {
 					input = streamed(file)
 				}
 			}

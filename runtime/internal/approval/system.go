@@ -32,18 +32,29 @@ func (c *checker) checkSystem(name string, args []string) {
 		// A first -1 is the signal, unless it stands alone.
 		if len(args) > 0 && !oneOf(args[0], "-l -L") && !onlyProbes(args) {
 			c.flagIf(slices.Contains(args[min(1, len(args)-1):], "-1"), ruleKillAll)
-			c.flagIf(sendsKill(args), ruleForceKill)
+			own := !slices.ContainsFunc(args[1:], func(arg string) bool {
+				return arg != ownProcess && !strings.HasPrefix(arg, "%") && !oneOf(arg, "9 KILL --")
+			})
+			c.checkSignal(args, own)
 			c.flagIf(strings.Contains(strings.Join(args, " "), foundProcesses), ruleKillByPattern)
 		}
 	case "pkill", "killall", "skill", "fkill", "kill-port":
 		if onlyProbes(args) || len(args) == 1 && oneOf(args[0], "-l -h -V --list --help --version") {
 			return
 		}
-		c.flagIf(sendsKill(args), ruleForceKill)
+		c.checkSignal(args, false)
 		c.flagIf(!namesOwnProcesses(args), ruleKillByPattern)
 		c.flagIf(containsAny(strings.ToLower(strings.Join(args, " ")), "hermes hermbox"), ruleStopAgent)
 	case "fuser":
 		c.flagIf(parseLine(args, "").has("-k --kill"), ruleKillByPattern)
+	}
+}
+
+// checkSignal is told whether the processes are certainly the command's own.
+func (c *checker) checkSignal(args []string, own bool) {
+	if sendsKill(args) {
+		c.flag(ruleForceKill)
+		c.flagOutsideIf(c.sharesProcesses() && !own, ruleForceKill)
 	}
 }
 

@@ -57,11 +57,21 @@ func (c *checker) forget(names ...string) {
 	}
 }
 
-// forgetAll is for code that may set any variable. That is too rare to mind, unless a deny rule is at stake.
+// forgetAll is for code that may set any variable. Such code rarely changes one that has a value, so those
+// are kept unless a deny rule is at stake.
 func (c *checker) forgetAll() {
 	if len(c.deny) > 0 {
 		c.inherited = nil
 		clear(c.variables)
+	}
+	c.addWork(len(c.variables))
+	if c.tooComplex() {
+		return
+	}
+	for name, v := range c.variables {
+		if v.Value == "" {
+			c.forget(name)
+		}
 	}
 }
 
@@ -149,6 +159,8 @@ func (c *checker) checkBuiltin(name string, args []string) {
 			c.forget(slices.Collect(identifiers(arg))...)
 			c.forget(arg)
 		}
+	case "shopt":
+		c.dotGlob = c.dotGlob || slices.Contains(args, "dotglob")
 	case "printf":
 		c.forget(parseLeading(args, "-v").values("-v")...)
 	case "shift", "set":
@@ -233,6 +245,8 @@ func (c *checker) parameter(p *syntax.ParamExp, q quoting) string {
 	switch {
 	case name == "HOME":
 		return c.home
+	case name == "!":
+		return ownProcess
 	case name == "PWD":
 		return c.workingDir()
 	case name == "IFS" && q == quotingNone:

@@ -41,11 +41,12 @@ type checker struct {
 	aliases   map[string]string
 	outputs   map[syntax.Node]string // of the substitutions
 
-	fresh       map[string]bool // files downloaded or made executable so far
+	fresh       map[string]origin
 	made        map[string]bool // directories
 	renames     []rename
 	searches    []search
 	readSecret  bool // an earlier part prints credentials
+	dotGlob     bool // globs may match hidden files
 	substitutes bool // some word runs a command
 
 	work, calls, lookups, shells int
@@ -71,10 +72,10 @@ func newChecker(p Policy) *checker {
 	c := &checker{
 		home: cmp.Or(absolute(p.Home), "/home/~"), pathsKnown: p.PathsKnown, jail: p.Jail,
 		start: cmp.Or(absolute(p.Shell.Dir), unknown), onDisk: p.Shell.Exists, inherited: p.Shell.Variable,
-		parser: syntax.NewParser(),
+		dotGlob: p.Shell.DotGlob, parser: syntax.NewParser(),
 
 		seenLosses: map[string]bool{}, variables: map[string]Variable{}, functions: map[string]*function{},
-		aliases: map[string]string{}, outputs: map[syntax.Node]string{}, fresh: map[string]bool{},
+		aliases: map[string]string{}, outputs: map[syntax.Node]string{}, fresh: map[string]origin{},
 		made: map[string]bool{}, setIn: map[string]int{},
 	}
 	if p.Shell.Definitions != "" {
@@ -218,7 +219,7 @@ func (c *checker) statement(s *syntax.Stmt) (output string) {
 	case *syntax.CallExpr:
 		args := c.simple(command)
 		if len(args) > 0 && oneOf(programName(args[0]), "curl wget") {
-			c.markFresh(outputs)
+			c.markFresh(downloaded, outputs)
 		}
 		if len(s.Redirs) > 0 && len(c.deny) > 0 {
 			c.denySource(s, s)

@@ -109,20 +109,23 @@ func TestLabelledCommands(t *testing.T) {
 func TestWhatGetsOutOfAWeakerJailAsks(t *testing.T) {
 	t.Parallel()
 	const kill, code, script, request = "pkill -9 vite", "$PYTHON a.py", `eval "$a"`, "curl -X DELETE localhost/a"
+	const signal = `python3 -c 'import os; os.kill(1234, 9)'`
 	for _, test := range []struct {
 		jail approval.Jail
 		asks []string
 	}{
 		{approval.Jail{}, nil},
-		{approval.Jail{SharesProcesses: true}, []string{kill, code, script}},
-		{approval.Jail{Open: true}, []string{code, script}},
+		{approval.Jail{SharesProcesses: true}, []string{kill, "kill -9 1234", signal, script, "$a"}},
+		{approval.Jail{Open: true}, []string{code, signal, script, "$a"}},
 		{approval.Jail{SharesLoopback: true}, []string{request}},
-		{approval.Jail{HasCredentials: true}, []string{script}},
+		{approval.Jail{HasCredentials: true}, []string{script, "$a"}},
 	} {
 		f := newFixture(t)
 		test.jail.Files = f.policy.Jail.Files
 		f.policy.Jail = &test.jail
-		for _, command := range []string{kill, code, script, request, "rm -rf src"} {
+		for _, command := range []string{
+			kill, "kill -9 1234", "kill -9 $!", signal, code, script, "$a", request, "rm -rf src",
+		} {
 			if slices.Contains(test.asks, command) {
 				f.expect(approval.Ask, command)
 			} else {
@@ -198,6 +201,16 @@ func TestWithoutACheckpointTheRulesAreThoseOfAnyBackend(t *testing.T) {
 	}
 	f.expect(approval.Ask, "rm -rf dist", "kill -9 1")
 	f.expect(approval.Allow, "rm data/a.csv")
+}
+
+func TestAGlobMatchesHiddenFilesOnlyWithDotglob(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, ".data")
+	f.must(os.Rename(f.root+"/data", f.root+"/.data"))
+	f.expect(approval.Allow, "rm -rf *")
+	f.expect(approval.Ask, "rm -rf .*", "shopt -s dotglob; rm -rf *")
+	f.policy.Shell.DotGlob = true
+	f.expect(approval.Ask, "rm -rf *")
 }
 
 func TestPastALimitSomethingCountsAsLost(t *testing.T) {

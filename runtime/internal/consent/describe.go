@@ -19,8 +19,8 @@ func Describe(p *policy.Policy, flags abi.Flags, t sandbox.Target) string {
 		words = "off, though hardline commands are blocked"
 	case isRelaxed(t):
 		words = "dangerous commands ask only if they reach outside the jail or destroy what no checkpoint holds"
-		if jail := jailOf(t); jail.Open || jail.SharesProcesses {
-			words += ", and in this jail any code may reach outside"
+		if outside := alsoOutside(t); outside != "" {
+			words += ", and here " + outside + " may reach outside"
 		}
 	}
 	return fmt.Sprintf("%s; %d deny rules", words, len(rules.Deny))
@@ -41,8 +41,21 @@ func Advice(t sandbox.Target) string {
 	}
 	text := "The user must approve what a checkpoint cannot undo, such as git push --force, " +
 		"or deleting in an ignored folder that is not a build's output."
-	if jail := jailOf(t); jail.Open || jail.SharesProcesses {
-		text += " The same goes for eval, and for inline code that deletes files or starts programs."
+	if outside := alsoOutside(t); outside != "" {
+		text += " Here " + outside + " may reach outside, and can need approval too."
 	}
 	return text + "\n"
+}
+
+// alsoOutside names what a jail does not contain, although the usual one does.
+func alsoOutside(t sandbox.Target) string {
+	switch jail := jailOf(t); {
+	case jail.SharesProcesses && jail.Open:
+		return "kill -9, pkill, eval and inline code"
+	case jail.SharesProcesses:
+		return "kill -9, pkill and eval"
+	case jail.Open:
+		return "eval and inline code"
+	}
+	return ""
 }

@@ -30,6 +30,7 @@ func rulesFor(t sandbox.Target, session store.Session, request Request) approval
 	rules.Shell.NoInput = request.NoInput
 	if !request.DirUnknown {
 		rules.Shell.Variable = variablesOf(t, session.Shell)
+		rules.Shell.DotGlob = session.Shell.Options["dotglob"] != ""
 		rules.Shell.Definitions = string(session.Shell.Functions)
 	}
 	if !t.Location.OnThisMachine() {
