@@ -3,6 +3,7 @@ package runtime
 import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
@@ -69,7 +70,7 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		Network:  t.DescribeNetwork(),
 		Limits:   limits,
 		Lacks:    append([]string{}, confinement.Lacks...),
-		Approval: p.DescribeApproval(flags),
+		Approval: consent.Describe(p, flags, t),
 		Profile:  p.Dirs.Profile,
 		Held:     heldStore(p).Count(),
 		Managed:  p.Config.Managed(),

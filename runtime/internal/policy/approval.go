@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/hermbox/hermbox/abi"
@@ -39,16 +38,4 @@ func (p *Policy) Approval(flags abi.Flags, approved []string) approval.Policy {
 		Protected:     p.GuardedDirs(),
 		AskEverywhere: p.pins().KeepGuards(),
 	}
-}
-
-// DescribeApproval says in words what [Policy.Approval] does under those flags.
-func (p *Policy) DescribeApproval(flags abi.Flags) string {
-	words := "dangerous commands ask"
-	switch {
-	case flags.SkipContainerGuards:
-		words = "nothing asks, because the sandbox is isolated"
-	case p.Settings.Approval.Off:
-		words = "off, though hardline commands are blocked"
-	}
-	return fmt.Sprintf("%s; %d deny rules", words, len(p.Settings.Approval.Deny))
 }
