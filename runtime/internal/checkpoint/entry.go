@@ -72,6 +72,17 @@ func (e entry) sameContent(other entry) bool {
 
 func (e entry) same(other entry) bool { return e.mode == other.mode && e.sameContent(other) }
 
+// looksLike is same for a file that an undo may have written anew, and for a folder whether it is ignored or not.
+func (e entry) looksLike(other entry) bool {
+	switch {
+	case e.typ != other.typ || e.mode != other.mode:
+		return false
+	case e.typ == regular && (e.omitted != "" || other.omitted != ""):
+		return e.stamp.size == other.stamp.size && e.stamp.mtime == other.stamp.mtime
+	}
+	return e.content == other.content
+}
+
 // find looks in entries that are sorted by name.
 func find(entries []entry, name string) (entry, bool) {
 	i, ok := slices.BinarySearchFunc(entries, name, func(e entry, name string) int {

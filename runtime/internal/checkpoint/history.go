@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -21,6 +22,7 @@ import (
 type record struct {
 	Change      // without Paths
 	redo   bool // it is an undo that brought a change back
+	first  int  // if it was merged, the first ID that it replaces. A kill may have left some of those.
 	roots  []string
 
 	edits []edit
@@ -32,11 +34,8 @@ func (w *locked) changeFile(id int) string { return w.file(changesDir + "/" + st
 
 func (w *locked) newRecord(ctx context.Context, cause Cause, edits []edit) *record {
 	id := w.index.lastID + 1
-	// The index is behind if a process was killed before it wrote there, or if it was damaged.
-	if _, err := os.Lstat(w.changeFile(id)); err == nil || id == 1 || w.index.damaged {
-		if ids, _ := w.changeIDs(); len(ids) > 0 {
-			id = max(id, ids[len(ids)-1]+1)
-		}
+	if ahead := w.idsAhead(); len(ahead) > 0 {
+		id = ahead[len(ahead)-1] + 1
 	}
 	return &record{
 		Change: Change{ID: id, Time: time.Now(), Cause: cause},
@@ -69,6 +68,7 @@ func (w *locked) saveRecord(path string, r *record) error {
 	}
 	head.small(r.Undoes)
 	head.small(r.Merged)
+	head.small(r.first)
 	head.bool(r.redo)
 	for _, root := range r.roots {
 		head.text(root)
@@ -109,7 +109,7 @@ func loadRecord(path string, withEdits bool) (*record, error) {
 	r.ID, r.Time = head.small(), time.Unix(0, head.int())
 	r.Cause = Cause{Kind: Kind(head.text()), Session: head.text(), Text: head.text(), Job: head.text()}
 	r.Label = append(r.Label, head.text()...)
-	r.Undoes, r.Merged, r.redo = head.small(), head.small(), head.bool()
+	r.Undoes, r.Merged, r.first, r.redo = head.small(), head.small(), head.small(), head.bool()
 	for head.more() {
 		r.roots = append(r.roots, head.text())
 	}
@@ -153,10 +153,17 @@ func (w *locked) newestFirst() iter.Seq2[*record, error] {
 			return
 		}
 		undone := map[int]bool{}
+		replacedFrom := math.MaxInt
 		for _, id := range slices.Backward(ids) {
+			if id >= replacedFrom {
+				continue
+			}
 			r, err := loadRecord(w.changeFile(id), false)
 			if err != nil {
 				r = &record{Change: Change{ID: id}}
+			}
+			if r.first != 0 {
+				replacedFrom = r.first
 			}
 			if r.Undone = undone[id]; !r.Undone {
 				undone[r.Undoes] = true

@@ -255,25 +255,18 @@ func (j *journal) finish() error {
 	j.tree.close()
 	j.modes.restore(j.record.roots)
 
-	// The index follows. If it cannot, the next scan records the same edits again, which does no harm.
-	paths := map[string]bool{}
-	var dirty, moved []string
-	for _, e := range j.edits {
-		paths[e.path] = true
-		dirty = append(dirty, e.path, parentOf(e.path))
-		if e.from != "" {
-			moved = append(moved, e.path)
-		}
-	}
-	except := func(e edit) bool { return paths[e.path] || rootOf(moved, e.path) != "" }
-	state := j.index.indexState
-	state.lastID, state.changes, state.stored = max(state.lastID, j.ID), state.changes+1, state.stored+j.size
-	j.index.indexState = state
-	_, _ = j.update(j.ctx, scope{dirty: dirty, restored: true}, Scan{}, except)
 	if err := j.store.beforeStep(); err != nil {
 		return err
 	}
-	return os.Rename(j.file(readyFile), j.changeFile(j.ID))
+	if err := os.Rename(j.file(readyFile), j.changeFile(j.ID)); err != nil {
+		return err
+	}
+	var dirty []string
+	for _, e := range j.edits {
+		dirty = append(dirty, e.path, parentOf(e.path))
+	}
+	_, _ = j.update(j.ctx, scope{dirty: dirty, afterUndo: true}, Scan{}) // or the next scan brings the index up to date
+	return nil
 }
 
 func reversed(edits []edit) []edit {

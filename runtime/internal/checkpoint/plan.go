@@ -244,16 +244,12 @@ func (p *plan) look(path string, repo int) (entry, error) {
 // equal reports whether what is at an edit's path is in a recorded state.
 func (p *plan) equal(e edit, live, state entry) bool {
 	switch {
-	case live.typ != state.typ || live.mode != state.mode:
+	case live.looksLike(state):
+		return true
+	case live.typ != regular || state.typ != regular || live.mode != state.mode:
 		return false
-	case live.typ != regular:
-		return live.content == state.content
 	case live.omitted == TooLarge && state.omitted == "": // an undo has put it there
 		return live.stamp.size == state.stamp.size && p.sumAt(p.ctx, &p.tree, e.path) == state.content
-	case live.omitted != "" || state.omitted != "":
-		return live.stamp.size == state.stamp.size && live.stamp.mtime == state.stamp.mtime
-	case live.content == state.content:
-		return true
 	case e.role() == gitIndex:
 		a, errA := p.objects.read(p.ctx, live)
 		b, errB := p.objects.read(p.ctx, state)

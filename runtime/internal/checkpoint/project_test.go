@@ -15,8 +15,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/hermbox/hermbox/internal/statefile"
 )
 
 // A project is a workspace and its store, with a folder beside them that nothing may touch.
@@ -31,7 +29,11 @@ func newProject(t testing.TB, limits Limits, setup string) *project {
 	t.Helper()
 	base, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
-	t.Cleanup(func() { check(t, statefile.RemoveAll(base)) })
+	t.Cleanup(func() {
+		if os.RemoveAll(base) != nil {
+			check(t, exec.Command("chmod", "-R", "u+rwx", base).Run())
+		}
+	})
 	p := &project{t: t, ctx: t.Context(), base: base, root: base + "/project", beside: base + "/beside"}
 	check(t, errors.Join(os.Mkdir(p.root, 0o755), os.Mkdir(p.beside, 0o755)))
 	p.Workspace = NewStore(base+"/store", limits).Workspace(Options{Roots: []string{p.root}})

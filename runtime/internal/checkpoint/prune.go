@@ -55,6 +55,9 @@ func (w *locked) prune(ctx context.Context, budget int64, desperate bool) error 
 	if err != nil {
 		return err
 	}
+	if len(history) > 0 { // the index is behind after a kill, and no ID may be used again
+		w.index.lastID = max(w.index.lastID, history[len(history)-1].ID)
+	}
 	olderThan := func(age time.Duration) int {
 		return len(slices.DeleteFunc(slices.Clone(history), func(r *record) bool { return time.Since(r.Time) <= age }))
 	}
@@ -107,6 +110,10 @@ func (w *locked) loadHistory() ([]*record, error) {
 		case err != nil:
 			return nil, err
 		default:
+			for r.first != 0 && len(history) > 0 && history[len(history)-1].ID >= r.first {
+				os.Remove(w.changeFile(history[len(history)-1].ID))
+				history = history[:len(history)-1]
+			}
 			history = append(history, r)
 		}
 	}
@@ -152,14 +159,14 @@ func (w *locked) mergeOldest(ctx context.Context, history []*record) ([]*record,
 	merged := merge(history[:n])
 	merged.roots, merged.repos = w.roots, w.describeRepos(ctx, merged.edits)
 	rest := history[n:]
+	if err := w.saveRecord(w.changeFile(merged.ID), merged); err != nil {
+		return nil, err
+	}
 	if slices.ContainsFunc(merged.edits, edit.matters) {
-		if err := w.saveRecord(w.changeFile(merged.ID), merged); err != nil {
-			return nil, err
-		}
 		rest, n = slices.Concat([]*record{merged}, rest), n-1
 		w.notify("to save space the oldest changes were merged into one, and can only be undone together")
 	}
-	for _, r := range slices.Backward(history[:n]) {
+	for _, r := range history[:n] {
 		if err := w.store.beforeStep(); err != nil {
 			return nil, err
 		}
@@ -171,7 +178,7 @@ func (w *locked) mergeOldest(ctx context.Context, history []*record) ([]*record,
 // merge leaves out what a person changed, so undoing the result keeps the person's last version of each such path.
 func merge(records []*record) *record {
 	last := records[len(records)-1]
-	merged := &record{Change: Change{ID: last.ID, Time: last.Time}}
+	merged := &record{Change: Change{ID: last.ID, Time: last.Time}, first: records[0].ID}
 	edits := map[string]edit{}
 	for _, r := range records {
 		switch {

@@ -46,7 +46,7 @@ func (w *Workspace) Record(ctx context.Context, scan Scan) (out Outcome, err err
 		}
 		out.First = len(w.index.dirs) == 0
 		scope := scope{everything: !scan.OnlyDirty || refused, dirty: scan.Dirty, skip: scan.Skip}
-		r, err := w.update(ctx, scope, scan, nil)
+		r, err := w.update(ctx, scope, scan)
 		if err != nil {
 			return err
 		}
@@ -69,10 +69,10 @@ func (w *locked) notify(format string, args ...any) {
 	}
 }
 
-// update takes a checkpoint, and then follows any change to what is ignored. The edits that except picks are
-// already in the history.
-func (w *locked) update(ctx context.Context, first scope, scan Scan, except func(edit) bool) (*record, error) {
-	if first.byCommand = scan.Cause.Kind != Outside; !first.byCommand {
+// update takes a checkpoint, and then follows any change to what is ignored.
+func (w *locked) update(ctx context.Context, first scope, scan Scan) (*record, error) {
+	first.openNew = scan.Cause.Kind != Outside || first.afterUndo
+	if scan.Cause.Kind == Outside {
 		w.markQuiet()
 	} else if info, err := os.Stat(w.file(quietFile)); err == nil {
 		first.quiet = info.ModTime().UnixNano()
@@ -80,7 +80,7 @@ func (w *locked) update(ctx context.Context, first scope, scan Scan, except func
 	if w.index.settings != w.settings || w.index.damaged {
 		first.everything, first.distrust = true, true
 	}
-	r, seen, err := w.checkpoint(ctx, first, scan, except)
+	r, seen, err := w.checkpoint(ctx, first, scan)
 	if err != nil {
 		w.noteRefusal(explainFullDisk(err), seen)
 		return nil, err
@@ -92,14 +92,14 @@ func (w *locked) update(ctx context.Context, first scope, scan Scan, except func
 		return r, nil
 	}
 	second := scope{
-		rejudge: true, everything: w.index.recheck == recheckAll, byCommand: first.byCommand, skip: first.skip,
+		rejudge: true, everything: w.index.recheck == recheckAll, openNew: first.openNew, skip: first.skip,
 	}
 	for path, l := range w.index.dirs {
 		if l.omits && path != "" {
 			second.dirty = append(second.dirty, path)
 		}
 	}
-	later, _, err := w.checkpoint(ctx, second, scan, except)
+	later, _, err := w.checkpoint(ctx, second, scan)
 	if errors.Is(err, ErrTooLarge) || errors.Is(err, ErrNoSpace) {
 		w.notify("checkpoints still leave out folders that are no longer ignored, because %v", err)
 		state := w.index.indexState
@@ -119,9 +119,11 @@ func (w *locked) markQuiet() {
 }
 
 // checkpoint scans, stores the new contents, and commits. It also returns how many entries it saw.
-func (w *locked) checkpoint(ctx context.Context, scope scope, scan Scan, except func(edit) bool) (
-	*record, int64, error,
-) {
+func (w *locked) checkpoint(ctx context.Context, scope scope, scan Scan) (*record, int64, error) {
+	ahead := w.recordsAhead()
+	if len(ahead) > 0 && !scope.afterUndo {
+		scope.everything, scope.openNew = true, true
+	}
 	s := w.newScanner(ctx, scope)
 	err := s.scan()
 	if err == nil && s.sawHardLink.Load() && !scope.everything {
@@ -129,7 +131,7 @@ func (w *locked) checkpoint(ctx context.Context, scope scope, scan Scan, except 
 		s = w.newScanner(ctx, scope)
 		err = s.scan()
 	}
-	if err != nil || len(s.updates) == 0 && !scope.distrust && !scope.rejudge {
+	if err != nil || len(s.updates)+len(ahead) == 0 && !scope.distrust && !scope.rejudge {
 		return nil, s.seen.Load(), err
 	}
 	if err := s.storeUpdates(scan.Progress); err != nil {
@@ -144,10 +146,10 @@ func (w *locked) checkpoint(ctx context.Context, scope scope, scan Scan, except 
 		state.recheck = recheckAll
 	}
 	state.settings, state.recheck = w.settings, max(state.recheck, d.recheck)
-	edits := d.edits
-	if except != nil {
-		edits = slices.DeleteFunc(edits, except)
+	for _, r := range ahead {
+		state.lastID, state.changes, state.stored = r.ID, state.changes+1, state.stored+r.size
 	}
+	edits := notYetRecorded(d.edits, ahead)
 	var r *record
 	if slices.ContainsFunc(edits, edit.matters) {
 		r = w.newRecord(ctx, scan.Cause, edits)
@@ -164,6 +166,53 @@ func (w *locked) checkpoint(ctx context.Context, scope scope, scan Scan, except 
 		os.Remove(w.changeFile(r.ID)) // the next scan finds the same again
 	}
 	return r, s.seen.Load(), err
+}
+
+// recordsAhead returns the changes that the index does not have yet, the oldest first: an undo that was just made,
+// or what was recorded before a kill or before damage to the index.
+func (w *locked) recordsAhead() []*record {
+	var ahead []*record
+	for _, id := range w.idsAhead() {
+		r, err := loadRecord(w.changeFile(id), true)
+		if err != nil {
+			r = &record{Change: Change{ID: id}}
+		}
+		ahead = append(ahead, r)
+	}
+	return ahead
+}
+
+func (w *locked) idsAhead() []int {
+	last := w.index.lastID
+	if _, err := os.Lstat(w.changeFile(last + 1)); err != nil && last > 0 && !w.index.damaged {
+		return nil
+	}
+	ids, _ := w.changeIDs()
+	return slices.DeleteFunc(ids, func(id int) bool { return id <= last })
+}
+
+// notYetRecorded makes each edit start where the records leave its path.
+func notYetRecorded(edits []edit, records []*record) []edit {
+	left := map[string]entry{}
+	var moved []string
+	for _, r := range records {
+		for _, e := range r.edits {
+			if left[e.path] = e.new; e.from != "" {
+				moved = append(moved, e.path)
+			}
+		}
+	}
+	var rest []edit
+	for _, e := range edits {
+		state, recorded := left[e.path]
+		if recorded {
+			e.old = state
+		}
+		if rootOf(moved, e.path) == "" && (!recorded || !e.old.looksLike(e.new)) {
+			rest = append(rest, e)
+		}
+	}
+	return rest
 }
 
 // A refusal spares each command the cost of finding again that no checkpoint can be taken.

@@ -27,8 +27,8 @@ type scope struct {
 	rejudge    bool  // ask again whether each folder is ignored. Otherwise one that exists stays as it was.
 	distrust   bool  // ask again whether each path is hidden or too large
 	allObjects bool  // look at each of git's loose objects
-	byCommand  bool  // something new may be opened even if it was made unreadable
-	restored   bool  // an undo has just written, and the same holds
+	openNew    bool  // something new is read even if it was made unreadable, since no person did that
+	afterUndo  bool  // dirty has all that the history holds and the index lacks
 	quiet      int64 // when the last scan between commands began, if that is of use
 }
 
@@ -161,7 +161,7 @@ func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) 
 	switch {
 	case child.depth > maxDepth:
 		err = fs.ErrPermission
-	case now.lacks(0o500) && (listed || isNew && (s.byCommand || s.restored)):
+	case now.lacks(0o500) && (listed || isNew && s.openNew):
 		if was.stamp == own && now.mode&0o100 == 0 && !s.distrust {
 			return was, nil // nobody could get in
 		}
@@ -340,11 +340,11 @@ func (s *scanner) scanEntries(p *place, names []string, old []entry) ([]entry, e
 		for len(old) > 0 && old[0].name < names[i] {
 			old = old[1:]
 		}
+		now, err := p.dir.stat(names[i])
 		was, isNew := entry{name: names[i]}, p.known
 		if len(old) > 0 && old[0].name == names[i] {
-			was, isNew = old[0], old[0].typ != folder && old[0].omitted != Hidden
+			was, isNew = old[0], old[0].typ != now.typ && old[0].omitted != Hidden
 		}
-		now, err := p.dir.stat(names[i])
 		switch {
 		case err != nil || now.typ == absent:
 			entries[i] = now
@@ -421,7 +421,7 @@ func (s *scanner) scanFile(p *place, path string, was, now entry, isNew bool) (e
 		now.omitted = TooLarge
 	case now.stamp == was.stamp && was.omitted == "":
 		return was, nil
-	case now.lacks(0o400) && (was.typ != regular || was.omitted != "") && (!isNew || !s.byCommand && !s.restored):
+	case now.lacks(0o400) && (was.typ != regular || was.omitted != "") && (!isNew || !s.openNew):
 		now.omitted = Unreadable
 	}
 	return now, nil

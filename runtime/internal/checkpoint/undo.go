@@ -45,7 +45,7 @@ func (w *locked) undo(ctx context.Context, request UndoRequest) (Undone, error) 
 		return Undone{}, err
 	}
 	// The undo checks each path itself, so it can go on without this.
-	_, err = w.update(ctx, scope{everything: true, allObjects: true}, Scan{}, nil)
+	_, err = w.update(ctx, scope{everything: true, allObjects: true}, Scan{})
 	if err != nil && !errors.Is(err, ErrTooLarge) && !errors.Is(err, ErrNoSpace) {
 		return Undone{}, err
 	}
