@@ -25,6 +25,9 @@ func (c *Config) Env() []Variable {
 	return slices.SortedFunc(maps.Values(c.variables), byName)
 }
 
+// UserVariable returns a variable's value as it would be without the project's .env.
+func (c *Config) UserVariable(name string) string { return c.trusted[name] }
+
 func (s Source) entries() []dotenv.Entry {
 	entries := make([]dotenv.Entry, len(s.Environ))
 	for i, pair := range s.Environ {

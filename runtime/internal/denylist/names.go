@@ -29,7 +29,7 @@ var profileSecrets = []string{
 	"cache/bws_cache.json", "cache/bws_cache.enc.json", "pairing", "mcp-tokens", "sessions", "browser-profile",
 	"state.db", "state.db-wal", "state.db-shm", "state.db-journal",
 	"kanban.db", "kanban.db-wal", "kanban.db-shm", "kanban.db-journal",
-	"hermbox", "profiles",
+	"hermbox", "profiles", "agents.yaml",
 }
 
 // InHome returns the paths that are secret in a home.

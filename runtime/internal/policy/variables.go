@@ -38,6 +38,9 @@ func (p *Policy) HoldsSecret(name, value string) bool {
 
 // Getenv returns one of the user's variables, secret or not.
 func (p *Policy) Getenv(name string) string {
+	if value := p.Config.UserVariable(name); value != "" {
+		return value // even if the project's .env, which a command can write, has replaced it
+	}
 	return lookUpVariable(goruntime.GOOS, p.Config.Env(), name)
 }
 
