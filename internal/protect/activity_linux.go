@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,6 +28,8 @@ type activity struct {
 	clocks map[int]int64
 	// fresh shells have waited for a command since they started, with nothing running beside them.
 	fresh map[int]bool
+	// shells are the processes that the jail was asked to start.
+	shells map[int]bool
 	// mounted are the folders that no process of the jail can write.
 	mounted []string
 	// starting is set while the watcher looks at changes from before its time.
@@ -40,12 +43,14 @@ func newActivity(scope Scope, jail Jail) (*activity, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &activity{jail: jail, presence: p, fresh: map[int]bool{}}
+	a := &activity{jail: jail, presence: p, fresh: map[int]bool{}, shells: map[int]bool{}}
 	a.clocks, a.sampled = a.readClocks(), time.Now()
 	return a, nil
 }
 
 func (a *activity) admit(pid int) {
+	maps.DeleteFunc(a.shells, func(shell int, _ bool) bool { return unix.Kill(shell, 0) != nil })
+	a.shells[pid] = true
 	if a.running == 0 {
 		a.fresh[pid] = true
 	}
@@ -100,6 +105,20 @@ func (a *activity) readClocks() map[int]int64 {
 		clocks[pid] = used.Nano()
 	}
 	return clocks
+}
+
+// countOrphans counts the processes that have outlived their parents, as of the last sample.
+func (a *activity) countOrphans() (count int) {
+	for pid := range a.clocks {
+		if a.shells[pid] {
+			continue
+		}
+		parent := parentOf(pid)
+		if _, inJail := a.clocks[parent]; !inJail && parent != 0 && !a.shells[parent] {
+			count++
+		}
+	}
+	return count
 }
 
 // ranSince goes by the last sample.
@@ -157,7 +176,10 @@ func (a *activity) folderVanished(path string) {
 func (a *activity) publish(pending bool) error {
 	a.pending = pending
 	p := a.presence
-	p.Busy, p.Background = a.running > 0 || pending, len(a.clocks) > 0
+	p.Busy, p.Background = a.running > 0 || pending, 0
+	if len(a.clocks) > 0 {
+		p.Background = uint8(min(1+a.countOrphans(), math.MaxUint8))
+	}
 	p.Sampled = a.sampled.UnixNano()
 	if !a.active.IsZero() {
 		p.Active = a.active.UnixNano()

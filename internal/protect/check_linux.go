@@ -2,6 +2,7 @@ package protect
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -51,6 +52,10 @@ func (w *Watcher) check(path string, c change, hurry bool) error {
 	s, err := w.look(path, r)
 	if err != nil || r.kind == unprotected {
 		return err
+	}
+	if s.Type != "" && w.Scope().Store.isStaged(path) {
+		w.tree.unwatched[path] = time.Time{} // it is judged where it ends up, or here if it stays
+		return nil
 	}
 	old, wasTrusted := w.trust.files[path]
 	if w.suspected.IsZero() && r.kind != onTheWay && (w.activity.running > 0 || w.activity.ranSince(c.since)) {
@@ -175,7 +180,7 @@ func (w *Watcher) author(path string, r rule, c change, s sighting) author {
 		case !other.reaches(path, r):
 		case other.Killed && other.ranSince(earliest):
 			return aJail
-		case other.ranSince(earliest), other.Background && time.Unix(0, other.Sampled).Before(latest):
+		case other.ranSince(earliest), other.Background > 0 && time.Unix(0, other.Sampled).Before(latest):
 			who = anotherJail
 		}
 	}
@@ -211,10 +216,16 @@ func (w *Watcher) revoke(path string, r rule, now []byte, c change) {
 }
 
 func (w *Watcher) distrust(path string, c change) {
-	if v := w.trust.files[path]; len(v.Text)+len(v.Reads) > 0 {
+	v := w.trust.files[path]
+	if len(v.Text)+len(v.Reads) > 0 {
 		w.tree.markStale(c)
 	}
-	w.trust.drop(path)
+	// A configuration that went with its repository may come back to the same path, as by an undo.
+	if v.Type == typeFile && len(v.Text) > 0 && !exists(filepath.Dir(path)) {
+		w.trust.forget(path)
+	} else {
+		w.trust.drop(path)
+	}
 	delete(w.missing, path)
 }
 

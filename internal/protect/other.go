@@ -16,4 +16,10 @@ func (Store) Restore(context.Context, string) (replaced string, _ error) {
 	return "", abi.Errorf(abi.Unsupported, "held changes can be restored only on Linux")
 }
 
+// Guard only calls write, since there is no jail.
+func Guard(_ Scope, write func() error) (notices []string, _ error) { return nil, write() }
+
+// UseOf finds no jail.
+func (Store) UseOf(string) Use { return Use{} }
+
 func (heldRecord) showToGit() error { return nil }

@@ -34,8 +34,9 @@ type status struct {
 	Active, Sampled int64
 	// Busy is set while a command runs or its changes wait to be judged.
 	Busy bool
-	// Background is set while the jail has other processes.
-	Background bool
+	// Background is 0 while the jail has no processes. Otherwise it is 1, and one more for each that has
+	// outlived the shell that started it.
+	Background uint8
 	// MountsHold is set while no process of the jail can write to ReadOnly.
 	MountsHold bool
 	// Killed is set by the first to find that the watcher died with its jail at work.
@@ -151,7 +152,7 @@ func readPresence(path string) *presence {
 		return nil
 	case !dead || p.Killed:
 		return p
-	case !p.Busy && !p.Background:
+	case !p.Busy && p.Background == 0:
 		os.Remove(path)
 		return nil
 	}
@@ -160,7 +161,7 @@ func readPresence(path string) *presence {
 	if info, err := file.Stat(); err == nil && info.ModTime().Add(maxSilence).Before(died) {
 		died = info.ModTime().Add(maxSilence)
 	}
-	p.Killed, p.Busy, p.Background, p.Active = true, false, false, died.UnixNano()
+	p.Killed, p.Busy, p.Background, p.Active = true, false, 0, died.UnixNano()
 	_ = p.write() // otherwise the next reader does it, with a later time
 	return p
 }

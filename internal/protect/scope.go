@@ -2,6 +2,7 @@ package protect
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
@@ -24,6 +25,14 @@ type Scope struct {
 	GitConfigs []string
 	// Store is shared by all of the user's jails, and is out of their reach.
 	Store Store
+}
+
+// A Use is what the jails that can write in a directory have been doing.
+type Use struct {
+	// Orphans counts their processes that have outlived a command.
+	Orphans int
+	// None of their processes ran between Active and Sampled, which is zero if there are none.
+	Active, Sampled time.Time
 }
 
 // ScopeOf returns the scope of a jail.

@@ -18,6 +18,7 @@ import (
 //
 //	held/ID                    a change that was taken back
 //	jails/ID                   what a jail can write, and when it last ran
+//	staging                    empty: locked while an undo writes
 //	roots/HASH/trusted.json    the trusted version of each protected file under a root
 //	roots/HASH/content/SUM     their contents
 //	roots/HASH/known/HASH      empty: something that is trusted wherever under the root it appears

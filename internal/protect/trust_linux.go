@@ -215,6 +215,13 @@ func (t *trust) revoke(path string, r rule, now []byte) {
 func (t *trust) drop(path string) {
 	if v, ok := t.files[path]; ok {
 		t.Store.unlearn(t.rootOf(path), atPath(path, v)...)
+	}
+	t.forget(path)
+}
+
+// forget is drop for a version that would be trusted again at the same path.
+func (t *trust) forget(path string) {
+	if _, ok := t.files[path]; ok {
 		delete(t.files, path)
 		t.shrunk = true
 	}
