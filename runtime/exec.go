@@ -5,6 +5,8 @@ import (
 	"context"
 
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
+	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/files"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -20,7 +22,7 @@ import (
 func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 	r := s.runtime
 	return s.withReport(ctx, command, func(ctx context.Context, p *policy.Policy, report *report) error {
-		target, session, err := s.admit(ctx, p, command, report)
+		target, session, err := s.admit(ctx, p, command, command.request(), report)
 		if err != nil {
 			return err
 		}
@@ -37,6 +39,12 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 		state := session.Shell
 		choice := sandbox.DirChoice{Cwd: command.Cwd, FromLaunchDir: command.FromLaunchDir}
 		start := lease.Target().StartDir(choice, string(state.Dir), &report.notices)
+		if command.Background {
+			report.checkpoints.Kind = changes.Job
+		}
+		if err := report.checkpoints.Begin(lease.Target()); err != nil {
+			return err
+		}
 		var ran ran
 		if command.Background {
 			ran, err = s.startJob(ctx, lease, command, start, state)
@@ -57,9 +65,8 @@ func (s *Session) Exec(ctx context.Context, command Command) (Result, error) {
 // admit finds where a command is to run, and returns that with the session's state there once
 // policy, or a person, has allowed it.
 func (s *Session) admit(
-	ctx context.Context, p *policy.Policy, command Command, report *report,
+	ctx context.Context, p *policy.Policy, command Command, request consent.Request, report *report,
 ) (sandbox.Target, store.Session, error) {
-	request := command.request()
 	for {
 		target, err := s.locateCommand(p, command, report)
 		if err != nil {
@@ -77,6 +84,7 @@ func (s *Session) admit(
 			return target, session, err
 		}
 		report.result.Cwd = string(session.Shell.Dir)
+		request.Caller.Coverage = report.checkpoints.Coverage(target)
 		answered, err := s.runtime.consent.Approve(ctx, target, session, request, &report.notices)
 		if err != nil || answered == nil {
 			return target, session, err
@@ -90,7 +98,7 @@ func (s *Session) admit(
 }
 
 func (s *Session) locateCommand(p *policy.Policy, command Command, report *report) (sandbox.Target, error) {
-	call := config.Call{Backend: command.Backend, Timeout: command.Timeout, Cwd: command.Cwd}
+	call := config.Call{Backend: command.Backend, Timeout: command.Timeout, Cwd: command.Cwd, Agent: s.agent}
 	choice, target, err := s.runtime.locate(p, call, s.id, &report.notices)
 	report.choice = choice
 	if err != nil {

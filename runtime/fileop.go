@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/files"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
@@ -43,7 +44,7 @@ func logNotices(p *policy.Policy, notices *notice.List) {
 func (s *Session) locateFiles(
 	ctx context.Context, p *policy.Policy, backend string, notices *notice.List,
 ) (sandbox.Target, error) {
-	_, t, err := s.runtime.locate(p, config.Call{Backend: backend}, s.id, notices)
+	_, t, err := s.runtime.locate(p, config.Call{Backend: backend, Agent: s.agent}, s.id, notices)
 	if err != nil {
 		return t, err
 	}
@@ -58,13 +59,19 @@ func withFiles[T any](
 	ctx context.Context, s *Session, options FileOptions, f func(context.Context, *files.Op) (T, error),
 ) (T, error) {
 	move := func(ctx context.Context, t sandbox.Target, notices *notice.List) (T, error) {
+		call := s.runtime.changes.Prepare(ctx, changes.Work{Kind: changes.Write}, notices)
+		defer call.End("")
 		op := files.NewOp(s.runtime.sandboxes, t, files.Options{
 			FromLaunchDir: options.FromLaunchDir,
 			MaxBytes:      min(cmp.Or(options.MaxBytes, DefaultMaxTransfer), 1<<62),
 			Progress:      options.Progress,
 			Approve: func(ctx context.Context, t sandbox.Target, commands ...string) error {
 				caller := consent.Caller{Approved: options.Approved, Ask: askerOf(options.Ask)}
-				return s.runtime.consent.ApproveWrite(ctx, t, commands, caller, notices)
+				caller.Coverage, call.Command = call.Coverage(t), commands[0]
+				if err := s.runtime.consent.ApproveWrite(ctx, t, commands, caller, notices); err != nil {
+					return err
+				}
+				return call.Begin(t)
 			},
 		}, notices)
 		defer op.Close()

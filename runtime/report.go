@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
@@ -19,6 +20,8 @@ type report struct {
 	// choice has no policy if the call failed before a backend was chosen.
 	choice   policy.Choice
 	startDir string
+	// checkpoints are taken around the command.
+	checkpoints *changes.Call
 }
 
 // withReport checks a command, has run fill in a report, and turns that into a result with no secrets.
@@ -31,7 +34,10 @@ func (s *Session) withReport(
 		if err := command.check(); err != nil {
 			return err
 		}
+		work := changes.Work{Kind: changes.Command, Command: command.Text}
+		report.checkpoints = s.runtime.changes.Prepare(ctx, work, &report.notices)
 		err := run(ctx, p, &report)
+		report.result.Changed = report.checkpoints.End(report.result.Job)
 		return sandbox.ExplainNoJail(report.choice, err)
 	})
 

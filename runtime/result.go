@@ -54,6 +54,8 @@ type Result struct {
 	Recreated bool `json:"recreated,omitempty"`
 	// Job is the id of the job that was started, if one was.
 	Job string `json:"job,omitempty"`
+	// Changed is nil unless a checkpoint shows that the command changed the workspace.
+	Changed *Changed `json:"changed,omitempty"`
 	// Notices tell of anything that did not go as configured or expected.
 	Notices []string `json:"notices"`
 	// Error is set for [StatusRefused] and [StatusError].

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/hermbox/hermbox/runtime/console"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/files"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -33,7 +34,7 @@ func (s *Session) Run(ctx context.Context, program Program) (Result, error) {
 	}
 	return s.withReport(ctx, command, func(ctx context.Context, p *policy.Policy, report *report) error {
 		request := command.request()
-		target, session, err := s.admit(ctx, p, command, report)
+		target, session, err := s.admit(ctx, p, command, request, report)
 		if err != nil {
 			return err
 		}
@@ -50,6 +51,10 @@ func (s *Session) Run(ctx context.Context, program Program) (Result, error) {
 
 		choice := sandbox.DirChoice{Cwd: command.Cwd, FromLaunchDir: command.FromLaunchDir}
 		start := lease.Target().StartDir(choice, string(session.Shell.Dir), &report.notices)
+		report.checkpoints.Kind = changes.Run
+		if err := report.checkpoints.Begin(lease.Target()); err != nil {
+			return err
+		}
 		outcome, masked, err := lease.RunProgram(ctx, shell.Program{
 			Args: program.Args, Dir: start.Dir, State: session.Shell, Console: program.Console,
 		})

@@ -1,24 +1,25 @@
-// Package changes takes checkpoints around the work that sandboxes do in a workspace.
 package changes
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
 
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/internal/plaintext"
+	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
+	"github.com/hermbox/hermbox/runtime/internal/jobs"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
 
-// A Kind says what made a step.
-type Kind string
-
-// The kinds of work.
-const (
-	Command Kind = "command"
-	Job     Kind = "job"
-	Run     Kind = "run"
-	Write   Kind = "write"
-)
+// maxCommand is how much of a command's text is kept with its change.
+const maxCommand = 1000
 
 // Work is something that a session does.
 type Work struct {
@@ -26,23 +27,147 @@ type Work struct {
 	Command string
 }
 
-// A Manager is one runtime's way to checkpoints.
-type Manager struct{}
+// Changed is a result's short account of what its command did to the workspace.
+type Changed struct {
+	// ID names the change, or the last of them if the command ran beside others or for long.
+	ID int `json:"id"`
+	// Paths are a few of them, from the workspace's root. Count is how many there are.
+	Paths []string `json:"paths"`
+	Count int      `json:"count"`
+}
 
-// A Call is one piece of work between two checkpoints.
-type Call struct{}
+// summarize lists the paths that are nearest the top, since they say most about the rest.
+func summarize(id int, paths []string) Changed {
+	depth := func(path string) int { return strings.Count(strings.TrimSuffix(path, "/"), "/") }
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Or(depth(a)-depth(b), strings.Compare(a, b)) })
+	listed := paths[:min(len(paths), maxListed)]
+	slices.Sort(listed)
+	return Changed{ID: id, Paths: listed, Count: len(paths)}
+}
 
-// Prepare does nothing until a method of the call is used.
-func (m *Manager) Prepare(context.Context, Work, *notice.List) *Call { return &Call{} }
+// A Call is one piece of work between two checkpoints. It is not safe for concurrent use.
+type Call struct {
+	// Work may be changed until Begin.
+	Work
 
-// Coverage is for [consent.Caller].
-func (c *Call) Coverage(sandbox.Target) func() (consent.Coverage, bool) { return nil }
+	ctx     context.Context // consent calls back without one
+	manager *Manager
+	notices *notice.List
+	// promised is set once approval has been told that there is a checkpoint.
+	promised bool
 
-// Begin takes the checkpoint before the work.
-func (c *Call) Begin(sandbox.Target) error { return nil }
+	policy  *policy.Policy
+	request request
+	link    *link // between Begin and End
+}
 
-// End takes the checkpoint after it.
-func (c *Call) End() {}
+// Prepare returns a call that has done nothing yet.
+func (m *Manager) Prepare(ctx context.Context, work Work, notices *notice.List) *Call {
+	return &Call{Work: work, ctx: ctx, manager: m, notices: notices}
+}
 
-// Close lets go of what the manager has open.
-func (m *Manager) Close() {}
+func requestFor(v verb, t sandbox.Target) request {
+	return request{Verb: v, Setup: setupOf(t), Writer: writer{Sandbox: refOf(t)}}
+}
+
+// Coverage returns a function for [consent.Caller], which takes a checkpoint and says what it holds.
+func (c *Call) Coverage(t sandbox.Target) func() (consent.Coverage, bool) {
+	return func() (consent.Coverage, bool) {
+		if Root(t) == "" {
+			return consent.Coverage{}, false
+		}
+		req := requestFor(sayCover, t)
+		answer, err := c.manager.ask(c.ctx, t.Policy, req)
+		if c.promised = err == nil; err != nil {
+			c.sayUncovered(err)
+		}
+		return coverageOf(req.Setup.Roots, answer.LeftOut), err == nil
+	}
+}
+
+func coverageOf(roots []string, omissions []checkpoint.Omission) consent.Coverage {
+	coverage := consent.Coverage{Roots: roots}
+	for _, omission := range omissions {
+		if omission.Reason == checkpoint.Hidden || omission.Reason == checkpoint.Special {
+			continue // commands cannot touch the one, and the other holds no data
+		}
+		coverage.LeftOut = append(coverage.LeftOut, omission.Path)
+		if omission.Reason != checkpoint.Ignored {
+			coverage.Unignored = append(coverage.Unignored, omission.Path)
+		}
+	}
+	return coverage
+}
+
+func (c *Call) sayUncovered(err error) {
+	c.notices.Add("no checkpoint could be taken, so changes cannot be undone: " + policy.WithHint(err))
+}
+
+// Begin takes the checkpoint before the work. If that fails the work may go ahead, with a notice,
+// unless approval counted on it.
+func (c *Call) Begin(t sandbox.Target) error {
+	if c.link != nil || Root(t) == "" {
+		return nil
+	}
+	c.policy, c.request = t.Policy, requestFor(sayBegin, t)
+	w := &c.request.Writer
+	w.Kind, w.Session = c.Kind, w.Sandbox.session(t.Policy.Secrets.Mask(t.Session))
+	if w.Command = t.Policy.MaskForStorage(c.Command); len(w.Command) > maxCommand {
+		w.Command = w.Command[:plaintext.CharacterStart(w.Command, maxCommand)] + "…"
+	}
+
+	l, answer, err := c.manager.send(c.ctx, c.policy, nil, c.request)
+	c.link = l
+	c.notices.Add(answer.Notices...)
+	switch {
+	case c.ctx.Err() != nil:
+		err = c.ctx.Err()
+	case err != nil && c.promised:
+		err = abi.Errorf(abi.AsError(err).Kind, "nothing was run, since the checkpoint failed: %w", err).
+			WithHint("try again, and approval will ask if need be; or set %s to false", config.KeyCheckpoints)
+	case err != nil:
+		c.sayUncovered(err)
+		return nil
+	}
+	if err != nil {
+		c.End("")
+	}
+	return err
+}
+
+// End takes the checkpoint after the work, and returns what has changed, or nil. It does nothing
+// unless the work has begun. If job is set, the work goes on as that job.
+func (c *Call) End(job string) *Changed {
+	if c.link == nil {
+		return nil
+	}
+	c.request.Verb, c.request.Writer.Job = sayEnd, job
+	l, answer, err := c.manager.send(context.WithoutCancel(c.ctx), c.policy, c.link, c.request)
+	if c.link = nil; l != nil {
+		c.manager.keep(l)
+	}
+	c.notices.Add(answer.Notices...)
+	if err != nil {
+		c.sayUncovered(err)
+	}
+	if answer.Changed.Count == 0 {
+		return nil
+	}
+	for i, path := range answer.Changed.Paths {
+		answer.Changed.Paths[i] = c.policy.Printable(path)
+	}
+	return &answer.Changed
+}
+
+// NoteJob takes a checkpoint at once if a job has ended, and its workspace is being recorded. What a person does
+// after seeing the end is then never taken for the job's.
+func (m *Manager) NoteJob(ctx context.Context, p *policy.Policy, w *jobs.Watch) {
+	if w.Job().State == shell.JobRunning {
+		return
+	}
+	root := cmp.Or(w.Sandbox().Workspace, string(w.Job().Workspace))
+	if l, err := dial(setup{Store: storeDir(p.Dirs), Roots: []string{root}}.socket()); err == nil {
+		defer l.conn.Close()
+		_, _ = l.exchange(ctx, p, request{Verb: sayLook}) // the next command meets the same error
+	}
+}

@@ -1,0 +1,53 @@
+package runtime
+
+import (
+	"context"
+
+	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+)
+
+// A Change is what happened to the workspace between two checkpoints, and a ChangeQuery picks one.
+// docs/undo.md lists their fields.
+type (
+	Change      = changes.Change
+	ChangedPath = changes.Path
+	Changed     = changes.Changed
+	ChangeQuery = changes.Query
+)
+
+// ErrNoChange is matched if a query picks nothing, and ErrConflict if an undo would overwrite a later change.
+var ErrNoChange, ErrConflict = changes.ErrNone, changes.ErrConflict
+
+// Change returns what the last command that changed anything did, or the change that the query names.
+func (r *Runtime) Change(ctx context.Context, query ChangeQuery) (Change, error) {
+	return withHistory(ctx, r, query, (*changes.History).Show)
+}
+
+// Changes lists the workspace's changes, newest first.
+func (r *Runtime) Changes(ctx context.Context, query ChangeQuery) ([]Change, error) {
+	return withHistory(ctx, r, query, (*changes.History).List)
+}
+
+// Undo takes a change back, and returns the change that this makes. For a model, set the query's Session.
+func (r *Runtime) Undo(ctx context.Context, query ChangeQuery) (Change, error) {
+	return withHistory(ctx, r, query, (*changes.History).Undo)
+}
+
+func withHistory[T any](
+	ctx context.Context, r *Runtime, query ChangeQuery, f func(*changes.History, context.Context) (T, error),
+) (value T, err error) {
+	err = r.call(ctx, func(ctx context.Context, p *policy.Policy) error {
+		history, err := r.changes.History(ctx, query, func(backend string) (sandbox.Target, error) {
+			_, t, err := r.locate(p, config.Call{Backend: backend}, DefaultSession, nil)
+			return t, err
+		})
+		if err == nil {
+			value, err = f(history, ctx)
+		}
+		return err
+	})
+	return value, err
+}

@@ -1,0 +1,321 @@
+package changes
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/protect"
+	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
+)
+
+const (
+	// While something runs for long, a checkpoint is taken once the tree has been quiet for quietTime,
+	// and at least every maxInterval.
+	quietTime   = time.Second
+	maxInterval = 10 * time.Second
+	// A full scan finds what caused no event. It takes at most one part in scanShare of the time.
+	scanShare = 100
+	// sampleSlack is the most by which a process's clock lags what it has done.
+	sampleSlack = 20 * time.Millisecond
+	// maxListed is how many paths a result names.
+	maxListed = 10
+)
+
+// touched is where a tree may have changed.
+type touched struct {
+	all     bool
+	folders []string
+	// open are files that have been written and that some process still writes.
+	open []string
+}
+
+// A recorder takes the checkpoints of one workspace.
+type recorder struct {
+	progress atomic.Pointer[checkpoint.Progress]
+
+	mu        sync.Mutex
+	setup     setup
+	workspace *checkpoint.Workspace // nil until the first request
+	watcher   *watcher
+	writers   writers
+	sandboxes map[sandboxRef]bool
+	jails     protect.Use
+	notices   []string // for the next reply
+
+	// clean is when the tree was last known to be as recorded, and stirred when it was last found touched.
+	clean, stirred time.Time
+	asked          time.Time
+	// scanned is when the last full scan ended, which took scanTime.
+	scanned  time.Time
+	scanTime time.Duration
+	// failed is set if the last checkpoint did, and unrecorded if something has been at work since.
+	failed, unrecorded bool
+}
+
+// answer serves one request. call is the connection's writer, between its beginning and its end.
+func (r *recorder) answer(req request, call *writer) (answer reply, _ *writer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if req.Verb != sayLook {
+		r.configure(req)
+	} else if r.workspace == nil {
+		return reply{}, nil
+	}
+	var err error
+	switch req.Verb {
+	case sayBegin:
+		err = r.record(false)
+		call = r.begin(req.Writer)
+	case sayEnd:
+		if call == nil { // it began with a recorder that has died, and knew who else was at work
+			call = r.begin(req.Writer)
+			r.writers.ended = append(r.writers.ended, &writer{Kind: Command})
+		}
+		call.Job = req.Writer.Job
+		answer.Changed, err = r.end(call)
+		call = nil
+	case sayLook:
+		if r.updateWriters(); len(r.writers.ended) > 0 && !r.writers.hasCall(Command, Write, Job) {
+			err = r.record(false)
+		}
+	case sayCover:
+		answer.LeftOut, err = r.cover()
+	case sayScan:
+		err = r.recordAll()
+	}
+	if e := abi.AsError(err); e != nil {
+		answer.Kind, answer.Error, answer.Hint = e.Kind, e.Message, e.Hint
+	}
+	answer.Watching = r.watcher.works()
+	if req.Verb == sayBegin || req.Verb == sayEnd {
+		answer.Notices, r.notices = r.notices, nil
+	}
+	r.asked = time.Now()
+	return answer, call
+}
+
+func (r *recorder) configure(req request) {
+	isFirst := r.workspace == nil
+	if isFirst || !req.Setup.equal(r.setup) {
+		if !isFirst {
+			r.watcher.close()
+		}
+		r.setup, r.watcher = req.Setup, newWatcher(req.Setup.Roots)
+		r.workspace = req.Setup.open(r.watcher.watch)
+	}
+	if ref := req.Writer.Sandbox; !r.sandboxes[ref] {
+		r.sandboxes[ref] = true
+		r.writers.addJobs(ref)
+	}
+	if isFirst {
+		r.updateWriters()
+		if r.jails.Orphans > len(r.writers.background) {
+			r.writers.background = append(r.writers.background,
+				&writer{Kind: Background, Sandbox: sandboxRef{Jailed: true}})
+		}
+		// Nobody knows how long ago these ended.
+		for _, w := range r.writers.ended {
+			w.Kind = Background
+		}
+	}
+}
+
+func (r *recorder) begin(w writer) *writer {
+	r.unrecorded = r.unrecorded || r.failed
+	w.began, w.orphans = time.Now(), r.jails.Orphans
+	r.writers.calls = append(r.writers.calls, &w)
+	return &w
+}
+
+func (r *recorder) end(call *writer) (changed Changed, err error) {
+	if call.Job == "" {
+		err = r.record(true)
+	}
+	r.writers.calls = slices.DeleteFunc(r.writers.calls, func(w *writer) bool { return w == call })
+	if call.Job != "" || call.Sandbox.Jailed && r.jails.Orphans > call.orphans {
+		if call.Job == "" {
+			call.Kind = Background
+		}
+		r.writers.background = append(r.writers.background, call)
+	}
+	return summarize(call.last, slices.Collect(maps.Keys(call.changed))), err
+}
+
+// abandon ends the call of a client that has died.
+func (r *recorder) abandon(call *writer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, _ = r.end(call) // the next client meets the same error
+	// Its command may take a moment to die, or have been started as a job.
+	if !slices.Contains(r.writers.background, call) {
+		call.Kind = Background
+		r.writers.ended = append(r.writers.ended, call)
+	}
+}
+
+func (r *recorder) cover() ([]checkpoint.Omission, error) {
+	if err := r.record(false); err != nil {
+		return nil, err
+	}
+	return r.workspace.LeftOut(context.Background(), "")
+}
+
+func (r *recorder) updateWriters() {
+	r.jails = r.setup.Jails.UseOf(r.setup.Roots[0])
+	r.writers.update(r.jails.Orphans)
+}
+
+// drain reads the watcher's events, and reports whether any have come since the last checkpoint.
+func (r *recorder) drain() (isStirred bool) {
+	before := time.Now()
+	if r.watcher.drain() || !r.watcher.works() {
+		r.stirred = time.Now()
+	}
+	if r.stirred.After(r.clean) {
+		return true
+	}
+	r.clean = before
+	return false
+}
+
+// jailsWereIdle reports whether no writer can have caused the events since the last checkpoint.
+func (r *recorder) jailsWereIdle() bool {
+	return r.writers.allJailed() && r.jails.Active.Before(r.clean) && r.jails.Sampled.After(r.stirred.Add(sampleSlack))
+}
+
+// awaitSample gives jails that seem idle the time to confirm it.
+func (r *recorder) awaitSample() {
+	for range 15 {
+		mayBeIdle := r.writers.allJailed() && r.jails.Active.Before(r.clean) && !r.jails.Sampled.IsZero()
+		if !mayBeIdle || r.jailsWereIdle() {
+			return
+		}
+		time.Sleep(sampleSlack)
+		r.jails = r.setup.Jails.UseOf(r.setup.Roots[0])
+	}
+}
+
+// record takes a checkpoint of what the watcher has seen. At the end of a call it leaves out the files
+// that are still being written: a server's log would put every command's undo in conflict.
+func (r *recorder) record(endsCall bool) error {
+	hasWriters := len(r.writers.all()) > 0
+	if hasWriters {
+		r.updateWriters() // first, so that this checkpoint has the last changes of those that have ended
+	}
+	isStirred := r.drain()
+	if hasWriters && isStirred && !endsCall && r.watcher.works() {
+		r.awaitSample()
+	}
+	cause := r.writers.cause()
+	switch {
+	case r.unrecorded:
+		cause.Kind = checkpoint.Kind(Background) // work went on with no checkpoint before it
+	case isStirred && !endsCall && r.jailsWereIdle():
+		cause = checkpoint.Cause{}
+	}
+	t := r.watcher.take()
+	if !endsCall {
+		t.open = nil
+	}
+	return r.store(cause, t)
+}
+
+// recordAll is record, and then a scan for what caused no event.
+func (r *recorder) recordAll() error {
+	before := r.scanned
+	if err := r.record(false); err != nil || r.scanned.After(before) {
+		return err
+	}
+	cause := r.writers.cause()
+	if len(r.writers.calls) == 0 {
+		cause.Kind = checkpoint.Kind(Background)
+	}
+	return r.store(cause, touched{all: true})
+}
+
+func (r *recorder) store(cause checkpoint.Cause, t touched) error {
+	ctx, began := context.Background(), time.Now()
+	t.all = t.all || r.failed
+	outcome, err := r.workspace.Record(ctx, checkpoint.Scan{
+		Cause: cause, Dirty: t.folders, OnlyDirty: !t.all, Skip: t.open,
+		Progress: func(p checkpoint.Progress) { r.progress.Store(&p) },
+	})
+	r.progress.Store(nil)
+	r.failed, r.writers.ended = err != nil, nil
+	if r.failed {
+		r.unrecorded = r.unrecorded || cause.Kind != checkpoint.Outside
+		return err
+	}
+	r.clean, r.unrecorded = began, false
+	if t.all {
+		r.scanned, r.scanTime = time.Now(), time.Since(began)
+	}
+	if outcome.Change != nil && cause.Kind != checkpoint.Outside {
+		r.writers.credit(outcome.Change)
+	}
+	if len(r.notices) < maxListed {
+		r.notices = append(r.notices, outcome.Notices...)
+	}
+	// Folders that the store already knew, as after an undo, were not scanned below, and so have no watches.
+	if !t.all && r.watcher.hasGrown() && outcome.Change == nil {
+		t.all = true
+		return r.store(cause, t)
+	}
+	return nil
+}
+
+// tick takes the checkpoints that no client asks for. Errors wait for the next client.
+func (r *recorder) tick() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.workspace == nil || r.failed {
+		return
+	}
+	hasWriters := len(r.writers.all()) > 0
+	if hasWriters {
+		r.updateWriters()
+	}
+	if isStirred := r.drain(); hasWriters && r.isDue(isStirred) {
+		_ = r.record(false)
+	}
+	mayHaveMissed := hasWriters || r.asked.After(r.scanned)
+	isResting := !r.writers.hasCall(Command, Write, Job) && time.Since(r.asked) > maxInterval
+	if mayHaveMissed && isResting && time.Since(r.scanned) > max(maxInterval, scanShare*r.scanTime) {
+		_ = r.recordAll()
+	}
+}
+
+func (r *recorder) isDue(isStirred bool) bool {
+	isYoungJob := func(w *writer) bool { return w.Kind == Job && w.Sandbox.Jailed && time.Since(w.began) < maxInterval }
+	switch {
+	case isStirred && r.jailsWereIdle():
+		return true // a person's edit, before a writer wakes and could have made it
+	case r.writers.hasCall(Command, Write, Job):
+		return false // each is one change
+	case len(r.writers.ended) > 0:
+		return true
+	case !isStirred || slices.ContainsFunc(r.writers.background, isYoungJob):
+		return false // and so is a short job
+	}
+	return time.Since(r.stirred) > quietTime || time.Since(r.clean) > max(maxInterval, 10*r.scanTime)
+}
+
+// isNeeded reports whether work is under way or may soon be. The caller holds the lock.
+func (r *recorder) isNeeded() bool {
+	const grace, linger = 2 * time.Second, 15 * time.Minute
+	idle := time.Since(r.asked)
+	if len(r.writers.calls) > 0 || idle < grace {
+		return true
+	}
+	for ref := range r.sandboxes {
+		if record, _, _ := ref.Store.Sandbox(ref.ID); record.Ready { // one that cannot be read is of no use
+			return idle < linger || len(r.writers.background) > 0
+		}
+	}
+	return false
+}

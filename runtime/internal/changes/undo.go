@@ -1,0 +1,104 @@
+package changes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/errs"
+	"github.com/hermbox/hermbox/internal/protect"
+	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+)
+
+// ErrConflict is matched by the error for an undo that would overwrite a later change.
+var ErrConflict = errors.New("the paths have changed since")
+
+// Undo takes back the change that the query picks, and returns the change that this makes.
+func (h *History) Undo(ctx context.Context) (Change, error) {
+	c, err := h.pick(ctx, func(c checkpoint.Change) bool {
+		if h.query.Redo {
+			return kindOf(c) == Undo && !c.Undone && !h.isRedo(c)
+		}
+		return kindOf(c) != Undo && !c.Undone && !kindOf(c).MayBeAPersons()
+	})
+	if err != nil {
+		return Change{}, err
+	}
+	var undone checkpoint.Undone
+	if err = h.checkUndo(c); err == nil {
+		undone, err = h.restore(ctx, c)
+	}
+	h.log(c, err)
+	if conflict, ok := errors.AsType[*checkpoint.ConflictError](err); ok {
+		err = errs.Mark(abi.Errorf(abi.Denied, "%w", conflict).WithHint("%s", h.conflictHint()), ErrConflict)
+	}
+	if err != nil {
+		return Change{}, err
+	}
+	for _, kept := range undone.Kept[:min(len(undone.Kept), maxListed)] {
+		h.notices.Addf("%s was not put back as it was (%s)", kept.Path, kept.Reason)
+	}
+	if more := len(undone.Kept) - maxListed; more > 0 {
+		h.notices.Addf("nor were %d more paths", more)
+	}
+	return h.withNotices(h.describe(undone.Change)), nil
+}
+
+// isRedo reports whether an undo brought a change back.
+func (h *History) isRedo(undo checkpoint.Change) bool {
+	i := slices.IndexFunc(h.changes, func(c checkpoint.Change) bool { return c.ID == undo.Undoes })
+	return i >= 0 && kindOf(h.changes[i]) == Undo && !h.isRedo(h.changes[i])
+}
+
+func (h *History) checkUndo(c checkpoint.Change) error {
+	isOwn := slices.Contains([]Kind{Command, Job, Write, Undo}, kindOf(c)) && c.Merged == 0
+	if h.query.Session != "" && !isOwn {
+		return abi.Errorf(abi.Denied, "change %d may hold the work of the user or of another session", c.ID).
+			WithHint("the user can take it back with `hermbox undo %d`", c.ID)
+	}
+	return nil
+}
+
+// restore has the jail's rules hold for what it writes, since commands chose that.
+func (h *History) restore(ctx context.Context, c checkpoint.Change) (undone checkpoint.Undone, err error) {
+	request := checkpoint.UndoRequest{
+		ID: c.ID, Cause: checkpoint.Cause{Kind: checkpoint.Undo, Session: h.session(), Text: c.Text},
+	}
+	write := func() (err error) {
+		undone, err = h.workspace.Undo(ctx, request)
+		return err
+	}
+	if h.target.Location == sandbox.Jail {
+		var notices []string
+		notices, err = protect.Guard(protect.ScopeOf(h.target.Spec.Access), write)
+		h.notices.Add(notices...)
+	} else {
+		err = write()
+	}
+	// The recorder must watch the folders that have come back.
+	_ = h.scan(context.WithoutCancel(ctx)) // the next command meets the same error
+	return undone, err
+}
+
+func (h *History) conflictHint() string {
+	if h.query.Session != "" {
+		return "undo this session's later changes first, or else edit the files"
+	}
+	return "`hermbox changes --list` shows the later changes; undo those first by number, or move the files away"
+}
+
+func (h *History) log(c checkpoint.Change, err error) {
+	entry := logfile.Entry{
+		Kind: string(Undo), Backend: h.target.Name, Session: h.query.Session, Command: c.Text,
+		Path: h.setup.Roots[0], Status: "ok", Reason: fmt.Sprint("change ", c.ID),
+	}
+	if err != nil {
+		entry.Status, entry.Reason = "error", policy.WithHint(err)
+	}
+	h.target.Policy.Log(entry)
+}
