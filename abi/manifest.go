@@ -91,6 +91,15 @@ type Origin struct {
 	// Allow lists routes, such as "POST /v1/boxes/*/exec". A * is one path segment.
 	Allow      []string    `json:"allow" yaml:"allow"`
 	Credential *Credential `json:"credential,omitempty" yaml:"credential"`
+	// Secrets names the JSON fields that the host takes out of every reply to these routes,
+	// at any depth. Such a reply must be JSON, and reaches the plugin when it is complete.
+	Secrets []string `json:"secrets,omitempty" yaml:"secrets"`
+	// KeepFrom lists those of Allow that make a sandbox or attach to it. The host keeps
+	// fields of their latest successful reply for the sandbox, to fill in Headers.
+	KeepFrom []string `json:"keep_from,omitempty" yaml:"keep_from"`
+	// Headers are set by the host on every request, and the plugin cannot set them. A value
+	// may end in a kept field, as "Bearer {token}" and "{box.id}" do.
+	Headers map[string]string `json:"headers,omitempty" yaml:"headers"`
 	// CA is "{name}" for a string setting without a default. The operator may set it
 	// to a PEM file, whose certificates then replace the system's for this origin.
 	CA string `json:"ca,omitempty" yaml:"ca"`

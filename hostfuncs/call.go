@@ -8,6 +8,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/egress"
+	"github.com/hermbox/hermbox/internal/kept"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -40,6 +41,8 @@ type Call struct {
 	masker  masker
 	logLine func(string)
 	logged  int
+	// unstored is what is kept for a call that has no sandbox's directory, as doctor has none.
+	unstored atomic.Pointer[kept.Fields]
 
 	handles    map[abi.Handle]io.Closer
 	lastHandle abi.Handle

@@ -59,7 +59,7 @@ func (c *Call) httpRequest(request abi.HTTPRequest, data []byte) (started abi.HT
 	if err := c.reserve(handles); err != nil {
 		return started, nil, err
 	}
-	checked, err := c.scope.admit(c.scope.Manifest.Capabilities.HTTP, request.Method, request.URL, request.Headers)
+	checked, err := c.admit(c.scope.Manifest.Capabilities.HTTP, request.Method, request.URL, request.Headers)
 	if err != nil {
 		return started, nil, err
 	}
@@ -86,6 +86,9 @@ func (c *Call) httpRequest(request abi.HTTPRequest, data []byte) (started abi.HT
 	go func() {
 		defer close(e.done)
 		e.response, e.err = checked.transport.RoundTrip(outgoing) //nolint:bodyclose // cancel releases it
+		if e.err == nil {
+			e.err = c.removeSecrets(checked, e.response)
+		}
 	}()
 	started.Request = c.add(e)
 	return started, nil, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
@@ -11,8 +12,15 @@ import (
 	"github.com/hermbox/hermbox/internal/manifest"
 )
 
-// A masker keeps a plugin's own credentials, and no other secret, out of what its service sends back.
-type masker struct{ egress.Masker }
+// A masker keeps a plugin's own credentials and kept secrets, and no other secret, out of what
+// its service sends back.
+//
+// The credentials go first, in a pass of their own. A plugin that can have text of its choice kept
+// would otherwise learn one a byte at a time, by seeing which text lengthens its mask.
+type masker struct {
+	credentials, kept            egress.Masker
+	credentialValues, keptValues []string
+}
 
 func (s Scope) masker() masker {
 	var values []string
@@ -21,8 +29,18 @@ func (s Scope) masker() masker {
 			values = append(values, value)
 		}
 	}
-	return masker{egress.NewMasker(values...)}
+	return masker{credentials: egress.NewMasker(values...), credentialValues: values}
 }
+
+// withKept returns a masker for further secrets too.
+func (m masker) withKept(values []string) masker {
+	m.keptValues = slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.keptValues, values))))
+	m.kept = egress.NewMasker(m.keptValues...)
+	return m
+}
+
+func (m masker) Text(text string) string  { return m.kept.Text(m.credentials.Text(text)) }
+func (m masker) Bytes(data []byte) []byte { return m.kept.Bytes(m.credentials.Bytes(data)) }
 
 // error is applied to every error that a plugin is given: a library's may quote what a
 // server sent.
@@ -36,7 +54,8 @@ func (m masker) error(err error) *abi.Error {
 func (m masker) headers(header http.Header) map[string]string {
 	masked := map[string]string{}
 	for name, values := range header {
-		if name = strings.ToLower(name); name != "set-cookie" && !m.InName(name) {
+		name = strings.ToLower(name)
+		if name != "set-cookie" && !m.credentials.InName(name) && !m.kept.InName(name) {
 			masked[name] = m.Text(strings.Join(values, ", "))
 		}
 	}
@@ -44,9 +63,9 @@ func (m masker) headers(header http.Header) map[string]string {
 	return masked
 }
 
-// body returns a response's body with the credentials masked.
+// body returns a response's body with the secrets masked.
 func (m masker) body(request checkedRequest, body io.Reader) io.Reader {
-	return responseBody{request, m.Reader(body)}
+	return responseBody{request, m.kept.Reader(m.credentials.Reader(body))}
 }
 
 // A responseBody gives network errors their kind.

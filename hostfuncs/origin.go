@@ -1,6 +1,7 @@
 package hostfuncs
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,12 +20,18 @@ type checkedRequest struct {
 	url       route.URL
 	header    http.Header
 	transport http.RoundTripper
+	// secrets are the fields to take out of its reply, and known the values that the host has already.
+	secrets fieldNames
+	known   []string
+	// keepFor is its origin's URL, if fields of its reply are to be kept.
+	keepFor string
 }
 
 func (a checkedRequest) String() string { return a.method + " " + a.url.String() }
 
 // admit is the one way from what a plugin asks for to what is sent.
-func (s Scope) admit(origins []abi.Origin, method, address string, headers map[string]string) (checkedRequest, error) {
+func (c *Call) admit(origins []abi.Origin, method, address string, headers map[string]string) (checkedRequest, error) {
+	s := c.scope
 	target, err := route.ParseURL(address)
 	if err != nil {
 		refusal := abi.Errorf(abi.Denied, "the URL %.200q is refused: %w", address, err)
@@ -35,7 +42,7 @@ func (s Scope) admit(origins []abi.Origin, method, address string, headers map[s
 	if err != nil {
 		return checkedRequest{}, err
 	}
-	if request.header, err = pluginHeaders(headers, origin.Credential); err != nil {
+	if request.header, err = pluginHeaders(headers, origin); err != nil {
 		return checkedRequest{}, err
 	}
 	setting, isSetting := route.Setting(origin.Origin)
@@ -54,6 +61,19 @@ func (s Scope) admit(origins []abi.Origin, method, address string, headers map[s
 			return checkedRequest{}, err
 		}
 		request.header.Set(credential.Header, credential.Prefix+secret)
+	}
+	if err := setHeaders(request.header, origin, c.loadKept()); err != nil {
+		return checkedRequest{}, err
+	}
+	request.known = slices.Concat(c.masker.credentialValues, c.masker.keptValues)
+	// Every origin with the route has its say, so that listing a route twice hides nothing.
+	for _, other := range s.Manifest.Capabilities.HTTP {
+		if _, allowed := s.routes(other, other.Allow, request); allowed {
+			request.secrets = append(request.secrets, other.Secrets...)
+		}
+		if _, keeps := s.routes(other, other.KeepFrom, request); keeps {
+			request.keepFor, _ = s.resolve(other)
+		}
 	}
 	return request, nil
 }
@@ -91,23 +111,31 @@ func (s Scope) explainRefusal(origins []abi.Origin, relative bool, refusal error
 func (s Scope) match(origins []abi.Origin, request checkedRequest) (abi.Origin, error) {
 	missing := "origins"
 	for _, origin := range origins {
-		text, _ := s.resolve(origin)
-		base, err := route.ParseOrigin(text)
-		segments, within := request.url.Below(base)
-		if err != nil || !within {
-			continue
-		}
-		missing = "routes"
-		if slices.ContainsFunc(origin.Allow, func(text string) bool {
-			allowed, err := route.Parse(text)
-			return err == nil && allowed.Allows(request.method, segments)
-		}) {
+		within, allowed := s.routes(origin, origin.Allow, request)
+		if allowed {
 			return origin, nil
+		}
+		if within {
+			missing = "routes"
 		}
 	}
 	refusal := abi.Errorf(abi.Denied, "%.300s is not among the plugin's %s", request, missing).
 		WithHint("`hermbox plugins audit %s` lists them", s.Manifest.Name)
 	return abi.Origin{}, s.explainRefusal(origins, false, refusal)
+}
+
+// routes reports whether a request goes to an origin, and whether it takes one of the listed routes there.
+func (s Scope) routes(origin abi.Origin, listed []string, request checkedRequest) (within, matched bool) {
+	text, _ := s.resolve(origin)
+	base, err := route.ParseOrigin(text)
+	segments, within := request.url.Below(base)
+	if err != nil || !within {
+		return false, false
+	}
+	return true, slices.ContainsFunc(listed, func(text string) bool {
+		parsed, err := route.Parse(text)
+		return err == nil && parsed.Allows(request.method, segments)
+	})
 }
 
 func (s Scope) caFile(origin abi.Origin) string {
@@ -119,14 +147,18 @@ func (s Scope) caFile(origin abi.Origin) string {
 	return paths.ExpandHome(path, s.Sandbox.Host.Getenv("HOME"))
 }
 
-func pluginHeaders(headers map[string]string, credential *abi.Credential) (http.Header, error) {
+func pluginHeaders(headers map[string]string, origin abi.Origin) (http.Header, error) {
+	hosts := slices.Collect(maps.Keys(origin.Headers))
+	if origin.Credential != nil {
+		hosts = append(hosts, origin.Credential.Header)
+	}
 	header := http.Header{}
 	for name, value := range headers {
 		switch {
 		case !route.IsHeaderName(name) || !httpguts.ValidHeaderFieldValue(value):
 			return nil, abi.Errorf(abi.Invalid, "the header %.80q has a malformed name or value", name)
 		case route.IsTransportHeader(name), route.IsIdentityHeader(name),
-			credential != nil && route.SameHeader(name, credential.Header):
+			slices.ContainsFunc(hosts, func(other string) bool { return route.SameHeader(name, other) }):
 			return nil, abi.Errorf(abi.Denied, "the header %s is the host's to set", name)
 		}
 		header.Set(name, value)

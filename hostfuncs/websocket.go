@@ -38,9 +38,13 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 	if err := checkWebSocketRequest(request); err != nil {
 		return opened, err
 	}
-	checked, err := c.scope.admit(c.scope.Manifest.Capabilities.WebSocket, http.MethodGet, request.URL, request.Headers)
+	checked, err := c.admit(c.scope.Manifest.Capabilities.WebSocket, http.MethodGet, request.URL, request.Headers)
 	if err != nil {
 		return opened, err
+	}
+
+	if len(checked.secrets) > 0 {
+		return opened, abi.Errorf(abi.Denied, "%s may return secrets, which cannot be taken out of a WebSocket", checked)
 	}
 
 	s := newSocket(c, checked)

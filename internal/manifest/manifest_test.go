@@ -31,6 +31,20 @@ capabilities:
     - {origin: "wss://logs.acme.example", allow: ["GET /logs"], credential: {env: ACME_KEY, header: X-Key}, reason: Follows logs}
 `
 
+	keeping = head + `capabilities:
+  http:
+    - origin: https://api.acme.example
+      allow: [POST /boxes, GET /boxes/*]
+      credential: {env: ACME_TOKEN, header: X-Key}
+      secrets: [token]
+      keep_from: [POST /boxes]
+      headers: {X-Version: "2"}
+      reason: Makes boxes
+    - {origin: "https://run.acme.example", allow: [POST /run], reason: Runs commands}
+  websocket:
+    - {origin: "wss://run.acme.example", allow: [GET /logs], headers: {Authorization: "Bearer {box.token}"}, reason: Follows logs}
+`
+
 	process = head + `settings:
   image: {type: string, default: debian}
   other: {type: int, default: 1}
@@ -126,6 +140,25 @@ var faults = []struct{ valid, old, replacement, words string }{
 	{network, "Runs commands", "", "reason is missing"},
 	{network, "capabilities:", "capabilities:\n  confined: {}", "can be combined"},
 	{network, "capabilities:", "capabilities:\n  process: {}", "can be combined"},
+
+	{keeping, "[token]", "[box.token]", "not a field's name"},
+	{keeping, "[token]", "[_]", "not a field's name"},
+	{keeping, "[token]", "[]", "keep_from needs secrets"},
+	{keeping, "[token]", "[" + strings.Repeat("a,", maxSecrets) + "a]", "more than 16"},
+	{keeping, "credential: {env: ACME_TOKEN, header: X-Key}", "", "needs a credential"},
+	{keeping, "keep_from: [POST /boxes]", "keep_from: [PUT /boxes]", "not among the routes"},
+	{keeping, "keep_from: [POST /boxes]", "", "no origin has keep_from"},
+	{keeping, "[POST /run],", "[POST /run], keep_from: [POST /run],", "only one origin"},
+	{keeping, "[GET /logs],", "[GET /logs], secrets: [token],", "only an http origin"},
+	{keeping, "X-Version", "x_key", "set twice"},
+	{keeping, "X-Version", "Host", "is the host's"},
+	{keeping, "X-Version", `"X Version"`, "not a header's name"},
+	{keeping, `"2"`, `"2\r\nX: y"`, "control characters"},
+	{keeping, "{box.token}", "{box.token} and more", "may end in one placeholder"},
+	{keeping, "{box.token}", "{a}{b}", "may end in one placeholder"},
+	{keeping, "{box.token}", "{box..token}", "may end in one placeholder"},
+	{keeping, "{box.token}", "{}", "may end in one placeholder"},
+	{keeping, "{box.token}", "somebody-elses", "says who is asking"},
 
 	{process, "capabilities:", "capabilities:\n  confined: {}", "cannot be combined"},
 	{process, "duplex", "simple", `needs transport "duplex"`},

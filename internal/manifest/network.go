@@ -76,6 +76,8 @@ func checkOrigins(m abi.Manifest, capability string, origins []abi.Origin) error
 			checkOriginURL(m, origin),
 			checkRoutes(capability, origin.Allow),
 			checkCredential(origin.Credential),
+			checkSecrets(m, capability, origin),
+			checkHeaders(m, origin),
 			checkCA(m, origin),
 			checkReason(origin.Reason),
 		)
