@@ -53,7 +53,7 @@ func (r *rig) seen(method, url string) string {
 func reply(status int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(status)
-		io.WriteString(w, strings.ReplaceAll(body, "TOKEN", boxToken))
+		_, _ = io.WriteString(w, strings.ReplaceAll(body, "TOKEN", boxToken))
 	}
 }
 

@@ -42,9 +42,8 @@ func (c *Call) openWebSocket(request abi.WebSocketRequest) (opened abi.WebSocket
 	if err != nil {
 		return opened, err
 	}
-
 	if len(checked.secrets) > 0 {
-		return opened, abi.Errorf(abi.Denied, "%s may return secrets, which cannot be taken out of a WebSocket", checked)
+		return opened, abi.Errorf(abi.Denied, "%s may return secrets, which a WebSocket would show", checked)
 	}
 
 	s := newSocket(c, checked)

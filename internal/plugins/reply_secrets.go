@@ -21,7 +21,7 @@ func describeHeaders(origin manifest.Origin) (text string) {
 func keptReplies(m abi.Manifest) (all []string) {
 	for _, origin := range manifest.Origins(m) {
 		for _, route := range origin.KeepFrom {
-			all = append(all, fmt.Sprintf("has fields kept from the reply to %s at %s", route, describeOrigin(m, origin)))
+			all = append(all, fmt.Sprintf("has fields kept from %s at %s", route, describeOrigin(m, origin)))
 		}
 	}
 	return all
