@@ -23,6 +23,7 @@ func TestCloudRoutesThatMintTokensAreNotGranted(t *testing.T) {
 			"POST /sandbox/x/start", "POST /api-keys", "GET /api-keys/current", "POST /sandbox/x/ssh-access", "GET /sandbox/x/signing-key",
 			"GET /sandbox/x/secrets", "GET /sandbox/x/ports/80/preview-url", "GET /sandbox/x/ports/80/signed-preview-url", "POST /sandbox/x/public/true",
 		},
+		"e2b":     {"POST /v2/sandboxes", "POST /api-keys", "POST /access-tokens", "POST /sandboxes/x/fork", "GET /volumes/x", "GET /teams", "POST /init", "GET /envs"},
 		"vercel":  {"POST /v2/sandboxes/sessions/x/cmd", "POST /v2/sandboxes/sessions/x/interactive", "POST /v3/user/tokens", "GET /v9/projects/x/env"},
 		"sprites": {"GET /v1/sprites/x/exec", "POST /v1/organizations/x/tokens", "PUT /v1/sprites/x", "GET /v1/sprites/x/proxy"},
 	} {

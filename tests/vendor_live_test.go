@@ -11,7 +11,9 @@ import (
 
 // These create real sandboxes, which cost money, and delete them at the end.
 func TestLive(t *testing.T) {
-	for backend, credential := range map[string]string{"daytona": "DAYTONA_API_KEY", "vercel_sandbox": "VERCEL_TOKEN", "sprites": "SPRITES_TOKEN"} {
+	for backend, credential := range map[string]string{
+		"daytona": "DAYTONA_API_KEY", "e2b": "E2B_API_KEY", "vercel_sandbox": "VERCEL_TOKEN", "sprites": "SPRITES_TOKEN",
+	} {
 		t.Run(backend, func(t *testing.T) {
 			if os.Getenv(credential) == "" {
 				t.Skip(credential + " is not set")

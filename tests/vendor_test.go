@@ -140,6 +140,7 @@ func (c *cloud) health() abi.Check { return must(c.rt().Health(c.T.Context(), c.
 
 var fakeClouds = map[string]func(testing.TB) *cloud{
 	"daytona": func(t testing.TB) *cloud { c, _ := onDaytona(t); return c },
+	"e2b":     func(t testing.TB) *cloud { c, _ := onE2B(t); return c },
 	"vercel":  func(t testing.TB) *cloud { c, _ := onVercel(t); return c },
 	"sprites": func(t testing.TB) *cloud { c, _ := onSprites(t); return c },
 }
@@ -253,6 +254,7 @@ func TestCloudPurgeAtAWrongAddressFails(t *testing.T) {
 		if err := rt.RemoveSandbox(t.Context(), name, false); err == nil {
 			t.Error("a sandbox that exists was reported as removed")
 		}
+		c.Fail("")
 		c.Vanish()
 		if err := rt.RemoveSandbox(t.Context(), name, false); err != nil {
 			t.Error(err)
@@ -328,9 +330,9 @@ func TestCloudFailuresOfCreate(t *testing.T) {
 				t.Errorf("%+v: %d attempts", test.faults, got)
 			}
 		}
-		// The repeat finds the name taken.
+		// The repeat finds the name taken, or looks before it asks again.
 		c.Fail(c.creates, fakevendors.Fault{Status: 502, Late: true})
-		if c.prints("true", ""); len(c.Names()) != 1 || c.count(c.creates) != 2 {
+		if c.prints("true", ""); len(c.Names()) != 1 || !slices.Contains([]int{1, 2}, c.count(c.creates)) {
 			t.Errorf("a lost answer made %q", c.Names())
 		}
 	})

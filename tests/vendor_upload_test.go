@@ -17,7 +17,7 @@ import (
 
 func onUploaders(t *testing.T, test func(t *testing.T, c *cloud)) {
 	t.Parallel()
-	for _, name := range []string{"daytona", "vercel"} {
+	for _, name := range []string{"daytona", "e2b", "vercel"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := fakeClouds[name](t)

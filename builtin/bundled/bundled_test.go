@@ -11,16 +11,20 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/wasm"
 )
 
 var update = flag.Bool("update", false, "rebuild the plugins whose sources have changed")
 
 // folders are those of plugins-wasm that are bundled.
-var folders = []string{"daytona", "jail", "kubernetes", "singularity", "vercel"}
+var folders = []string{"daytona", "e2b", "jail", "kubernetes", "singularity", "vercel"}
 
 // Each file records a hash of its sources in its gzip comment. Comparing that, and
 // not the module, keeps the test from failing with every release of Go.
@@ -33,7 +37,9 @@ func TestFilesMatchTheirSources(t *testing.T) {
 		want := hashSources(t, dir)
 		stored, _ := files.ReadFile(name)
 		if archive, err := gzip.NewReader(bytes.NewReader(stored)); err == nil && archive.Comment == want {
-			continue
+			if ready, _ := manifest.FromGzipExtra(archive.Extra); reflect.DeepEqual(ready, parseManifest(t, dir)) {
+				continue
+			}
 		}
 		if !*update {
 			t.Errorf("%s is stale; run `go generate ./builtin/bundled`", name)
@@ -41,6 +47,18 @@ func TestFilesMatchTheirSources(t *testing.T) {
 		}
 		rebuild(t, dir, name, want)
 	}
+}
+
+func parseManifest(t testing.TB, dir string) abi.Manifest {
+	text, err := os.ReadFile(filepath.Join(dir, plugins.ManifestFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, err := manifest.Parse(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
 }
 
 func hashSources(t *testing.T, dir string) string {
@@ -68,19 +86,38 @@ func rebuild(t *testing.T, dir, name, sources string) {
 	}
 	var packed bytes.Buffer
 	archive, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
-	archive.Comment = sources
-	// Every run reads the manifest, which leads the module. Without a flush after it, that
-	// would take inflating 32 KiB.
-	manifest, err := os.ReadFile(filepath.Join(dir, plugins.ManifestFile))
-	lead := len(manifest) + 64
-	_, _ = archive.Write(module[:lead]) // Close reports any error
-	_ = archive.Flush()
-	_, _ = archive.Write(module[lead:])
-	if err := cmp.Or(err, archive.Close()); err != nil {
+	archive.Comment, archive.Extra = sources, manifest.GzipExtra(parseManifest(t, dir))
+	_, _ = archive.Write(module) // Close reports any error
+	if err := archive.Close(); err != nil {
 		t.Fatal(err)
 	}
 	// Half a file would keep every runtime from opening.
 	if err := cmp.Or(os.WriteFile(name+".new", packed.Bytes(), 0o644), os.Rename(name+".new", name)); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// BenchmarkManifests is what every run spends on them, beside what it would without the gzip header's copy.
+func BenchmarkManifests(b *testing.B) {
+	measure := func(name string, read func(*gzip.Reader) bool) {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				for _, folder := range folders {
+					file, _ := files.Open(folder + ".wasm.gz")
+					if archive, err := gzip.NewReader(file); err != nil || !read(archive) {
+						b.Fatalf("%s has no manifest: %v", folder, err)
+					}
+				}
+			}
+		})
+	}
+	measure("header", func(archive *gzip.Reader) bool {
+		_, ok := manifest.FromGzipExtra(archive.Extra)
+		return ok
+	})
+	measure("module", func(archive *gzip.Reader) bool {
+		text, _ := wasm.LeadingManifest(archive) // Parse refuses an empty one
+		_, err := manifest.Parse(text)
+		return err == nil
+	})
 }

@@ -1,5 +1,5 @@
 name: daytona
-version: 1.1.0
+version: 1.2.0
 kind: backend
 abi: 1
 transport: simple
@@ -31,6 +31,7 @@ capabilities:
         - POST /sandbox/*/resize
         - POST /sandbox/*/autostop/*
       credential: &key {env: DAYTONA_API_KEY, header: Authorization, prefix: "Bearer "}
+      secrets: [env, outboundProxyUrl]
       reason: Creates, starts, resizes, recovers, stops and deletes sandboxes
     - origin: "{toolbox_url}"
       allow: ["POST /*/process/execute", "POST /*/files/bulk-upload", "GET /*/user-home-dir"]

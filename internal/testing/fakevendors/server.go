@@ -46,6 +46,8 @@ type Server struct {
 	root    string
 	routes  *http.ServeMux
 	problem func(status int, message string) object
+	// credential returns what a request signs in with, and whether that will do.
+	credential func(*http.Request) (sent string, accepted bool)
 
 	// mu guards the vendor's own state too.
 	mu       sync.Mutex
@@ -56,11 +58,12 @@ type Server struct {
 
 func start(t testing.TB, problem func(int, string) object) *Server {
 	s := &Server{
-		root:     t.TempDir(),
-		routes:   http.NewServeMux(),
-		problem:  problem,
-		machines: map[string]*machine{},
-		faults:   map[string][]Fault{},
+		root:       t.TempDir(),
+		routes:     http.NewServeMux(),
+		problem:    problem,
+		credential: bearer,
+		machines:   map[string]*machine{},
+		faults:     map[string][]Fault{},
 	}
 	server := httptest.NewServer(http.HandlerFunc(s.serve))
 	s.URL = server.URL
@@ -74,6 +77,11 @@ func start(t testing.TB, problem func(int, string) object) *Server {
 		server.Close()
 	})
 	return s
+}
+
+func bearer(r *http.Request) (sent string, accepted bool) {
+	sent = r.Header.Get("Authorization")
+	return sent, sent == "Bearer "+Token
 }
 
 // Requests returns the method and path of each request since it was last called.
@@ -118,7 +126,7 @@ func (s *Server) admit(r *http.Request) (_ Fault, faulty bool) {
 	defer s.mu.Unlock()
 	request := r.Method + " " + r.URL.Path
 	s.requests = append(s.requests, request)
-	if r.Header.Get("Authorization") != "Bearer "+Token {
+	if _, accepted := s.credential(r); !accepted {
 		return Fault{Status: http.StatusUnauthorized}, true
 	}
 	for suffix, faults := range s.faults {
@@ -149,7 +157,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	maps.Copy(w.Header(), fault.Header)
 	// Careless services quote what they were sent.
-	s.refuse(w, fault.Status, http.StatusText(fault.Status)+" for "+r.Header.Get("Authorization"))
+	sent, _ := s.credential(r)
+	s.refuse(w, fault.Status, http.StatusText(fault.Status)+" for "+sent)
 }
 
 type cutter struct {
