@@ -42,7 +42,7 @@ func (k *Set) FoundIn(read func(io.Writer) error) (bool, error) {
 //
 // The writer is not safe for concurrent use. Give each stream its own.
 func (k *Set) Writer(w io.Writer) *Masker {
-	return &Masker{matcher: k.matcher(), out: w}
+	return &Masker{matcher: k.matcher(), set: k, out: w}
 }
 
 // A span is a range of offsets in the stream.
@@ -52,6 +52,7 @@ type span struct{ start, end int64 }
 // the start of a secret, so the matcher's state has them.
 type Masker struct {
 	*matcher
+	set     *Set
 	out     io.Writer
 	at      int32  // the matcher's state after the bytes read
 	read    int64  // bytes read
@@ -66,6 +67,9 @@ type Masker struct {
 func (r *Masker) Masked() bool { return r.masked }
 
 func (r *Masker) Write(p []byte) (int, error) {
+	if r.read == 0 {
+		r.matcher = r.set.matcher() // see [Set.Following]
+	}
 	w := window{held: r.states[r.at].prefix, fresh: p, offset: r.read}
 	for rest := p; len(rest) > 0; {
 		var n int

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hermbox/hermbox/internal/credential"
 )
@@ -42,6 +41,7 @@ type Set struct {
 	// withheld are the texts that give a withheld variable away, and masked all that are masked.
 	withheld, masked []string
 	matcher          func() *matcher // built on first use, to keep start-up cheap
+	followed         func() []string // see [Set.Following]
 }
 
 type variable struct {
@@ -93,7 +93,7 @@ func (k *Set) Masking(more []Variable) *Set {
 		_, values := k.rules.classify(v)
 		next.masked = append(next.masked, values...)
 	}
-	next.matcher = sync.OnceValue(func() *matcher { return newMatcher(next.masked) })
+	next.matcher = next.newMatcherSource()
 	return &next
 }
 
