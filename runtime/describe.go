@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
@@ -30,7 +31,7 @@ func (r *Runtime) Describe(name string) (Description, error) {
 		}
 		machine, text := t.Describe()
 		return Description{
-			Backend: t.Name, Remote: t.Flags.IsRemote, Text: text + consent.Advice(t),
+			Backend: t.Name, Remote: t.Flags.IsRemote, Text: text + changes.DescribeForModel(t) + consent.Advice(t),
 			OS: machine.OS, Home: machine.Home, Cwd: machine.Cwd, Python: machine.Python,
 		}, nil
 	})

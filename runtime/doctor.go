@@ -33,6 +33,8 @@ func (r *Runtime) Doctor(ctx context.Context) (findings []config.Finding, err er
 		examined.Wait()
 
 		findings = slices.Concat(p.Config.Findings(), slices.Concat(rows...), r.TryCommand(ctx, ""))
+		_, t, _ := r.locate(p, config.Call{}, DefaultSession, nil) // the test command has told of an error
+		findings = append(findings, r.changes.Findings(ctx, t)...)
 		if held := heldStore(p).Count(); held > 0 {
 			detail := fmt.Sprintf("%d changes to protected files were taken back; `hermbox held` lists them", held)
 			findings = append(findings, config.Finding{Status: config.Warn, Label: "held changes", Detail: detail})

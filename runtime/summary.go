@@ -3,6 +3,7 @@ package runtime
 import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
+	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -24,6 +25,8 @@ type Summary struct {
 	Limits string `json:"limits,omitempty"`
 	// Network says in words what commands may reach, where hermbox decides that.
 	Network string `json:"network,omitempty"`
+	// Checkpoints says in words which changes can be undone.
+	Checkpoints string `json:"checkpoints,omitempty"`
 	// Approval says in words when a command asks or is refused.
 	Approval string `json:"approval"`
 
@@ -76,6 +79,7 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		Managed:  p.Config.Managed(),
 		Plugins:  p.PluginsHealth(),
 	}
+	summary.Checkpoints = changes.Describe(t)
 	for _, entry := range p.Backends.All() {
 		summary.Backends = append(summary.Backends, entry.Manifest().Name)
 	}

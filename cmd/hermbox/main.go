@@ -39,6 +39,8 @@ func newApp() *cli.App {
 			execCommand(),
 			runCommand(),
 			shellCommand(),
+			changesCommand(),
+			undoCommand(),
 			checkCommand(),
 			whyCommand(),
 			statusCommand(),

@@ -47,6 +47,9 @@ func showStatus(c *cli.Context, rt *runtime.Runtime) error {
 	if status.Limits != "" {
 		rows = append(rows, []string{"Limits", status.Limits})
 	}
+	if status.Checkpoints != "" {
+		rows = append(rows, []string{"Checkpoints", status.Checkpoints})
+	}
 	if status.Held > 0 {
 		rows = append(rows, []string{"Held", fmt.Sprintf("%d taken back; see `hermbox held`", status.Held)})
 	}

@@ -152,8 +152,8 @@ var builtinKeys = []Key{
 		Help: "variables that commands use without seeing them, each with the hosts that it is for",
 	},
 	{Name: KeyCheckpoints, Type: Bool, Default: true, Help: "whether changes to the workspace can be undone"},
-	{Name: KeyCheckpointFileMB, Type: Int, Default: 100, Help: "the largest file that a checkpoint holds, in MB"},
-	{Name: KeyCheckpointsMB, Type: Int, Default: 4096, Help: "the most that a workspace's checkpoints take, in MB"},
+	{Name: KeyCheckpointFileMB, Type: Int, Default: 50, Help: "the largest file that a checkpoint holds, in MB"},
+	{Name: KeyCheckpointsMB, Type: Int, Default: 5120, Help: "the most that all checkpoints take, in MB"},
 	{Name: KeyCheckpointDays, Type: Int, Default: 14, Help: "the days for which a change can be undone"},
 	{Name: KeyRemoteHome, Type: String, Help: "the home in a remote sandbox, for ~ in paths and for the denylist"},
 }

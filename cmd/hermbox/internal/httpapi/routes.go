@@ -32,6 +32,10 @@ func (s *Server) routes() []route {
 		{"POST /v1/jobs/{id}/wait", "", "Wait until a job has ended", gives(s.waitJob)},
 		{"POST /v1/jobs/{id}/kill", "", "End a job", gives(s.killJob)},
 
+		{"GET /v1/changes", "backend session limit", "List the workspace's changes, newest first", gives(s.listChanges)},
+		{"GET /v1/changes/{id}", "backend session diff path", "Show a change, or the `last`", gives(s.showChange)},
+		{"POST /v1/undo", "", "Take a change back, and get the change that this makes", takes(s.undo)},
+
 		{"GET /v1/sessions", "", "List the sessions, the most recently used first", shows(rt.Sessions)},
 		{
 			"DELETE /v1/sessions", "session* backend sandbox all",

@@ -41,7 +41,9 @@ type server struct {
 	// stopping is done when the program is told to stop.
 	stopping context.Context
 	// begun holds the backends on which the default session has run a command.
-	begun     sync.Map
+	begun sync.Map
+	// joined has the time at which each session was first named.
+	joined    sync.Map
 	questions questions
 	masked    shownMasks
 	copies    outputCopies
@@ -62,6 +64,8 @@ func Serve(ctx context.Context, rt *runtime.Runtime, options Options) error {
 	mcp.AddTool(m, &mcp.Tool{Name: "read_file", Description: readFileHelp, Annotations: readOnly}, s.readFile)
 	mcp.AddTool(m, &mcp.Tool{Name: "write_file", Description: writeFileHelp}, s.writeFile)
 	mcp.AddTool(m, &mcp.Tool{Name: "edit_file", Description: editFileHelp}, s.editFile)
+	mcp.AddTool(m, &mcp.Tool{Name: "changes", Description: changesHelp, Annotations: readOnly}, s.changes)
+	mcp.AddTool(m, &mcp.Tool{Name: "undo", Description: undoHelp}, s.undo)
 	mcp.AddTool(m, &mcp.Tool{Name: "deliver_media", Description: deliverHelp}, s.deliver)
 
 	err := m.Run(ctx, newTransport(options.In, options.Out))
@@ -125,6 +129,7 @@ func (s *server) sessionOf(place Place) (*runtime.Session, error) {
 		return session, abi.Errorf(abi.Denied, "the session %.80q is another agent's", place.Session).
 			WithHint("leave session out, or choose a name that does not start with %s", SessionPrefix)
 	}
+	s.joined.LoadOrStore(place.Session, time.Now())
 	if place.Backend == "" {
 		return session, nil
 	}
