@@ -50,6 +50,9 @@ func bundledManifest(files fs.FS, name string) (abi.Manifest, error) {
 	if err != nil {
 		return abi.Manifest{}, err
 	}
+	if m, ok := manifest.FromGzipExtra(module.Extra); ok {
+		return m, nil
+	}
 	text, err := wasm.LeadingManifest(module)
 	if err != nil {
 		return abi.Manifest{}, err
