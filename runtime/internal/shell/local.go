@@ -106,7 +106,7 @@ func startShell(execute Execute, call Call) (*localShell, error) {
 	command := backend.Command{
 		Argv:    []string{bash, "--norc", "-c", localLauncher, "bash"},
 		Env:     append(withoutStartupFiles(call.Env), tagVariable+"="+s.tag),
-		Files:   p.shellEnds,
+		Files:   slices.Concat(p.shellEnds, call.Files),
 		Started: func(pid int) { s.pid <- pid },
 	}
 	ctx, abandon := context.WithCancelCause(context.Background())

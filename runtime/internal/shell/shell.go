@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -39,6 +40,8 @@ type Call struct {
 	Stdout io.Writer
 	// Stderr may be nil, to share Stdout's pipe and so keep the order of the two.
 	Stderr io.Writer
+	// Files become the descriptors from 5 up, on this machine. The caller closes them.
+	Files []*os.File
 }
 
 // An Outcome says how a command ended.

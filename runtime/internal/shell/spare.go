@@ -12,7 +12,7 @@ const spareLifetime = 2 * time.Minute
 // A shellKind is all that is settled when a shell on this machine starts.
 type shellKind struct {
 	sandbox, confinement, env string
-	stdin, merged             bool
+	stdin, merged, files      bool
 }
 
 // kindOf leaves out the confinement.
@@ -22,6 +22,7 @@ func kindOf(sandbox Sandbox, call Call) shellKind {
 		env:     strings.Join(call.Env, "\x00"),
 		stdin:   call.Stdin != nil,
 		merged:  call.Stderr == nil,
+		files:   len(call.Files) > 0,
 	}
 }
 
@@ -47,7 +48,7 @@ func (s *spare) prepare(kind shellKind, start func() (*localShell, error)) {
 	// The command's result does not wait for this. The next command does, for the lock.
 	go func() {
 		defer s.mu.Unlock()
-		if s.shell == nil && !kind.stdin {
+		if s.shell == nil && !kind.stdin && !kind.files {
 			s.shell, _ = start() // the next command meets the same error
 			s.expiry = time.AfterFunc(spareLifetime, func() { s.drop("") })
 		}
