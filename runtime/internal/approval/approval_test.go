@@ -201,10 +201,18 @@ func TestMatchGlob(t *testing.T) {
 	}
 }
 
+func withoutCheckpoint(p Policy) Policy {
+	p.Shell.Dir, p.Jail = "/work", &Jail{Files: func() (Files, bool) { return nil, false }}
+	return p
+}
+
 // checkInvariants holds for any text at all.
 func checkInvariants(t *testing.T, command string) {
 	policy := standard
 	before := policy.Check(command)
+	if got := withoutCheckpoint(policy).Check(command); got.Decision > before.Decision {
+		t.Errorf("%q: a jail with no checkpoint turned %v into %v", command, before, got)
+	}
 	policy.Deny = []string{"git push*"}
 	if after := policy.Check(command); after.Decision > before.Decision {
 		t.Errorf("%q: a deny rule turned %v into %v", command, before, after)

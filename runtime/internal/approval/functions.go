@@ -70,7 +70,7 @@ func (c *checker) call(name string, args []string) {
 	}
 	c.calls++
 	switch {
-	case c.calls > maxCalls || f != nil && f.body.End().Offset()-f.body.Pos().Offset() > maxFunction:
+	case c.calls > maxCalls, c.work > maxWork/2, f != nil && f.body.End().Offset()-f.body.Pos().Offset() > maxFunction:
 		c.loseAnything()
 		c.forgetAll()
 	case isAlias:

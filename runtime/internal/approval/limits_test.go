@@ -19,6 +19,8 @@ func largeScripts() map[string]string {
 		"arguments":     "touch " + fill("file.txt "),
 		"heredoc":       "cat > a <<END\n" + fill("some text with $a variable\n") + "END",
 		"shell heredoc": "bash <<'END'\n" + fill("echo some words here\n") + "END",
+		"loops":         strings.Repeat("for d in a b c; do rm \"$d\"; done\n", 5000),
+		"functions":     "f() { ls \"$1\"; }; " + fill("f something-rather-long\n"),
 		"python":        "python3 <<'END'\n" + fill("print('some words here')\n") + "END",
 	}
 }
@@ -44,7 +46,7 @@ func excessiveScripts() map[string]string {
 
 func TestLargeScriptsAreExaminedToTheEnd(t *testing.T) {
 	for name, script := range largeScripts() {
-		if got := standard.Check(script + "\nreboot"); !slices.Equal(got.Rules, []string{"shutdown"}) {
+		if got := withoutCheckpoint(standard).Check(script + "\nreboot"); !slices.Equal(got.Rules, []string{"shutdown"}) {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
