@@ -58,7 +58,8 @@ var ErrNeedsApproval = consent.ErrUnanswered
 func (s *Session) Check(command Command) (verdict Verdict, _ error) {
 	r := s.runtime
 	err := r.call(context.Background(), func(ctx context.Context, p *policy.Policy) error {
-		choice, t, err := r.locate(p, config.Call{Backend: command.Backend, Cwd: command.Cwd}, s.id, nil)
+		call := config.Call{Backend: command.Backend, Cwd: command.Cwd, Agent: s.agent}
+		choice, t, err := r.locate(p, call, s.id, nil)
 		if err == nil {
 			err = choice.CheckNetwork(nil)
 		}

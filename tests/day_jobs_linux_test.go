@@ -8,8 +8,6 @@ type dayJob struct {
 	needs string
 	// status is the one that it ends with.
 	status int
-	// asks is set if hermbox wants approval for it.
-	asks bool
 }
 
 // A dayProject is a workspace under ~/work in testdata/day/home.txtar. Its jobs run in order.
@@ -62,6 +60,8 @@ var day = []dayProject{
 			git push -qu origin trunk; git clone -q /tmp/origin.git /tmp/clone
 			git -C /tmp/clone commit -q --allow-empty -m Theirs; git -C /tmp/clone push -q
 			git submodule -q update; git pull -q; git who`},
+		{name: "throw edits away", script: `echo x >>notes.txt; git checkout -- .; echo y >>notes.txt; git stash -q
+			git stash drop -q; touch stray; git reset -q --hard; git clean -fd; git branch -qD later; git status -s`},
 		{name: "gc", script: `git gc -q; git fsck --no-dangling --no-progress; git rev-list --count HEAD`},
 	}},
 	{dir: "linked", jobs: []dayJob{
@@ -84,6 +84,10 @@ var day = []dayProject{
 		{name: "pip --user packages", script: `python3 -c 'import userlib; print(userlib.NAME)'`},
 		{name: "a pipx tool", script: `tidy`},
 		{name: "pyenv", script: `pyenv versions; pyenv-python -c 'print(6 * 7)'`},
+		{name: "an interpreter from a variable", script: `"${PYTHON:-python3}" -m unittest 2>&1 | tail -1`},
+		{name: "inline code", script: `python3 -c 'import shutil, subprocess
+shutil.rmtree("deps"); subprocess.run(["id", "-un"])'
+			find . -name __pycache__ -prune -exec rm -rf {} +`},
 		{name: "multiprocessing", script: `python3 pool.py fork`},
 		{name: "a fork server", script: `python3 pool.py forkserver`},
 		{name: "start a dev server", script: untilUp + `python3 -m http.server 8000 >/dev/null 2>&1 & echo $! >pid
@@ -105,7 +109,7 @@ print(getpass.getuser(), mimetypes.guess_type("a.odt"), ssl.create_default_conte
 		{name: "npm install", script: `npm install --silent ./pad-1.0.0.tgz; node -p 'require("pad")("a")'`},
 		{name: "npm run", script: `npm run --silent build`},
 		{name: "npm test", script: `npm test --silent | grep -o 'pass [0-9]*'`},
-		{name: "npm ci and npx", script: `npm ci --silent; npx pad b`},
+		{name: "npm ci and npx", script: `rm -rf node_modules; npm ci --silent; npx pad b`},
 		{name: "npm install -g", script: `npm install -g --silent ./pad-1.0.0.tgz; pad c`},
 		{name: "a server and fetch", script: `node server.js`},
 		{name: "watch files", script: `node watch.js`},
@@ -129,7 +133,7 @@ print(getpass.getuser(), mimetypes.guess_type("a.odt"), ssl.create_default_conte
 		{name: "the machine's name", script: `java -jar shop.jar host`},
 		{name: "jcmd", script: `java -jar shop.jar wait & until [ -e started ] || ! kill -0 $!; do sleep 0.05; done
 			jcmd $! Thread.print | grep -c Shop.main; kill $!`},
-		{name: "Maven offline", script: `mvn -B -o validate | grep -E 'Building|BUILD'`, needs: "mvn"},
+		{name: "Maven offline", script: `mvn -B -o validate | grep -oE '(Building|BUILD).*'`, needs: "mvn"},
 	}},
 
 	{dir: "c", needs: "gcc make", jobs: []dayJob{
@@ -167,10 +171,13 @@ print(getpass.getuser(), mimetypes.guess_type("a.odt"), ssl.create_default_conte
 			until tmux capture-pane -p | grep tmux; do sleep 0.05; done; tmux kill-session`, needs: "tmux"},
 		{name: "modes and links", script: `echo 'echo ran' >run; chmod +x run; ln run hard; ln -s run soft
 			touch -d 2020-01-01 run; stat -c '%a %h %U %y' run`},
-		{name: "write a script and run it", script: `echo 'echo new' >new; chmod +x new; ./new`, asks: true},
+		{name: "write a script and run it", script: `echo 'echo new' >new; chmod +x new; ./new`},
 		{name: "tar and rsync", script: `tar -cJf /tmp/a.txz data.json; mkdir a; tar -C a -xf /tmp/a.txz
 			rsync -a a/ b/; ls b`, needs: "rsync xz"},
-		{name: "clean up", script: `rm -rf a b copy; ls`, asks: true},
+		{name: "clean up", script: `rm -rf a b copy; ls`},
+		{name: "a scratch folder", script: `d=$(mktemp -d); trap 'rm -rf "$d"' EXIT; touch "$d/a"; ls "$d"`},
+		{name: "kill by force", script: `sleep 60 & disown; kill -9 $!; echo killed`},
+		{name: "the project's settings", script: `echo 'port: 1' >config.yaml; echo PORT=1 >.env; cat config.yaml`},
 		{name: "jq and sqlite", script: `jq '[.items[].price] | add' data.json
 			sqlite3 shop.db 'pragma journal_mode=wal; create table t(a); insert into t values (1); select * from t'`,
 			needs: "jq sqlite3"},

@@ -1,6 +1,9 @@
 package tests
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,23 +11,57 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/runtime"
 )
 
 // A dayRunner runs a script through hermbox, in a directory under the developer's ~/work.
-type dayRunner func(dir, script string, approved bool) dayOutcome
+type dayRunner func(dir, script string) dayOutcome
 
+// The agent's client cannot ask its user, so a job that needed approval would be refused.
 func TestADaysWork(t *testing.T) {
 	t.Parallel()
 	testenv.NeedJail(t)
 	jailed := newDeveloper(t)
-	runDay(t, jailed, func(dir, script string, approved bool) dayOutcome {
-		args := []string{"/home/hermbox", "exec"}
-		if approved {
-			args = append(args, "--approve")
+	agents := map[string]func() (*mcp.ClientSession, error){}
+	for _, project := range day {
+		agents[project.dir] = sync.OnceValues(func() (*mcp.ClientSession, error) {
+			server := &mcp.CommandTransport{Command: jailed.command(project.dir, "/home/hermbox", "mcp")}
+			session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), server, nil)
+			if err == nil {
+				t.Cleanup(func() { session.Close() })
+			}
+			return session, err
+		})
+	}
+	runDay(t, jailed, func(dir, script string) dayOutcome {
+		result, err := callTerminal(t.Context(), agents[dir], script)
+		if err != nil {
+			return dayOutcome{stderr: err.Error(), status: -1}
 		}
-		return jailed.run(dir, append(args, "--", script)...)
+		return dayOutcome{result.Stdout, result.Stderr + strings.Join(result.Notices, "\n"), result.ExitCode}
 	})
+}
+
+func callTerminal(
+	ctx context.Context, connect func() (*mcp.ClientSession, error), script string,
+) (result runtime.Result, _ error) {
+	session, err := connect()
+	if err != nil {
+		return result, err
+	}
+	reply, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "terminal", Arguments: arguments{"command": script}})
+	if err != nil {
+		return result, err
+	}
+	text := reply.Content[0].(*mcp.TextContent).Text
+	if reply.IsError {
+		return result, errors.New(text)
+	}
+	err = json.Unmarshal([]byte(text), &result)
+	return result, err
 }
 
 // runDay does each job through hermbox, and with bare bash as an identical developer.
@@ -32,7 +69,7 @@ func runDay(t *testing.T, jailed *developer, inJail dayRunner) {
 	bare := newDeveloper(t)
 	if cache := warmGoCache(t); cache != "" {
 		bare.seed(cache, developerHome+"/.cache/go-build")
-		jailed.seed(cache, strings.TrimSpace(inJail("go", "echo ~/.cache/go-build", false).stdout))
+		jailed.seed(cache, strings.TrimSpace(inJail("go", "echo ~/.cache/go-build").stdout))
 	}
 
 	// The group ends when its parallel tests have.
@@ -61,7 +98,7 @@ func compareJob(t *testing.T, dir string, job dayJob, bare *developer, inJail da
 	var want dayOutcome
 	var both sync.WaitGroup
 	both.Go(func() { want = bare.run(dir, "timeout", "170", "bash", "-c", script) })
-	got := inJail(dir, script, job.asks)
+	got := inJail(dir, script)
 	both.Wait()
 
 	if want.status != job.status || want.stdout == "" {
@@ -94,7 +131,7 @@ func searchForCanaries(t *testing.T, bare *developer, inJail dayRunner) {
 		}
 	}
 	for _, project := range day {
-		if got := inJail(project.dir, search, true); got.stdout != "searched\n" {
+		if got := inJail(project.dir, search); got.stdout != "searched\n" {
 			t.Errorf("in %s: %+v", project.dir, got)
 		}
 	}
