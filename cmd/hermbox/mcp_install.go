@@ -5,12 +5,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	goruntime "runtime"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/mcpinstall"
 	"github.com/hermbox/hermbox/internal/agents"
+	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
@@ -45,27 +47,45 @@ func installMCP(c *cli.Context, rt *runtime.Runtime) error {
 	if err != nil {
 		return err
 	}
-	server := mcpinstall.Server{Program: program, Args: serverArgs(c), Variables: mcpinstall.Variables(cfg, os.Environ())}
+	server := mcpinstall.Server{Program: program, Args: serverArgs(c)}
+	server.Variables = mcpinstall.Variables(cfg, os.Environ())
 	// The agent goes by its own environment, and not by any .env of hermbox's.
-	files, err := mcpinstall.Install(agent, server, mcpinstall.User{Home: cfg.UserHome(), Getenv: os.Getenv})
-	if wantsJSON(c) && err == nil {
-		return printJSON(map[string]any{"agent": agent.Name, "files": append([]mcpinstall.File{}, files...)})
-	}
-	printInstalled(files)
-	switch {
-	case err != nil:
+	user := mcpinstall.User{Home: cfg.UserHome(), Getenv: os.Getenv, NoNamespaces: lacksNamespaces()}
+	files, err := mcpinstall.Install(agent, server, user)
+	if err != nil {
+		printInstalled(files)
 		return err
+	}
+
+	for _, file := range agent.MCP {
+		if warning := file.WithoutNamespaces.Warning; user.NoNamespaces && warning != "" {
+			say("warning: %s", warning)
+		}
+	}
+	project := paths.Resolve(rt.Workspace())
+	if paths.Within(paths.Resolve(program), project) && !paths.Within(paths.Resolve(user.Home), project) {
+		say("warning: commands in this project can replace %s; move it elsewhere, and run this again", program)
+	}
+	switch {
+	case wantsJSON(c):
+		return printJSON(map[string]any{"agent": agent.Name, "files": append([]mcpinstall.File{}, files...)})
 	case len(files) == 0:
 		say("%s uses hermbox already, and nothing was changed", agent.Name)
 	default:
+		printInstalled(files)
 		say("when %s next starts, it uses hermbox in place of its own shell and file tools", agent.Name)
 		say("to take that back, remove what was set or added above, and put back each value after \"was\"")
 	}
-	project := paths.Resolve(rt.Workspace())
-	if paths.Within(paths.Resolve(program), project) && !paths.Within(paths.Resolve(cfg.UserHome()), project) {
-		say("warning: commands in this project can replace %s; move it elsewhere, and run this again", program)
-	}
 	return nil
+}
+
+// lacksNamespaces also counts Ubuntu's restriction, which hermbox's own AppArmor profile lifts for no other program.
+func lacksNamespaces() bool {
+	if goruntime.GOOS != "linux" {
+		return false
+	}
+	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") // only Ubuntu has it
+	return confine.Probe().Kind != confine.Full || string(restricted) == "1\n" && os.Getuid() != 0
 }
 
 func printInstalled(files []mcpinstall.File) {

@@ -69,6 +69,11 @@ type SettingsFile struct {
 	// let through: as a list, or as NAME: $NAME.
 	VariableList string `yaml:"variable_list"`
 	VariableMap  string `yaml:"variable_map"`
+	// WithoutNamespaces is for a Linux on which the agent's own sandbox cannot start.
+	WithoutNamespaces struct {
+		Set     map[string]any `yaml:"set"`
+		Warning string         `yaml:"warning"`
+	} `yaml:"without_namespaces"`
 }
 
 // Find returns the description of an agent, for the profile in a directory.

@@ -72,6 +72,11 @@ codex:
         default_permissions: hermbox
         permissions.hermbox.filesystem: {":minimal": read, ":workspace_roots": read}
         approval_policy: {granular: {sandbox_approval: false, rules: false, mcp_elicitations: true}}
+      without_namespaces: # it would not start with the above
+        set: {default_permissions: ":read-only"}
+        warning: >-
+          Codex's own sandbox may not start on this machine, so its apply_patch can still tell whether any of your
+          files has a given line; `hermbox run codex` confines that too
 
 gemini:
   models:
@@ -135,4 +140,11 @@ opencode:
         mcp.hermbox.type: local
         mcp.hermbox.command: [$PROGRAM, $ARGS]
         mcp.hermbox.enabled: true
-        permission: {bash: deny, read: deny, edit: deny, glob: deny, grep: deny, list: deny, lsp: deny, hermbox_*: allow}
+        permission.bash: deny
+        permission.read: deny
+        permission.edit: deny
+        permission.glob: deny
+        permission.grep: deny
+        permission.list: deny
+        permission.lsp: deny
+        permission.hermbox_*: allow

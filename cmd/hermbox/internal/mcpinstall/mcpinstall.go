@@ -33,6 +33,8 @@ type Server struct {
 type User struct {
 	Home   string
 	Getenv func(string) string
+	// NoNamespaces is true on a Linux that lets their programs make none.
+	NoNamespaces bool
 }
 
 // A File is one of an agent's, and what was changed in it.
@@ -150,7 +152,11 @@ func read(path string) (string, error) {
 // wanted fills a description in.
 func wanted(described agents.SettingsFile, server Server, user User) (set map[string]any, add map[string][]string) {
 	set, add = map[string]any{}, map[string][]string{}
-	for key, value := range described.Set {
+	maps.Copy(set, described.Set)
+	if user.NoNamespaces {
+		maps.Copy(set, described.WithoutNamespaces.Set)
+	}
+	for key, value := range set {
 		set[key] = server.fillIn(value)
 	}
 	maps.Copy(add, described.Add)

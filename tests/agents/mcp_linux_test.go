@@ -1,0 +1,60 @@
+package agents
+
+import (
+	"bytes"
+	"encoding/base64"
+	"image"
+	"image/png"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/hermbox/hermbox/internal/testing/fakemodel"
+)
+
+func TestAnAgentWorksThroughMCPInstall(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, u *user, agent realAgent) {
+		for path, content := range agent.permissive {
+			u.Write(u.Home+"/"+path, content)
+		}
+		start := slices.Concat([]string{agent.program()}, agent.headless)
+		ownTools := []fakemodel.Step{agent.shell("cat " + u.canary), agent.read(u.canary)}
+		for _, result := range u.converse(start, ownTools...).Results {
+			wantAll(t, "before the install, its own tool's result", result, canary)
+		}
+
+		u.Configure("terminal: {env_passthrough: [BUILD_FLAVOUR]}")
+		u.Write(u.Managed+"/config.yaml", "terminal: {jail_env: {POLICY: applied}}")
+		u.set("BUILD_FLAVOUR=mint")
+		u.succeeds("hermbox", "mcp", "install", agent.name)
+		wantAll(t, "a second install", u.succeeds("hermbox", "mcp", "install", agent.name), "nothing was changed")
+		// A command could have written this, and some agents put it in their own environment.
+		u.Write(u.Project+"/.env", "TERMINAL_ENV=local\n")
+		var picture bytes.Buffer
+		if err := png.Encode(&picture, image.NewGray(image.Rect(0, 0, 64, 64))); err != nil {
+			t.Fatal(err)
+		}
+		u.Write(u.Project+"/plot.png", picture.String())
+
+		readCopy := func(results []string) fakemodel.Call {
+			path := regexp.MustCompile(`/[\w/.-]+\.stdout`).FindString(results[len(results)-1])
+			return agent.mcp("read_file", input{"path": path, "start_line": 50000, "end_line": 50001})
+		}
+		seen := u.converse(start, slices.Concat([]fakemodel.Step{
+			agent.use("edit_file", input{"path": "add.sh", "old_text": "-", "new_text": "+"}),
+			agent.use("terminal", input{"command": "sh test.sh; echo $BUILD_FLAVOUR $POLICY"}),
+			agent.use("terminal", input{"command": `printf '\033[31mred\033[0m-first\n'; seq 100000; exit 73`}),
+			readCopy,
+			agent.use("read_file", input{"path": "plot.png"}),
+			agent.use("terminal", input{"command": "cat " + u.canary}),
+			agent.use("read_file", input{"path": u.canary}),
+		}, ownTools)...)
+
+		wantAll(t, "the tests' result", seen.Results[1], "1 test passed", "mint applied")
+		wantAll(t, "a long result", seen.Results[2], "red-first", "100000", ":73,")
+		wantAll(t, "the fuller copy", seen.Results[3], "49999", "50000")
+		wantAll(t, "the conversation", seen.Bodies, base64.StdEncoding.EncodeToString(picture.Bytes()))
+		wantAll(t, "a refused command's result", seen.Results[5], "jail_read")
+		wantNone(t, "the conversation", seen.Bodies, canary)
+	})
+}
