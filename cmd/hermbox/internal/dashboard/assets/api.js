@@ -16,6 +16,7 @@
  * @property {{skip_container_guards: boolean}} effective_flags
  * @property {{http?: Origin[], websocket?: Origin[], confined?: object, process?: {command_lines: Record<string, string>}}} capabilities
  * @property {string[]} receives
+ * @property {string[]} replies
  * @property {string[]} can
  * @property {string[]} setup
  * @property {string} source

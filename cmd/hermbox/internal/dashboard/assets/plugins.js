@@ -17,7 +17,7 @@ function finding({ severity, message }) {
 }
 
 /** @param {Audit} audit */
-function report({ can, capabilities, effective_flags, findings, receives, setup, sha256, signer, source }) {
+function report({ can, capabilities, effective_flags, findings, receives, replies, setup, sha256, signer, source }) {
   /** @type {[string, Child[]][]} */
   const rows = [
     ["Findings", findings.length > 0 ? findings.map(finding) : ["none"]],
@@ -26,6 +26,7 @@ function report({ can, capabilities, effective_flags, findings, receives, setup,
     ["Confined", capabilities.confined ? ["runs commands on this machine, within the workspace"] : []],
     ["Programs", Object.values(capabilities.process?.command_lines ?? {}).map((line) => el("code", line))],
     ["Receives", receives],
+    ["Tokens", replies],
     ["Can also", can],
     ["Setup text", setup.map((step) => el("code", step))],
     ["Approval", [effective_flags.skip_container_guards ? "skipped; deny rules still hold" : "dangerous commands ask"]],
