@@ -2,7 +2,7 @@
 #
 # end_command TAG PID ends every process that can be traced to one command: those
 # in its shell's group or session, those with its tag in their environment, and
-# their descendants. What other commands started is spared.
+# their descendants. What other commands started is spared, and so is __hermbox_spared.
 
 # Prints "pid state parent group session" for every process. Slim images have no ps.
 list_processes() {
@@ -31,7 +31,7 @@ trace() {
 	table=($(list_processes))
 	for ((i = 0; i < ${#table[@]}; i += 5)); do
 		pid=${table[i]}
-		[[ ${table[i + 1]} == Z* ]] || parents[pid]=${table[i + 2]}
+		[[ ${table[i + 1]} == Z* || $pid == "${__hermbox_spared-}" ]] || parents[pid]=${table[i + 2]}
 		[[ ${table[i + 3]} != "$leader" && ${table[i + 4]} != "$leader" ]] || traced[pid]=1
 	done
 	while ((count != ${#traced[@]})); do
