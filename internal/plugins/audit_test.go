@@ -69,6 +69,24 @@ func TestOnlyNewFindingsCountAgainstAnEarlierVersion(t *testing.T) {
 	}
 }
 
+func TestAuditSaysWhetherTokensCanBeRead(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	for _, test := range []struct {
+		manifest, words string
+		reads           bool
+	}{
+		{honest, "can read the tokens that its service returns", true},
+		{edit(honest, "      reason:", "      secrets: [token]\n      reason:"), "cannot read token in replies", false},
+		{edit(runsAProgram, "templates: {", "templates: {login: [login], "), "that its program prints", true},
+		{runsAProgram, "no reply", false},
+	} {
+		if r := u.manager().Audit(file(test.manifest, ""), nil); r.ReadsTokens != test.reads || !strings.Contains(r.Replies[0], test.words) {
+			t.Errorf("want %v and %q, got %v and %q", test.reads, test.words, r.ReadsTokens, r.Replies)
+		}
+	}
+}
+
 func BenchmarkAudit5MB(b *testing.B) {
 	const size = 5 << 20
 	u := newUser(b)

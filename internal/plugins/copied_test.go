@@ -71,7 +71,7 @@ func TestCopiedPluginThatChangesDoesNotLoad(t *testing.T) {
 		"manifest": func(u *user, folder string) {
 			u.Write(folder+"/plugin.yaml", edit(honest, "POST /v1/boxes", "POST /*"))
 		},
-		"missing manifest": func(u *user, folder string) { os.Remove(folder + "/plugin.yaml") },
+		"missing manifest": func(_ *user, folder string) { os.Remove(folder + "/plugin.yaml") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)

@@ -95,20 +95,20 @@ func (inv *Inventory) addCopied(s store, folder string) {
 	}
 	inv.watch(copied.Files()...)
 	m, err := copied.readManifest()
-	if err == nil && m.Name != folder {
-		err = abi.Errorf(abi.NotConfigured, "the plugin in %s is named %s, and its folder must have that name",
-			s.folder(folder), m.Name).WithHint("%s", copied.hint("rename the folder", "rename the folder"))
-		copied.Fault = err
-	} else if err != nil {
+	switch {
+	case err != nil:
 		copied.Fault = copied.errDamaged(err)
-	} else {
+	case m.Name != folder:
+		copied.Fault = abi.Errorf(abi.NotConfigured, "the plugin in %s is named %s, and its folder must have that name",
+			s.folder(folder), m.Name).WithHint("%s", copied.hint("rename the folder", "rename the folder"))
+	default:
 		copied.Manifest = m
 	}
 	switch {
 	case backend.CheckName(folder) == nil:
 		inv.Plugins = append(inv.Plugins, copied)
 	case m.Name != "" && !s.managed: // no command could name it
-		inv.Problem = errors.Join(inv.Problem, err)
+		inv.Problem = errors.Join(inv.Problem, copied.Fault)
 	}
 }
 

@@ -45,6 +45,7 @@ func compare(before, after version) *Changes {
 	had, has := permissions(before.manifest), permissions(after.manifest)
 	c.Wider = append(c.Wider, without(has, had)...)
 	c.Narrower = append(c.Narrower, without(had, has)...)
+	c.Wider = append(c.Wider, newlyReadable(before.manifest, after.manifest)...)
 	for _, name := range without(withheld(before.manifest), withheld(after.manifest)) {
 		c.Wider = append(c.Wider, "no longer keeps "+name+" from commands")
 	}
@@ -90,6 +91,7 @@ func permissions(m abi.Manifest) []string {
 			add(true, "%s %s at %s", origin.Capability, route, describeOrigin(m, origin))
 		}
 	}
+	all = append(all, keptReplies(m)...)
 	if process := m.Capabilities.Process; process != nil {
 		for _, program := range process.Programs {
 			for _, name := range slices.Sorted(maps.Keys(process.Templates)) {
@@ -119,7 +121,7 @@ func describeOrigin(m abi.Manifest, origin manifest.Origin) string {
 	if origin.CA != "" {
 		text += ", trusting the certificates in " + origin.CA
 	}
-	return text
+	return text + describeHeaders(origin)
 }
 
 // commandLine quotes only what would otherwise hide where an argument ends.

@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -29,7 +30,12 @@ func replies(m abi.Manifest) (sentences []string, whole bool) {
 	for _, origin := range manifest.Origins(m) {
 		where := cmp.Or(origin.URL, m.Key(origin.Setting))
 		sentence := "it can read the tokens that its service returns from " + where + ", but for its own credential"
-		whole = true
+		if len(origin.Secrets) > 0 {
+			sentence = fmt.Sprintf("it cannot read %s in replies from %s to the routes that name them, "+
+				"but can read any other token", strings.Join(origin.Secrets, " or "), where)
+		} else {
+			whole = true
+		}
 		if !slices.Contains(sentences, sentence) {
 			sentences = append(sentences, sentence)
 		}

@@ -131,6 +131,15 @@ func printOrigins(p page, protocol string, origins []plugins.Origin) {
 		for _, route := range origin.Allow {
 			p.line("  route       %s", route)
 		}
+		if len(origin.Secrets) > 0 {
+			p.line("  secrets     %s, taken out of replies by hermbox", strings.Join(origin.Secrets, ", "))
+		}
+		for _, route := range origin.KeepFrom {
+			p.line("  keeps from  %s, for the sandbox's headers", route)
+		}
+		for _, name := range slices.Sorted(maps.Keys(origin.Headers)) {
+			p.line("  header      %q, set by hermbox", name+": "+origin.Headers[name])
+		}
 		p.line("  reason      %q", origin.Reason)
 	}
 }
