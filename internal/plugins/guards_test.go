@@ -120,6 +120,7 @@ func TestGuardsAreSkippedOnlyWhenGranted(t *testing.T) {
 			test.consent.Ask = yes.Ask
 			u.enable(file(test.manifest, "one"), test.consent)
 			u.pin(test.pins)
+			u.Configure("terminal: {checkpoints: false}") // what can be undone would not ask
 			update := file(test.manifest, "two")
 			u.add(update)
 			result := u.exec("box", "rm -rf ./build")
