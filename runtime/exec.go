@@ -104,6 +104,7 @@ func (s *Session) locateCommand(p *policy.Policy, command Command, report *repor
 	if err != nil {
 		return target, err
 	}
+	report.choice.Policy = target.Policy // which masks the sandbox's own tokens too
 	if err := choice.CheckNetwork(&report.notices); err != nil {
 		return target, err
 	}
