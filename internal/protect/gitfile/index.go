@@ -48,15 +48,55 @@ type Stat struct {
 
 // ParseIndex reads versions 2 to 4, and keeps the files that wanted picks. The index takes over data.
 func ParseIndex(data []byte, wanted func(path string) bool) (*Index, error) {
-	if len(data) < headerSize+sha1.Size || string(data[:4]) != "DIRC" {
-		return nil, errIndex
-	}
 	index := &Index{data: data, newHash: hashOf(data), Files: map[string]File{}}
-	version, count := binary.BigEndian.Uint32(data[4:]), binary.BigEndian.Uint32(data[8:])
-	if index.newHash == nil || version < 2 || version > 4 {
+	_, err := index.each(func(name []byte, start int, flags uint16) {
+		if flags&flagStage == 0 && wanted(string(name)) {
+			id := fmt.Sprintf("%x", data[start+statSize:][:index.newHash().Size()])
+			index.Files[string(name)] = File{id, binary.BigEndian.Uint32(data[start+modeOffset:]), start}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return index, nil
+}
+
+// Staged returns a digest of what an index stages. It leaves out the times and the caches, which even `git status`
+// rewrites.
+func Staged(data []byte) (string, error) {
+	index := &Index{data: data, newHash: hashOf(data)}
+	if index.newHash == nil {
+		return "", errIndex
+	}
+	digest, idSize := sha256.New(), index.newHash().Size()
+	var entry []byte
+	extensions, err := index.each(func(name []byte, start int, flags uint16) {
+		entry = append(entry[:0], data[start+modeOffset:][:4]...)
+		entry = append(entry, data[start+statSize:][:idSize]...)
+		entry = binary.BigEndian.AppendUint16(entry, flags&^flagAssumeUnchanged)
+		if flags&flagExtended != 0 {
+			entry = append(entry, data[start+statSize+idSize+2:][:2]...)
+		}
+		entry = append(append(entry, name...), 0)
+		digest.Write(entry)
+	})
+	if len(extensions) >= 8 && string(extensions[:4]) == "link" { // it names the other part of a split index
+		digest.Write(extensions[:min(8+int64(binary.BigEndian.Uint32(extensions[4:])), int64(len(extensions)))])
+	}
+	return string(digest.Sum(nil)), err
+}
+
+// each visits the entries, and returns what follows them.
+func (x *Index) each(visit func(name []byte, start int, flags uint16)) (extensions []byte, err error) {
+	data := x.data
+	if x.newHash == nil || len(data) < headerSize+sha1.Size || string(data[:4]) != "DIRC" {
 		return nil, errIndex
 	}
-	idSize := index.newHash().Size()
+	version, count := binary.BigEndian.Uint32(data[4:]), binary.BigEndian.Uint32(data[8:])
+	if version < 2 || version > 4 {
+		return nil, errIndex
+	}
+	idSize := x.newHash().Size()
 	body, at := data[:len(data)-idSize], headerSize
 	var name []byte
 	for range count {
@@ -81,12 +121,9 @@ func ParseIndex(data []byte, wanted func(path string) bool) (*Index, error) {
 		if at += length + 1; version < 4 {
 			at = start + (at-start+7)&^7
 		}
-		if flags&flagStage == 0 && wanted(string(name)) {
-			id := fmt.Sprintf("%x", body[start+statSize:][:idSize])
-			index.Files[string(name)] = File{id, binary.BigEndian.Uint32(body[start+modeOffset:]), start}
-		}
+		visit(name, start, flags)
 	}
-	return index, nil
+	return body[min(at, len(body)):], nil
 }
 
 // hashOf tells the repository's hash function from the checksum, which index.skipHash leaves zero.
