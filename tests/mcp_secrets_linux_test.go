@@ -81,7 +81,7 @@ func TestMCPCallsOnlyReadingReadOnly(t *testing.T) {
 	t.Parallel()
 	u := testenv.NewUser(t)
 	for _, tool := range must(newModel(t, u, u.Project).ListTools(t.Context(), nil)).Tools {
-		if readOnly := tool.Annotations != nil && tool.Annotations.ReadOnlyHint; readOnly != (tool.Name == "read_file") {
+		if readOnly := tool.Annotations != nil && tool.Annotations.ReadOnlyHint; readOnly != (tool.Name == "read_file" || tool.Name == "changes") {
 			t.Errorf("%s is read-only: %t", tool.Name, readOnly)
 		}
 	}

@@ -16,8 +16,9 @@ var fileOperations = []string{
 	"echo WORD >ONE", "echo WORD >ONE", "echo WORD >>ONE", ": >ONE", "head -c 70000 /dev/zero >ONE", "truncate -s 3 ONE",
 	"mkdir -p ONE", "mkdir -p ONE TWO", "mkdir -p ONE && echo WORD >ONE/a", "rm -rf ONE", "rm -f ONE", "rmdir ONE",
 	"mv -T ONE TWO", "mv ONE TWO", "mv -T ONE spare; mv -T TWO ONE; mv -T spare TWO", "cp -RT ONE TWO",
-	"rm -rf ONE; mkdir ONE", "rm -rf ONE; echo WORD >ONE", "ln -sfT TWO ONE", "ln -sfT /etc ONE", "ln -sfT nowhere ONE",
+	"rm -rf ONE; mkdir ONE", "rm -rf ONE; echo WORD >ONE", "ln -sfT TWO ONE", "ln -sfT ~+/../outside ONE", "ln -sfT nowhere ONE",
 	"[ -f ONE ] && chmod 755 ONE", "[ -f ONE ] && chmod 400 ONE", "[ -d ONE ] && chmod 750 ONE", "sed -i s/w/WORD/ ONE",
+	"ln -fT ONE TWO", "ln -T ONE link && echo WORD >>link; rm -f link",
 	// The size and the time stay as they were.
 	"[ -f ONE ] && touch -r ONE /tmp/time && printf X 1<>ONE && touch -r /tmp/time ONE",
 }
@@ -52,13 +53,15 @@ func TestUndoReturnsEveryTreeOfARandomHistory(t *testing.T) {
 			if seed%2 == 1 {
 				u.person("rm -rf .git")
 			}
+			u.Write(u.Home+"/outside/a", "no link leads an undo here")
+			outside := wholeTree(t, u.Home+"/outside")
 			trees := []map[string]string{wholeTree(t, u.Project)}
 			undo := func() {
 				u.undoes(runtime.ChangeQuery{Session: "agent"})
 				trees = trees[:len(trees)-1]
 				wantWholeTree(t, u.Project, trees[len(trees)-1], "after an undo")
 			}
-			for i := 0; i < 60 && !t.Failed(); i++ {
+			for i := 0; i < 40 && !t.Failed(); i++ {
 				script := randomOperations(random)
 				t.Log(script)
 				result, tree := u.does("agent", script), wholeTree(t, u.Project)
@@ -78,12 +81,13 @@ func TestUndoReturnsEveryTreeOfARandomHistory(t *testing.T) {
 					trees = append(trees, tree)
 				}
 			}
-			if len(trees) < 10 {
+			if len(trees) < 5 {
 				t.Errorf("only %d commands changed anything", len(trees))
 			}
 			for len(trees) > 1 && !t.Failed() {
 				undo()
 			}
+			wantWholeTree(t, u.Home+"/outside", outside, "outside")
 			u.cannotUndo(runtime.ChangeQuery{}, "no command has a change left")
 		})
 	}

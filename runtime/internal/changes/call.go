@@ -11,11 +11,9 @@ import (
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
-	"github.com/hermbox/hermbox/runtime/internal/jobs"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
-	"github.com/hermbox/hermbox/runtime/internal/shell"
 )
 
 // maxCommand is how much of a command's text is kept with its change.
@@ -157,17 +155,4 @@ func (c *Call) End(job string) *Changed {
 		answer.Changed.Paths[i] = c.policy.Printable(path)
 	}
 	return &answer.Changed
-}
-
-// NoteJob takes a checkpoint at once if a job has ended, and its workspace is being recorded. What a person does
-// after seeing the end is then never taken for the job's.
-func (m *Manager) NoteJob(ctx context.Context, p *policy.Policy, w *jobs.Watch) {
-	if w.Job().State == shell.JobRunning {
-		return
-	}
-	root := cmp.Or(w.Sandbox().Workspace, string(w.Job().Workspace))
-	if l, err := dial(setup{Store: storeDir(p.Dirs), Roots: []string{root}}.socket()); err == nil {
-		defer l.conn.Close()
-		_, _ = l.exchange(ctx, p, request{Verb: sayLook}) // the next command meets the same error
-	}
 }

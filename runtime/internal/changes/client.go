@@ -58,8 +58,10 @@ type link struct {
 
 func (s setup) socket() string {
 	sum := sha256.Sum256([]byte(s.Roots[0]))
-	return filepath.Join(filepath.Dir(s.Store), "recorders", fmt.Sprintf("%x.%d", sum[:10], protocolVersion))
+	return filepath.Join(socketDir(s.Store), fmt.Sprintf("%x%s", sum[:10], socketSuffix))
 }
+
+func socketDir(store string) string { return filepath.Join(filepath.Dir(store), "recorders") }
 
 // ask makes a request that begins no call.
 func (m *Manager) ask(ctx context.Context, p *policy.Policy, req request) (reply, error) {

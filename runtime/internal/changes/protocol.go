@@ -7,9 +7,9 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
-// Requests and replies travel as gob, since paths are bytes. The version is part of the socket's
-// name, so that a program never talks to another release's recorder.
-const protocolVersion = 1
+// Requests and replies travel as gob, since paths are bytes. Their version ends the socket's
+// name, so that a program never talks to a recorder that speaks another.
+const socketSuffix = ".1"
 
 type verb int
 

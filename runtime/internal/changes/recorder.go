@@ -14,12 +14,6 @@ import (
 )
 
 const (
-	// While something runs for long, a checkpoint is taken once the tree has been quiet for quietTime,
-	// and at least every maxInterval.
-	quietTime   = time.Second
-	maxInterval = 10 * time.Second
-	// A full scan finds what caused no event. It takes at most one part in scanShare of the time.
-	scanShare = 100
 	// sampleSlack is the most by which a process's clock lags what it has done.
 	sampleSlack = 20 * time.Millisecond
 	// maxListed is how many paths a result names.
@@ -69,7 +63,11 @@ func (r *recorder) answer(req request, call *writer) (answer reply, _ *writer) {
 	var err error
 	switch req.Verb {
 	case sayBegin:
-		err = r.record(false)
+		if len(r.writers.background) > 0 && r.isScanDue() {
+			err = r.recordAll() // a lingering process may be writing through a mapping
+		} else {
+			err = r.record(false)
+		}
 		call = r.begin(req.Writer)
 	case sayEnd:
 		if call == nil { // it began with a recorder that has died, and knew who else was at work
@@ -140,6 +138,9 @@ func (r *recorder) end(call *writer) (changed Changed, err error) {
 	if call.Job != "" || call.Sandbox.Jailed && r.jails.Orphans > call.orphans {
 		if call.Job == "" {
 			call.Kind = Background
+			r.writers.background = slices.DeleteFunc(r.writers.background, func(w *writer) bool {
+				return w.Kind == Background && w.Session == call.Session // the newest stands for them all
+			})
 		}
 		r.writers.background = append(r.writers.background, call)
 	}
@@ -267,55 +268,4 @@ func (r *recorder) store(cause checkpoint.Cause, t touched) error {
 		return r.store(cause, t)
 	}
 	return nil
-}
-
-// tick takes the checkpoints that no client asks for. Errors wait for the next client.
-func (r *recorder) tick() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.workspace == nil || r.failed {
-		return
-	}
-	hasWriters := len(r.writers.all()) > 0
-	if hasWriters {
-		r.updateWriters()
-	}
-	if isStirred := r.drain(); hasWriters && r.isDue(isStirred) {
-		_ = r.record(false)
-	}
-	mayHaveMissed := hasWriters || r.asked.After(r.scanned)
-	isResting := !r.writers.hasCall(Command, Write, Job) && time.Since(r.asked) > maxInterval
-	if mayHaveMissed && isResting && time.Since(r.scanned) > max(maxInterval, scanShare*r.scanTime) {
-		_ = r.recordAll()
-	}
-}
-
-func (r *recorder) isDue(isStirred bool) bool {
-	isYoungJob := func(w *writer) bool { return w.Kind == Job && w.Sandbox.Jailed && time.Since(w.began) < maxInterval }
-	switch {
-	case isStirred && r.jailsWereIdle():
-		return true // a person's edit, before a writer wakes and could have made it
-	case r.writers.hasCall(Command, Write, Job):
-		return false // each is one change
-	case len(r.writers.ended) > 0:
-		return true
-	case !isStirred || slices.ContainsFunc(r.writers.background, isYoungJob):
-		return false // and so is a short job
-	}
-	return time.Since(r.stirred) > quietTime || time.Since(r.clean) > max(maxInterval, 10*r.scanTime)
-}
-
-// isNeeded reports whether work is under way or may soon be. The caller holds the lock.
-func (r *recorder) isNeeded() bool {
-	const grace, linger = 2 * time.Second, 15 * time.Minute
-	idle := time.Since(r.asked)
-	if len(r.writers.calls) > 0 || idle < grace {
-		return true
-	}
-	for ref := range r.sandboxes {
-		if record, _, _ := ref.Store.Sandbox(ref.ID); record.Ready { // one that cannot be read is of no use
-			return idle < linger || len(r.writers.background) > 0
-		}
-	}
-	return false
 }

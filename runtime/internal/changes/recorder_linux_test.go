@@ -104,6 +104,8 @@ func TestNoChangeIsMissed(t *testing.T) {
 				{"mv c ../away; echo 8 >../away/d/e/file; mv ../away c", "c/d/e/file"},
 				{"echo 9 >c/d/e/file", "c/d/e/file"},
 				{"ln a/deep/file c/link; echo 10 >c/link", "a/deep/file"},
+				{"rm c/link", "c/link"},
+				{"ln a/deep/file c/link; echo 13 >c/link; rm c/link", "a/deep/file"},
 				{"cd ../..; mv above old; cp -R old above; echo 11 >above/project/b/deep/file", "b/deep/file"},
 				{"echo 12 >b/deep/file", "b/deep/file"},
 			} {
@@ -112,7 +114,7 @@ func TestNoChangeIsMissed(t *testing.T) {
 			if maxWatches > 0 && f.recorder.watcher.works() {
 				t.Error("the watches did not run out")
 			}
-			if all := f.history(); len(all) != 12 {
+			if all := f.history(); len(all) != 14 {
 				t.Errorf("got %d changes: %+v", len(all), all)
 			}
 		})

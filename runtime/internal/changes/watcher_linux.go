@@ -127,10 +127,18 @@ func (w *watcher) handle(watch int, mask uint32, name string) (matters bool) {
 		w.written[path] = true
 	case mask&unix.IN_CLOSE_WRITE != 0:
 		w.written[path] = false
-	default:
+	case mask&unix.IN_DELETE != 0 && w.wasWritten(path):
+		w.all = true // it may have been a hard link, and nothing is left to tell
+	case mask&(unix.IN_ATTRIB|unix.IN_CREATE|unix.IN_MOVED_TO) != 0:
 		w.written[path] = w.written[path] || mask&unix.IN_CREATE != 0
 	}
 	return true
+}
+
+// wasWritten leaves out git's own files, among which many come and go.
+func (w *watcher) wasWritten(path string) bool {
+	_, ok := w.written[path]
+	return ok && !strings.Contains(path, "/.git/")
 }
 
 // loseTrack has every folder scanned and watched anew, since any of them may have been moved.
