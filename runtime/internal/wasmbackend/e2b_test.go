@@ -15,17 +15,11 @@ import (
 
 const e2bDir = "../../../plugins-wasm/e2b"
 
-type e2bOperator struct{ operator }
-
-func (e2bOperator) Getenv(name string) string {
-	return map[string]string{"E2B_API_KEY": fakevendors.Token}[name]
-}
-
 // liveOnE2B takes a sandbox through all that the plugin does, and returns which of the key and the
 // service's tokens are then in the memory of any instance, or in what the plugin returned.
 func liveOnE2B(t *testing.T, s *subject) (found, tokens []string) {
 	fake := fakevendors.NewE2B(t)
-	sandbox := backend.Sandbox{Dir: t.TempDir(), Host: e2bOperator{}, Sandbox: abi.Sandbox{
+	sandbox := backend.Sandbox{Dir: t.TempDir(), Host: keyHolder{newOperator(fakevendors.Token)}, Sandbox: abi.Sandbox{
 		ID: "box-1", Persistent: true, IdleSeconds: 300,
 		Settings: map[string]any{"api_url": fake.URL, "sandbox_url": fake.URL + "/envd", "template": "base"},
 	}}
