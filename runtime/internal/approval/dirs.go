@@ -20,10 +20,7 @@ type place struct {
 }
 
 func joinDir(dir, file string) string {
-	switch {
-	case file == "" || path.IsAbs(file) || strings.HasPrefix(file, unknown):
-		dir = ""
-	case dir != "":
+	if dir != "" && file != "" && !path.IsAbs(file) && !strings.HasPrefix(file, unknown) {
 		file = dir + "/" + file
 	}
 	// Cleaning must not cancel an unknown part against "..".

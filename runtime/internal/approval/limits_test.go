@@ -46,7 +46,8 @@ func excessiveScripts() map[string]string {
 
 func TestLargeScriptsAreExaminedToTheEnd(t *testing.T) {
 	for name, script := range largeScripts() {
-		if got := withoutCheckpoint(standard).Check(script + "\nreboot"); !slices.Equal(got.Rules, []string{"shutdown"}) {
+		got := withoutCheckpoint(standard).Check(script + "\nreboot")
+		if !slices.Equal(got.Rules, []string{"shutdown"}) {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
