@@ -38,6 +38,7 @@ func (s *Session) CloseIn(ctx context.Context, scope Scope) error {
 		for _, record := range records {
 			err = errors.Join(err, s.runtime.sandboxes.CloseSession(ctx, p, record.ID, s.id, !scope.All))
 		}
+		s.runtime.changes.NoteStop(ctx, p)
 		return err
 	})
 }

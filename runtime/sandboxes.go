@@ -42,6 +42,7 @@ func (r *Runtime) Sandboxes() ([]SandboxInfo, error) {
 // is still returned.
 func (r *Runtime) RemoveSandbox(ctx context.Context, id string, forget bool) error {
 	return r.call(ctx, func(ctx context.Context, p *policy.Policy) error {
+		defer r.changes.NoteStop(ctx, p)
 		return r.sandboxes.Remove(ctx, p, id, forget)
 	})
 }
