@@ -34,6 +34,8 @@ type Command struct {
 	// has the session's state but does not change it, has no input, and has no timeout
 	// unless this call or the administrator sets one.
 	Background bool
+	// Terminal gives a job a pseudo-terminal; see [Runtime.JobScreen] and [Runtime.SendToJob].
+	Terminal bool
 
 	// Stdin is the command's input. Nil means none. Exec does not wait for a Read that
 	// the command turns out not to need. If a Read fails, the command is killed without
@@ -65,6 +67,8 @@ func (c Command) check() error {
 			WithHint("send binary data on stdin")
 	case c.Background && c.Stdin != nil:
 		return abi.Errorf(abi.Invalid, "a job cannot be given input").WithHint("write it to a file first")
+	case c.Terminal && !c.Background:
+		return abi.Errorf(abi.Invalid, "only a job can have a terminal").WithHint("start it in the background")
 	case c.Timeout < 0:
 		return abi.Errorf(abi.Invalid, "the timeout is negative").WithHint("leave it out to use terminal.timeout")
 	}

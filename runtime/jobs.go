@@ -30,6 +30,8 @@ type JobInfo struct {
 	State string `json:"state"`
 	// ExitCode is nil unless the job's end was seen.
 	ExitCode *int `json:"exit_code"`
+	// Terminal is set for a job that was started with [Command.Terminal].
+	Terminal bool `json:"tty,omitempty"`
 	// Masked is set by [Runtime.JobLog] if a secret in the output was replaced with [Mask].
 	Masked bool `json:"masked,omitempty"`
 }
@@ -44,6 +46,7 @@ func jobInfo(p *policy.Policy, w *jobs.Watch) JobInfo {
 		Command:   p.MaskForStorage(job.Command),
 		Started:   job.Started.UTC(),
 		State:     job.State,
+		Terminal:  job.Terminal != nil,
 	}
 	switch job.State {
 	case shell.JobExited, shell.JobKilled:
@@ -60,7 +63,7 @@ func jobInfo(p *policy.Policy, w *jobs.Watch) JobInfo {
 func (s *Session) startJob(
 	ctx context.Context, lease *sandbox.Lease, command Command, start sandbox.Start, state shell.State,
 ) (ran, error) {
-	request := jobs.Request{Text: command.Text, Dir: start.Dir, State: state}
+	request := jobs.Request{Text: command.Text, Dir: start.Dir, State: state, Terminal: command.Terminal}
 	if settings := lease.Target().Policy.Settings; command.Timeout > 0 || settings.TimeoutPinned {
 		request.Timeout = settings.Timeout
 	}

@@ -43,6 +43,11 @@ Examples:
 				Usage:              "start it as a job, and print the job's id",
 				DisableDefaultText: true,
 			},
+			&cli.BoolFlag{
+				Name:               "tty",
+				Usage:              "give the job a terminal, for jobs screen, send and attach",
+				DisableDefaultText: true,
+			},
 			jsonFlag(),
 		},
 		Action: execute,
@@ -112,6 +117,9 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 	if c.Bool("background") && c.Bool("stdin") {
 		return runtime.Command{}, usagef(c, "a job has no input, so --background cannot go with --stdin")
 	}
+	if c.Bool("tty") && !c.Bool("background") {
+		return runtime.Command{}, usagef(c, "--tty needs --background; `hermbox run` runs a program on this terminal")
+	}
 	// An unset shell variable must not select the default, which may confine less.
 	if c.IsSet("backend") && strings.TrimSpace(c.String("backend")) == "" {
 		return runtime.Command{}, usagef(c, "--backend is empty")
@@ -121,6 +129,7 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 		Backend:       c.String("backend"),
 		Timeout:       timeout,
 		Background:    c.Bool("background"),
+		Terminal:      c.Bool("tty"),
 		Cwd:           c.String("cwd"),
 		FromLaunchDir: !c.IsSet("session"),
 		Approved:      c.Bool("approve"),

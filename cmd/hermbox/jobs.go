@@ -60,7 +60,7 @@ Example:
 				_, err := rt.KillJob(c.Context, c.Args().First())
 				return err
 			}),
-		}},
+		}, screenCommand(), sendCommand(), attachCommand(), keepScreenCommand()},
 	}
 }
 

@@ -21,6 +21,8 @@ var (
 	errGone    = abi.Errorf(abi.SandboxGone, "the job's output was lost with its sandbox")
 	errStopped = abi.Errorf(abi.Unreachable, "the job's sandbox has stopped, and the job's end is recorded in it").
 			WithHint("run a command there, which starts it again")
+	errNoTerminal = abi.Errorf(abi.Unreachable, "the job's terminal cannot be reached").
+			WithHint("a command may have removed the job's files; kill the job, and start it again")
 )
 
 // run runs one of the job's commands. If the sandbox is not running, it returns errStopped,
@@ -36,14 +38,40 @@ func (w *Watch) run(ctx context.Context, text string) ([]byte, error) {
 	return output, err
 }
 
-func (w *Watch) runIfUp(ctx context.Context, text string) (output []byte, err error) {
+func (w *Watch) findRoutes() (err error) {
 	if !w.sandbox.Ready {
-		return nil, w.errNotUp()
+		return w.errNotUp()
 	}
 	if len(w.routes) == 0 {
-		if w.routes, err = w.sandboxes.Routes(w.policy, w.sandbox, w.job.Route, w.job.Process.Tag); err != nil {
-			return nil, err
-		}
+		w.routes, err = w.sandboxes.Routes(w.policy, w.sandbox, w.job.Route, w.job.Process.Tag)
+	}
+	return err
+}
+
+// stream runs one of the job's commands with streams of the caller's. Those cannot be used twice, so it
+// takes only the route that worked last.
+func (w *Watch) stream(ctx context.Context, call shell.Call) error {
+	if err := w.findRoutes(); err != nil {
+		return err
+	}
+	call.Dir, call.Env, call.Stderr = "/", w.routes[0].JobEnvironment(), io.Discard
+	outcome, err := w.sandboxes.RunIfUp(ctx, w.routes[0], call)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case sandbox.IsGone(err):
+		return w.errNotUp()
+	case outcome.TimedOut:
+		return errSlow
+	case err == nil && outcome.ExitCode != 0:
+		return errNoTerminal
+	}
+	return err
+}
+
+func (w *Watch) runIfUp(ctx context.Context, text string) (output []byte, err error) {
+	if err := w.findRoutes(); err != nil {
+		return nil, err
 	}
 	for ; len(w.routes) > 0; w.routes = w.routes[1:] {
 		t := w.routes[0]

@@ -1,5 +1,8 @@
 // Package jobs starts commands that run on by themselves, and looks after them by running small
 // commands in their sandboxes. No process of hermbox's has to stay alive for a job.
+//
+// A job on a terminal has a keeper on this machine, which reads its log into a screen. The job does not
+// depend on that: a keeper that has gone is replaced by one that reads the log again.
 package jobs
 
 import (
@@ -14,7 +17,10 @@ import (
 )
 
 // A Manager finds a profile's jobs. It is the [sandbox.Jobs] of its sandboxes.
-type Manager struct{ Sandboxes *sandbox.Manager }
+type Manager struct {
+	Sandboxes *sandbox.Manager
+	Keepers   *Keepers
+}
 
 // List returns a watch for each of the profile's jobs. It may start a sandbox that has stopped.
 func (m Manager) List(p *policy.Policy) ([]*Watch, error) {
@@ -57,7 +63,7 @@ func (m Manager) listIn(p *policy.Policy, record store.Sandbox) (all []*Watch, _
 }
 
 func (m Manager) watch(p *policy.Policy, record store.Sandbox, job store.Job) *Watch {
-	return &Watch{sandboxes: m.Sandboxes, policy: p, sandbox: record, job: job}
+	return &Watch{sandboxes: m.Sandboxes, keepers: m.Keepers, policy: p, sandbox: record, job: job}
 }
 
 // AnyRunning does not count a job that cannot be asked after, or a broken sandbox could never be replaced.

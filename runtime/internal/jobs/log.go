@@ -10,22 +10,34 @@ import (
 	"os"
 
 	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
+	"github.com/hermbox/hermbox/runtime/internal/terminal"
 )
 
-// WriteLog writes the job's output, and reports whether a secret was masked in it. The secrets
-// of the job's own project count, wherever this process was launched.
+// piecesKept is the most pieces that a log has in its sandbox.
+const piecesKept = 3
+
+// WriteLog writes the job's output, and reports whether a secret was masked in it. What was
+// printed to a terminal comes as plain text.
 func (w *Watch) WriteLog(ctx context.Context, to io.Writer, follow bool) (masked bool, err error) {
-	project := cmp.Or(string(w.job.LaunchDir), w.sandbox.Workspace)
-	masker := w.policy.SecretsWith(project).Writer(to)
-	if w.job.Collected {
+	masker := w.secrets().Writer(to)
+	switch {
+	case w.job.Collected:
 		err = copyFile(masker, w.sandboxes.Store.JobLog(w.job))
-	} else {
+	case w.job.Terminal != nil:
+		err = w.copyLog(ctx, terminal.TextWriter(masker), follow)
+	default:
 		err = w.copyLog(ctx, masker, follow)
 	}
 	err = errors.Join(err, masker.Close())
 	return masker.Masked() || w.job.Masked, err
+}
+
+// secrets has those of the job's own project too, wherever this process was launched.
+func (w *Watch) secrets() *secrets.Set {
+	return w.policy.SecretsWith(cmp.Or(string(w.job.LaunchDir), w.sandbox.Workspace))
 }
 
 func copyFile(to io.Writer, path string) error {
@@ -42,7 +54,6 @@ func copyFile(to io.Writer, path string) error {
 func (w *Watch) copyLog(ctx context.Context, to io.Writer, follow bool) error {
 	var offset int64
 	// A job that never stops printing must not hold a reader who only wants what is there.
-	const piecesKept = 3
 	for backoff, pieces := newBackoff(), 0; follow || pieces < piecesKept; pieces++ {
 		report, err := w.ask(ctx, func(job shell.Job) string { return job.Read(offset) })
 		if err != nil {
@@ -80,6 +91,9 @@ func (w *Watch) copyLog(ctx context.Context, to io.Writer, follow bool) error {
 func (w *Watch) collect(ctx context.Context) error {
 	if w.job.Collected || w.active() {
 		return nil
+	}
+	if w.job.Terminal != nil {
+		_, _ = w.lastFrame(ctx) // its keeper must be done with the log; failing that, the log is still worth having
 	}
 	var log bytes.Buffer
 	masked, err := w.WriteLog(ctx, &log, false)

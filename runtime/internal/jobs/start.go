@@ -13,6 +13,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
+	"github.com/hermbox/hermbox/runtime/internal/terminal"
 )
 
 // maxJobs bounds the jobs of one sandbox. Those that have ended make room, oldest first.
@@ -24,6 +25,8 @@ type Request struct {
 	State     shell.State
 	// Timeout is zero for none.
 	Timeout time.Duration
+	// Terminal runs it on a pseudo-terminal.
+	Terminal bool
 }
 
 // Start starts a job and returns its id. The job is recorded first, so that whenever hermbox
@@ -33,7 +36,15 @@ func (m Manager) Start(ctx context.Context, lease *sandbox.Lease, request Reques
 	if err := m.makeRoom(ctx, lease.Target()); err != nil {
 		return "", err
 	}
-	process, err := prepare(ctx, lease, request.Dir)
+	var tty *jobTerminal
+	if request.Terminal {
+		var err error
+		if tty, err = newJobTerminal(lease.Target()); err != nil {
+			return "", err
+		}
+		defer tty.close()
+	}
+	process, err := prepare(ctx, lease, request.Dir, tty)
 	if err != nil {
 		return "", err
 	}
@@ -45,18 +56,20 @@ func (m Manager) Start(ctx context.Context, lease *sandbox.Lease, request Reques
 
 	ctx = context.WithoutCancel(ctx) // from here on, the caller must learn what became of it
 	t := lease.Target()
-	w := m.watch(t.Policy, t.Record, newRecord(t, process, request.Text))
+	w := m.watch(t.Policy, t.Record, newRecord(t, process, request))
 	unlock, err := m.Sandboxes.Store.CreateJob(ctx, w.job)
 	if err != nil {
 		w.remove(ctx)
 		return "", abi.Errorf(abi.Internal, "the job was not started, because it could not be recorded: %w", err).
 			WithHint("make sure that the profile is writable and has space")
 	}
-	output, startErr := w.runIn(ctx, t, shell.Call{
-		Text: process.Start(request.Text, state, request.Timeout),
-		Dir:  request.Dir,
-		Env:  network.AddTo(lease.CommandEnvironment(state)),
-	})
+	call := shell.Call{Dir: request.Dir, Env: network.AddTo(lease.CommandEnvironment(state))}
+	if tty != nil {
+		call.Text, call.Files = process.StartOnTerminal(request.Text, state, request.Timeout, tty.Terminal), tty.files
+	} else {
+		call.Text = process.Start(request.Text, state, request.Timeout)
+	}
+	output, startErr := w.runIn(ctx, t, call)
 	unlock()
 
 	err = w.confirmStart(ctx, output, startErr)
@@ -68,13 +81,16 @@ func (m Manager) Start(ctx context.Context, lease *sandbox.Lease, request Reques
 		lease.Notices.Add("contact with the sandbox was lost as the job was being started; " +
 			"`hermbox jobs list` tells whether it runs")
 	}
+	if request.Terminal {
+		m.Keepers.start(w.job.ID)
+	}
 	return w.job.ID, nil
 }
 
-func newRecord(t sandbox.Target, process shell.Job, text string) store.Job {
+func newRecord(t sandbox.Target, process shell.Job, request Request) store.Job {
 	p := t.Policy
-	command := p.MaskForStorage(text)
-	return store.Job{
+	command := p.MaskForStorage(request.Text)
+	job := store.Job{
 		ID:         "job-" + strings.ToLower(process.Tag[:10]),
 		Sandbox:    t.Record.ID,
 		Generation: t.Record.Generation,
@@ -87,6 +103,10 @@ func newRecord(t sandbox.Target, process shell.Job, text string) store.Job {
 		LaunchDir:  shell.Bytes(p.Dirs.Launch),
 		Workspace:  shell.Bytes(p.Dirs.Workspace()),
 	}
+	if size := terminal.DefaultSize; request.Terminal {
+		job.Terminal = &store.Terminal{Rows: size.Rows, Columns: size.Columns}
+	}
+	return job
 }
 
 // confirmStart finds out what became of a start, given its output and its error.
@@ -111,12 +131,16 @@ func errNotStarted(cause error) error {
 }
 
 // prepare makes a job's directory. It is also what finds that the sandbox has vanished,
-// or that the job could not start in dir.
-func prepare(ctx context.Context, lease *sandbox.Lease, dir string) (shell.Job, error) {
-	process := shell.Job{Tag: rand.Text()}
+// or that the job could not start in dir, or on its terminal, if it has one.
+func prepare(ctx context.Context, lease *sandbox.Lease, dir string, tty *jobTerminal) (shell.Job, error) {
+	process := shell.Job{Tag: rand.Text(), OnTerminal: tty != nil}
+	text := process.Prepare()
+	if tty != nil {
+		text = process.PrepareForTerminal(tty.Terminal)
+	}
 	output := capture.Limited{Limit: shell.MaxJobReply}
 	outcome, err := lease.Run(ctx, shell.Call{
-		Text: process.Prepare(), Dir: dir, Env: lease.Target().JobEnvironment(),
+		Text: text, Dir: dir, Env: lease.Target().JobEnvironment(),
 		Timeout: callTimeout, Stdout: &output, Stderr: io.Discard,
 	})
 	switch {

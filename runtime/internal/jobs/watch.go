@@ -15,6 +15,7 @@ import (
 // A Watch looks after one job, by running commands in its sandbox.
 type Watch struct {
 	sandboxes *sandbox.Manager
+	keepers   *Keepers
 	policy    *policy.Policy
 	sandbox   store.Sandbox
 	job       store.Job
@@ -38,20 +39,34 @@ func (w *Watch) Job() store.Job { return w.job }
 // Sandbox returns the record of the job's sandbox.
 func (w *Watch) Sandbox() store.Sandbox { return w.sandbox }
 
+// refresh takes up today's policy and records, for a watch that lasts as long as its job.
+func (w *Watch) refresh() error {
+	if p, err := w.keepers.Policies.Current(); err == nil && p != w.policy { // a mistake in it ends no screen
+		w.policy, w.routes = p, nil
+	}
+	return w.reload()
+}
+
+func (w *Watch) reload() error {
+	record, _, sandboxErr := w.sandboxes.Store.Sandbox(w.sandbox.ID)
+	job, jobErr := w.sandboxes.Store.ReloadJob(w.job)
+	if err := errors.Join(sandboxErr, jobErr); err != nil {
+		return err
+	}
+	w.sandbox, w.job = record, job
+	return nil
+}
+
 // LockSandbox keeps the job's sandbox from being stopped until release is called.
 func (w *Watch) LockSandbox(ctx context.Context) (release func(), err error) {
-	s := w.sandboxes.Store
-	if release, err = s.LockUse(ctx, w.sandbox.ID); err != nil {
+	if release, err = w.sandboxes.Store.LockUse(ctx, w.sandbox.ID); err != nil {
 		return nil, err
 	}
 	// It may have been stopped until now.
-	record, _, sandboxErr := s.Sandbox(w.sandbox.ID)
-	job, jobErr := s.ReloadJob(w.job)
-	if err := errors.Join(sandboxErr, jobErr); err != nil {
+	if err := w.reload(); err != nil {
 		release()
 		return nil, err
 	}
-	w.sandbox, w.job = record, job
 	return release, nil
 }
 

@@ -69,17 +69,29 @@ open_script() { eval "exec 3<&${1##*/}-"; }
 # The shell has its own tag and group, so that ending it spares what records its end.
 run_job() {
 	open_script <(exec 7>&-; printf %s "$__hermbox_script")
+	"start_$__hermbox_kind"
+	local child=$!
+	note shell "$__hermbox_shell"
+	# The subshell takes the SIGPIPE if nobody waits any more.
+	(echo "$__hermbox_supervisor ${__hermbox_birth:-none} $__hermbox_shell" >&7)
+	exec >/dev/null 3<&- 6>&- 7>&-
+	((__hermbox_seconds == 0)) || watch_job &
+	wait "$child"
+	note status $?
+}
+
+start_plain() {
 	set -m
 	HERMBOX_CALL=$__hermbox_tag "$BASH" --norc -c "$__hermbox_launcher" bash 0</dev/null 2>&1 4>/dev/null 7>&- &
 	set +m
 	__hermbox_shell=$!
-	note shell $!
-	# The subshell takes the SIGPIPE if nobody waits any more.
-	(echo "$__hermbox_supervisor ${__hermbox_birth:-none} $__hermbox_shell" >&7)
-	exec >/dev/null 3<&- 7>&-
-	((__hermbox_seconds == 0)) || watch_job &
-	wait "$__hermbox_shell"
-	note status $?
+}
+
+# What leads a terminal's session ends by itself, after the shell.
+end_job() {
+	[[ $__hermbox_shell != 0 ]] || __hermbox_shell=
+	[[ $__hermbox_kind != terminal ]] || local __hermbox_spared=$__hermbox_shell
+	end_command "$__hermbox_tag" "${__hermbox_shell:-none}"
 }
 
 watch_job() {
@@ -87,7 +99,7 @@ watch_job() {
 	while is_supervised; do
 		if ((SECONDS > __hermbox_seconds)); then
 			note reason timeout
-			end_command "$__hermbox_tag" "$__hermbox_shell"
+			end_job
 			return
 		fi
 		sleep 1
@@ -100,7 +112,12 @@ supervise_job() {
 	__hermbox_birth=$(birth "$__hermbox_supervisor")
 	note supervisor "$__hermbox_supervisor $__hermbox_birth" || return
 	mv "$__hermbox_job/pending" "$__hermbox_job/started" || return
-	run_job | keep_log 7>&-
+	# It is in the background so that this shell can let go of a terminal that the host has given.
+	set -m
+	run_job | keep_log 6>&- 7>&- &
+	set +m
+	exec 6>&-
+	wait
 	: >"$__hermbox_job/done"
 }
 
@@ -155,8 +172,7 @@ kill_job() {
 		job_state
 		return
 	fi
-	[[ $__hermbox_shell != 0 ]] || __hermbox_shell=
-	end_command "$__hermbox_tag" "${__hermbox_shell:-none}"
+	end_job
 	await_job
 } 2>/dev/null
 
@@ -168,18 +184,26 @@ await_job() {
 	job_state
 } 2>/dev/null
 
-# Prints the state, the offset of what follows, and one piece of the log from $1 on.
-read_job() {
-	local file start best=-1 oldest=-1
-	job_state
+# find_piece OFFSET sets piece to the start of the piece of the log that has that byte, or else of the
+# oldest, or to -1. It sets offset to the first byte from that one on which the log still has.
+find_piece() {
+	local file start oldest=-1
+	piece=-1 offset=$1
 	for file in "$__hermbox_job"/log.[0-9]*; do
 		[[ -e $file ]] || continue
 		start=${file##*.}
-		((start <= $1 && start > best)) && best=$start
+		((start <= offset && start > piece)) && piece=$start
 		((oldest < 0 || start < oldest)) && oldest=$start
 	done
-	((best >= 0)) || { best=$oldest; ((oldest < 0)) || set -- "$oldest"; }
-	echo "$1"
-	tail -c "+$(($1 - best + 1))" "$__hermbox_job/log.$best" 2>/dev/null
+	((piece >= 0 || oldest < 0)) || piece=$oldest offset=$oldest
+}
+
+# Prints the state, the offset of what follows, and one piece of the log from $1 on.
+read_job() {
+	local piece offset
+	job_state
+	find_piece "$1"
+	echo "$offset"
+	tail -c "+$((offset - piece + 1))" "$__hermbox_job/log.$piece" 2>/dev/null
 	true
 }

@@ -30,6 +30,8 @@ type Job struct {
 	Supervisor int    `json:"supervisor"`
 	Birth      string `json:"birth"`
 	Shell      int    `json:"shell"`
+	// OnTerminal is set for a job that is started with [Job.StartOnTerminal].
+	OnTerminal bool `json:"on_terminal,omitempty"`
 	// Elsewhere tells the commands that the job runs in another jail of the sandbox, where they
 	// cannot see it.
 	Elsewhere bool `json:"-"`
@@ -48,10 +50,14 @@ const (
 )
 
 func (j Job) command(more map[string]string, text string) string {
+	kind := "plain"
+	if j.OnTerminal {
+		kind = "terminal"
+	}
 	var b strings.Builder
 	for _, variables := range []map[string]string{more, {
 		"tag": j.Tag, "job": string(j.Dir), "birth": j.Birth, "elsewhere": strconv.FormatBool(j.Elsewhere),
-		"supervisor": strconv.Itoa(j.Supervisor), "shell": strconv.Itoa(j.Shell),
+		"supervisor": strconv.Itoa(j.Supervisor), "shell": strconv.Itoa(j.Shell), "kind": kind,
 	}} {
 		for name, value := range variables {
 			b.WriteString("__hermbox_" + name + "=" + shellword.Quote(value) + "\n")
@@ -65,6 +71,10 @@ func (j Job) Prepare() string { return j.command(nil, "prepare_job") }
 
 // Prepared takes the directory from the output of [Job.Prepare].
 func (j *Job) Prepared(dir string) error {
+	if lacking, ok := terminalNeeds[dir]; ok {
+		return abi.Errorf(abi.Unsupported, "the job was not started, because %s", lacking.cause).
+			WithHint("%s", lacking.hint)
+	}
 	if !strings.HasPrefix(dir, "/") || !strings.HasSuffix(dir, "/.hermbox-job."+j.Tag) || len(dir) > 4096 {
 		return abi.Errorf(abi.Unsupported, "the job was not started, because the sandbox has no room for its output").
 			WithHint("make space in one of $HOME, $TMPDIR, /var/tmp, /tmp and /dev/shm there")
@@ -76,11 +86,15 @@ func (j *Job) Prepared(dir string) error {
 // Start returns the command that starts text and reports the job's state. It has a session's
 // state, and the directory and environment of the command itself. A zero timeout is none.
 func (j Job) Start(text string, state State, timeout time.Duration) string {
-	return j.command(map[string]string{
+	return j.command(startVariables(text, state, timeout), "start_job")
+}
+
+func startVariables(text string, state State, timeout time.Duration) map[string]string {
+	return map[string]string{
 		"launcher": localLauncher,
 		"script":   script("", Call{Text: text, State: state}),
 		"seconds":  fmt.Sprintf("%.0f", math.Ceil(timeout.Seconds())),
-	}, "start_job")
+	}
 }
 
 // Poll returns the command that reports the job's state. Like those below, it cancels a

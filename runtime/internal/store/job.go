@@ -31,6 +31,8 @@ type Job struct {
 	Workspace shell.Bytes `json:"workspace,omitempty"`
 	// Route is nil in older records.
 	Route *Route `json:"route,omitempty"`
+	// Terminal is nil unless the job runs on one.
+	Terminal *Terminal `json:"terminal,omitempty"`
 
 	// State and ExitCode are as last seen.
 	State    string `json:"state"`
@@ -39,6 +41,16 @@ type Job struct {
 	Collected bool `json:"collected"`
 	// Masked is set if a secret was masked in the collected log.
 	Masked bool `json:"masked,omitempty"`
+}
+
+// A Terminal is what a new keeper of a job's screen must know. It holds nothing that was typed.
+type Terminal struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+	// Kept is set once the screen has had a keeper, which answered the queries in the log.
+	Kept bool `json:"kept,omitempty"`
+	// MidLine is set while a line has been begun and not entered.
+	MidLine bool `json:"mid_line,omitempty"`
 }
 
 // A Route is the part of the configuration that led to a job's sandbox. It holds no secret.
@@ -64,6 +76,22 @@ func (s Store) jobPath(job Job, suffix string) string {
 
 // JobLog returns the path of a collected job's log.
 func (s Store) JobLog(job Job) string { return s.jobPath(job, ".log") }
+
+// TerminalFiles are the paths that a job on a terminal has besides.
+type TerminalFiles struct {
+	// Socket is served by whoever holds KeeperLock, who leaves LastScreen when the job has ended.
+	Socket, KeeperLock, LastScreen string
+	// TypingLock is held from the judging of keys until they have been typed.
+	TypingLock string
+}
+
+// TerminalFiles returns those of a job.
+func (s Store) TerminalFiles(job Job) TerminalFiles {
+	return TerminalFiles{
+		Socket: s.jobPath(job, ".sock"), KeeperLock: s.jobPath(job, ".keeper"),
+		LastScreen: s.jobPath(job, ".screen"), TypingLock: s.jobPath(job, ".typing"),
+	}
+}
 
 // CreateJob writes a new record, and holds off [Store.AwaitJob] until unlock is called.
 func (s Store) CreateJob(ctx context.Context, job Job) (unlock func(), err error) {
@@ -112,9 +140,13 @@ func (s Store) ReloadJob(job Job) (Job, error) {
 
 // RemoveJob deletes a record with its log.
 func (s Store) RemoveJob(job Job) {
-	os.Remove(s.JobLog(job))
-	os.Remove(s.jobPath(job, ".json"))
-	os.Remove(s.jobPath(job, ".lock"))
+	files := s.TerminalFiles(job)
+	for _, path := range []string{
+		s.JobLog(job), files.LastScreen, s.jobPath(job, ".json"), s.jobPath(job, ".lock"),
+		files.Socket, files.KeeperLock, files.TypingLock,
+	} {
+		os.Remove(path)
+	}
 }
 
 // Jobs returns a sandbox's records that are not damaged, oldest first.

@@ -52,6 +52,7 @@ type execRequest struct {
 	Stdin       *string  `json:"stdin,omitempty" doc:"The command's input, as text."`
 	StdinBase64 []byte   `json:"stdin_base64,omitempty" doc:"The command's input, as any bytes."`
 	Background  bool     `json:"background,omitempty" doc:"Start a job and answer at once."`
+	TTY         bool     `json:"tty,omitempty" doc:"Give the job a terminal, to read its screen and send it keys."`
 	Approve     bool     `json:"approve,omitempty" doc:"A person's yes, unless approvals.allow_flag is false. Never let a model set it."`
 	Raw         bool     `json:"raw,omitempty" doc:"Leave secrets unmasked in the output. Never let a model set it."`
 }
@@ -62,6 +63,7 @@ func (e execRequest) command() (runtime.Command, error) {
 		return command, err
 	}
 	command.Cwd, command.Background, command.Approved, command.Raw = e.Cwd, e.Background, e.Approve, e.Raw
+	command.Terminal = e.TTY
 	if e.Timeout != nil {
 		const year = 365 * 24 * 60 * 60
 		if *e.Timeout < 0.001 || *e.Timeout > year {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,35 +12,59 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
+	"github.com/hermbox/hermbox/runtime/console"
 )
 
 const jobsHelp = "Follow the jobs that terminal started with background. " +
-	"Every action but list also returns the end of the job's output."
+	"logs, wait and kill return the end of the job's output. For a job with a tty, screen returns what a person " +
+	"would see, and send types and then returns that. Never type a password: the user can, " +
+	"with `hermbox jobs attach JOB`."
 
 // maxWait is in seconds. A stock client gives up on a call after 60.
 const maxWait = 50
 
 type jobsInput struct {
-	Action  string  `json:"action" jsonschema:"One of list, logs, wait and kill."`
+	Action  string  `json:"action" jsonschema:"One of list, logs, wait, kill, screen and send."`
 	Job     string  `json:"job,omitempty" jsonschema:"The job's id, for every action but list."`
-	Timeout float64 `json:"timeout,omitempty" jsonschema:"For wait: seconds after which to return although the job still runs. The default, and the most, is 50."`
+	Timeout float64 `json:"timeout,omitempty" jsonschema:"For wait: seconds after which to return although the job still runs. The default, and the most, is 50. For screen and send, the default is 3, or 30 with until."`
+	Text    string  `json:"text,omitempty" jsonschema:"For send: what to type. It may name keys: <Enter> <Tab> <Esc> <Backspace> <Up> <Down> <Left> <Right> <PageUp> <PageDown> <F1> <Ctrl-C> <Alt-x> and the like."`
+	Enter   bool    `json:"enter,omitempty" jsonschema:"For send: press Enter after the text."`
+	Literal bool    `json:"literal,omitempty" jsonschema:"For send: type the names of keys as they stand."`
+	Until   string  `json:"until,omitempty" jsonschema:"For screen and send: wait until the screen has this text. Without it, they wait until nothing has been printed for a moment."`
 }
 
 type jobsOutput struct {
 	Jobs   []runtime.JobInfo `json:"jobs"`
 	Output string            `json:"output,omitempty"`
+	Screen *console.Screen   `json:"screen,omitempty"`
 }
 
 func (s *server) jobs(
-	ctx context.Context, _ *mcp.CallToolRequest, in jobsInput,
-) (*mcp.CallToolResult, *jobsOutput, error) {
-	out, err := s.actOnJobs(ctx, in)
-	return nil, out, explain(err)
+	ctx context.Context, request *mcp.CallToolRequest, in jobsInput,
+) (question *mcp.CallToolResult, out *jobsOutput, _ error) {
+	jobs, err := s.reachableJobs(ctx, in)
+	switch {
+	case err != nil:
+	case in.Action == "list":
+		out = fit(maxResult, func(allowance int) *jobsOutput {
+			return &jobsOutput{Jobs: withShortCommands(jobs, allowance)}
+		})
+	case !slices.ContainsFunc(jobs, func(job runtime.JobInfo) bool { return job.ID == in.Job }):
+		err = abi.Errorf(abi.Invalid, "there is no job %.40q", in.Job).WithHint("the action list shows them")
+	case in.Action == "screen":
+		out, err = s.screen(ctx, in)
+	case in.Action == "send":
+		question, out, err = s.send(ctx, request, in)
+	default:
+		out, err = s.actOnJob(ctx, in)
+	}
+	return question, out, explain(err)
 }
 
-func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, error) {
-	if !slices.Contains([]string{"list", "logs", "wait", "kill"}, in.Action) {
-		return nil, abi.Errorf(abi.Invalid, "action must be list, logs, wait or kill")
+// reachableJobs checks a call, and returns the jobs that it may name.
+func (s *server) reachableJobs(ctx context.Context, in jobsInput) ([]runtime.JobInfo, error) {
+	if !slices.Contains([]string{"list", "logs", "wait", "kill", "screen", "send"}, in.Action) {
+		return nil, abi.Errorf(abi.Invalid, "action must be list, logs, wait, kill, screen or send")
 	}
 	// A job on another backend, or of another project, would show a model what it may not reach.
 	allowed, err := s.allowedBackends()
@@ -60,15 +83,10 @@ func (s *server) actOnJobs(ctx context.Context, in jobsInput) (*jobsOutput, erro
 		ours := job.Workspace == workspace || job.Workspace == "" && job.Session == s.session
 		return !ours || !slices.Contains(allowed, job.Backend)
 	})
-	if in.Action == "list" {
-		return fit(maxResult, func(allowance int) *jobsOutput {
-			return &jobsOutput{Jobs: withShortCommands(jobs, allowance)}
-		}), nil
-	}
-	if !slices.ContainsFunc(jobs, func(job runtime.JobInfo) bool { return job.ID == in.Job }) {
-		return nil, abi.Errorf(abi.Invalid, "there is no job %.40q", in.Job).WithHint("the action list shows them")
-	}
+	return jobs, nil
+}
 
+func (s *server) actOnJob(ctx context.Context, in jobsInput) (_ *jobsOutput, err error) {
 	switch in.Action {
 	case "kill":
 		_, err = s.runtime.KillJob(ctx, in.Job)
@@ -112,12 +130,7 @@ func (s *server) jobWithOutput(ctx context.Context, id string) (*jobsOutput, err
 	}
 	job.Masked = job.Masked || masked
 	out := fit(limit, func(allowance int) *jobsOutput {
-		output := whole
-		if len(whole) > allowance {
-			start := plaintext.CharacterStart(whole, len(whole)-allowance)
-			output = fmt.Sprintf("[... %d bytes left out ...]\n%s", start, whole[start:])
-		}
-		return &jobsOutput{Jobs: []runtime.JobInfo{job}, Output: output}
+		return &jobsOutput{Jobs: []runtime.JobInfo{job}, Output: lastBytes(whole, allowance)}
 	})
 	if job.Masked {
 		s.masked.remember(out.Output)

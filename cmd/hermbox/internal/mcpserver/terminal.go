@@ -26,6 +26,7 @@ type terminalInput struct {
 	Timeout    float64 `json:"timeout,omitempty" jsonschema:"Seconds after which it is killed."`
 	Stdin      string  `json:"stdin,omitempty" jsonschema:"Its input. Without this, input is empty."`
 	Background bool    `json:"background,omitempty" jsonschema:"Start it as a job and return at once, for servers and long builds. Follow it with the jobs tool."`
+	TTY        bool    `json:"tty,omitempty" jsonschema:"With background: give the job a terminal, for a REPL, an editor, a debugger or a prompt. Use the jobs tool's screen and send."`
 }
 
 func (s *server) terminal(
@@ -50,6 +51,7 @@ func (s *server) terminal(
 		Cwd:        in.Cwd,
 		Timeout:    seconds(in.Timeout),
 		Background: in.Background,
+		Terminal:   in.TTY,
 	}
 	if in.Stdin != "" {
 		command.Stdin = strings.NewReader(in.Stdin)
