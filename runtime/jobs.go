@@ -81,6 +81,7 @@ func (r *Runtime) Jobs(ctx context.Context) ([]JobInfo, error) {
 			if errors.Is(err, store.ErrNoJob) {
 				continue // its start failed while this call waited
 			}
+			r.changes.NoteJob(ctx, p, w)
 			info := jobInfo(p, w)
 			if err != nil {
 				p.Warn(info.ID + ": " + policy.WithHint(err))
@@ -134,6 +135,7 @@ func (r *Runtime) withJob(ctx context.Context, id string, f func(*jobs.Watch, co
 			return err
 		}
 		defer release()
+		defer r.changes.NoteJob(ctx, p, w)
 		return f(w, ctx)
 	})
 	return info, err
