@@ -63,6 +63,7 @@ func (m Manager) listIn(p *policy.Policy, record store.Sandbox) (all []*Watch, _
 }
 
 func (m Manager) watch(p *policy.Policy, record store.Sandbox, job store.Job) *Watch {
+	p = p.ForSandbox(record.Backend, m.Sandboxes.Store.Dir(record.ID))
 	return &Watch{sandboxes: m.Sandboxes, keepers: m.Keepers, policy: p, sandbox: record, job: job}
 }
 
