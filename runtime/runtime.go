@@ -48,6 +48,9 @@ type Options struct {
 	Profile string
 	// Overlay holds terminal settings as key=value. The profile's config.yaml beats them.
 	Overlay []string
+	// ScreenKeeper is a command that calls [Runtime.KeepScreen] for the job whose id is added to it, and is
+	// left running for each job on a terminal. Without one, this Runtime keeps the screens until it is closed.
+	ScreenKeeper []string
 
 	// Logger gets warnings about the configuration, each once; progress at the info level;
 	// and plugins' logs at the debug level. Nil means [slog.Default].
@@ -87,7 +90,8 @@ func Open(options Options) (*Runtime, error) {
 		return nil, err
 	}
 	r := &Runtime{policies: policies, sandboxes: sandbox.NewManager(policies)}
-	r.jobs = jobs.Manager{Sandboxes: r.sandboxes}
+	keepers := &jobs.Keepers{Policies: policies, Command: options.ScreenKeeper, Keep: r.KeepScreen}
+	r.jobs = jobs.Manager{Sandboxes: r.sandboxes, Keepers: keepers}
 	r.sandboxes.Jobs = r.jobs
 	r.consent = &consent.Manager{Policies: policies, Sandboxes: r.sandboxes}
 	r.closing, r.close = context.WithCancel(context.Background())

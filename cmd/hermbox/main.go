@@ -122,6 +122,6 @@ func open(c *cli.Context) (*runtime.Runtime, error) {
 		options.Overlay = append(level.StringSlice("overlay"), options.Overlay...)
 		debug = debug || level.Bool("debug")
 	}
-	options.Logger = newLogger(debug)
+	options.Logger, options.ScreenKeeper = newLogger(debug), screenKeeper(options)
 	return runtime.Open(options)
 }

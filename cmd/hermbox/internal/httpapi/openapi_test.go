@@ -88,8 +88,10 @@ func parameters(template, query string) (all []object) {
 		name, required := strings.CutSuffix(name, "*")
 		schema := object{"type": "string"}
 		switch name {
-		case "follow", "approve":
+		case "follow", "approve", "settle":
 			schema = object{"type": "boolean"}
+		case "timeout":
+			schema = object{"type": "number", "minimum": 0}
 		case "limit", "max_bytes":
 			schema = object{"type": "integer", "minimum": 1}
 		}

@@ -31,6 +31,8 @@ func (s *Server) routes() []route {
 		{"GET /v1/jobs/{id}/log", "follow", "Read a job's output", sends(s.jobLog)},
 		{"POST /v1/jobs/{id}/wait", "", "Wait until a job has ended", gives(s.waitJob)},
 		{"POST /v1/jobs/{id}/kill", "", "End a job", gives(s.killJob)},
+		{"GET /v1/jobs/{id}/screen", "settle until timeout", "Read the screen of a job's terminal", gives(s.jobScreen)},
+		{"POST /v1/jobs/{id}/send", "", "Type on a job's terminal, and read its screen", s.sendToJob()},
 
 		{"GET /v1/changes", "backend session limit", "List the workspace's changes, newest first", gives(s.listChanges)},
 		{"GET /v1/changes/{id}", "backend session diff path", "Show a change, or the `last`", gives(s.showChange)},
