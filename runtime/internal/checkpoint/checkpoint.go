@@ -145,6 +145,12 @@ type Omission struct {
 	Path   string // absolute
 	Reason Reason
 	Dir    bool
+	// Ignored is set if git ignores it, and so leaves it alone too.
+	Ignored bool
+}
+
+func (e entry) omission(path string, reason Reason) Omission {
+	return Omission{Path: path, Reason: reason, Dir: e.typ == folder, Ignored: e.ignored || e.omitted == Ignored}
 }
 
 // A Conflict is a path that an undo may not touch.

@@ -37,6 +37,7 @@ func (e *encoder) entry(v entry) {
 	e.text(v.name)
 	e.small(int(v.typ))
 	e.text(string(v.omitted))
+	e.bool(v.ignored)
 	e.small(int(v.mode))
 	e.small(int(v.uid))
 	e.small(int(v.gid))
@@ -62,31 +63,36 @@ func nextFrame(data []byte) (d *decoder, rest []byte, ok bool) {
 	if size == 0 || size > int64(len(body)) || crc32.ChecksumIEEE(body[:size]) != sum {
 		return nil, data, false
 	}
-	return &decoder{unsafe.String(&body[0], size)}, body[size:], true
+	return &decoder{data: unsafe.String(&body[0], size)}, body[size:], true
 }
 
 // A decoder reads a frame whose checksum was right. Past the end it gives zeros.
-type decoder struct{ data string }
+type decoder struct {
+	data string
+	at   int
+}
 
-func (d *decoder) more() bool { return d.data != "" }
+func (d *decoder) more() bool { return d.at < len(d.data) }
 
 func (d *decoder) take(n int) string {
-	n = min(max(n, 0), len(d.data))
-	taken := d.data[:n]
-	d.data = d.data[n:]
-	return taken
+	start := d.at
+	d.at += min(max(n, 0), len(d.data)-start)
+	return d.data[start:d.at]
 }
 
 func (d *decoder) int() int64 {
-	var b [8]byte
-	copy(b[:], d.take(8))
-	return int64(binary.LittleEndian.Uint64(b[:]))
+	b := d.take(8)
+	if len(b) < 8 {
+		return 0
+	}
+	return int64(binary.LittleEndian.Uint64([]byte(b)))
 }
 
 func (d *decoder) small() int {
 	var v uint32
 	for shift := 0; d.more(); shift += 7 {
-		b := d.take(1)[0]
+		b := d.data[d.at]
+		d.at++
 		v |= uint32(b&0x7f) << shift
 		if b < 0x80 {
 			break
@@ -105,7 +111,7 @@ func (d *decoder) stamp() stamp { return stamp{d.int(), d.int(), d.int(), uint64
 
 func (d *decoder) entry() entry {
 	return entry{
-		name: d.text(), typ: fileType(d.small()), omitted: Reason(d.text()),
+		name: d.text(), typ: fileType(d.small()), omitted: Reason(d.text()), ignored: d.bool(),
 		mode: uint32(d.small()), uid: uint32(d.small()), gid: uint32(d.small()),
 		stamp: d.stamp(), content: d.text(),
 	}

@@ -40,7 +40,7 @@ func (w *locked) leftOut(path string) []Omission {
 	}
 	switch {
 	case e.omitted != "":
-		return []Omission{{at, e.omitted, e.typ == folder}}
+		return []Omission{e.omission(at, e.omitted)}
 	case e.typ == symlink && at != path:
 		return []Omission{{Path: at, Reason: BehindLink}}
 	case e.typ != folder || at != path:
@@ -53,7 +53,7 @@ func (w *locked) leftOut(path string) []Omission {
 		}
 		for _, e := range l.entries() {
 			if e.omitted != "" {
-				omissions = append(omissions, Omission{join(dir, e.name), e.omitted, e.typ == folder})
+				omissions = append(omissions, e.omission(join(dir, e.name), e.omitted))
 			}
 		}
 	}

@@ -39,6 +39,7 @@ type entry struct {
 	name     string
 	typ      fileType
 	omitted  Reason
+	ignored  bool // it is a file that is left out, and that git ignores
 	mode     uint32
 	uid, gid uint32
 	stamp    stamp

@@ -3,7 +3,10 @@
 package checkpoint
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -134,4 +137,36 @@ func TestUndoRunsNothingFromTheWorkspace(t *testing.T) {
 	p.run(`rm f .git/refs/heads/topic`)
 	p.undo()
 	p.sh(`test ! -e ../ran; git status; test -e ../ran`)
+}
+
+func TestAnyGitCommandsCanBeUndone(t *testing.T) {
+	t.Parallel()
+	commands := []string{
+		`echo $RANDOM >f`, `echo $RANDOM >t`, `git add f t s`, `git commit -qam more`, `git commit -q --amend -m $RANDOM`,
+		`git reset -q --hard HEAD~`, `git checkout -- .`, `git switch topic`, `git switch -f main`, `git switch -c a/b`,
+		`git branch -D topic a/b`, `git merge --no-edit topic`, `git rebase topic`, `git rebase --abort`, `git stash`,
+		`git stash pop`, `git stash clear`, `git tag -fam tag v1`, `git pack-refs --all`, `git rm -f f`,
+		`git reflog expire --expire=now --all; git gc -q --prune=now`, `git worktree add linked`,
+		`git worktree remove -f linked`, `git update-index --index-version 4`,
+	}
+	for seed := range max(*seeds/5, 1) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			r := rand.New(rand.NewPCG(uint64(seed), 2))
+			p := newProject(t, Limits{}, repository)
+			const show = `git fsck --no-dangling --no-progress; git for-each-ref; cat .git/HEAD; git stash list
+				git status --porcelain; git diff; git ls-files --stage; git worktree list`
+			var states, ran []string
+			for i := range 12 {
+				before, command := p.sh(show), pick(r, commands...)
+				if p.run(fmt.Sprintf("RANDOM=%d; { %s; } || true", i, command)) != nil {
+					states, ran = append(states, before), append(ran, command)
+				}
+			}
+			for i, state := range slices.Backward(states) {
+				p.undo()
+				equal(t, fmt.Sprintf("git's state before the last of %q", ran[:i+1]), p.sh(show), state)
+			}
+		})
+	}
 }

@@ -21,10 +21,10 @@ func Rebuildable(name string) bool {
 // maxIgnoreFile bounds the time that matching takes. A larger file ignores nothing.
 const maxIgnoreFile = 256 << 10
 
-// A pattern is a line of gitignore(5). Only folders are matched against it, since ignored files are held.
+// A pattern is a line of gitignore(5).
 type pattern struct {
-	parts   []string
-	negated bool
+	parts                []string
+	negated, onlyFolders bool
 }
 
 var toGoPattern = strings.NewReplacer(`\\`, `\\`, `\[`, `\[`, "[!", "[^",
@@ -41,7 +41,8 @@ func parseIgnore(text string) []pattern {
 			continue
 		}
 		line, negated := strings.CutPrefix(line, "!")
-		if line = strings.TrimSuffix(line, "/"); line == "" {
+		line, onlyFolders := strings.CutSuffix(line, "/")
+		if line == "" {
 			continue
 		}
 		if !strings.Contains(line, "/") {
@@ -51,19 +52,19 @@ func parseIgnore(text string) []pattern {
 		if parts[len(parts)-1] == "**" { // all that is inside, but not the folder itself
 			parts = append(parts, "*")
 		}
-		patterns = append(patterns, pattern{parts, negated})
+		patterns = append(patterns, pattern{parts, negated, onlyFolders})
 	}
 	return patterns
 }
 
-// ignores returns the verdict of the last pattern that matches a folder, if one does.
-func ignores(patterns []pattern, relative string) (ignored, matched bool) {
+// ignores returns the verdict of the last pattern that matches a path, if one does.
+func ignores(patterns []pattern, relative string, isFolder bool) (ignored, matched bool) {
 	if len(patterns) == 0 {
 		return false, false
 	}
 	names := strings.Split(relative, "/")
 	for _, p := range slices.Backward(patterns) {
-		if p.matches(names) {
+		if (isFolder || !p.onlyFolders) && p.matches(names) {
 			return !p.negated, true
 		}
 	}

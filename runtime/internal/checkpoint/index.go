@@ -41,7 +41,7 @@ func (l listing) with(entries []entry) listing {
 
 func (l listing) entries() []entry {
 	entries := make([]entry, 0, l.count)
-	for d := (decoder{l.body}); d.more(); {
+	for d := (decoder{data: l.body}); d.more(); {
 		entries = append(entries, d.entry())
 	}
 	return entries
@@ -61,6 +61,9 @@ type indexState struct {
 	settings string // a digest of the options and limits that it was made under
 	lastID   int
 	recheck  recheck
+	// frugal is set once the tree was too large with all of its ignored files. The larger ones are then left out, and
+	// so is a folder in which all are ignored.
+	frugal   bool
 	changes  int   // how many are in the history
 	stored   int64 // about how many bytes the workspace has in the store
 	pruned   int64 // what stored was after the last pruning
@@ -133,7 +136,10 @@ func (x *index) reset() {
 }
 
 func (x *index) apply(d *decoder) {
-	x.indexState = indexState{d.copied(), d.small(), recheck(d.small()), d.small(), d.int(), d.int(), d.int()}
+	x.indexState = indexState{
+		settings: d.copied(), lastID: d.small(), recheck: recheck(d.small()), frugal: d.bool(), changes: d.small(),
+		stored: d.int(), pruned: d.int(), prunedAt: d.int(),
+	}
 	for d.more() {
 		path := d.text()
 		if old, ok := x.dirs[path]; ok {
@@ -162,6 +168,7 @@ func encodeIndex(dst []byte, s indexState, set map[string]listing, dropped []str
 	e.text(s.settings)
 	e.small(s.lastID)
 	e.small(int(s.recheck))
+	e.bool(s.frugal)
 	e.small(s.changes)
 	e.int(s.stored)
 	e.int(s.pruned)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hermbox/hermbox/internal/statefile"
@@ -27,8 +28,9 @@ type journal struct {
 	ctx  context.Context
 	tree tree
 	// staged has the place of each edit that brings something back. A new folder is staged with all that is in it.
-	staged map[string]string
-	missed []Conflict
+	staged  map[string]string
+	missed  []Conflict
+	skipped bool // a step failed, if only one that does not matter
 }
 
 func (w *locked) newJournal(ctx context.Context, r *record) *journal {
@@ -119,8 +121,17 @@ func (j *journal) prepare() error {
 	}
 	// Staging may have taken long.
 	j.tree.close()
+	removed := map[string]bool{}
+	for _, e := range j.edits {
+		if e.new.typ == absent {
+			removed[strings.ToLower(e.path)] = true
+		}
+	}
 	var conflicts []Conflict
 	for _, e := range j.edits {
+		if e.old.typ == absent && removed[strings.ToLower(e.path)] {
+			continue // it may be the same name
+		}
 		if _, live, err := j.tree.stat(e.path); err != nil || !j.isAsPlanned(e, live) && !e.bookkeeping() {
 			conflicts = append(conflicts, Conflict{j.shown(e.path), "is being changed"})
 		}
@@ -164,7 +175,7 @@ func (j *journal) stage(e edit) error {
 	if d.chown(name, e.new.uid, e.new.gid) != nil && e.new.typ == regular {
 		mode &^= 0o6000 // it must not run as this user where it ran as another
 	}
-	if e.new.typ == symlink {
+	if staged, _ := d.stat(name); staged.mode == mode { // as for a link, and where modes cannot be set
 		return nil
 	}
 	return d.chmod(name, mode)
@@ -238,143 +249,4 @@ func (j *journal) discardStaged() {
 			}
 		}
 	}
-}
-
-// finish takes the steps that change the workspace. Only a full disk stops it, and then it goes on at the next call.
-func (j *journal) finish() error {
-	j.ctx = context.WithoutCancel(j.ctx)
-	if err := errors.Join(j.each(j.edits, j.moveToStage), j.each(reversed(j.edits), j.clear)); err != nil {
-		return err
-	}
-	if err := j.each(j.edits, j.place); err != nil {
-		return err
-	}
-	if len(j.missed) > 0 {
-		j.discardStaged()
-	}
-	j.tree.close()
-	j.modes.restore(j.record.roots)
-
-	if err := j.store.beforeStep(); err != nil {
-		return err
-	}
-	if err := os.Rename(j.file(readyFile), j.changeFile(j.ID)); err != nil {
-		return err
-	}
-	var dirty []string
-	for _, e := range j.edits {
-		dirty = append(dirty, e.path, parentOf(e.path))
-	}
-	_, _ = j.update(j.ctx, scope{dirty: dirty, afterUndo: true}, Scan{}) // or the next scan brings the index up to date
-	return nil
-}
-
-func reversed(edits []edit) []edit {
-	edits = slices.Clone(edits)
-	slices.Reverse(edits)
-	return edits
-}
-
-var errChanged = errors.New("was changed meanwhile")
-
-func (j *journal) each(edits []edit, step func(edit) error) error {
-	j.tree.close()
-	for _, e := range edits {
-		err := step(e)
-		if diskFull(err) {
-			return fmt.Errorf("the undo of change %d will be finished when there is space: %w", j.Undoes, err)
-		}
-		if err != nil && !e.bookkeeping() {
-			j.missed = append(j.missed, Conflict{j.shown(e.path), err.Error()})
-		}
-	}
-	return nil
-}
-
-// moveToStage takes something that is not held out of a folder that may be about to go.
-func (j *journal) moveToStage(e edit) error {
-	if e.from == "" || e.new.typ == absent {
-		return nil
-	}
-	source := tree{roots: j.record.roots, modes: j.modes, need: 0o700}
-	defer source.close()
-	from, live, err := source.stat(e.from)
-	if err != nil || live.typ != e.new.typ || live.stamp.inode != e.new.stamp.inode {
-		return err
-	}
-	to, name, err := j.tree.parent(j.staged[e.path])
-	if err = errors.Join(err, j.store.beforeStep()); err != nil {
-		return err
-	}
-	return from.move(live.name, to, name)
-}
-
-// clear removes what a rename will not replace.
-func (j *journal) clear(e edit) error {
-	replaced := e.new.typ != absent && (e.old.typ == folder) == (e.new.typ == folder)
-	if e.old.typ == absent || replaced || e.from != "" {
-		return nil
-	}
-	d, live, err := j.tree.stat(e.path)
-	if err != nil || live.typ == absent {
-		return err
-	}
-	if err := j.store.beforeStep(); err != nil {
-		return err
-	}
-	if !j.isAsPlanned(e, live) {
-		if e.new.typ != absent {
-			return nil // it is in place already, or place will say that it cannot be
-		}
-		return errChanged
-	}
-	delete(j.modes.due, e.path)
-	return d.remove(live)
-}
-
-// place renames what was staged, or changes a mode.
-func (j *journal) place(e edit) error {
-	if e.new.typ == absent {
-		return nil
-	}
-	if e.new.typ == folder && e.from == "" {
-		j.modes.due[e.path] = e.new.mode
-	}
-	if _, inside := j.staged[parentOf(e.path)]; inside {
-		return nil
-	}
-	d, live, err := j.tree.stat(e.path)
-	if err = errors.Join(err, j.store.beforeStep()); err != nil {
-		return err
-	}
-	if e.inPlace() {
-		return j.changeMode(d, e, live)
-	}
-	_, name := split(j.staged[e.path])
-	if staged, err := d.stat(name); err != nil || staged.typ == absent {
-		if err == nil && live.typ != e.new.typ {
-			return errChanged
-		}
-		return err
-	}
-	if live.typ != absent && !j.isAsPlanned(e, live) {
-		return errChanged
-	}
-	if e.new.typ != folder {
-		delete(j.modes.due, e.path)
-	}
-	return d.move(name, d, live.name)
-}
-
-func (j *journal) changeMode(d dir, e edit, live entry) error {
-	switch {
-	case live.typ == e.new.typ && live.mode == e.new.mode:
-		return nil
-	case live.typ == folder && (live.mode|0o700 == e.old.mode|0o700 || live.mode == e.new.mode|0o700):
-		return d.chmod(live.name, e.new.mode|0o700) // the rest is due once all under it is done
-	case live.typ == regular && j.isAsPlanned(e, live):
-		delete(j.modes.due, e.path)
-		return d.chmod(live.name, e.new.mode)
-	}
-	return errChanged
 }

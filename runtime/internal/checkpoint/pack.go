@@ -86,7 +86,7 @@ func (p *pack) find(sum string) *io.SectionReader {
 }
 
 func (p *pack) content(row []byte) *io.SectionReader {
-	d := decoder{string(row[sha256.Size:])}
+	d := decoder{data: string(row[sha256.Size:])}
 	return io.NewSectionReader(p.file, d.int(), min(max(d.int(), 0), smallFile))
 }
 

@@ -30,22 +30,38 @@ type place struct {
 	tracked                                 []string
 }
 
-// ignores reports whether the folder at path, which is in p, is left out.
-func (s *scanner) ignores(p *place, path string) bool {
+// ignores reports whether the rules ignore a path under p.
+func (s *scanner) ignores(p *place, path string, isFolder bool) bool {
 	for ; p != nil; p = p.parent {
 		relative := path[len(p.path)+1:]
 		p.patternsOnce.Do(func() { p.patterns = parseIgnore(string(readFile(p.dir, ".gitignore", maxIgnoreFile))) })
-		if ignored, matched := ignores(p.patterns, relative); matched {
+		if ignored, matched := ignores(p.patterns, relative, isFolder); matched {
 			return ignored
 		}
 		if p.checkout {
 			p.excludesOnce.Do(func() { p.excludes = s.readExcludes(p) })
-			ignored, _ := ignores(p.excludes, relative)
+			ignored, _ := ignores(p.excludes, relative, isFolder)
 			return ignored
 		}
 	}
 	_, name := split(path)
-	return Rebuildable(name)
+	return isFolder && Rebuildable(name)
+}
+
+// ignoresFile reports whether git both ignores a file in p and does not track it.
+func (s *scanner) ignoresFile(p *place, path string) bool {
+	if p.repo > 0 || p.partial || !s.ignores(p, path, false) {
+		return false
+	}
+	for !p.checkout && p.parent != nil {
+		p = p.parent
+	}
+	return !p.checkout || !has(s.trackedBy(p), path[len(p.path)+1:])
+}
+
+func (s *scanner) trackedBy(checkout *place) []string {
+	checkout.trackedOnce.Do(func() { checkout.tracked = s.readTracked(checkout) })
+	return checkout.tracked
 }
 
 // trackedIn returns the sorted names that git tracks in the folder at path, which is p or lies under it.
@@ -56,11 +72,11 @@ func (s *scanner) trackedIn(p *place, path string) []string {
 	if p == nil {
 		return nil
 	}
-	p.trackedOnce.Do(func() { p.tracked = s.readTracked(p) })
+	tracked := s.trackedBy(p)
 	prefix := path[len(p.path)+1:] + "/"
 	var names []string
-	for i, _ := slices.BinarySearch(p.tracked, prefix); i < len(p.tracked); i++ {
-		rest, ok := strings.CutPrefix(p.tracked[i], prefix)
+	for i, _ := slices.BinarySearch(tracked, prefix); i < len(tracked); i++ {
+		rest, ok := strings.CutPrefix(tracked[i], prefix)
 		if !ok {
 			break
 		}

@@ -6,10 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
-
-	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/statefile"
 )
 
 // A Scan asks for a checkpoint.
@@ -80,7 +76,14 @@ func (w *locked) update(ctx context.Context, first scope, scan Scan) (*record, e
 	if w.index.settings != w.settings || w.index.damaged {
 		first.everything, first.distrust = true, true
 	}
+	first.frugal = w.index.frugal && !first.distrust
 	r, seen, err := w.checkpoint(ctx, first, scan)
+	if errors.Is(err, ErrTooLarge) && !first.frugal {
+		first.frugal, first.everything, first.rejudge = true, true, scan.Cause.Kind == Outside
+		if r, seen, err = w.checkpoint(ctx, first, scan); err == nil {
+			w.notify("the workspace is large, so checkpoints leave out more of the files that git ignores")
+		}
+	}
 	if err != nil {
 		w.noteRefusal(explainFullDisk(err), seen)
 		return nil, err
@@ -93,6 +96,7 @@ func (w *locked) update(ctx context.Context, first scope, scan Scan) (*record, e
 	}
 	second := scope{
 		rejudge: true, everything: w.index.recheck == recheckAll, openNew: first.openNew, skip: first.skip,
+		frugal: first.frugal,
 	}
 	for path, l := range w.index.dirs {
 		if l.omits && path != "" {
@@ -145,7 +149,7 @@ func (w *locked) checkpoint(ctx context.Context, scope scope, scan Scan) (*recor
 	if state.settings != w.settings && state.settings != "" {
 		state.recheck = recheckAll
 	}
-	state.settings, state.recheck = w.settings, max(state.recheck, d.recheck)
+	state.settings, state.frugal, state.recheck = w.settings, scope.frugal, max(state.recheck, d.recheck)
 	for _, r := range ahead {
 		state.lastID, state.changes, state.stored = r.ID, state.changes+1, state.stored+r.size
 	}
@@ -213,49 +217,4 @@ func notYetRecorded(edits []edit, records []*record) []edit {
 		}
 	}
 	return rest
-}
-
-// A refusal spares each command the cost of finding again that no checkpoint can be taken.
-type refusal struct {
-	Until    time.Time `json:"until"`
-	Basis    string    `json:"basis"` // it ends sooner if this changes
-	TooLarge bool      `json:"too_large"`
-	Message  string    `json:"message"`
-}
-
-const (
-	refusalLasts = time.Minute
-	cheapScan    = 5000 // entries: so small a scan is simply tried again
-)
-
-func (w *locked) noteRefusal(err error, seen int64) {
-	r := refusal{TooLarge: errors.Is(err, ErrTooLarge), Message: err.Error()}
-	if !r.TooLarge && !errors.Is(err, ErrNoSpace) {
-		return
-	}
-	if seen > cheapScan {
-		r.Until, r.Basis = time.Now().Add(refusalLasts), w.refusalBasis()
-	}
-	_ = statefile.Save(w.file(refusalFile), format, r) // it only saves time
-}
-
-// checkRefusal reports whether the last checkpoint was refused, and returns the error again while that stands.
-func (w *locked) checkRefusal() (bool, error) {
-	r, err := statefile.Load[refusal](w.file(refusalFile), format)
-	switch left := time.Until(r.Until); {
-	case err != nil, left <= 0, left > refusalLasts, r.Basis != w.refusalBasis():
-		return err == nil, nil
-	case r.TooLarge:
-		return true, failure(ErrTooLarge, abi.LimitExceeded, hintTooLarge, "%s", r.Message)
-	}
-	return true, failure(ErrNoSpace, abi.LimitExceeded, hintNoSpace, "%s", r.Message)
-}
-
-// refusalBasis changes with the usual remedies: other limits, a new rule, or deleting a folder at the top.
-func (w *locked) refusalBasis() string {
-	t := tree{roots: w.roots}
-	defer t.close()
-	_, root, _ := t.stat(w.roots[0])
-	_, rules, _ := t.stat(join(w.roots[0], ".gitignore"))
-	return fmt.Sprint(w.settings, w.limits, root.stamp, rules.stamp)
 }

@@ -317,3 +317,24 @@ new mode 100755
 		t.Errorf("the link's diff is %q", got)
 	}
 }
+
+func TestIgnoredFilesGiveWayInALargeTree(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{FileSize: 500_000, TreeSize: 1 << 20, Files: 100}, `git init -q --template=
+		printf 'data/*\n*.bin\n.env\n' >.gitignore; mkdir data; touch .env data/.keep data/{1..200}; git add -f data/.keep
+		truncate -s 400K {1..3}.bin; truncate -s 1M video tracked.bin; git add -f tracked.bin`)
+	for range 2 {
+		p.run(`rm -f .env; git add .gitignore`)
+		omissions, err := p.LeftOut(p.ctx, "")
+		check(t, err)
+		ignored := map[string]bool{}
+		for _, o := range omissions {
+			ignored[p.shown(o.Path)] = o.Ignored
+		}
+		equal(t, "left out, and whether ignored", ignored, map[string]bool{
+			"1.bin": true, "2.bin": true, "3.bin": true, "data": true, "tracked.bin": false, "video": false,
+		})
+		p.undo()
+		p.sh(`test -e .env`)
+	}
+}

@@ -29,6 +29,7 @@ type scope struct {
 	allObjects bool  // look at each of git's loose objects
 	openNew    bool  // something new is read even if it was made unreadable, since no person did that
 	afterUndo  bool  // dirty has all that the history holds and the index lacks
+	frugal     bool  // as in [indexState]
 	quiet      int64 // when the last scan between commands began, if that is of use
 }
 
@@ -185,7 +186,7 @@ func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) 
 	return now, nil
 }
 
-// errRaced says that a name changed while it was looked at. It is left for the next scan.
+// errRaced says that a name changed while it was looked at, or is to be skipped. It is left for the next scan.
 var errRaced = errors.New("changed during the scan")
 
 // leavesOut reports whether the folder at path is ignored. One that existed is not judged again in the scan that
@@ -199,7 +200,7 @@ func (s *scanner) leavesOut(p *place, path string, was entry) bool {
 	case p.repo > 0 || strings.HasSuffix(path, "/.git"):
 		return false
 	}
-	return s.ignores(p, path)
+	return s.ignores(p, path, true) || s.frugal && s.ignores(p, join(path, "\x00"), false) // as data/* does
 }
 
 // visit looks at a directory whose stamp is own, or only passes through it.
@@ -228,55 +229,6 @@ func (s *scanner) visit(p *place, old listing, own stamp) error {
 	return nil
 }
 
-// list compares each entry of a directory with its listing.
-func (s *scanner) list(p *place, old listing, own stamp) error {
-	if s.options.OnDir != nil {
-		s.options.OnDir(p.path)
-		if e, err := p.dir.stat("."); err == nil { // it may have changed before it was watched
-			own = e.stamp
-		}
-	}
-	u := update{path: p.path, listed: old.stamp != stamp{}, known: p.known}
-	if own == old.stamp && s.objectsUntouched(p, old) {
-		return nil
-	}
-	u.old = old.entries()
-	names, err := s.namesIn(p, old, u.old, own)
-	if err != nil {
-		return err
-	}
-	if s.seen.Add(int64(len(names))) > s.limits.Files {
-		return s.tooManyFiles()
-	}
-	p.checkout = p.repo == 0 && has(names, ".git")
-	if s.isGitDir(p, old, names) {
-		p.repo = len(p.path)
-	}
-	if p.repo != old.repo {
-		p.everything = true
-	}
-	u.listing = listing{
-		stamp: own.settled(s.began), mode: p.mode, repo: p.repo, checkout: p.checkout, partial: p.partial,
-	}
-	u.entries, err = s.scanEntries(p, names, u.old)
-	if errors.Is(err, errRaced) {
-		u.listing.stamp.ctime = 0
-	} else if err != nil {
-		return err
-	}
-	old.omits, old.count, old.bytes, old.body = false, 0, 0, ""
-	if u.listing == old && slices.Equal(u.old, u.entries) {
-		return nil
-	}
-	if p.locked {
-		if err := s.storeFiles(s.ctx, p.dir, &u, nil); err != nil {
-			return err
-		}
-	}
-	s.add(new(u))
-	return nil
-}
-
 func (s *scanner) add(u *update) {
 	if _, listed := s.index.dirs[u.path]; u.dropped && !listed {
 		return
@@ -284,154 +236,6 @@ func (s *scanner) add(u *update) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.updates = append(s.updates, u)
-}
-
-// objectsUntouched looks at only a few files, in a folder of git's loose objects that has the same names as before.
-// There can be more of those than of other files. Git never rewrites one, and what goes over all of them is seen.
-func (s *scanner) objectsUntouched(p *place, old listing) bool {
-	if s.allObjects || s.distrust || s.isDirty[p.path] || p.repo == 0 || old.count < 4 ||
-		len(p.path) != p.repo+len("/objects/00") || !strings.HasPrefix(p.path[p.repo:], "/objects/") {
-		return false
-	}
-	d := decoder{old.body}
-	for range 2 {
-		was := d.entry()
-		if now, err := p.dir.stat(was.name); err != nil || now.stamp != was.stamp {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *scanner) namesIn(p *place, old listing, entries []entry, own stamp) ([]string, error) {
-	switch {
-	case p.partial && (!old.partial || s.rejudge):
-		return s.trackedIn(p, p.path), nil
-	case p.partial || own == old.stamp && !old.partial:
-		names := make([]string, len(entries))
-		for i, e := range entries {
-			names[i] = e.name
-		}
-		return names, nil
-	}
-	names, err := p.dir.names(s.limits.Files)
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
-
-func (s *scanner) isGitDir(p *place, old listing, names []string) bool {
-	switch {
-	case p.path == s.roots[0]:
-		return false
-	case strings.HasSuffix(p.path, "/.git"):
-		return true
-	case old.count > 0 && !s.rejudge:
-		return old.repo == len(p.path)
-	}
-	return looksLikeGitDir(names)
-}
-
-// scanEntries may return errRaced, with entries that can be used.
-func (s *scanner) scanEntries(p *place, names []string, old []entry) ([]entry, error) {
-	entries := make([]entry, len(names))
-	var folders sync.WaitGroup
-	var problems firstError
-	for i := 0; i < len(names) && !problems.fatal(); i++ {
-		for len(old) > 0 && old[0].name < names[i] {
-			old = old[1:]
-		}
-		now, err := p.dir.stat(names[i])
-		was, isNew := entry{name: names[i]}, p.known
-		if len(old) > 0 && old[0].name == names[i] {
-			was, isNew = old[0], old[0].typ != now.typ && old[0].omitted != Hidden
-		}
-		switch {
-		case err != nil || now.typ == absent:
-			entries[i] = now
-		case now.typ != folder && now.stamp == was.stamp && !s.distrust:
-			entries[i] = was
-		case now.typ == folder && p.everything && s.takeWorker():
-			folders.Add(1)
-			go func(i int, was, now entry, isNew bool) {
-				defer folders.Done()
-				var err error
-				entries[i], err = s.scanEntry(p, was, now, isNew)
-				problems.add(err)
-				<-s.workers
-			}(i, was, now, isNew) // as arguments, so that only folders' entries move to the heap
-		default:
-			entries[i], err = s.scanEntry(p, was, now, isNew)
-		}
-		problems.add(err)
-	}
-	folders.Wait()
-	if !p.partial {
-		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.typ == absent })
-	}
-	return entries, problems.err()
-}
-
-func (s *scanner) takeWorker() bool {
-	select {
-	case s.workers <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s *scanner) scanEntry(p *place, was, now entry, isNew bool) (entry, error) {
-	path := join(p.path, now.name)
-	if now.typ == regular && slices.Contains(s.skip, path) {
-		return was, errRaced
-	}
-	asked := now.typ == folder && was.typ == folder && was.omitted != Hidden && !s.distrust
-	if !asked && s.hidden(path) {
-		s.add(&update{path: path, dropped: true})
-		return entry{name: now.name, typ: now.typ, omitted: Hidden}, nil
-	}
-	// A rename sets the ctime of what is moved, but not of what is in it.
-	if was.typ == absent && isNew && s.quiet != 0 && !now.linked && (p.movedIn || now.stamp.ctime >= s.quiet) {
-		born := p.dir.born(now.name)
-		now.movedIn = born != 0 && born < s.quiet
-	}
-	if now.typ == folder {
-		return s.scanFolder(p, path, was, now, isNew)
-	}
-	return s.scanFile(p, path, was, now, isNew)
-}
-
-// scanFile returns the entry of anything but a folder. A file that is to be held has no content yet.
-func (s *scanner) scanFile(p *place, path string, was, now entry, isNew bool) (entry, error) {
-	if now.linked && was.typ == regular && (!now.sameFile(was) || now.mode != was.mode) {
-		s.sawHardLink.Store(true)
-	}
-	now.linked = false
-	switch {
-	case now.typ == symlink:
-		target, err := p.dir.readlink(now.name)
-		if gone(err) {
-			return was, errRaced
-		}
-		now.content, now.stamp = target, now.stamp.settled(s.began)
-		return now, err
-	case now.typ == special:
-		now.stamp = stamp{inode: now.stamp.inode} // using a FIFO changes nothing
-	case now.stamp.size > s.sizeLimit(path, p.repo):
-		now.omitted = TooLarge
-	case now.stamp == was.stamp && was.omitted == "":
-		return was, nil
-	case now.lacks(0o400) && (was.typ != regular || was.omitted != "") && (!isNew || !s.openNew):
-		now.omitted = Unreadable
-	}
-	return now, nil
-}
-
-func (w *locked) sizeLimit(path string, repo int) int64 {
-	if roleOf(path, repo) == gitObject {
-		return maxKept
-	}
-	return w.limits.FileSize
 }
 
 func (s *scanner) tooManyFiles() error {

@@ -72,7 +72,7 @@ func (s *Store) Workspace(options Options) *Workspace {
 			w.roots = append(w.roots, root)
 		}
 	}
-	w.settings = digest(fmt.Sprintf("%q %q %q %d", w.roots, options.HiddenKey, options.Ignore, s.limits.FileSize))
+	w.settings = digest(fmt.Sprintf("%q %q %q %v", w.roots, options.HiddenKey, options.Ignore, s.limits))
 	w.setDir(filepath.Join(s.dir, digest(w.roots[0])))
 	return w
 }

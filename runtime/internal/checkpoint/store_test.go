@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -195,4 +197,58 @@ func TestManyWorkspacesStayWithinTheStore(t *testing.T) {
 	if size, _ := p.store.Usage(); size < 900<<10 || p.storeSize() > 1<<20 {
 		t.Errorf("the store takes %d bytes, and says %d", p.storeSize(), size)
 	}
+}
+
+func TestAFullDisk(t *testing.T) {
+	const mountPoint = "CHECKPOINT_TEST_DISK"
+	disk := os.Getenv(mountPoint)
+	if disk == "" {
+		t.Parallel()
+		cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.timeout=5m", "-test.run=^TestAFullDisk$")
+		cmd.Env = append(os.Environ(), mountPoint+"="+t.TempDir())
+		cmd.SysProcAttr = &syscall.SysProcAttr{
+			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+			UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+		}
+		out, err := cmd.CombinedOutput()
+		if err != nil && (len(out) == 0 || strings.Contains(string(out), "cannot mount")) {
+			t.Skipf("a user namespace with a tmpfs is not available: %v %s", err, out)
+		}
+		if err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
+	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=4m"); err != nil {
+		t.Fatal("cannot mount:", err)
+	}
+	t.Setenv("TMPDIR", disk)
+	t.Setenv("GOTMPDIR", disk)
+	p := newProject(t, Limits{}, `mkdir d; echo 1 >a; for i in 1 2 3; do head -c 100K /dev/urandom >d/$i; done`)
+	before := p.snapshot()
+	p.run(`rm -r d; echo 2 >a`)
+	after := p.snapshot()
+	p.sh(`head -c 5M /dev/zero >../filler || true; echo 3 >a; echo 2 >a`)
+	for failures := 0; ; failures++ {
+		_, err := p.Undo(p.ctx, UndoRequest{})
+		if err == nil && failures > 3 {
+			break
+		}
+		if !errors.Is(err, ErrNoSpace) {
+			t.Fatalf("after %d failures: %v", failures, err)
+		}
+		equal(t, "after a failure", p.snapshot(), after)
+		p.sh(`truncate -s -32K ../filler`)
+	}
+	equal(t, "after the undo", p.snapshot(), before)
+
+	p.sh(`rm ../filler; head -c 2500K /dev/urandom >new`)
+	if _, err := p.Record(p.ctx, Scan{Cause: Cause{Kind: Command}}); !errors.Is(err, ErrNoSpace) {
+		t.Fatalf("got %v", err)
+	}
+	p.sh(`rm new a`)
+	out, err := p.Record(p.ctx, Scan{OnlyDirty: true})
+	check(t, err)
+	equal(t, "with space again", describe(out.Change), []string{"deleted a"})
 }

@@ -25,6 +25,7 @@ func TestUndoAndRedoRestoreTheWholeTree(t *testing.T) {
 		"types":                  `rm -r src run link; echo f >src; mkdir -p run/x link; rmdir empty; ln -s run empty`,
 		"a folder made a link":   `rm -r src; ln -s ../beside src`,
 		"renames":                `mv src/lib lib; mv src x; mv lib src`,
+		"letter case":            `mv src Src; mv run RUN`,
 		"odd names":              `mkdir $'\xff\n'; mv src $'\xff\n/ -*\\'; echo x >$(printf 'n%.0s' {1..255})`,
 		"deep paths":             `for i in {1..30}; do n=$(printf 'd%.0s' {1..200}); mkdir $n; cd $n; done; echo x >f`,
 		"read-only folders":      `rm src/lib/b; echo x >src/new; chmod -R a-w src .`,
