@@ -104,6 +104,7 @@ type Change struct {
 	Undone bool // whether it is taken back now
 	Merged int  // how many old changes were merged into this one, to save space
 	Paths  []PathChange
+	Roots  []string // as they were when it was recorded
 }
 
 // An Action is what happened to a path.

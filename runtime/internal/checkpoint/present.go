@@ -9,6 +9,7 @@ import (
 // present returns a change as callers see it.
 func (w *Workspace) present(r *record) Change {
 	change := r.Change
+	change.Roots = r.roots
 	files, repos := w.listed(r)
 	for _, e := range files {
 		change.Paths = append(change.Paths, PathChange{
