@@ -120,7 +120,7 @@ func (r *keyReader) read(earlier Unfinished, keys string, reader Reader) Unfinis
 // readAsShell takes lines that a shell may run, and returns those of a command that goes on.
 func (r *keyReader) readAsShell(block string, lines []string, reader Reader) string {
 	for i, line := range lines {
-		mayBeForShell := reader <= typeAhead || r.terminal.shellReads()
+		mayBeForShell := reader <= typeAhead || r.terminal.ShellReads()
 		if mayBeForShell && strings.Contains(line, edited) || reader <= typeAhead && recallsHistory(line) {
 			r.edited = true
 			r.add(editedCommand + strings.ReplaceAll(line, edited, "…"))

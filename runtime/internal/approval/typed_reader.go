@@ -55,7 +55,7 @@ func (t Terminal) Reader() Reader {
 		return slices.ContainsFunc(t.Foreground, func(args []string) bool { return oneOf(plainName(args[0]), names) })
 	}
 	switch {
-	case len(t.Foreground) == 0, t.shellReads() && !t.HidesKeys():
+	case len(t.Foreground) == 0, t.ShellReads() && !t.HidesKeys():
 		return shell
 	case t.Canonical && t.Echo && t.hasShell():
 		return typeAhead
@@ -76,7 +76,8 @@ func (t Terminal) Reader() Reader {
 // HidesKeys is true at a prompt for a password, such as that of `read -s`.
 func (t Terminal) HidesKeys() bool { return t.Canonical && !t.Echo }
 
-func (t Terminal) shellReads() bool { return slices.ContainsFunc(t.Foreground, isInteractiveShell) }
+// ShellReads reports whether an interactive shell may read the keyboard.
+func (t Terminal) ShellReads() bool { return slices.ContainsFunc(t.Foreground, isInteractiveShell) }
 
 // hasShell reports whether an interactive shell runs in the job, or may be about to.
 func (t Terminal) hasShell() bool {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hermbox/hermbox/runtime/console"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
-	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 	"github.com/hermbox/hermbox/runtime/internal/terminal"
 )
@@ -35,10 +34,7 @@ func (w *Watch) Attach(ctx context.Context, person console.Terminal) error {
 	if err := w.resize(ctx, person.Size); err != nil {
 		return err
 	}
-	w.policy.Log(logfile.Entry{
-		Kind: logfile.Command, Backend: w.sandbox.Backend, Session: w.job.Session, Status: "ok",
-		Reason: "a person attached to " + w.job.ID,
-	})
+	w.log("", "a person attached to ")
 
 	var helpers sync.WaitGroup
 	attached, detach := context.WithCancelCause(ctx)
@@ -99,7 +95,7 @@ func (w *Watch) resize(ctx context.Context, size console.Size) error {
 	if err != nil {
 		return err
 	}
-	v := &viewer{watch: w, secrets: w.secrets()}
+	v := w.newViewer()
 	defer v.close()
 	if err := v.ask(ctx, request{Size: &size}); err != nil {
 		return err

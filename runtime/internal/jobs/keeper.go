@@ -232,7 +232,8 @@ func (k *keeper) typeAnswers(ctx context.Context, w *Watch) {
 func (k *keeper) saveLast(w *Watch) (terminal.Frame, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	frame := k.emulator.Frame().Mask(w.secrets())
+	known := w.secrets()
+	frame := k.emulator.Frame(known.Longest()).Mask(known)
 	frame.Above = nil
 	return frame, statefile.Save(w.sandboxes.Store.TerminalFiles(w.job).LastScreen, screenFormat, frame)
 }

@@ -23,6 +23,8 @@ type request struct {
 	Read int64
 	Seen uint64
 	Wait time.Duration
+	// LongestSecret is the length of the longest that the client will mask.
+	LongestSecret int
 	// These are set first, unless they are nil.
 	Size       *console.Size
 	Unfinished *approval.Unfinished
@@ -85,7 +87,7 @@ func (k *keeper) reply(ctx context.Context, asked request) reply {
 		}
 		k.mu.Lock()
 	}
-	return reply{k.emulator.Frame(), k.read, k.version, k.unfinished}
+	return reply{k.emulator.Frame(asked.LongestSecret), k.read, k.version, k.unfinished}
 }
 
 // listen replaces a socket that a keeper which died has left. The directory is private to the user.

@@ -22,17 +22,26 @@ const piecesKept = 3
 // WriteLog writes the job's output, and reports whether a secret was masked in it. What was
 // printed to a terminal comes as plain text.
 func (w *Watch) WriteLog(ctx context.Context, to io.Writer, follow bool) (masked bool, err error) {
+	if w.job.Terminal != nil && !w.job.Collected {
+		return w.writeTerminalLog(ctx, to, follow)
+	}
 	masker := w.secrets().Writer(to)
-	switch {
-	case w.job.Collected:
+	if w.job.Collected {
 		err = copyFile(masker, w.sandboxes.Store.JobLog(w.job))
-	case w.job.Terminal != nil:
-		err = w.copyLog(ctx, terminal.TextWriter(masker), follow)
-	default:
+	} else {
 		err = w.copyLog(ctx, masker, follow)
 	}
 	err = errors.Join(err, masker.Close())
 	return masker.Masked() || w.job.Masked, err
+}
+
+func (w *Watch) writeTerminalLog(ctx context.Context, to io.Writer, follow bool) (masked bool, _ error) {
+	known := w.secrets()
+	wrapped := known.WrappedWriter(to)
+	whole := known.Writer(wrapped)
+	err := w.copyLog(ctx, terminal.TextWriter(whole), follow)
+	err = errors.Join(err, whole.Close(), wrapped.Close())
+	return whole.Masked() || wrapped.Masked(), err
 }
 
 // secrets has those of the job's own project too, wherever this process was launched.

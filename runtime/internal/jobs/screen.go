@@ -48,12 +48,18 @@ func (w *Watch) describe(ctx context.Context, command func(shell.Job) string) (s
 type viewer struct {
 	watch   *Watch
 	secrets *secrets.Set
+	longest int           // of the secrets
 	conn    *net.UnixConn // nil until it is needed
 	replies *json.Decoder
 
 	// last is the latest reply, masked. ended says that it is the job's last screen.
 	last  reply
 	ended bool
+}
+
+func (w *Watch) newViewer() *viewer {
+	known := w.secrets()
+	return &viewer{watch: w, secrets: known, longest: known.Longest()}
 }
 
 // view returns a viewer that has seen all that the job has printed so far. It must be closed.
@@ -64,7 +70,7 @@ func (w *Watch) view(ctx context.Context) (*viewer, error) {
 	if err := w.Poll(ctx); err != nil {
 		return nil, err
 	}
-	v := &viewer{watch: w, secrets: w.secrets()}
+	v := w.newViewer()
 	if err := v.catchUp(ctx); err != nil {
 		v.close()
 		return nil, err
@@ -137,6 +143,7 @@ func (v *viewer) exchange(ctx context.Context, asked request) error {
 		}
 		v.conn, v.replies, asked.Seen = conn, json.NewDecoder(conn), 0 // a new keeper counts afresh
 	}
+	asked.LongestSecret = v.longest
 	conn := v.conn
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	_ = conn.SetDeadline(time.Now().Add(asked.Wait + catchUpTimeout)) // if it is closed, what follows says so

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -14,11 +12,9 @@ import (
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/console"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
-	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
-	"github.com/hermbox/hermbox/runtime/internal/terminal"
 )
 
 // An Approver returns a refusal unless the keys may be typed, and otherwise what they leave unfinished.
@@ -41,10 +37,7 @@ func (w *Watch) Send(
 	if err != nil {
 		return console.Screen{}, err
 	}
-	defer w.logKeys(context.WithoutCancel(ctx), typed, before)
-	if !before.Echo && !before.Canonical && printable().MatchString(typed) {
-		v.awaitEcho(ctx, before)
-	}
+	defer v.logKeys(context.WithoutCancel(ctx), typed, before)
 	return v.await(ctx, wait)
 }
 
@@ -151,36 +144,4 @@ func terminalOf(command string, report shell.TerminalReport) approval.Terminal {
 		}
 	}
 	return t
-}
-
-// awaitEcho gives a program that shows keys by itself a moment to, so that they can be logged.
-func (v *viewer) awaitEcho(ctx context.Context, before shell.TerminalReport) {
-	_ = v.ask(ctx, request{Read: before.Printed + 1, Wait: quietTime}) // the caller meets any fault next
-}
-
-// printable matches a key that sends a sequence, and else a run of characters, which it captures.
-var printable = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\x1b(?:\[[0-9;]*[A-Z~]|O[A-Z])|([^\x00-\x1f\x7f]+)`)
-})
-
-// logKeys logs the keys, but of their text only what the terminal has shown.
-func (w *Watch) logKeys(ctx context.Context, keys string, before shell.TerminalReport) {
-	var shown strings.Builder
-	if !before.Canonical {
-		// What cannot be read counts as not shown.
-		report, _ := w.ask(ctx, func(job shell.Job) string { return job.Read(before.Printed) })
-		_, _ = terminal.TextWriter(&shown).Write(report.Output)
-	}
-	withoutSpace := func(text string) string { return strings.Join(strings.Fields(text), "") }
-	printed := withoutSpace(shown.String()) // a line that wraps may gain some
-	text := printable().ReplaceAllStringFunc(keys, func(run string) string {
-		if run[0] == '\x1b' || before.Echo || strings.Contains(printed, withoutSpace(run)) {
-			return run
-		}
-		return "[not shown]"
-	})
-	w.policy.Log(logfile.Entry{
-		Kind: logfile.Command, Backend: w.sandbox.Backend, Session: w.job.Session, Status: "ok",
-		Command: strings.ReplaceAll(text, "\r", "\n"), Reason: "typed into " + w.job.ID,
-	})
 }

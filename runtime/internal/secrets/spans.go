@@ -13,3 +13,11 @@ func (k *Set) Spans(text string) (spans [][2]int) {
 	}
 	return spans
 }
+
+// Longest returns the length of the longest value that is masked.
+func (k *Set) Longest() (length int) {
+	for _, s := range k.matcher().states {
+		length = max(length, len(s.prefix))
+	}
+	return length
+}

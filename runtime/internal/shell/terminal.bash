@@ -123,6 +123,7 @@ is_in_sight() { __hermbox_elsewhere=false is_supervised; }
 # for each its pid, its parent, its group, the terminal's foreground group and its first words.
 describe_terminal() {
 	local piece offset tag=$__hermbox_tag leader=$__hermbox_shell traced=() alive=() pid line word words
+	[[ -p $__hermbox_job/keys && ! -e $__hermbox_job/full ]] || { echo cut; return; }
 	find_piece $((1 << 62))
 	echo $((piece < 0 ? 0 : piece + $(wc -c <"$__hermbox_job/log.$piece") + 0))
 	[[ $1 ]] && is_in_sight || return 0

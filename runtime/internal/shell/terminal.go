@@ -98,6 +98,10 @@ type Process struct {
 // ParseTerminalReport reads the output of [Job.Describe] or [Job.Measure].
 func ParseTerminalReport(output []byte) (report TerminalReport, err error) {
 	printed, rest, _ := strings.Cut(string(output), "\n")
+	if printed == "cut" {
+		return report, abi.Errorf(abi.Unreachable, "the job's screen is out of date: its output was removed from "+
+			"the sandbox's disk, or could not be written to it").WithHint("kill the job, and start it again")
+	}
 	if report.Printed, err = strconv.ParseInt(printed, 10, 62); err != nil {
 		return report, abi.Errorf(abi.Internal, "the sandbox's report on the terminal makes no sense: %.80q", output)
 	}

@@ -4,6 +4,7 @@ package terminal
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -117,8 +118,8 @@ func (e *Emulator) Resize(size console.Size) {
 	e.vt.Resize(int(size.Columns), int(size.Rows))
 }
 
-// Frame returns the screen as it is now.
-func (e *Emulator) Frame() Frame {
+// Frame returns the screen as it is now, with as many rows above it as a secret of that length could span.
+func (e *Emulator) Frame(longestSecret int) Frame {
 	cursor := e.vt.CursorPosition()
 	frame := Frame{Columns: e.vt.Width(), CursorX: cursor.X, CursorY: cursor.Y, CursorHidden: e.vt.CursorHidden()}
 	for _, mode := range keyModes {
@@ -126,15 +127,15 @@ func (e *Emulator) Frame() Frame {
 			frame.Modes = append(frame.Modes, mode)
 		}
 	}
-	if !e.vt.IsAltScreen() {
-		for _, line := range e.vt.Scrollback().Lines() {
-			row := rowOf(frame.Columns, line.At)
-			row.Styled = ""
-			frame.Above = append(frame.Above, row)
-		}
+	for y := e.vt.ScrollbackLen() - 1; y >= 0 && longestSecret > 0 && !e.vt.IsAltScreen(); y-- {
+		row := rowOf(frame.Columns, e.vt.Scrollback().Line(y).At)
+		frame.Above = append(frame.Above, row)
+		longestSecret -= len(strings.TrimLeft(row.Text, " "))
 	}
-	for y := range e.vt.Height() {
-		frame.Rows = append(frame.Rows, rowOf(frame.Columns, func(x int) *uv.Cell { return e.vt.CellAt(x, y) }))
+	slices.Reverse(frame.Above)
+	frame.Rows = make([]Row, e.vt.Height())
+	for y := range frame.Rows {
+		frame.Rows[y] = rowOf(frame.Columns, func(x int) *uv.Cell { return e.vt.CellAt(x, y) })
 	}
 	return frame
 }
@@ -146,26 +147,28 @@ func rowOf(columns int, cellAt func(x int) *uv.Cell) Row {
 			break
 		}
 	}
-	var text, styled strings.Builder
+	text := make([]byte, 0, used)
+	var styled []byte // has text up to restyled
 	var style uv.Style
+	restyled := 0
 	for x := 0; x < used; {
 		cell := cellAt(x)
-		if !cell.Style.Equal(&style) {
+		if cell.Style != style {
 			style = cell.Style
-			styled.WriteString(ansi.ResetStyle + style.String())
+			styled = append(append(styled, text[restyled:]...), ansi.ResetStyle+style.String()...)
+			restyled = len(text)
 		}
-		content := cell.Content
-		if cell.Width == 0 || strings.ContainsFunc(content, isUnsafe) {
-			content = " "
+		if cell.Width == 0 || strings.ContainsFunc(cell.Content, isUnsafe) {
+			text = append(text, ' ')
+		} else {
+			text = append(text, cell.Content...)
 		}
-		text.WriteString(content)
-		styled.WriteString(content)
 		x += max(cell.Width, 1)
 	}
-	trimmed := strings.TrimRight(text.String(), " ")
-	row := Row{Text: trimmed, Blanks: columns - used + text.Len() - len(trimmed)}
-	if styled.Len() > text.Len() {
-		row.Styled = styled.String()
+	row := Row{Text: strings.TrimRight(string(text), " ")}
+	row.Blanks = columns - used + len(text) - len(row.Text)
+	if styled != nil {
+		row.Styled = string(append(styled, text[restyled:]...))
 	}
 	return row
 }

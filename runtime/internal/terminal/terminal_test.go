@@ -17,7 +17,7 @@ func frameOf(size console.Size, output string) Frame {
 	e := NewEmulator(size)
 	defer e.Close()
 	e.Feed([]byte(output))
-	return e.Frame()
+	return e.Frame(16)
 }
 
 var small = console.Size{Rows: 4, Columns: 10}
@@ -63,7 +63,7 @@ func TestResizeKeepsTheCursorsRow(t *testing.T) {
 	defer e.Close()
 	e.Feed([]byte("1\r\n2\r\n3\r\n$ "))
 	e.Resize(console.Size{Rows: 2, Columns: 5})
-	if got := e.Frame().Screen(); got.Text != "3\n$" || got.CursorRow != 2 || got.CursorColumn != 3 {
+	if got := e.Frame(16).Screen(); got.Text != "3\n$" || got.CursorRow != 2 || got.CursorColumn != 3 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -119,7 +119,7 @@ func TestNoOutputGetsPastTheScreenOrTheLog(t *testing.T) {
 			t.Fatal("it could not be drawn")
 		}
 		answers := person.Feed([]byte("$ " + drawn.String()))
-		after := person.Frame()
+		after := person.Frame(16)
 		if len(answers) > 0 || len(after.Modes) > 0 || after.CursorHidden || after.Screen().Text != "$" {
 			t.Fatalf("%q left the answers %q and %+v", &drawn, answers, after)
 		}
