@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"flag"
 	"fmt"
 	"runtime"
 	"strings"
@@ -102,6 +103,11 @@ var anyOutput = rapid.Map(rapid.SliceOf(rapid.OneOf(
 func isControl(r rune) bool { return r != '\n' && r != '\t' && (unicode.IsControl(r) || r == '\u202e') }
 
 func TestNoOutputGetsPastTheScreenOrTheLog(t *testing.T) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			t.Fatal(err)
+		}
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		output := anyOutput.Draw(t, "output")
 		frame := frameOf(small, output)
