@@ -181,5 +181,8 @@ func sameJSON(a, b any) bool {
 
 // Same reports whether two records are alike in all that they hold. A suspended one is like no other.
 func (i *Installed) Same(other *Installed) bool {
-	return sameJSON(i, other) && (i == nil || i.Managed == other.Managed && i.suspended == nil && other.suspended == nil)
+	if i == nil || other == nil {
+		return i == other
+	}
+	return sameJSON(i, other) && i.Managed == other.Managed && i.suspended == nil && other.suspended == nil
 }

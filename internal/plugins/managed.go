@@ -212,6 +212,7 @@ func (m *Manager) checkNotManaged(name string) error {
 	if i := m.inventory().find(name); i == nil || !i.Managed || m.store.managed {
 		return nil
 	}
-	return abi.Errorf(abi.Denied, "the plugin %s is %w, in %s", name, config.ErrPinned, m.host.Config.ManagedStore().Dir).
+	dir := m.host.Config.ManagedStore().Dir
+	return abi.Errorf(abi.Denied, "the plugin %s is %w, in %s", name, config.ErrPinned, dir).
 		WithHint("ask your administrator, who changes it by adding --managed")
 }
