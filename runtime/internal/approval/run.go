@@ -139,6 +139,8 @@ func (c *checker) unwrap(name string, args []string) {
 		} else {
 			c.run(command)
 		}
+	case "script":
+		c.script(strings.Join(parseLine(args, "-c --command").values("-c --command"), "\n"))
 	case "watch":
 		line := parseLeading(args, "-n --interval")
 		if line.has("-x --exec") {

@@ -86,7 +86,9 @@ func (c *checker) agent(args []string) {
 		oneOf(verb, "config plugins") && line.operand(1) == unknown ||
 		follows("config", "set unset edit") ||
 		follows("plugins", "install enable disable update remove") ||
-		follows("hermes", "install"), rulePolicy)
+		follows("network", "allow") ||
+		follows("jobs", "attach") || // its keys are a person's, and are not judged
+		follows("hermes", "install") || follows("mcp", "install"), rulePolicy)
 	c.flagIf(oneOf(verb, "update uninstall") || follows("gateway", "stop restart"), ruleStopAgent)
 	for _, arg := range own {
 		flag, _, _ := strings.Cut(arg, "=")
