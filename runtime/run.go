@@ -34,6 +34,7 @@ func (s *Session) Run(ctx context.Context, program Program) (Result, error) {
 	}
 	return s.withReport(ctx, command, func(ctx context.Context, p *policy.Policy, report *report) error {
 		request := command.request()
+		request.Program = true
 		target, session, err := s.admit(ctx, p, command, request, report)
 		if err != nil {
 			return err

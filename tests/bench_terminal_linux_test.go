@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/pty"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime/console"
 )
 
@@ -52,4 +53,22 @@ func BenchmarkTerminalFlood(b *testing.B) {
 	a := terminalUser(b, "jail")
 	compare(b, func() { a.startOnTerminal(flood + "; echo over").shows("over") },
 		bareBash(b, a.User, "script -qc '"+flood+"' /dev/null >/dev/null"))
+}
+
+// BenchmarkRunKey is [BenchmarkAttachedKey] through `hermbox run`.
+func BenchmarkRunKey(b *testing.B) {
+	const echoes = `stty raw -echo; printf 'up\r\n'; exec cat`
+	testenv.NeedJail(b)
+	u := newCLIUser(b, testenv.NewUser(b).WithDefaultBackend(), nil)
+	compare(b,
+		echoesOn(b, u.command("run", "--", "bash", "-c", echoes)), echoesOn(b, exec.Command("bash", "-c", echoes)))
+}
+
+// BenchmarkRunStart compares the whole of a `hermbox run` in the jail with that of a `hermbox exec`.
+func BenchmarkRunStart(b *testing.B) {
+	testenv.NeedJail(b)
+	u := newCLIUser(b, testenv.NewUser(b).WithDefaultBackend(), nil)
+	compare(b,
+		func() { succeed(b, u.command("run", "--", "/bin/true")) },
+		func() { succeed(b, u.command("exec", "--", "/bin/true")) })
 }

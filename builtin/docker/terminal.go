@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 
@@ -17,30 +18,41 @@ func (d *docker) ExecuteOnTerminal(
 	if err != nil {
 		return 0, err
 	}
-	process, err := e.createProcess(ctx, sandbox.State, container.ExecOptions{
-		Cmd: command.Argv, Tty: true, ConsoleSize: dimensions(terminal.Size), DetachKeys: detachKeys,
-	})
+	options := container.ExecOptions{Cmd: command.Argv, Tty: true, DetachKeys: detachKeys}
+	process, err := e.createProcess(ctx, sandbox.State, options)
 	if err != nil {
 		return 0, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		for {
-			select {
-			case size := <-terminal.Resized:
-				wanted := container.ResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
-				_ = e.ContainerExecResize(ctx, process, wanted) // the process may have ended
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	attach := container.ExecAttachOptions{Tty: true, ConsoleSize: dimensions(terminal.Size)}
-	return e.attach(ctx, sandbox.State, process, attach, terminal.Keys, terminal.Screen, nil)
+	go e.followSize(ctx, process, terminal, command.Started)
+	withTerminal := container.ExecAttachOptions{Tty: true}
+	return e.attach(ctx, sandbox.State, process, withTerminal, terminal.Keys, terminal.Screen, nil)
 }
 
-func dimensions(size console.Size) *[2]uint { return &[2]uint{uint(size.Rows), uint(size.Columns)} }
+// followSize gives a process its first size too, which Podman and Docker before 23 take only once it runs.
+func (e *engine) followSize(ctx context.Context, process string, terminal console.Terminal, sized func(int)) {
+	resize := func(size console.Size) error {
+		wanted := container.ResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
+		return e.ContainerExecResize(ctx, process, wanted)
+	}
+	// An engine that keeps refusing leaves the program with no size, which is better than no program.
+	for pause := time.Millisecond; pause < 10*time.Second && ctx.Err() == nil; pause *= 2 {
+		if err := resize(terminal.Size); err == nil {
+			break
+		}
+		time.Sleep(pause)
+	}
+	sized(0)
+	for {
+		select {
+		case size := <-terminal.Resized:
+			_ = resize(size) // the process may have ended
+		case <-ctx.Done():
+			return
+		}
+	}
+}
 
 // detachKeys cannot be turned off, and the engine holds a key back that could begin them. By default
 // that is Ctrl-P, which shells and editors need. These begin with a key that hardly any program uses.

@@ -24,6 +24,7 @@ func (r *remote) ExecuteOnTerminal(
 		s.close()
 		return 0, err
 	}
+	command.Started(0)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {

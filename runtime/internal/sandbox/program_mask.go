@@ -101,11 +101,10 @@ func (o *maskedOutput) Write(p []byte) (int, error) {
 		return n, err
 	}
 	switch {
-	case len(p) > echoSize:
-		if o.release != nil {
-			o.release.Stop()
-		}
+	case len(p) > echoSize && o.release == nil:
 		o.release = time.AfterFunc(holdTimeout, o.flush)
+	case len(p) > echoSize:
+		o.release.Reset(holdTimeout)
 	case o.release == nil:
 		err = o.masker.Close()
 	}

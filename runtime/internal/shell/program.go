@@ -69,7 +69,8 @@ func RunProgram(ctx context.Context, sandbox Sandbox, program Program) (outcome 
 
 	p := &runningProgram{
 		Program: program, sandbox: sandbox, routes: routesOf(program.Console), tag: rand.Text(),
-		control: newLink(), records: make(chan string), ended: make(chan struct{}), fail: fail,
+		control: newLink(), records: make(chan string), fail: fail,
+		sized: make(chan struct{}), ended: make(chan struct{}),
 	}
 	outcome, err = p.run(ctx)
 	if broken, ok := errors.AsType[inputError](context.Cause(ctx)); ok && err == nil {
@@ -92,6 +93,7 @@ type runningProgram struct {
 	report bytes.Buffer
 	status int // the program's
 
+	sized chan struct{} // closed when the terminal has its size
 	// err is the backend's word on the monitor, once ended is closed.
 	ended chan struct{}
 	err   error
@@ -108,6 +110,7 @@ func (p *runningProgram) run(ctx context.Context) (Outcome, error) {
 	} else if err != nil {
 		return Outcome{}, err
 	}
+	defer context.AfterFunc(ctx, func() { p.control.input.Close() })() // even in the middle of a write
 	listening, stopListening := context.WithCancel(context.Background())
 	defer stopListening()
 	go p.listen(listening)
@@ -235,8 +238,10 @@ func (p *runningProgram) executeMonitor(ctx context.Context, file string) (int, 
 		if err != nil {
 			return 0, err
 		}
+		command.Started = func(int) { close(p.sized) }
 		return p.OnTerminal(ctx, command, *terminal)
 	}
+	close(p.sized)
 	// The program's streams are elsewhere.
 	var unused pipes
 	unused.empty()
@@ -252,12 +257,19 @@ func (p *runningProgram) executeMonitor(ctx context.Context, file string) (int, 
 
 // follow answers the sandbox and the caller until the program has exited, or is to be hung up.
 func (p *runningProgram) follow(ctx context.Context, dir string) (exited bool, _ error) {
-	var signals <-chan string // none until there is a program
+	var shell int
+	// Each of these is nil, and so never ready, until its time has come.
+	var sized <-chan struct{}
+	var signals <-chan string
 	var late <-chan time.Time
 	for ended := p.ended; ; {
 		select {
 		case <-ctx.Done():
 			return false, nil
+		case <-sized:
+			call(p.Console.Started)
+			p.control.send(fmt.Sprintf("start %d\n%s\x00", shell, p.shellText(dir)))
+			sized, signals = nil, p.Console.Signals
 		case name := <-signals:
 			p.control.send("signal " + name + "\n")
 		case <-ended:
@@ -275,10 +287,8 @@ func (p *runningProgram) follow(ctx context.Context, dir string) (exited bool, _
 			}
 			word, value, _ := strings.Cut(record, " ")
 			switch number, _ := strconv.Atoi(value); {
-			case word == "shell" && signals == nil && number > 1:
-				call(p.Console.Started)
-				signals = cmp.Or(p.Console.Signals, make(<-chan string))
-				p.control.send(fmt.Sprintf("start %d\n%s\x00", number, p.shellText(dir)))
+			case word == "shell" && shell == 0 && number > 1:
+				shell, sized = number, p.sized
 			case word == "stopped":
 				p.resume(value)
 			case word == "copied" && p.streams.hasSentAll():

@@ -11,11 +11,13 @@
 #   in, out, err  the streams that are not the terminal
 
 trap '' HUP INT TERM PIPE
+unset TMOUT
 hash cat mkdir mkfifo rm sleep || exit
 for base in "$TMPDIR" /tmp /dev/shm "$HOME" ''; do
 	dir=$base/.hermbox-run-$tag
 	[[ $base == /* ]] && mkdir -m 700 "$dir" 2>/dev/null || continue
-	cd "$dir" && mkfifo script report resume in out err && printf %s "$monitor" >monitor && break
+	cd "$dir" && mkfifo script report resume in out err &&
+		printf '__hermbox_cat=%q %s' "$(type -P cat)" "$monitor" >monitor && break
 	rm -rf -- "$dir"
 done
 [[ $base ]] || { echo 'no temporary directory can be written' >&2; exit 1; }
@@ -42,7 +44,7 @@ while read -r ${seconds:+-t $((seconds > SECONDS ? seconds - SECONDS : 1))} word
 		whole=yes
 		[[ $job ]] && exec 5>&-
 		;;
-	end-relay) kill "$value" ;;
+	end-relay) kill -KILL "$value" ;;
 	ended) job= ;;
 	esac
 done 2>/dev/null

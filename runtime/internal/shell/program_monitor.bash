@@ -3,7 +3,7 @@
 # Leads a program's session, and runs the program as its one job. Were the program the leader, the
 # kernel would not stop it for Ctrl-Z. The host sets nonce, launcher, place (foreground, background or
 # nowhere, on the terminal), and stdin, stdout and stderr (pipe, terminal or null; stderr may be stdout).
-# Their names begin with __hermbox_, because the program inherits this shell's environment.
+# program_control.bash sets cat. The names begin with __hermbox_, since the program inherits this environment.
 
 __hermbox_dir=${0%/*}
 trap : INT QUIT TERM
@@ -15,7 +15,7 @@ case $__hermbox_stdin in
 pipe)
 	exec 5<"$__hermbox_dir/in"
 	# Opening /dev/stdin would wait for ever on a named pipe whose writer has gone.
-	[[ -e /dev/fd/5 ]] && exec 5< <(trap '' HUP INT QUIT TERM; exec cat <&5 3>&- 4<&- 2>&-)
+	[[ -e /dev/fd/5 ]] && exec 5< <(trap '' HUP INT QUIT TERM; exec "$__hermbox_cat" <&5 3>&- 4<&- 2>&-)
 	;;
 terminal) exec 5<&0 ;;
 null) exec 5</dev/null ;;

@@ -97,11 +97,15 @@ func (p *runningProgram) shellText(dir string) string {
 	for _, entry := range env {
 		prelude.WriteString("builtin export -- " + shellword.Quote(entry) + "\n")
 	}
-	text := "builtin exec -- " + shellword.Join(p.Args) + " 200>&-"
-	if len(p.Args) == 0 {
-		file := shellword.Quote(dir + "/bashrc")
+	var text string
+	switch {
+	case len(p.Args) > 0:
+		text = "builtin exec -- " + shellword.Join(p.Args) + " 200>&-"
+	case p.routes.stdin == toTerminal:
 		text = fmt.Sprintf(`builtin printf %%s %s >%s && builtin exec -- "$BASH" --rcfile %[2]s -i 200>&-`,
-			shellword.Quote(p.bashrc()), file)
+			shellword.Quote(p.bashrc()), shellword.Quote(dir+"/bashrc"))
+	default:
+		text = `builtin eval "$(command cat)"` // a shell that nobody types to has a script for input
 	}
 	return script(prelude.String(), Call{Text: text, Dir: p.Dir, State: p.State})
 }

@@ -8,6 +8,7 @@ record() { printf '\036%s%s\0' "$nonce" "$1"; }
 # Prints who it is before it starts, so that the host can skip a login's banner, and can end it.
 relay() { exec "$BASH" --norc -c 'printf "\036%sready %s\0" "$0" $$ && exec cat <"$1"' "$nonce" "$dir/$1"; }
 
+trap '' HUP INT TERM
 cd "$dir" || exit
 [[ $__hermbox_stdout == pipe ]] && relay out &
 [[ $__hermbox_stderr == pipe ]] && relay err >&2 &

@@ -19,7 +19,7 @@ type programStreams struct {
 
 type programOutput struct {
 	done chan struct{}
-	err  error // of the caller's writer, once done
+	err  error // may be read once done is closed
 }
 
 func (p *runningProgram) joinStreams(dir string) (*programStreams, error) {
@@ -74,7 +74,10 @@ func (p *runningProgram) receive(from *splitter, to io.Writer) *programOutput {
 		for relay := 0; ; {
 			output, record, err := from.next()
 			switch {
-			case err != nil || record == "end":
+			case err != nil:
+				o.err = errors.New("it was cut short in the sandbox")
+				return
+			case record == "end":
 				return
 			case relay == 0:
 				relay, _ = strconv.Atoi(strings.TrimPrefix(record, "ready ")) // what comes before it is a banner
