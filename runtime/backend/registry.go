@@ -26,7 +26,7 @@ const (
 // mean one thing, and those of hermbox's own plugins.
 var reserved = []string{
 	"local", "docker", "ssh", "singularity", "modal", "managed_modal", "daytona", "vercel_sandbox",
-	"jail", "kubernetes",
+	"jail", "kubernetes", "e2b",
 }
 
 // An Entry is a backend in a [Registry].

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
@@ -26,7 +27,7 @@ func (t Target) CheckNoSecret(what, text string) error {
 // stateHoldsSecret reports whether something that a command left in its shell is too secret to keep.
 //
 // A plugin can forge that state and see what comes back with the next command, which would
-// confirm a guess. It has seen all of it already, so only its own credentials are left out.
+// confirm a guess. It has seen all of it already, so only its own credentials and tokens are left out.
 func (t Target) stateHoldsSecret(text string) bool {
 	if !t.CarriedByPlugin() {
 		return t.Policy.Secrets.Contains(text)
@@ -36,5 +37,6 @@ func (t Target) stateHoldsSecret(text string) bool {
 			return true
 		}
 	}
-	return false
+	isInText := func(token string) bool { return strings.Contains(text, token) }
+	return slices.ContainsFunc(t.Policy.KeptSecrets(t.Name, t.Spec.Dir), isInText)
 }

@@ -121,6 +121,7 @@ func (t Target) isolatesSessions() bool {
 
 func (m *Manager) withID(t Target, id string) Target {
 	t.Record.ID, t.Spec.ID, t.Spec.Dir = id, id, m.Store.Dir(id)
+	t.Policy = t.Policy.ForSandbox(t.Name, t.Spec.Dir)
 	t.userSetups = &m.userSetups
 	return t
 }
