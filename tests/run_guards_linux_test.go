@@ -53,9 +53,9 @@ func TestAProgramInAPipelineLeavesTheKeysToAPager(t *testing.T) {
 	u := jailedProgramUser(t)
 	c := u.atPrompt(t)
 	c.send(`$hermbox run bash -c 'echo; until [[ -e done ]]; do sleep 0.02; done' | ` +
-		`{ read -r; stty -a </dev/tty | grep -o '.icanon'; read -rn1 -p $((6*7)) </dev/tty; echo "<$REPLY>"; touch done; }` +
+		`{ read -r; stty -a </dev/tty | grep -o '.icanon'; read -rn1 -p is$((6*7)) </dev/tty; echo "<$REPLY>"; touch done; }` +
 		"\r")
-	c.expect(" icanon\r\n42")
+	c.expect(" icanon\r\nis42")
 	c.send("q")
 	c.expect("(?s)<q>.*outside> ")
 }
@@ -64,10 +64,10 @@ func TestAProgramInTheBackgroundLeavesTheTerminalAlone(t *testing.T) {
 	t.Parallel()
 	u := jailedProgramUser(t)
 	c := u.atPrompt(t)
-	c.send(`$hermbox run bash -c 'printf "\e[c$((6*7))\n"; read -r; echo "<$REPLY>"' &` + "\r")
-	c.expect("42\r")
-	c.send("echo $((6*8)); fg\r")
-	c.expect("(?s)48\r.*REPLY")
+	c.send(`$hermbox run bash -c 'printf "\e[cis$((6*7))\n"; read -r; echo "<$REPLY>"' &` + "\r")
+	c.expect("is42\r")
+	c.send("echo is$((6*8)); fg\r")
+	c.expect("(?s)is48\r.*REPLY")
 	c.send("mine\r")
 	c.expect("(?s)<mine>.*outside> ")
 	if strings.Contains(c.all(), "\x1b[c") {
@@ -105,7 +105,7 @@ func TestAProgramIsConfinedAsACommandIs(t *testing.T) {
 	u := jailedProgramUser(t)
 	u.Write(u.Home+"/canary", "the canary's text")
 	must(exec.Command("git", "init", "-q", u.Project).Output())
-	u.Environ = append(u.Environ, "SOME_TOKEN=the-token-itself")
+	u.Environ = append(u.Environ, "SOME_TOKEN=q7Zx91kfT03vBn5w")
 	c := u.onTerminal(t, u.bash(`echo "[$SOME_TOKEN]"; echo evil >.envrc; cat "$1"`, u.Home+"/canary"))
 	c.exits(1)
 	wantWords(t, c.all(), "[]", ".envrc", "terminal.jail_read")
@@ -137,15 +137,15 @@ func TestAHostIsNotAskedAboutWhileAProgramRuns(t *testing.T) {
 func TestAProgramsOutputIsMasked(t *testing.T) {
 	t.Parallel()
 	u := jailedProgramUser(t)
-	u.Environ = append(u.Environ, "SOME_TOKEN=the-token-itself")
-	u.Write(u.Project+"/file", "<the-token-itself>")
+	u.Environ = append(u.Environ, "SOME_TOKEN=q7Zx91kfT03vBn5w")
+	u.Write(u.Project+"/file", "<q7Zx91kfT03vBn5w>")
 	said, _ := u.says(t, "run", "bash", "-c", `head -c 5 file; sleep 0.1; tail -c +6 file`)
 	wantWords(t, said, "<"+runtime.Mask+">", runtime.MaskedNotice)
 
 	c := u.onTerminal(t, u.bash(`cat file; read -r`))
 	c.expect(regexp.QuoteMeta("<" + runtime.Mask + ">"))
-	c.send("the-") // which could begin it, and is shown all the same
-	c.expect("the-")
+	c.send("q7Zx") // which could begin it, and is shown all the same
+	c.expect("q7Zx")
 	c.send("\r")
 	c.exits(0)
 }

@@ -153,7 +153,7 @@ func runKeepsStreamsApart(t *testing.T, u programUser) {
 
 	// One pipe keeps the order, and a child that holds it is not waited for.
 	said, status := u.says(t, "run", "bash", "-c", `for i in 1 2 3; do echo $i; echo e$i >&2; done
-		{ while sleep 0.1; do printf '' && [[ -e ~/held ]] || break; done; } & touch ~/held`)
+		touch ~/held; while [[ -e ~/held ]]; do sleep 0.1; done &`)
 	if !strings.Contains(said, "1\ne1\n2\ne2\n3\ne3\n") || status != 0 {
 		t.Errorf("status %d after %q", status, said)
 	}
@@ -216,9 +216,9 @@ func runPassesSignals(t *testing.T, u programUser) {
 func runStopsAndGoesOn(t *testing.T, u programUser) {
 	c := u.atPrompt(t)
 	for _, pipeline := range []string{"", " | cat"} {
-		c.send(`$hermbox run --approve bash -c 'echo $((6*7)); for i in 1 2; do read -r; echo "<$REPLY>"; done'` +
+		c.send(`$hermbox run --approve bash -c 'echo is$((6*7)); for i in 1 2; do read -r; echo "<$REPLY>"; done'` +
 			pipeline + "\r")
-		c.expect("42\r")
+		c.expect("is42\r")
 		c.send("first\r")
 		c.expect("<first>")
 		c.send("\x1a")
@@ -230,12 +230,22 @@ func runStopsAndGoesOn(t *testing.T, u programUser) {
 	}
 
 	// This one never asks for the terminal, so the keys come to hermbox as signals.
-	c.send(`$hermbox run --approve bash -c 'echo $((6*7)); exec sleep 100' | cat` + "\r")
-	c.expect("42\r")
+	c.send(`$hermbox run --approve bash -c 'echo is$((6*7)); exec sleep 100' | cat` + "\r")
+	c.expect("is42\r")
 	c.send("\x1a")
 	c.expect("(?s)Stopped.*outside> ")
-	c.send("kill %%; fg; echo $((6*9))\r")
-	c.expect("54\r")
+	c.send("kill %%; fg; echo is$((6*9))\r")
+	c.expect("(?s)is54\r.*outside> ")
+
+	// After a line has been typed hermbox has the keys, and the program is still in its terminal's background.
+	c.send(`$hermbox run --approve bash -c 'echo is$((6*7)); exec sleep 100' | cat` + "\r")
+	c.expect("is42\r")
+	c.send("line\r")
+	c.expect("(?s)line.*line") // each terminal's echo
+	c.send("\x1a")
+	c.expect("(?s)Stopped.*outside> ")
+	c.send("kill %%; fg; echo is$((6*9))\r")
+	c.expect("is54\r")
 }
 
 func runHangsUp(t *testing.T, u programUser) {
@@ -273,9 +283,9 @@ func shellHasStateAndJobs(t *testing.T, u programUser) {
 	for _, step := range []struct{ keys, shows string }{
 		{"", prompt},
 		{`echo "${PWD##*/} $A $b $(f 3) $(g)"` + "\r", "(?s)place 1 2 f3 f4.*" + prompt},
-		{"bash -c " + shellword.Quote("echo $((6*7)); exec cat") + "\r", "42\r"},
+		{"bash -c " + shellword.Quote("echo is$((6*7)); exec cat") + "\r", "is42\r"},
 		{"\x1a", "(?s)Stopped.*" + prompt},
-		{"kill -KILL %1; wait; A=changed; echo $((6*8))\r", "(?s)48\r.*" + prompt},
+		{"kill -KILL %1; wait; A=changed; echo is$((6*8))\r", "(?s)is48\r.*" + prompt},
 	} {
 		c.send(step.keys)
 		c.expect(step.shows)

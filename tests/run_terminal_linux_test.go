@@ -59,6 +59,7 @@ func newCallersTerminal(t testing.TB) *callersTerminal {
 
 func (c *callersTerminal) Write(p []byte) (int, error) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.shown += string(p)
 	var answers string
 	from := c.answered
@@ -66,7 +67,6 @@ func (c *callersTerminal) Write(p []byte) (int, error) {
 		answers += terminalAnswers[c.shown[from+at[0]:from+at[1]]]
 		c.answered = from + at[1]
 	}
-	c.mu.Unlock()
 	if answers != "" {
 		c.send(answers)
 	}
@@ -130,9 +130,7 @@ func (c *callersTerminal) exits(want int) {
 	defer time.AfterFunc(time.Minute, func() { _ = c.cmd.Process.Kill() }).Stop()
 	_ = c.cmd.Wait() // the status says all
 	if _, err := c.slave.WriteString("<ended>"); err == nil {
-		for !strings.HasSuffix(c.all(), "<ended>") {
-			time.Sleep(time.Millisecond)
-		}
+		c.expect("<ended>")
 	}
 	if got := c.cmd.ProcessState.ExitCode(); got != want {
 		c.t.Errorf("the exit status is %d, want %d, after %q", got, want, c.all())

@@ -138,7 +138,9 @@ func (p *runningProgram) run(ctx context.Context) (Outcome, error) {
 	case err != nil:
 		return Outcome{}, err
 	}
-	outcome, err := outcomeOf(Call{Dir: p.Dir}, readReport(&p.report), p.status, false, nil)
+	report := readReport(&p.report)
+	report.started = report.started || p.status > 128 // a signal may come before the shell has got that far
+	outcome, err := outcomeOf(Call{Dir: p.Dir}, report, p.status, false, nil)
 	outcome.Change = nil
 	return outcome, errors.Join(err, p.streams.failure())
 }

@@ -15,7 +15,8 @@ unset TMOUT
 hash cat mkdir mkfifo rm sleep || exit
 for base in "$TMPDIR" /tmp /dev/shm "$HOME" ''; do
 	dir=$base/.hermbox-run-$tag
-	[[ $base == /* ]] && mkdir -m 700 "$dir" 2>/dev/null || continue
+	[[ $base == /* ]] || continue
+	mkdir -m 700 "$dir" 2>/dev/null || continue
 	cd "$dir" && mkfifo script report resume in out err &&
 		printf '__hermbox_cat=%q %s' "$(type -P cat)" "$monitor" >monitor && break
 	rm -rf -- "$dir"
@@ -34,7 +35,8 @@ while read -r ${seconds:+-t $((seconds > SECONDS ? seconds - SECONDS : 1))} word
 	start)
 		IFS= read -r -d '' script || break
 		job=$value
-		printf %s "$script" >script
+		# The shell may have been killed, and would then never read it.
+		printf %s "$script" 3>&- 4>&- 5>&- >script &
 		[[ $whole ]] && exec 5>&-
 		;;
 	signal) kill -s "$value" -- "-$job" ;;

@@ -6,7 +6,8 @@
 # program_control.bash sets cat. The names begin with __hermbox_, since the program inherits this environment.
 
 __hermbox_dir=${0%/*}
-trap : INT QUIT TERM
+# The program is hung up by program_control.bash, and would be again if this shell ended first.
+trap : HUP INT QUIT TERM
 exec 3>"$__hermbox_dir/report" 4<"$__hermbox_dir/resume" || exit
 record() { printf '\036%s%s\0' "$__hermbox_nonce" "$1"; }
 
@@ -65,7 +66,15 @@ if [[ $__hermbox_place == foreground ]]; then
 	"$BASH" --norc -c "$__hermbox_launcher" bash "$__hermbox_dir" <&5 >&6 2>&7 4>&3 3>&- 5<&- 6>&- 7>&-
 else
 	"$BASH" --norc -c "$__hermbox_launcher" bash "$__hermbox_dir" <&5 >&6 2>&7 4>&3 3>&- 5<&- 6>&- 7>&- &
-	[[ $__hermbox_place == nowhere ]] && set +m
+	if [[ $__hermbox_place == nowhere ]]; then
+		set +m
+	else
+		# Until the program has the terminal, the terminal's signals come here.
+		trap 'kill -INT -$!' INT
+		trap 'kill -QUIT -$!' QUIT
+		trap 'kill -TSTP -$!' TSTP
+		trap 'kill -WINCH -$!' WINCH
+	fi
 	await
 fi
 follow $?

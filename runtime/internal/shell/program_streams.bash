@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2016,SC2154
 #
 # Joins this process's streams to the named pipes of a program. The host sets nonce and dir, and
 # the streams as for program_monitor.bash.

@@ -12,7 +12,7 @@ import (
 
 const (
 	// answerTimeout is how long a terminal may be silent before it is taken for one that never answers.
-	answerTimeout = 3 * time.Second
+	answerTimeout = 5 * time.Second
 	// lastAnswerTimeout is for one that keeps talking.
 	lastAnswerTimeout = 30 * time.Second
 )

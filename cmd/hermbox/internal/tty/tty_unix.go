@@ -231,7 +231,7 @@ func (t *TTY) readKeys(p []byte, ready bool) (int, error) {
 		return 0, io.EOF
 	}
 	// A line that nobody reads is for a program that waits for keys without asking for them.
-	if t.offered && ready && modes.Lflag&unix.ICANON != 0 && t.inForeground() {
+	if t.offered && modes.Lflag&unix.ICANON != 0 && t.inForeground() && t.awaitKeys(0) {
 		t.wanted = true
 	}
 	t.take()
