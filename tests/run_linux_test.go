@@ -91,7 +91,8 @@ func TestRunOnEachBackend(t *testing.T) {
 	}
 	for name, engine := range enginesToTest() {
 		users[name] = func(t *testing.T) programUser {
-			return programUser{ordinaryEngineUser(t, engine(t), []string{"stty", "tty", "yes"}).cliUser, (*exec.Cmd).Start}
+			u := ordinaryEngineUser(t, engine(t), []string{"stty", "tty", "yes"})
+			return programUser{u.cliUser, (*exec.Cmd).Start}
 		}
 	}
 	for name, newUser := range users {
@@ -113,6 +114,24 @@ func TestRunOnEachBackend(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRunThroughAPluginWithNoTerminal(t *testing.T) {
+	if !testenv.Thorough() {
+		t.Skip("only thorough runs start these sandboxes for it")
+	}
+	t.Parallel()
+	check := func(t *testing.T, u programUser) {
+		runKeepsStreamsApart(t, u)
+		c := u.onTerminal(t, u.command("run", "true"))
+		c.exits(125)
+		wantWords(t, c.all(), "cannot give a program a terminal")
+	}
+	t.Run("singularity", func(t *testing.T) {
+		t.Parallel()
+		check(t, newProgramUser(t, newSingularityUser(t)))
+	})
+	t.Run("kubernetes", func(t *testing.T) { check(t, newProgramUser(t, newKubernetesUser(t).User)) })
 }
 
 func runHasATerminalOfItsOwn(t *testing.T, u programUser) {

@@ -17,7 +17,7 @@ import (
 func (l *Lease) RunProgram(ctx context.Context, program shell.Program) (_ shell.Outcome, masked bool, _ error) {
 	t := l.target
 	if t.Backend.Manifest().Transport == abi.Simple {
-		return shell.Outcome{}, false, abi.Errorf(abi.Unsupported, "%s has no live streams to run a program on", t.Name).
+		return shell.Outcome{}, false, abi.Errorf(abi.Unsupported, "%s has no live streams for a program", t.Name).
 			WithHint("use `hermbox exec`, or one of local, jail, docker and ssh")
 	}
 	if settings := t.Policy.Settings; settings.TimeoutPinned {
@@ -48,7 +48,7 @@ func (l *Lease) RunProgram(ctx context.Context, program shell.Program) (_ shell.
 			outcome, err = shell.RunProgram(ctx, l.target.forShell(nil), program)
 		}
 	}
-	masked = output.finish()
+	messages, masked := output.finish(err != nil || outcome.Interrupted || outcome.TimedOut)
 	l.Notices.Add(outcome.Notices...)
 	switch {
 	case outcome.TimedOut:
@@ -58,7 +58,7 @@ func (l *Lease) RunProgram(ctx context.Context, program shell.Program) (_ shell.
 		l.addWitnessed(ctx, began, outcome.ExitCode)
 	}
 	if outcome.ExitCode != 0 {
-		t.ExplainDenials(output.lastMessages(), []string{program.Dir}, l.Notices)
+		t.ExplainDenials(messages, []string{program.Dir}, l.Notices)
 	}
 	return outcome, masked, err
 }

@@ -43,31 +43,22 @@ func maskConsole(known *secrets.Set, c console.Console) *maskedConsole {
 	return m
 }
 
-// finish writes what is held back. After it, the caller's writers are left alone.
-func (m *maskedConsole) finish() (masked bool) {
+// finish writes what is held back, and returns the end of the output. After it, the caller's writers are
+// left alone. If the program was hung up, a write may be stuck, and is not waited for.
+func (m *maskedConsole) finish(hungUp bool) (lastMessages string, masked bool) {
 	for _, o := range m.outputs {
-		// A write is still under way only if its reader is stuck, and the program was hung up for it.
 		o.closed.Store(true)
-		if !o.mu.TryLock() {
+		lastMessages += strings.ReplaceAll(o.end.String(), "\r", "") + "\n"
+		if !hungUp {
+			o.mu.Lock()
+		} else if !o.mu.TryLock() {
 			continue
 		}
 		o.masker.Close() // a write that failed has been reported
 		masked = masked || o.masker.Masked()
 		o.mu.Unlock()
 	}
-	return masked
-}
-
-// lastMessages is for after finish.
-func (m *maskedConsole) lastMessages() string {
-	var text strings.Builder
-	for _, o := range m.outputs {
-		if o.mu.TryLock() {
-			text.WriteString(strings.ReplaceAll(o.end.String(), "\r", "") + "\n")
-			o.mu.Unlock()
-		}
-	}
-	return text.String()
+	return lastMessages, masked
 }
 
 // A pipe's masker holds back what could begin a secret until it knows. A screen's cannot, or a person would
@@ -82,10 +73,10 @@ const (
 type maskedOutput struct {
 	isScreen bool
 	closed   atomic.Bool
+	end      *tail.Buffer
 
 	mu      sync.Mutex
 	masker  *secrets.Masker
-	end     *tail.Buffer
 	release *time.Timer // runs while a screen may be holding something back
 }
 

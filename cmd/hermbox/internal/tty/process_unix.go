@@ -70,7 +70,9 @@ func (p *Process) inPipeline() bool { return !isTerminal(os.Stdin) || !isTermina
 
 func (p *Process) start() {
 	// A pipe that breaks must not end this process, with the terminal still raw.
-	caught := []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGPIPE}
+	caught := []os.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGPIPE,
+	}
 	if p.tty != nil && p.inPipeline() {
 		// Ctrl-Z comes as a signal until the terminal is taken, and Go cannot stop for one that it has caught.
 		caught, p.stopSignal = append(caught, unix.SIGTSTP), unix.SIGTTIN

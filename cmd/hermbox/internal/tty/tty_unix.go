@@ -47,7 +47,8 @@ func Open() *TTY {
 		return nil
 	}
 	t := &TTY{
-		in: in, out: out, shared: out != os.Stdout, resized: make(chan console.Size, 1), signals: make(chan os.Signal, 2),
+		in: in, out: out, shared: out != os.Stdout,
+		resized: make(chan console.Size, 1), signals: make(chan os.Signal, 2),
 	}
 	signal.Notify(t.signals, unix.SIGWINCH, unix.SIGCONT)
 	go func() {
@@ -138,7 +139,8 @@ func (t *TTY) retake() {
 
 func (t *TTY) makeRaw() {
 	raw := *t.saved
-	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.IXON
+	raw.Iflag &^= unix.INLCR | unix.IGNCR | unix.ICRNL
 	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
 	if !t.shared {
 		raw.Oflag &^= unix.OPOST
