@@ -281,6 +281,38 @@ func TestUndoRecoversWhatAJobMadeAndDestroyed(t *testing.T) {
 	u.holds("made", "draft\n")
 }
 
+func TestUndoRecoversWhatAProgramMadeAndDestroyed(t *testing.T) {
+	t.Parallel()
+	u := newUndoUser(t)
+	cmd := hermbox(u.User, "run", "--approve", "--", "bash", "-c", "echo draft >made; read; rm made")
+	input := must(cmd.StdinPipe())
+	noError(t, cmd.Start())
+	// Asking for the changes would take a checkpoint.
+	await(t, "the recorder takes a checkpoint", func() bool {
+		return len(must(filepath.Glob(u.Profile+"/hermbox/checkpoints/*/changes/1"))) > 0
+	})
+	fmt.Fprintln(input)
+	noError(t, input.Close(), cmd.Wait())
+	u.holds("made", "(none)")
+	u.cannotUndo(runtime.ChangeQuery{Session: runtime.DefaultSession}, "of this session's")
+	u.undoes(runtime.ChangeQuery{})
+	u.holds("made", "draft\n")
+}
+
+func TestAnEditBesideASleepingJobIsAPersons(t *testing.T) {
+	t.Parallel()
+	u := newUndoUser(t)
+	u.starts("", "sleep 600")
+	await(t, "the job is seen to sleep", func() bool {
+		u.person("echo more >>src/a")
+		kind := u.changeOf("src/a").Kind
+		if !kind.MayBeAPersons() {
+			t.Fatalf("got %+v", u.history())
+		}
+		return kind == "outside"
+	})
+}
+
 func TestUndoAfterHermboxIsKilled(t *testing.T) {
 	t.Parallel()
 	u := newUndoUser(t)

@@ -201,8 +201,8 @@ func (r *recorder) awaitSample() {
 	}
 }
 
-// record takes a checkpoint of what the watcher has seen. At the end of a call it leaves out the files
-// that are still being written: a server's log would put every command's undo in conflict.
+// record takes a checkpoint of what the watcher has seen. At the end of a call beside an older process,
+// it leaves out the files that are still being written: a server's log would put every undo in conflict.
 func (r *recorder) record(endsCall bool) error {
 	hasWriters := len(r.writers.all()) > 0
 	if hasWriters {
@@ -220,7 +220,7 @@ func (r *recorder) record(endsCall bool) error {
 		cause = checkpoint.Cause{}
 	}
 	t := r.watcher.take()
-	if !endsCall {
+	if !endsCall || len(r.writers.background) == 0 {
 		t.open = nil
 	}
 	return r.store(cause, t)

@@ -74,6 +74,7 @@ func (r *recorder) hasSandbox() bool {
 		if record, _, _ := ref.Store.Sandbox(ref.ID); record.Ready { // one that cannot be read is of no use
 			return true
 		}
+		delete(r.sandboxes, ref)
 	}
 	return false
 }

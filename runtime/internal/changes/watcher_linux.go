@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -35,7 +37,7 @@ var reportsEveryChange = []uint32{
 type watcher struct {
 	mu         sync.Mutex // for calls of watch, which overlap with no others
 	inotify    int        // -1 if it does not work
-	maxWatches int        // for tests; 0 leaves it to the kernel
+	maxWatches int        // 0 leaves it to the kernel
 	buffer     []byte
 	// roots have the device and inode that were watched. No event tells of a move of a folder above them.
 	roots   map[string][2]uint64
@@ -61,6 +63,10 @@ func newWatcher(roots []string) *watcher {
 	for _, root := range roots {
 		w.roots[root] = identityOf(root)
 	}
+	// The jail's guard and the user's editor need watches more, and come later.
+	limit, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
+	allowed, _ := strconv.Atoi(strings.TrimSpace(string(limit)))
+	w.maxWatches = allowed / 3
 	var err error
 	if w.inotify, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err != nil {
 		w.inotify = -1
@@ -242,7 +248,7 @@ func (w *watcher) watch(path string) {
 		w.all = true // it is being moved, or is mounted twice
 	case err != nil, !slices.Contains(reportsEveryChange, uint32(fs.Type)),
 		w.maxWatches > 0 && len(w.watches) >= w.maxWatches:
-		w.close() // the jail's guard and the user's editor need the watches more
+		w.close()
 	default:
 		w.watches[path], w.folders[watch] = watch, path
 		w.added++
