@@ -375,6 +375,29 @@ func TestUndoRestoresRepositoriesWithTheirHooks(t *testing.T) {
 	})
 }
 
+func TestUndoInALinkedWorktree(t *testing.T) {
+	t.Parallel()
+	main := newUndoUser(t)
+	main.person("git worktree add -q ../linked")
+	user := *main.User
+	user.Project = main.Home + "/linked"
+	u := &undoUser{User: &user, t: t, rt: user.Open()}
+	before := wholeTree(t, u.Project)
+	for _, text := range []string{"rm .git", "git commit -q --allow-empty -m more; rm -r src .git"} {
+		u.does("agent", text)
+		u.undoes(runtime.ChangeQuery{Session: "agent"})
+		if log := u.does("agent", "git log --format=%s"); log.Stdout != "first\n" || len(log.Notices) > 0 {
+			t.Errorf("%s: got %+v", text, log)
+		}
+		wantWholeTree(t, u.Project, before, text)
+	}
+
+	// The main checkout's jail can write the repository too.
+	main.starts("other", "sleep 600")
+	u.does("agent", "git commit -q --allow-empty -m more")
+	u.cannotUndo(runtime.ChangeQuery{Session: "agent"}, "may hold the work")
+}
+
 func TestChangesShowNoSecretAndNoHiddenFile(t *testing.T) {
 	t.Parallel()
 	needFullJail(t)

@@ -4,6 +4,7 @@ package protect
 
 import (
 	"context"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
 )
@@ -20,6 +21,6 @@ func (Store) Restore(context.Context, string) (replaced string, _ error) {
 func Guard(_ Scope, write func() error) (notices []string, _ error) { return nil, write() }
 
 // UseOf finds no jail.
-func (Store) UseOf(string) Use { return Use{} }
+func (Store) UseOf(string, time.Time) Use { return Use{} }
 
 func (heldRecord) showToGit() error { return nil }

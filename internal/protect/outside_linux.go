@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/statefile"
 )
 
@@ -54,11 +52,17 @@ func (s Store) isStaged(path string) bool {
 	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
 }
 
-// UseOf returns what the living jails that can write in dir last told of themselves.
-func (s Store) UseOf(dir string) (use Use) {
-	overlaps := func(root string) bool { return paths.Within(dir, root) || paths.Within(root, dir) }
+// UseOf returns what the living jails last told of themselves. Of other workspaces' jails it counts
+// only what they may have done since a time.
+func (s Store) UseOf(workspace string, since time.Time) (use Use) {
 	for _, p := range s.jails(nil) {
-		if p.Killed || !slices.ContainsFunc(p.Roots, overlaps) {
+		if p.Killed {
+			continue
+		}
+		if string(p.Workspace) != workspace {
+			if p.ranSince(since) || p.Background > 1 {
+				use.Contested = append(use.Contested, p.Roots...)
+			}
 			continue
 		}
 		use.Active = later(use.Active, time.Unix(0, p.Active))

@@ -49,7 +49,10 @@ const statusSize = 3*8 + 4
 // written at every tick. A power cut may lose the last half minute of that.
 const maxSilence = 2 * time.Minute
 
-type reach struct{ Roots, Open, ReadOnly pathList }
+type reach struct {
+	Roots, Open, ReadOnly pathList
+	Workspace             storedPath
+}
 
 func (s Store) announce(scope Scope) (*presence, error) {
 	if err := os.MkdirAll(s.path("jails"), 0o700); err != nil {
@@ -62,6 +65,9 @@ func (s Store) announce(scope Scope) (*presence, error) {
 	p := &presence{
 		status: status{Format: storeFormat}, reach: reach{Roots: scope.outermost(), Open: scope.Open},
 		path: s.path("jails", rand.Text()), file: file,
+	}
+	if len(scope.Roots) > 0 {
+		p.Workspace = storedPath(scope.Roots[0])
 	}
 	err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), p.writeReach(), p.write())
 	if err == nil {

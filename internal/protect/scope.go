@@ -27,12 +27,14 @@ type Scope struct {
 	Store Store
 }
 
-// A Use is what the jails that can write in a directory have been doing.
+// A Use is what the jails of a workspace have been doing.
 type Use struct {
 	// Orphans counts their processes that have outlived a command.
 	Orphans int
 	// None of their processes ran between Active and Sampled, which is zero if there are none.
 	Active, Sampled time.Time
+	// Contested are the roots of other workspaces' jails that may have been at work.
+	Contested []string
 }
 
 // ScopeOf returns the scope of a jail.

@@ -143,7 +143,9 @@ func (h *History) load(ctx context.Context) error {
 }
 
 func (h *History) scan(ctx context.Context) error {
-	_, err := h.manager.ask(ctx, h.target.Policy, requestFor(sayScan, h.target))
+	req := requestFor(sayScan, h.target)
+	req.Setup = h.setup
+	_, err := h.manager.ask(ctx, h.target.Policy, req)
 	return err
 }
 

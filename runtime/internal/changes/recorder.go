@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/protect"
 	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
 )
@@ -167,7 +168,7 @@ func (r *recorder) cover() ([]checkpoint.Omission, error) {
 }
 
 func (r *recorder) updateWriters() {
-	r.jails = r.setup.Jails.UseOf(r.setup.Roots[0])
+	r.jails = r.setup.Jails.UseOf(r.setup.Roots[0], r.clean)
 	r.writers.update(r.jails.Orphans)
 }
 
@@ -197,7 +198,7 @@ func (r *recorder) awaitSample() {
 			return
 		}
 		time.Sleep(sampleSlack)
-		r.jails = r.setup.Jails.UseOf(r.setup.Roots[0])
+		r.jails = r.setup.Jails.UseOf(r.setup.Roots[0], r.clean)
 	}
 }
 
@@ -212,18 +213,30 @@ func (r *recorder) record(endsCall bool) error {
 	if hasWriters && isStirred && !endsCall && r.watcher.works() {
 		r.awaitSample()
 	}
-	cause := r.writers.cause()
+	cause, t := r.writers.cause(), r.watcher.take()
 	switch {
 	case r.unrecorded:
 		cause.Kind = checkpoint.Kind(Background) // work went on with no checkpoint before it
 	case isStirred && !endsCall && r.jailsWereIdle():
 		cause = checkpoint.Cause{}
+	case hasWriters && Kind(cause.Kind) != Background && r.isContested(t):
+		cause.Kind = checkpoint.Kind(Shared)
 	}
-	t := r.watcher.take()
 	if !endsCall || len(r.writers.background) == 0 {
 		t.open = nil
 	}
 	return r.store(cause, t)
+}
+
+// isContested reports whether another workspace's jail may have written there too, as that of a linked
+// worktree does in the repository.
+func (r *recorder) isContested(t touched) bool {
+	isInside := func(dir string) bool { return paths.WithinAny(dir, r.setup.Roots) }
+	isTheirs := func(dir string) bool { return paths.WithinAny(dir, r.jails.Contested) }
+	if t.all {
+		return slices.ContainsFunc(r.jails.Contested, isInside) || slices.ContainsFunc(r.setup.Roots, isTheirs)
+	}
+	return slices.ContainsFunc(t.folders, isTheirs)
 }
 
 // recordAll is record, and then a scan for what caused no event.

@@ -69,18 +69,24 @@ func (h *History) restore(ctx context.Context, c checkpoint.Change) (undone chec
 	request := checkpoint.UndoRequest{
 		ID: c.ID, Cause: checkpoint.Cause{Kind: checkpoint.Undo, Session: h.session(), Text: c.Text},
 	}
+	// A linked worktree whose .git file is gone no longer leads to its repository.
+	scope, then := protect.ScopeOf(h.target.Spec.Access), h.setup
+	if len(then.Roots) == 1 && len(c.Roots) > 1 {
+		then.Roots, scope.Roots = c.Roots, append(scope.Roots, c.Roots[1:]...)
+	}
 	write := func() (err error) {
-		undone, err = h.workspace.Undo(ctx, request)
+		undone, err = then.open(nil).Undo(ctx, request)
 		return err
 	}
 	if h.target.Location == sandbox.Jail {
 		var notices []string
-		notices, err = protect.Guard(protect.ScopeOf(h.target.Spec.Access), write)
+		notices, err = protect.Guard(scope, write)
 		h.notices.Add(notices...)
 	} else {
 		err = write()
 	}
 	// The recorder must watch the folders that have come back.
+	h.setup = then
 	_ = h.scan(context.WithoutCancel(ctx)) // the next command meets the same error
 	return undone, err
 }
