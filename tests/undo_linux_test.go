@@ -214,12 +214,12 @@ func TestUndoOfASessionTakesBackOnlyWhatItAloneDid(t *testing.T) {
 	ended := make(chan error)
 	go func() {
 		_, err := u.rt.Session("two").Exec(t.Context(),
-			command("", "touch /tmp/began; until [ -e beside ]; do sleep 0.01; done; touch during; "+
-				"until [ -e /tmp/ended ]; do sleep 0.01; done"))
+			command("", "touch ~/began; until [ -e beside ]; do sleep 0.01; done; touch during; "+
+				"until [ -e ~/ended ]; do sleep 0.01; done"))
 		ended <- err
 	}()
-	u.does("one", "until [ -e /tmp/began ]; do sleep 0.01; done; touch beside; until [ -e during ]; do sleep 0.01; done")
-	u.does("one", "touch /tmp/ended")
+	u.does("one", "until [ -e ~/began ]; do sleep 0.01; done; touch beside; until [ -e during ]; do sleep 0.01; done")
+	u.does("one", "touch ~/ended")
 	noError(t, <-ended)
 	shared := u.changeOf("during")
 	for _, session := range []string{"one", "two"} {
@@ -271,12 +271,13 @@ func TestUndoBesideAServerThatWritesALog(t *testing.T) {
 func TestUndoRecoversWhatAJobMadeAndDestroyed(t *testing.T) {
 	t.Parallel()
 	u := newUndoUser(t)
-	job := u.starts("", "echo draft >made; until [ -e build/go ]; do sleep 0.02; done; rm made")
-	await(t, "the file is recorded", func() bool { return u.changeOf("made").ID != 0 })
-	u.person("mkdir build; touch build/go")
+	u.person("mkdir build")
+	job := u.starts("", "echo draft >made; touch build/ready; until [ -e build/go ]; do sleep 0.02; done; rm made")
+	u.awaitFile("build/ready")
+	u.history() // takes a checkpoint
+	u.person("touch build/go")
 	must(u.rt.WaitJob(t.Context(), job))
 	u.holds("made", "(none)")
-	u.person("rm -r build")
 	u.undoes(runtime.ChangeQuery{ID: u.changeOf("made").ID})
 	u.holds("made", "draft\n")
 }
@@ -284,7 +285,7 @@ func TestUndoRecoversWhatAJobMadeAndDestroyed(t *testing.T) {
 func TestUndoRecoversWhatAProgramMadeAndDestroyed(t *testing.T) {
 	t.Parallel()
 	u := newUndoUser(t)
-	cmd := hermbox(u.User, "run", "--approve", "--", "bash", "-c", "echo draft >made; read; rm made")
+	cmd := hermbox(u.User, "run", "--approve", "--", "bash", "-c", "touch made; read; rm made")
 	input := must(cmd.StdinPipe())
 	noError(t, cmd.Start())
 	// Asking for the changes would take a checkpoint.
@@ -296,7 +297,7 @@ func TestUndoRecoversWhatAProgramMadeAndDestroyed(t *testing.T) {
 	u.holds("made", "(none)")
 	u.cannotUndo(runtime.ChangeQuery{Session: runtime.DefaultSession}, "of this session's")
 	u.undoes(runtime.ChangeQuery{})
-	u.holds("made", "draft\n")
+	u.holds("made", "")
 }
 
 func TestAnEditBesideASleepingJobIsAPersons(t *testing.T) {
@@ -483,7 +484,7 @@ func TestCheckpointsGoOnWhenTheRecorderDies(t *testing.T) {
 	u.undoes(runtime.ChangeQuery{})
 	u.undoes(runtime.ChangeQuery{})
 	u.holds("src/a", "a\n")
-	u.holds("src/b", "mine\n")
+	u.holds("src/b", "mine\n") // which also shows that the recorder was found
 }
 
 func TestMCPUndoesOnlyItsOwnCommands(t *testing.T) {

@@ -20,7 +20,7 @@ var fileOperations = []string{
 	"[ -f ONE ] && chmod 755 ONE", "[ -f ONE ] && chmod 400 ONE", "[ -d ONE ] && chmod 750 ONE", "sed -i s/w/WORD/ ONE",
 	"ln -fT ONE TWO", "ln -T ONE link && echo WORD >>link; rm -f link",
 	// The size and the time stay as they were.
-	"[ -f ONE ] && touch -r ONE /tmp/time && printf X 1<>ONE && touch -r /tmp/time ONE",
+	"[ -f ONE ] && touch -r ONE ~/time && printf X 1<>ONE && touch -r ~/time ONE",
 }
 
 func randomOperations(random *rand.Rand) string {

@@ -78,11 +78,11 @@ func (a *activity) hasProcesses() bool { return a.running > 0 || len(a.clocks) >
 
 // sample notes whether any process has run, come or gone since the last sample.
 func (a *activity) sample() {
+	a.sampled = time.Now() // first, since what is done from now on may not be in the clocks
 	clocks := a.readClocks()
-	a.sampled = time.Now()
 	// A command whose processes cannot be seen may be doing anything.
 	if !maps.Equal(clocks, a.clocks) || a.running > 0 && len(clocks) == 0 {
-		a.active = a.sampled
+		a.active = time.Now()
 		clear(a.fresh) // that process may have taken one over
 	}
 	a.clocks = clocks
@@ -114,7 +114,9 @@ func (a *activity) countOrphans() (count int) {
 			continue
 		}
 		parent := parentOf(pid)
-		if _, inJail := a.clocks[parent]; !inJail && parent != 0 && !a.shells[parent] {
+		_, inJail := a.clocks[parent]
+		// One that has just ended may have left a child, unless it was a command's.
+		if !inJail && !a.shells[parent] && (parent != 0 || a.running == 0) {
 			count++
 		}
 	}

@@ -90,7 +90,7 @@ func coverageOf(roots []string, omissions []checkpoint.Omission) consent.Coverag
 			continue // commands cannot touch the one, and the other holds no data
 		}
 		coverage.LeftOut = append(coverage.LeftOut, omission.Path)
-		if omission.Reason != checkpoint.Ignored {
+		if !omission.Ignored {
 			coverage.Unignored = append(coverage.Unignored, omission.Path)
 		}
 	}
