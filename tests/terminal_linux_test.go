@@ -138,7 +138,8 @@ func livesOnATerminal(t *testing.T, a author) {
 	if screen := a.hermbox("jobs", "screen", job.id); !strings.Contains(screen, "\nlast words.\nexit") {
 		t.Errorf("the last screen is %q", screen)
 	}
-	if log := a.hermbox("jobs", "logs", job.id); !strings.Contains(log, "\nlast words.\n") || strings.Contains(log, "\x1b") {
+	log := a.hermbox("jobs", "logs", job.id)
+	if !strings.Contains(log, "\nlast words.\n") || strings.Contains(log, "\x1b") {
 		t.Errorf("the log is %q", log)
 	}
 	if _, said := a.exits(1, hermbox(a.User, "jobs", "send", job.id, "late")); !strings.Contains(said, "has ended") {
@@ -222,15 +223,16 @@ func TestTerminalDrivesARebaseInAnEditor(t *testing.T) {
 	t.Parallel()
 	a := terminalUser(t, "jail", "git", "vi")
 	const git = "git -c user.name=A -c user.email=a@example.com -c core.editor='vi -u NONE -i NONE -N -n'"
-	a.hermbox("exec", "--", "git init -q; for n in one two three; do echo $n >$n; git add $n; "+git+" commit -qm $n; done")
+	a.hermbox("exec", "--", "git init -q; for n in one two three; do echo $n >$n; git add $n; "+
+		git+" commit -qm $n; done")
 	job := a.startOnTerminal(git + " rebase -i HEAD~2")
 	job.shows("pick ")
 	job.send("<Down>cwsquash<Esc>:wq<Enter>")
 	job.shows("This is a combination of 2 commits")
-	job.enter("ggdGiShutdown isn't two steps\n\nreboot doesn't matter; it's \"one\" (now)<Esc>:wq", "Successfully rebased")
+	const message = "Shutdown isn't two steps\n\nreboot doesn't matter; it's \"one\" (now)"
+	job.enter("ggdGi"+message+"<Esc>:wq", "Successfully rebased")
 	a.awaitJob(job.id, 0)
-	want := "Shutdown isn't two steps\n\nreboot doesn't matter; it's \"one\" (now)\n\none"
-	if got := a.hermbox("exec", "--", "git log --format=%B"); got != want {
+	if got := a.hermbox("exec", "--", "git log --format=%B"); got != message+"\n\none" {
 		t.Errorf("the history is %q", got)
 	}
 }
@@ -293,6 +295,15 @@ func TestTerminalFloodTakesBoundedRoom(t *testing.T) {
 	}
 }
 
+func TestTerminalWaitEndsOnAScreenThatNeverSettles(t *testing.T) {
+	t.Parallel()
+	a := terminalUser(t, "local")
+	job := a.startOnTerminal(`read -r; echo begun; while printf '\r%s' $((n++)); do sleep 0.01; done`)
+	job.enter("", "begun")
+	a.hermbox("jobs", "screen", "--settle", "--timeout", "0.3", job.id)
+	a.exits(124, hermbox(a.User, "jobs", "screen", "--until", "never", "--timeout", "0.1", job.id))
+}
+
 func TestTerminalScreenAndLogAreMasked(t *testing.T) {
 	t.Parallel()
 	const secret = "sk-first0half1second2half"
@@ -304,7 +315,8 @@ func TestTerminalScreenAndLogAreMasked(t *testing.T) {
 	for range 2 {
 		for _, text := range []string{job.shows("end"), a.hermbox("jobs", "logs", job.id)} {
 			// The last value differs from the secret, and so is the control.
-			if strings.Count(text, "first0") != 1 || strings.Count(text, "second2") != 1 || !strings.Contains(text, runtime.Mask) {
+			if strings.Count(text, "first0") != 1 || strings.Count(text, "second2") != 1 ||
+				!strings.Contains(text, runtime.Mask) {
 				t.Errorf("got %q", text)
 			}
 		}
@@ -429,7 +441,7 @@ func TestTerminalThroughGoAndHTTP(t *testing.T) {
 	path := "/v1/jobs/" + s.exec(map[string]any{"command": asksName, "background": true, "tty": true}).Job
 	s.call("GET", path+"/screen?timeout=60&until="+url.QueryEscape("Name? "), nil)
 	var got runtime.JobScreen
-	sent := s.call("POST", path+"/send", map[string]any{"text": "Ada", "enter": true, "until": "hello Ada", "timeout": 60})
+	sent := s.call("POST", path+"/send", arguments{"text": "Ada", "enter": true, "until": "hello Ada", "timeout": 60})
 	if noError(t, json.Unmarshal(sent, &got)); got.Screen.Text != "Name? Ada\nhello Ada" || got.State != "running" {
 		t.Errorf("got %s", sent)
 	}
@@ -452,7 +464,7 @@ func TestTerminalThroughMCP(t *testing.T) {
 	start := arguments{"command": "PS1='ready$ ' bash --norc", "background": true, "tty": true}
 	id := decoded[runtime.Result](m, "terminal", start).Job
 	m.calls("jobs", arguments{"action": "screen", "job": id, "until": "ready$ "}, true, `"text":"ready$"`)
-	remove := arguments{"action": "send", "job": id, "text": "rm -r build; echo gone $?", "enter": true, "until": "gone 0"}
+	remove := arguments{"action": "send", "job": id, "text": "rm -r build; echo gone $?\n", "until": "gone 0"}
 	m.calls("jobs", remove, false, "the user denied")
 	answer = "once"
 	m.calls("jobs", remove, true, `ready$ rm -r build; echo gone $?\ngone 0`)

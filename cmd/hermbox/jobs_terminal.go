@@ -110,7 +110,7 @@ func printScreen(c *cli.Context, job runtime.JobScreen) (err error) {
 		}
 	}
 	if err == nil && job.Screen.TimedOut && c.IsSet("until") {
-		say("the wait for that text ended without it, or before the screen had settled")
+		say("the screen did not come to have that text")
 		return exitError(124)
 	}
 	return err

@@ -118,13 +118,14 @@ func isInteractiveShell(args []string) bool {
 var (
 	// shellEscape matches how editors, pagers, debuggers and REPLs are told to run the rest of a line.
 	shellEscape = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?:^\s*(?:\\?!+|[.%]?(?:shell|system|sx)\b)|:[^!]*!|:\s*(?:ter[a-z]*|sh|shell)\b)(.*)`)
+		return regexp.MustCompile(`(?:^\s*(?:\\?!+|[.%]?(?:shell|system|sx)\b)|` +
+			`:[^!]*!|:\s*(?:ter[a-z]*|sh|shell)\b)(.*)`)
 	})
 	startsProgram = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile("\\b(system|[pP]open|subprocess|spawn\\w*|exec\\w*|run|call|check_\\w+|getoutput)\\b|`")
+		return regexp.MustCompile(`\b(system|[pP]open|subprocess|spawn\w*|exec\w*|run|call|check_\w+|getoutput)\b`)
 	})
 	stringLiteral = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`"(\\.|[^"\\])*"|'(\\.|[^'\\])*'|` + "`[^`]*`")
+		return regexp.MustCompile(`"(\\.|[^"\\])*"|'(\\.|[^'\\])*'`)
 	})
 	deletesTree = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b(rmtree|rm_rf?|rmSync)\(`) })
 )

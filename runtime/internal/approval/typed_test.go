@@ -55,7 +55,7 @@ func TestTypedKeys(t *testing.T) {
 		"a REPL is started":        {sends(atBash, "python3\r"), Allow},
 		"an empty line":            {sends(atBash, "\r"), Allow},
 		"a loop over lines":        {sends(atBash, "for f in a b; do\r", "echo \"$f!\"\r", "done\r"), Allow},
-		"a here-document":          {sends(atBash, "cat <<E\r", "#!/bin/sh\r", "it's (not) code\r", "E\r", "ls\r"), Allow},
+		"a here-document":          {sends(atBash, "cat <<E\r", "#!/bin/sh\r", "it's (x)\r", "E\r", "ls\r"), Allow},
 		"signs that recall none":   {sends(atBash, "[ ! -e x ] && [ a != b ] && echo '!!' $! ${!x} \\!a\r"), Allow},
 		"a line that is not run":   {sends(atBash, "rm -rf src", "\x03", "ls\r"), Allow},
 		"a line that is erased":    {sends(atBash, "rm -rf src\x15ls\r"), Allow},
@@ -114,7 +114,8 @@ func TestTypedKeys(t *testing.T) {
 		"rmtree":         {sends(atPython, "shutil.rmtree(path)\r"), Ask},
 		"a shell inside": {sends(atPython, "os.system('bash')\rgit push\r"), Deny},
 		"vim": {
-			sends(atVim, "ggcwreword\x1b:wq!\r", "ishutdown isn't clean\r\rgit push doesn't: fix it!\rrm -rf too\x1bZZ"),
+			sends(atVim, "ggcwreword\x1b:wq!\r",
+				"ishutdown isn't clean\r\rgit push doesn't: fix it!\rrm -rf too\x1bZZ"),
 			Allow,
 		},
 		"vim's escape":           {sends(atVim, "ix\x1b:!git ", "push\r"), Deny},

@@ -160,36 +160,48 @@ func (v *viewer) exchange(ctx context.Context, asked request) error {
 }
 
 // await returns the screen once it is as wait says, or the job has ended.
-func (v *viewer) await(ctx context.Context, wait console.Wait) (console.Screen, error) {
-	timeout := cmp.Or(wait.Timeout, settleTimeout)
+func (v *viewer) await(ctx context.Context, wait console.Wait) (_ console.Screen, err error) {
+	done := true
 	if wait.Until != "" {
-		timeout = cmp.Or(wait.Timeout, untilTimeout)
-	}
-	for deadline, settled := time.Now().Add(timeout), !wait.Settle; ; {
-		found := v.last.Frame.Shows(wait.Until)
-		left := time.Until(deadline)
-		if done := found && (settled || v.ended); done || v.ended || left <= 0 {
-			screen := v.last.Frame.Screen()
-			screen.TimedOut = !done
-			return screen, nil
+		done, err = v.awaitText(ctx, wait.Until, time.Now().Add(cmp.Or(wait.Timeout, untilTimeout)))
+		if done && wait.Settle {
+			// A program that shows a clock never settles, and what was waited for has come.
+			_, err = v.awaitQuiet(ctx, time.Now().Add(2*quietTime))
 		}
+	} else if wait.Settle {
+		done, err = v.awaitQuiet(ctx, time.Now().Add(cmp.Or(wait.Timeout, settleTimeout)))
+	}
+	screen := v.last.Frame.Screen()
+	screen.TimedOut = !done
+	return screen, err
+}
+
+func (v *viewer) awaitText(ctx context.Context, text string, deadline time.Time) (found bool, _ error) {
+	for !v.last.Frame.Shows(text) {
+		if v.ended || time.Now().After(deadline) {
+			return false, nil
+		}
+		time.Sleep(lookInterval)
+		if err := v.ask(ctx, request{Seen: v.last.Version, Wait: time.Until(deadline)}); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (v *viewer) awaitQuiet(ctx context.Context, deadline time.Time) (settled bool, _ error) {
+	for !v.ended && time.Now().Before(deadline) {
 		seen := v.last.Version
-		if err := v.ask(ctx, request{Seen: seen, Wait: min(quietTime, left)}); err != nil {
-			return console.Screen{}, err
+		err := v.ask(ctx, request{Seen: seen, Wait: quietTime})
+		if err == nil && v.last.Version == seen {
+			err = v.catchUp(ctx) // it may be only the keeper that has been quiet
 		}
-		if v.last.Version != seen {
-			settled = !wait.Settle
-			time.Sleep(lookInterval)
-			continue
+		if err != nil || v.last.Version == seen {
+			return err == nil, err
 		}
-		// It may be only the keeper that has been quiet.
-		if found && left >= quietTime {
-			if err := v.catchUp(ctx); err != nil {
-				return console.Screen{}, err
-			}
-			settled = v.last.Version == seen
-		}
+		time.Sleep(lookInterval)
 	}
+	return v.ended, nil
 }
 
 // Screen returns what a person would see on the job's terminal.
