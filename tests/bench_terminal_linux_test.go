@@ -23,7 +23,7 @@ func echoesOn(b *testing.B, cmd *exec.Cmd) func() {
 		_ = cmd.Wait()
 		master.Close()
 	})
-	readUntil(master, "up")
+	readUntil(master, "UP")
 	// Neither key is in any escape sequence, and each is printed over the other.
 	keys := []string{"@", "#"}
 	return func() {
@@ -40,10 +40,10 @@ func readUntil(terminal *os.File, text string) {
 
 // BenchmarkAttachedKey times a key's echo by a program in the jail, through attach and on a bare terminal.
 func BenchmarkAttachedKey(b *testing.B) {
-	const echoes = `seq -f '%100g' 200; stty raw -echo; printf 'up\r\n'; exec cat`
+	const echoes = `seq -f '%100g' 200; stty raw -echo; printf 'UP\r\n'; exec cat`
 	a := terminalUser(b, "jail")
 	job := a.startOnTerminal(echoes)
-	job.shows("up")
+	job.shows("UP")
 	compare(b, echoesOn(b, hermbox(a.User, "jobs", "attach", job.id)), echoesOn(b, exec.Command("bash", "-c", echoes)))
 }
 

@@ -209,7 +209,7 @@ func usesPython(a author) {
 	job.enter("for key in halt:\n  print(key, halt[key] * 7)\n", "it's 42")
 	job.enter("halt.clear(); n = 0; print('clear', len(halt))", "clear 0")
 	job.enter("n += 1; print('count', n)", "count 1")
-	job.enter("<Up>", "count 2")
+	job.enter("<Up>", "count 2\n>>>")
 	job.send("<Ctrl-D>")
 	a.awaitJob(job.id, 0)
 }
@@ -362,9 +362,10 @@ func TestTerminalKeysNeedApproval(t *testing.T) {
 	job.refuses("ied<Enter>", "approvals.deny")
 
 	// A keeper that takes over does not know what has been typed, and the job does not notice.
-	keeper := job.keeper()
-	noError(t, syscall.Kill(keeper, syscall.SIGKILL))
-	awaitGone(t, strconv.Itoa(keeper))
+	for keeper := job.keeper(); keeper != 0; keeper = job.keeper() {
+		_ = syscall.Kill(keeper, syscall.SIGKILL) // one that found the job taken may have ended by itself
+		awaitGone(t, strconv.Itoa(keeper))
+	}
 	job.shows("ready$ touch den")
 	job.refuses("ied<Enter>", "needs approval")
 	job.send("<Ctrl-C>")
