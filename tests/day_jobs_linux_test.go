@@ -133,7 +133,7 @@ print(getpass.getuser(), mimetypes.guess_type("a.odt"), ssl.create_default_conte
 		{name: "the machine's name", script: `java -jar shop.jar host`},
 		{name: "jcmd", script: `java -jar shop.jar wait & until [ -e started ] || ! kill -0 $!; do sleep 0.05; done
 			jcmd $! Thread.print | grep -c Shop.main; kill $!`},
-		{name: "Maven offline", script: `mvn -B -o validate | grep -oE '(Building|BUILD).*'`, needs: "mvn"},
+		{name: "Maven offline", script: `mvn -B -o validate 2>&1 | grep -oE '(Building|BUILD).*'`, needs: "mvn"},
 	}},
 
 	{dir: "c", needs: "gcc make", jobs: []dayJob{
