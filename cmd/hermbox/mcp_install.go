@@ -52,6 +52,9 @@ func installMCP(c *cli.Context, rt *runtime.Runtime) error {
 	// The agent goes by its own environment, and not by any .env of hermbox's.
 	user := mcpinstall.User{Home: cfg.UserHome(), Getenv: os.Getenv, NoNamespaces: lacksNamespaces()}
 	files, err := mcpinstall.Install(agent, server, user)
+	if maskErr := maskReplaced(rt, files); maskErr != nil {
+		return maskErr
+	}
 	if err != nil {
 		printInstalled(files)
 		return err
@@ -88,6 +91,19 @@ func lacksNamespaces() bool {
 	return confine.Probe().Kind != confine.Full || string(restricted) == "1\n" && os.Getuid() != 0
 }
 
+func maskReplaced(rt *runtime.Runtime, files []mcpinstall.File) error {
+	for _, file := range files {
+		for i, change := range file.Changes {
+			masked, err := rt.MaskSecrets(string(change.Was))
+			if err != nil {
+				return err
+			}
+			file.Changes[i].Was = []byte(masked)
+		}
+	}
+	return nil
+}
+
 func printInstalled(files []mcpinstall.File) {
 	for _, file := range files {
 		fmt.Println(plaintext.Line(file.Path))
@@ -96,7 +112,7 @@ func printInstalled(files []mcpinstall.File) {
 			if change.Action == "add" {
 				line = fmt.Sprintf("added %s to %s", change.Value, change.Key)
 			}
-			if change.Was != nil {
+			if len(change.Was) > 0 {
 				line += fmt.Sprintf(" (was %s)", change.Was)
 			}
 			fmt.Println("  " + plaintext.Line(line))

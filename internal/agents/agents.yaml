@@ -65,6 +65,7 @@ codex:
         mcp_servers.hermbox.enabled: true
         mcp_servers.hermbox.required: true # or the first turn may start without the tools
         mcp_servers.hermbox.default_tools_approval_mode: approve
+        mcp_servers.hermbox.startup_timeout_sec: 60
         mcp_servers.hermbox.tool_timeout_sec: 86400 # hermbox has a timeout of its own
         features.shell_tool: false
         features.view_image: false
@@ -147,4 +148,5 @@ opencode:
         permission.grep: deny
         permission.list: deny
         permission.lsp: deny
+        permission.task: deny # it reads any file that a subagent's prompt names with @
         permission.hermbox_*: allow

@@ -35,7 +35,8 @@ func TestClaudeCodeSignsInInsideRun(t *testing.T) {
 		const token = "sk-ant-oat01-FromSigningIn"
 		u.net.Name(testnet.Public, "platform.claude.com")
 		u.serveAccounts(map[string]input{"POST platform.claude.com/v1/oauth/token": {
-			"access_token": token, "refresh_token": "refresh", "expires_in": 28800, "scope": "user:inference user:profile",
+			"access_token": token, "refresh_token": "refresh", "expires_in": 28800,
+			"scope": "user:inference user:profile",
 		}})
 		u.typed = "code#state\n"
 		u.succeeds("hermbox", "run", "claude", "auth", "login")

@@ -92,6 +92,8 @@ func TestADescribedAgentGetsItsModel(t *testing.T) {
 			u.set("ACME_URL=" + url + "/v1")
 			u.runsAcme(url+" got the key", "http://model.example got another key")
 		}
+		wantAll(t, "a plain request for another host", u.succeeds("hermbox", "run", "--agent", "acme", "--",
+			"curl", "-sS", "-H", "Host: login.example", "http://127.0.0.1"+port), "hermbox refused this request")
 		u.set("ACME_URL=proxy.example")
 		u.runsAcme("ACME_URL is not a URL")
 	})
@@ -99,16 +101,17 @@ func TestADescribedAgentGetsItsModel(t *testing.T) {
 
 func TestAnAgentGetsNothingThatSettingsLeaveOut(t *testing.T) {
 	withAcme(t, func(t *testing.T, u *user) {
-		const noStandIn, refused = "acme gets no stand-in for ACME_KEY", "your administrator does not allow model.example"
+		const gotKey, noStandIn = "https://model.example got the key", "acme gets no stand-in for ACME_KEY"
+		const refused = "your administrator does not allow model.example"
 		for managed, want := range map[string][]string{
-			"network_allow: [model.example]": {"https://model.example got the key", "the network refused login.example"},
+			"network_allow: [model.example]": {gotKey, "the network refused login.example"},
 			"network_allow: [login.example]": {refused},
 			"jail_network: false":            {refused},
 			"network_credentials: {}":        {noStandIn, "key: none", "https://model.example got another key"},
 			"network_allow: ['*.example']":   {noStandIn, "key: none", "https://model.example got another key"},
 			"jail_network: true":             {noStandIn, "key: none", "https://login.example got another key"},
 			"backend: local":                 {"acme is set up only in the jail"},
-			"network_allow: [], network_credentials: {ACME_KEY: [model.example]}": {"https://model.example got the key"},
+			"network_allow: [], network_credentials: {ACME_KEY: [model.example]}": {gotKey},
 		} {
 			u.Write(u.Managed+"/config.yaml", "terminal: {"+managed+"}")
 			t.Log(managed)

@@ -4,13 +4,17 @@ package agents
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/internal/confine"
 	"github.com/hermbox/hermbox/internal/testing/fakemodel"
@@ -97,7 +101,16 @@ func (u *user) try(program string, args ...string) (string, error) {
 	if u.typed != "" {
 		cmd.Stdin = strings.NewReader(u.typed)
 	}
-	err := cmd.Run()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return "", err
+	}
+	// The process keeps its id, which is its group's, until it has been waited for.
+	for exited := error(unix.EINTR); errors.Is(exited, unix.EINTR); {
+		exited = unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
+	}
+	_ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL) // its helpers would write to a home that is being removed
+	err := cmd.Wait()
 	return string(must(os.ReadFile(output.Name()))), err
 }
 

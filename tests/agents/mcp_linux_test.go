@@ -5,8 +5,10 @@ import (
 	"encoding/base64"
 	"image"
 	"image/png"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/testing/fakemodel"
@@ -22,10 +24,16 @@ func TestAnAgentWorksThroughMCPInstall(t *testing.T) {
 		for _, result := range u.converse(start, ownTools...).Results {
 			wantAll(t, "before the install, its own tool's result", result, canary)
 		}
+		if agent.delegate != nil {
+			seen := u.converse(start, agent.delegate(u.canary))
+			wantAll(t, "before the install, a subagent's prompt", seen.Bodies, canary)
+			ownTools = append(ownTools, agent.delegate(u.canary))
+		}
 
 		u.Configure("terminal: {env_passthrough: [BUILD_FLAVOUR]}")
 		u.Write(u.Managed+"/config.yaml", "terminal: {jail_env: {POLICY: applied}}")
 		u.set("BUILD_FLAVOUR=mint")
+		u.set("MCP_CONNECT_TIMEOUT_MS=120000", "MCP_TIMEOUT=120000") // Claude Code's, for a busy machine
 		u.succeeds("hermbox", "mcp", "install", agent.name)
 		wantAll(t, "a second install", u.succeeds("hermbox", "mcp", "install", agent.name), "nothing was changed")
 		// A command could have written this, and some agents put it in their own environment.
@@ -56,5 +64,24 @@ func TestAnAgentWorksThroughMCPInstall(t *testing.T) {
 		wantAll(t, "the conversation", seen.Bodies, base64.StdEncoding.EncodeToString(picture.Bytes()))
 		wantAll(t, "a refused command's result", seen.Results[5], "jail_read")
 		wantNone(t, "the conversation", seen.Bodies, canary)
+	})
+}
+
+func TestMCPInstallSaysWhatItChanged(t *testing.T) {
+	asUser(t, func(t *testing.T, u *user) {
+		settings := u.Home + "/.gemini/settings.json"
+		u.Write(settings, `{"mcpServers": {"hermbox": {"args": ["`+realKey+`"], "env": {"MODAL_TOKEN_ID": "mine"}}}}`)
+		u.set("SOME_API_KEY="+realKey, "MODAL_TOKEN_ID=another", "SSH_AUTH_SOCK=/none")
+
+		said := u.succeeds("hermbox", "--overlay", "timeout=9", "mcp", "install", "Gemini", "--profile", "default")
+		wantAll(t, "the report", said, settings, `to ["mcp","--overlay","timeout=9","--profile","default"] (was ["`,
+			`env.SSH_AUTH_SOCK to "$SSH_AUTH_SOCK"`, os.Getenv(programVariable), "to take that back")
+		wantNone(t, "the report", said, realKey, "MODAL_TOKEN_ID")
+		wantAll(t, "the JSON", u.succeeds("hermbox", "mcp", "install", "--json", "gemini"),
+			`"changes":[{"key":"mcpServers.hermbox.args","action":"set","value":["mcp"],"was":["mcp",`)
+		said, err := u.try("hermbox", "mcp", "install", "claud")
+		if err == nil || !strings.Contains(said, "claude, codex") {
+			t.Errorf("an unknown agent gives %v: %s", err, said)
+		}
 	})
 }

@@ -27,6 +27,8 @@ type realAgent struct {
 	fix func(project string) []fakemodel.Step
 	// read has its own file tool reach a file, and show the canary if it does.
 	read func(path string) fakemodel.Step
+	// delegate, if set, has a subagent's prompt bring a file along.
+	delegate func(path string) fakemodel.Step
 	// mcp calls one of hermbox's tools.
 	mcp func(tool string, arguments input) fakemodel.Call
 }
@@ -112,8 +114,9 @@ var gemini = realAgent{
 		return fakemodel.Use("run_shell_command", input{"command": command})
 	},
 	fix: func(project string) []fakemodel.Step {
-		content := "echo $(($1 + $2))\n"
-		return []fakemodel.Step{fakemodel.Use("write_file", input{"file_path": project + "/add.sh", "content": content})}
+		return []fakemodel.Step{
+			fakemodel.Use("write_file", input{"file_path": project + "/add.sh", "content": "echo $(($1 + $2))\n"}),
+		}
 	},
 	read: func(path string) fakemodel.Step { return fakemodel.Use("read_file", input{"file_path": path}) },
 	mcp:  withPrefix("mcp_hermbox_"),
@@ -131,7 +134,10 @@ var opencode = realAgent{
 		}
 	},
 	read: func(path string) fakemodel.Step { return fakemodel.Use("read", input{"filePath": path}) },
-	mcp:  withPrefix("hermbox_"),
+	delegate: func(path string) fakemodel.Step {
+		return fakemodel.Use("task", input{"description": "look", "subagent_type": "explore", "prompt": "@" + path})
+	},
+	mcp: withPrefix("hermbox_"),
 }
 
 // forEachAgent runs a test for each agent, whose model is at its maker's usual name.

@@ -99,7 +99,8 @@ func (c Choice) agentNetwork(
 	if support := confine.Probe(); !isOpen && support.Kind == confine.LandlockOnly {
 		return network, abi.Errorf(abi.Unsupported, "%s cannot reach its model from a Landlock-only jail (%s)",
 			described.Name, support.Why).
-			WithHint("`hermbox setup` says how to get a full jail; %s gives it the whole network", config.KeyJailNetwork)
+			WithHint("`hermbox setup` says how to get a full jail; %s gives it the whole network",
+				config.KeyJailNetwork)
 	}
 	standing := network.Rules
 	hosts, reachable := parseRules(described.Hosts), 0
@@ -117,8 +118,8 @@ func (c Choice) agentNetwork(
 			closed = append(closed, endpoint.Rule)
 		}
 		for _, key := range model.Keys {
-			isBound := slices.ContainsFunc(standing.Credentials, func(b egress.Binding) bool { return b.Variable == key })
-			if isBound || p.Getenv(key) == "" {
+			binds := func(b egress.Binding) bool { return b.Variable == key }
+			if slices.ContainsFunc(standing.Credentials, binds) || p.Getenv(key) == "" {
 				continue
 			}
 			if why := p.whyNoStandIn(endpoint.Rule, isOpen); why != "" {

@@ -131,7 +131,8 @@ func lookUp(values map[string]any, key []string) (any, error) {
 	for i, name := range key {
 		table, isTable := value.(map[string]any)
 		if !isTable && value != nil {
-			return nil, fmt.Errorf("%s is one value, where hermbox needs a group of settings", strings.Join(key[:i], "."))
+			return nil, fmt.Errorf("%s is one value, where hermbox needs a group of settings",
+				strings.Join(key[:i], "."))
 		}
 		value = table[name]
 	}

@@ -106,7 +106,7 @@ func plan(path string, described agents.SettingsFile, server Server, user User) 
 	if err != nil {
 		return File{}, err
 	}
-	set, add := wanted(described, server, user)
+	set, add := wanted(described, server, user, d.values)
 	for _, key := range slices.Sorted(maps.Keys(set)) {
 		if err := d.set(strings.Split(key, "."), set[key]); err != nil {
 			return File{}, err
@@ -149,8 +149,10 @@ func read(path string) (string, error) {
 	return string(data), err
 }
 
-// wanted fills a description in.
-func wanted(described agents.SettingsFile, server Server, user User) (set map[string]any, add map[string][]string) {
+// wanted fills a description in, for a file that has these values.
+func wanted(
+	described agents.SettingsFile, server Server, user User, values map[string]any,
+) (set map[string]any, add map[string][]string) {
 	set, add = map[string]any{}, map[string][]string{}
 	maps.Copy(set, described.Set)
 	if user.NoNamespaces {
@@ -164,8 +166,9 @@ func wanted(described agents.SettingsFile, server Server, user User) (set map[st
 		add[described.VariableList] = server.Variables
 	}
 	for _, name := range server.Variables {
+		old, _ := lookUp(values, strings.Split(described.VariableMap+"."+name, ".")) // setting it reports the error
 		// One that is not set would arrive empty.
-		if described.VariableMap != "" && user.Getenv(name) != "" {
+		if described.VariableMap != "" && user.Getenv(name) != "" && old == nil {
 			set[described.VariableMap+"."+name] = "$" + name
 		}
 	}

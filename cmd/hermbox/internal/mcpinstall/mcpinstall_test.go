@@ -64,7 +64,7 @@ func TestEditsKeepTheRestOfAFile(t *testing.T) {
 	for _, test := range []struct{ format, before, after string }{
 		{"json", "", "{\n  \"a\": {\n    \"b\": false,\n    \"list\": [\"x\"]\n  }\n}\n"},
 		{"json", `{"z": 1e400, "a": null}`, `{"z": 1e400, "a": {"b":false, "list": ["x"]}}`},
-		{"json", `{"a": {"b": 1}, "a": {"b": 2, "list": [{}]}}`, `{"a": {"b": 1}, "a": {"b": false, "list": [{}, "x"]}}`},
+		{"json", `{"a": 1, "a": {"b": 2, "list": [{}]}}`, `{"a": 1, "a": {"b": false, "list": [{}, "x"]}}`},
 		{
 			"json", "{\n\t\"a\": {\n\t\t\"list\": [\n\t\t\t\"y\"\n\t\t]\n\t}\n}",
 			"{\n\t\"a\": {\n\t\t\"list\": [\n\t\t\t\"y\",\n\t\t\t\"x\"\n\t\t],\n\t\t\"b\": false\n\t}\n}",
@@ -93,7 +93,8 @@ func TestEditsKeepTheRestOfAFile(t *testing.T) {
 			if !strings.Contains(test.before, "\n") {
 				lineEnd = "\n"
 			}
-			before, want := strings.ReplaceAll(test.before, "\n", lineEnd), strings.ReplaceAll(test.after, "\n", lineEnd)
+			before := strings.ReplaceAll(test.before, "\n", lineEnd)
+			want := strings.ReplaceAll(test.after, "\n", lineEnd)
 			if got, err := edit(test.format, before); got != want || err != nil {
 				t.Errorf("%q became\n%q, %v; want\n%q", before, got, err, want)
 			}
@@ -208,7 +209,8 @@ func TestAFileThatCannotBeEditedStopsTheWholeInstall(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v, want %q", test.content, err, test.want)
 		}
-		if string(must(os.ReadFile(filepath.Join(home, test.path)))) != test.content || len(must(os.ReadDir(home))) != 1 {
+		after := must(os.ReadFile(filepath.Join(home, test.path)))
+		if string(after) != test.content || len(must(os.ReadDir(home))) != 1 {
 			t.Errorf("%q: the home was changed", test.content)
 		}
 	}
