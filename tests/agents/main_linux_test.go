@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,7 +27,7 @@ import (
 const programVariable = "HERMBOX_TEST_PROGRAM"
 
 func TestMain(m *testing.M) {
-	if !testnet.IsInside() {
+	if os.Getenv(programVariable) == "" {
 		dir := must(os.MkdirTemp("", "hermbox-bin-"))
 		defer os.RemoveAll(dir)
 		if said, err := exec.Command("go", "build", "-o", dir, "../../cmd/hermbox").CombinedOutput(); err != nil {
@@ -102,7 +103,7 @@ func (u *user) try(program string, args ...string) (string, error) {
 		cmd.Stdin = strings.NewReader(u.typed)
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	if err := startAsUsual(cmd); err != nil {
 		return "", err
 	}
 	// The process keeps its id, which is its group's, until it has been waited for.
@@ -112,6 +113,17 @@ func (u *user) try(program string, args ...string) (string, error) {
 	_ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL) // its helpers would write to a home that is being removed
 	err := cmd.Wait()
 	return string(must(os.ReadFile(output.Name()))), err
+}
+
+// startAsUsual keeps from a program the capabilities that an ordinary user's test has for its network.
+// Codex's sandbox refuses to start with them.
+func startAsUsual(cmd *exec.Cmd) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
+		return err
+	}
+	return cmd.Start()
 }
 
 func (u *user) succeeds(program string, args ...string) string {

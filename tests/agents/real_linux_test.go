@@ -164,7 +164,7 @@ func withAgent(t *testing.T, agent realAgent, test func(*testing.T, *user)) {
 		t.Skipf("%s is not installed: run .ci/install, and source .ci/env", agent.name)
 	}
 	asUser(t, func(t *testing.T, u *user) {
-		u.net.Name(testnet.Public, agent.host)
+		u.net.Name(testnet.Public, agent.host, "chatgpt.com") // Codex waits for a list of models from there
 		u.set("PATH=" + filepath.Dir(agent.program()) + ":" + os.Getenv("PATH"))
 		test(t, u)
 	})
