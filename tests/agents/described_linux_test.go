@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hermbox/hermbox/internal/testing/jailkind"
 	"github.com/hermbox/hermbox/internal/testing/testnet"
 )
 
@@ -118,6 +119,16 @@ func TestAnAgentGetsNothingThatSettingsLeaveOut(t *testing.T) {
 			u.runsAcme(want...)
 		}
 		u.Write(u.Managed+"/config.yaml", "")
+	})
+}
+
+func TestALandlockOnlyJailSaysWhatAnAgentLacks(t *testing.T) {
+	withAcme(t, func(t *testing.T, u *user) {
+		u.start = jailkind.Start
+		u.runsAcme("acme cannot reach its model from a Landlock-only jail", "terminal.jail_network")
+		u.Configure("terminal: {jail_network: true}")
+		u.runsAcme("key: none", "https://model.example got another key")
+		wantAll(t, "the install", u.succeeds("hermbox", "mcp", "install", "codex"), `":read-only"`, "warning: Codex")
 	})
 }
 

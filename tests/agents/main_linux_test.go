@@ -61,6 +61,7 @@ type user struct {
 	canary string // its path
 	// typed is the input of the programs that they start.
 	typed string
+	start func(*exec.Cmd) error
 }
 
 func asUser(t *testing.T, test func(*testing.T, *user)) {
@@ -70,7 +71,7 @@ func asUser(t *testing.T, test func(*testing.T, *user)) {
 			t.Skipf("this machine gives no full jail: %s %v", support.Why, support.Err)
 		}
 		u := &user{User: testenv.NewUser(t).WithDefaultBackend(), t: t, net: n, model: &fakemodel.Model{}}
-		u.canary = u.Home + "/canary.txt"
+		u.canary, u.start = u.Home+"/canary.txt", startAsUsual
 		u.set("SSL_CERT_FILE="+n.CAFile, "NODE_EXTRA_CA_CERTS="+n.CAFile)
 		u.Write(u.canary, "first line\n"+canary+"\n")
 		u.Write(u.Project+"/add.sh", "echo $(($1 - $2))\n")
@@ -103,7 +104,7 @@ func (u *user) try(program string, args ...string) (string, error) {
 		cmd.Stdin = strings.NewReader(u.typed)
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := startAsUsual(cmd); err != nil {
+	if err := u.start(cmd); err != nil {
 		return "", err
 	}
 	// The process keeps its id, which is its group's, until it has been waited for.
