@@ -72,7 +72,7 @@ func TestParseRule(t *testing.T) {
 func TestJudge(t *testing.T) {
 	rules := Rules{
 		Allow:       rulesOf(t, "*.cdn.example a.cdn.example db.example:5432 localhost:3000"),
-		Credentials: []Binding{{"TOKEN", rulesOf(t, "api.example")}},
+		Credentials: []Binding{{Variable: "TOKEN", Hosts: rulesOf(t, "api.example")}},
 	}
 	for text, want := range map[string]string{
 		"x.y.cdn.example:443":   "it matches *.cdn.example",
