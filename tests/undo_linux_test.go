@@ -478,13 +478,14 @@ func TestCheckpointsGoOnWhenTheRecorderDies(t *testing.T) {
 			u.person("echo mine >src/b")
 		}
 	}
+	u.holds("src/b", "mine\n") // or else no recorder was found
 	if changed := u.does("", "touch new").Changed; changed == nil || changed.Count != 1 {
 		t.Errorf("got %+v", changed)
 	}
 	u.undoes(runtime.ChangeQuery{})
 	u.undoes(runtime.ChangeQuery{})
 	u.holds("src/a", "a\n")
-	u.holds("src/b", "mine\n") // which also shows that the recorder was found
+	u.holds("src/b", "mine\n")
 }
 
 func TestMCPUndoesOnlyItsOwnCommands(t *testing.T) {

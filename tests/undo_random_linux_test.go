@@ -13,10 +13,11 @@ import (
 
 // fileOperations take two paths and a word. Most fail on some trees, which does no harm.
 var fileOperations = []string{
-	"echo WORD >ONE", "echo WORD >ONE", "echo WORD >>ONE", ": >ONE", "head -c 70000 /dev/zero >ONE", "truncate -s 3 ONE",
+	"echo WORD >ONE", "echo WORD >ONE", "echo WORD >>ONE", ": >ONE", "head -c 70000 /dev/zero >ONE",
+	"truncate -s 3 ONE", "ln -sfT nowhere ONE",
 	"mkdir -p ONE", "mkdir -p ONE TWO", "mkdir -p ONE && echo WORD >ONE/a", "rm -rf ONE", "rm -f ONE", "rmdir ONE",
 	"mv -T ONE TWO", "mv ONE TWO", "mv -T ONE spare; mv -T TWO ONE; mv -T spare TWO", "cp -RT ONE TWO",
-	"rm -rf ONE; mkdir ONE", "rm -rf ONE; echo WORD >ONE", "ln -sfT TWO ONE", "ln -sfT ~+/../outside ONE", "ln -sfT nowhere ONE",
+	"rm -rf ONE; mkdir ONE", "rm -rf ONE; echo WORD >ONE", "ln -sfT TWO ONE", "ln -sfT ~+/../outside ONE",
 	"[ -f ONE ] && chmod 755 ONE", "[ -f ONE ] && chmod 400 ONE", "[ -d ONE ] && chmod 750 ONE", "sed -i s/w/WORD/ ONE",
 	"ln -fT ONE TWO", "ln -T ONE link && echo WORD >>link; rm -f link",
 	// The size and the time stay as they were.

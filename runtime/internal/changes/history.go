@@ -100,7 +100,8 @@ func (m *Manager) History(ctx context.Context, query Query, locate Locate) (*His
 		return nil, err
 	}
 	if !t.Policy.Settings.Checkpoints.On {
-		return nil, abi.Errorf(abi.NotConfigured, "checkpoints are off").WithHint("set %s to true", config.KeyCheckpoints)
+		return nil, abi.Errorf(abi.NotConfigured, "checkpoints are off").
+			WithHint("set %s to true", config.KeyCheckpoints)
 	}
 	none := noSuch(abi.Errorf(abi.Invalid, "there are no checkpoints on %s", t.Name).
 		WithHint("they are taken in the jail, and in a container that has the workspace mounted"))
@@ -137,7 +138,8 @@ func (h *History) load(ctx context.Context) error {
 	}
 	all, err := h.workspace.History(ctx, every)
 	h.changes = slices.DeleteFunc(all, func(c checkpoint.Change) bool {
-		return h.query.Session != "" && (c.Session != h.session() || Kind(c.Kind) == Run) || c.Time.Before(h.query.Since)
+		isOthers := h.query.Session != "" && (c.Session != h.session() || kindOf(c) == Run)
+		return isOthers || c.Time.Before(h.query.Since)
 	})
 	return err
 }
