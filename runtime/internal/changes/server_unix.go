@@ -98,7 +98,7 @@ func serve(socket string) error {
 	r := &recorder{sandboxes: map[sandboxRef]bool{}, asked: time.Now()}
 	go r.accept(listener)
 	for range time.Tick(tickInterval) {
-		if now, err := os.Lstat(socket); err != nil || !os.SameFile(now, own) {
+		if now, _ := os.Lstat(socket); !os.SameFile(now, own) { // one that is gone is not the same
 			break
 		}
 		r.tick()
