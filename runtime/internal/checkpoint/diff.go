@@ -67,7 +67,8 @@ func (w *locked) diff(ctx context.Context, e edit, name string, budget *int64) (
 		head += fmt.Sprintf("old mode %o\nnew mode %o\n", e.old.gitMode(), e.new.gitMode())
 	}
 	summary := func(kind string) string {
-		return fmt.Sprintf("%s%s %s and %s differ (%d bytes, now %d)\n", head, kind, a, b, e.old.stamp.size, e.new.stamp.size)
+		return fmt.Sprintf("%s%s %s and %s differ (%d bytes, now %d)\n",
+			head, kind, a, b, e.old.stamp.size, e.new.stamp.size)
 	}
 	switch size := max(e.old.stamp.size, e.new.stamp.size); {
 	case e.onlyMode():

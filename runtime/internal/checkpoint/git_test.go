@@ -70,7 +70,8 @@ func TestABranchComesBackAfterItsObjectsWerePruned(t *testing.T) {
 
 func TestGitsBookkeepingIsNoChangeAndNoConflict(t *testing.T) {
 	t.Parallel()
-	const looking = `touch -d 2001-01-01 s; git status; git fetch -q . topic; git stash create; git diff; touch s; git status`
+	const looking = `touch -d 2001-01-01 s; git status; git fetch -q . topic; git stash create
+		git diff; touch s; git status`
 	for _, command := range []string{`git add f`, `git commit -qam three`} {
 		p := newProject(t, Limits{}, repository)
 		before := p.sh(showAll)
@@ -122,7 +123,8 @@ func TestNestedRepositories(t *testing.T) {
 func TestALinkedWorktreeHasItsRepository(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, Limits{}, `cd ../beside; `+repository+`git worktree add -q ../project topic
-		echo dist >>.git/info/exclude; cd ../project; mkdir dist; echo 1 >dist/kept; echo 2 >dist/built; git add -f dist/kept`)
+		echo dist >>.git/info/exclude; cd ../project; mkdir dist; echo 1 >dist/kept; echo 2 >dist/built
+		git add -f dist/kept`)
 	p.restart(func(o *Options) { o.Roots = append(o.Roots, p.beside+"/.git") })
 	before := p.sh(showAll)
 	p.run(`git reset -q --hard main; git branch -m other`)
@@ -142,7 +144,8 @@ func TestUndoRunsNothingFromTheWorkspace(t *testing.T) {
 func TestAnyGitCommandsCanBeUndone(t *testing.T) {
 	t.Parallel()
 	commands := []string{
-		`echo $RANDOM >f`, `echo $RANDOM >t`, `git add f t s`, `git commit -qam more`, `git commit -q --amend -m $RANDOM`,
+		`echo $RANDOM >f`, `echo $RANDOM >t`, `git add f t s`, `git commit -qam more`,
+		`git commit -q --amend -m $RANDOM`,
 		`git reset -q --hard HEAD~`, `git checkout -- .`, `git switch topic`, `git switch -f main`, `git switch -c a/b`,
 		`git branch -D topic a/b`, `git merge --no-edit topic`, `git rebase topic`, `git rebase --abort`, `git stash`,
 		`git stash pop`, `git stash clear`, `git tag -fam tag v1`, `git pack-refs --all`, `git rm -f f`,

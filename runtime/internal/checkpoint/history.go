@@ -23,7 +23,6 @@ type record struct {
 	Change      // without Paths
 	redo   bool // it is an undo that brought a change back
 	first  int  // if it was merged, the first ID that it replaces. A kill may have left some of those.
-	roots  []string
 
 	edits []edit
 	repos map[string]string // what happened to each git directory, in words
@@ -38,8 +37,8 @@ func (w *locked) newRecord(ctx context.Context, cause Cause, edits []edit) *reco
 		id = ahead[len(ahead)-1] + 1
 	}
 	return &record{
-		Change: Change{ID: id, Time: time.Now(), Cause: cause},
-		roots:  w.roots, edits: edits, repos: w.describeRepos(ctx, edits),
+		Change: Change{ID: id, Time: time.Now(), Cause: cause, Roots: w.roots},
+		edits:  edits, repos: w.describeRepos(ctx, edits),
 	}
 }
 
@@ -70,7 +69,7 @@ func (w *locked) saveRecord(path string, r *record) error {
 	head.small(r.Merged)
 	head.small(r.first)
 	head.bool(r.redo)
-	for _, root := range r.roots {
+	for _, root := range r.Roots {
 		head.text(root)
 	}
 	body.small(len(r.repos))
@@ -111,7 +110,7 @@ func loadRecord(path string, withEdits bool) (*record, error) {
 	r.Label = append(r.Label, head.text()...)
 	r.Undoes, r.Merged, r.first, r.redo = head.small(), head.small(), head.small(), head.bool()
 	for head.more() {
-		r.roots = append(r.roots, head.text())
+		r.Roots = append(r.Roots, head.text())
 	}
 	if !withEdits {
 		return r, nil
@@ -212,11 +211,15 @@ type Filter struct {
 	NoPaths bool   // leave Paths empty, which is quicker
 }
 
+func (f Filter) picks(r *record) bool {
+	return (f.Outside || r.Kind != Outside) && (f.Session == "" || r.Session == f.Session)
+}
+
 // History returns changes, the newest first. It leaves out those that are damaged.
 func (w *Workspace) History(ctx context.Context, filter Filter) (changes []Change, err error) {
 	err = w.withLock(ctx, func(w *locked) error {
 		for r, err := range w.newestFirst() {
-			if err == nil && (r.Kind == Outside && !filter.Outside || filter.Session != "" && r.Session != filter.Session) {
+			if err == nil && !filter.picks(r) {
 				continue
 			}
 			if err == nil && !filter.NoPaths {

@@ -35,7 +35,7 @@ type journal struct {
 
 func (w *locked) newJournal(ctx context.Context, r *record) *journal {
 	j := &journal{
-		locked: w, record: r, ctx: ctx, tree: tree{roots: r.roots, modes: w.modes, need: 0o700},
+		locked: w, record: r, ctx: ctx, tree: tree{roots: r.Roots, modes: w.modes, need: 0o700},
 		staged: map[string]string{},
 	}
 	for i, e := range r.edits {
@@ -108,7 +108,7 @@ func (w *locked) recover(ctx context.Context) error {
 			w.notify("%v", &ConflictError{ID: r.Undoes, Conflicts: j.missed, Partly: true})
 		}
 	}
-	w.modes.restore(w.Workspace.roots)
+	w.modes.restore(w.roots)
 	return nil
 }
 

@@ -21,7 +21,7 @@ func (j *journal) finish() error {
 		j.discardStaged()
 	}
 	j.tree.close()
-	j.modes.restore(j.record.roots)
+	j.modes.restore(j.Roots)
 
 	if err := j.store.beforeStep(); err != nil {
 		return err
@@ -65,7 +65,7 @@ func (j *journal) moveToStage(e edit) error {
 	if e.from == "" || e.new.typ == absent {
 		return nil
 	}
-	source := tree{roots: j.record.roots, modes: j.modes, need: 0o700}
+	source := tree{roots: j.Roots, modes: j.modes, need: 0o700}
 	defer source.close()
 	from, live, err := source.stat(e.from)
 	if err != nil || live.typ != e.new.typ || live.stamp.inode != e.new.stamp.inode {

@@ -226,7 +226,9 @@ func (p *plan) moveBack(e edit, step *edit) bool {
 	left := e.old
 	left.name = live.name
 	p.claimed[source.path] = true
-	p.steps[source.path] = edit{path: source.path, old: left, new: entry{name: live.name}, repo: source.repo, from: e.path}
+	p.steps[source.path] = edit{
+		path: source.path, old: left, new: entry{name: live.name}, repo: source.repo, from: e.path,
+	}
 	return true
 }
 

@@ -9,7 +9,6 @@ import (
 // present returns a change as callers see it.
 func (w *Workspace) present(r *record) Change {
 	change := r.Change
-	change.Roots = r.roots
 	files, repos := w.listed(r)
 	for _, e := range files {
 		change.Paths = append(change.Paths, PathChange{
@@ -62,7 +61,7 @@ func (e edit) action() Action {
 }
 
 func (t fileType) String() string {
-	return [...]string{absent: "nothing", regular: "file", symlink: "link", folder: "folder", special: "special file"}[t]
+	return [...]string{"nothing", "file", "link", "folder", "special file"}[t]
 }
 
 func (e edit) note() string {

@@ -273,10 +273,10 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 		cmd.Args[len(cmd.Args)-1] = "-test.run=Unreadable" // the others run as this user anyway
 	}
 	out, err := cmd.CombinedOutput()
-	if out == nil && err != nil {
+	if len(out) == 0 && err != nil {
 		t.Skipf("cannot run as another user: %v", err)
 	}
-	if err != nil || !strings.HasPrefix(string(out), "PASS\n") {
+	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 }

@@ -69,24 +69,31 @@ func (w *locked) prune(ctx context.Context, budget int64, desperate bool) error 
 	}
 	drop(olderThan(w.limits.Age))
 	used, size := w.contentsInUse(history)
-	for ; (size > budget || len(history) > w.limits.Changes) && len(history) > 1; used, size = w.contentsInUse(history) {
-		if old := min(olderThan(day), len(history)-1); old > 0 {
+	for (size > budget || len(history) > w.limits.Changes) && len(history) > 1 {
+		switch old := min(olderThan(day), len(history)-1); {
+		case old > 0:
 			drop((old + 1) / 2)
-		} else if len(history) > 2 {
+		case len(history) > 2:
 			if history, err = w.mergeOldest(ctx, history); err != nil {
 				return err
 			}
-		} else if desperate {
-			w.notify("the store of checkpoints is full, so the changes up to number %d can no longer be undone", history[0].ID)
+		case desperate:
+			w.notify("the store of checkpoints is full, so the changes up to number %d can no longer be undone",
+				history[0].ID)
 			drop(1)
-		} else {
-			break
+		default:
+			return w.keepOnly(used, size, len(history))
 		}
+		used, size = w.contentsInUse(history)
 	}
+	return w.keepOnly(used, size, len(history))
+}
+
+func (w *locked) keepOnly(used map[string]bool, size int64, changes int) error {
 	if err := w.store.beforeStep(); err != nil {
 		return err
 	}
-	return errors.Join(w.objects.sweep(used), w.noteSize(size, len(history), true))
+	return errors.Join(w.objects.sweep(used), w.noteSize(size, changes, true))
 }
 
 // loadHistory returns the oldest first. It deletes what is damaged, and what killed processes left.
@@ -157,7 +164,7 @@ func (w *locked) mergeOldest(ctx context.Context, history []*record) ([]*record,
 		}
 	}
 	merged := merge(history[:n])
-	merged.roots, merged.repos = w.roots, w.describeRepos(ctx, merged.edits)
+	merged.Roots, merged.repos = w.roots, w.describeRepos(ctx, merged.edits)
 	rest := history[n:]
 	if err := w.saveRecord(w.changeFile(merged.ID), merged); err != nil {
 		return nil, err

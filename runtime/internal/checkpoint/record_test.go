@@ -59,7 +59,8 @@ func TestFoldersAreIgnoredAsGitIgnoresThem(t *testing.T) {
 	p := newProject(t, Limits{}, `git init -q; mkdir -p {a,b,ab,'#c','d ',1}/{a,b,x.o}/{a,c}`)
 	for _, rules := range []string{
 		`a`, `/a`, `a/`, `a/b`, `a/*`, `a/**`, `**/b`, `a/**/c`, `**/a/**/a`, `*.o\n!a/x.o`, `*\n!a\n!b`, `a?`, `[!a]`,
-		`[a-b]/[[:alpha:]]`, `[[:digit:]]`, `#c`, `\\#c`, `d\\ `, `b  `, `\xef\xbb\xbfa\r\n\r\nb\r\n`, `[a`, `/*/a`, `**`, `A`,
+		`[a-b]/[[:alpha:]]`, `[[:digit:]]`, `#c`, `\\#c`, `d\\ `, `b  `,
+		`\xef\xbb\xbfa\r\n\r\nb\r\n`, `[a`, `/*/a`, `**`, `A`,
 	} {
 		p.run(`printf '` + rules + `' >.gitignore; echo '!c' >b/.gitignore`)
 		want := p.sh(`find . -name .git -prune -o -type d -print | cut -c3- | grep . | LC_ALL=C sort |
@@ -235,7 +236,10 @@ func TestProgressAndCancellation(t *testing.T) {
 // A job swaps a folder with a link and a file with a FIFO, all the time.
 func TestARacingJobLeadsNowhereElse(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, Limits{}, `mkdir d; echo 1 >d/f; echo OUTSIDE >../beside/f; ln -s ../beside swap; touch f; mkfifo p`)
+	p := newProject(t, Limits{}, `mkdir d; echo 1 >d/f; echo OUTSIDE >../beside/f; ln -s ../beside swap
+		touch f; mkfifo p`)
+	const beside = `cd ../beside; ls -A; cat f; stat -c '%a %y' f .`
+	before := p.sh(beside)
 	folder, err := os.OpenRoot(p.root + "/d")
 	check(t, err)
 	defer folder.Close()
@@ -256,7 +260,7 @@ func TestARacingJobLeadsNowhereElse(t *testing.T) {
 		p.record(Command)
 		_, _ = p.Undo(p.ctx, UndoRequest{}) // most are conflicts
 	}
-	equal(t, "beside the project", p.sh(`cd ../beside; ls -A; cat f; stat -c %a f .`), "f\nOUTSIDE\n644\n755")
+	equal(t, "beside the project", p.sh(beside), before)
 	p.sh(`! grep -rq OUTSIDE ../store`)
 }
 
@@ -290,7 +294,8 @@ func TestProcessesShareAWorkspace(t *testing.T) {
 
 func TestDiffs(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, Limits{}, `seq 9 >text; printf '\0a' >binary; echo x >gone; touch run; seq 300000 >huge; ln -s a link`)
+	p := newProject(t, Limits{}, `seq 9 >text; printf '\0a' >binary; echo x >gone; touch run; seq 300000 >huge
+		ln -s a link`)
 	p.run(`sed -i s/5/five/ text; printf '\0bc' >binary; rm gone; chmod +x run; echo >>huge; ln -sfn b link
 		mkdir d; printf new >$'d/a\nb'`)
 	diff := func(paths ...string) string {
@@ -321,7 +326,8 @@ new mode 100755
 func TestIgnoredFilesGiveWayInALargeTree(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, Limits{FileSize: 500_000, TreeSize: 1 << 20, Files: 100}, `git init -q --template=
-		printf 'data/*\n*.bin\n.env\n' >.gitignore; mkdir data; touch .env data/.keep data/{1..200}; git add -f data/.keep
+		printf 'data/*\n*.bin\n.env\n' >.gitignore; mkdir data; touch .env data/.keep data/{1..200}
+		git add -f data/.keep
 		truncate -s 400K {1..3}.bin; truncate -s 1M video tracked.bin; git add -f tracked.bin`)
 	for range 2 {
 		p.run(`rm -f .env; git add .gitignore`)

@@ -36,9 +36,10 @@ func (w *locked) noteRefusal(err error, seen int64) {
 // checkRefusal reports whether the last checkpoint was refused, and returns the error again while that stands.
 func (w *locked) checkRefusal() (bool, error) {
 	r, err := statefile.Load[refusal](w.file(refusalFile), format)
+	refused := err == nil
 	switch left := time.Until(r.Until); {
-	case err != nil, left <= 0, left > refusalLasts, r.Basis != w.refusalBasis():
-		return err == nil, nil
+	case left <= 0, left > refusalLasts, r.Basis != w.refusalBasis():
+		return refused, nil
 	case r.TooLarge:
 		return true, failure(ErrTooLarge, abi.LimitExceeded, hintTooLarge, "%s", r.Message)
 	}

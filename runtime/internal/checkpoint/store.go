@@ -68,7 +68,8 @@ func (s *Store) Workspace(options Options) *Workspace {
 	w := &Workspace{store: s, limits: s.limits, options: options, turn: make(chan struct{}, 1)}
 	for _, root := range options.Roots {
 		root = filepath.Clean(root)
-		if !slices.ContainsFunc(w.roots, func(other string) bool { return within(root, other) || within(other, root) }) {
+		overlaps := func(other string) bool { return within(root, other) || within(other, root) }
+		if !slices.ContainsFunc(w.roots, overlaps) {
 			w.roots = append(w.roots, root)
 		}
 	}
