@@ -117,8 +117,8 @@ func describeRef(name, old, now string) string {
 		return "stash dropped"
 	case name == "logs/refs/stash":
 		return "stash added"
-	case strings.HasSuffix("/"+name, "/HEAD") && !within(name, "refs") && onBranch && len(branch) < 256:
-		return "switched to branch " + strings.Fields(branch + " ?")[0]
+	case name == "HEAD" && old != "" && onBranch && len(branch) < 256 && !strings.Contains(branch, "\n"):
+		return "switched to branch " + branch
 	case within(name, "reftable"):
 		return ""
 	}
