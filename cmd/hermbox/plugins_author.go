@@ -18,21 +18,36 @@ import (
 
 func pluginsNewCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "new",
-		Usage:       "start an HTTP backend in Go, with a fake service and a test",
-		ArgsUsage:   "NAME",
-		Description: "It makes the folder NAME, which builds offline.\n\nExample:\n  hermbox plugins new mybox",
-		Before:      takes("NAME"),
+		Name:      "new",
+		Usage:     "start a backend, with what it takes to build and test it",
+		ArgsUsage: "NAME",
+		Description: `It makes the folder NAME, which builds offline.
+
+Examples:
+  hermbox plugins new mybox
+  hermbox plugins new mybox --lang rust
+  hermbox plugins new mybox --kind process`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "lang", Value: "go", Usage: "the `LANGUAGE`: go or rust"},
+			&cli.StringFlag{
+				Name: "kind", Value: "http", Usage: "the `KIND`: http calls a service, and process drives a program",
+			},
+		},
+		Before: takes("NAME"),
 		Action: withPlugins(func(c *cli.Context, manager *plugins.Manager) error {
 			name := c.Args().First()
-			m, err := scaffold.Manifest(name)
+			template, ok := scaffold.Find(c.String("lang"), c.String("kind"))
+			if !ok {
+				return usagef(c, "there are scaffolds for go with the kind http or process, and for rust with http")
+			}
+			m, err := template.Manifest(name)
 			if err != nil {
 				return err
 			}
 			if err := manager.Fits(m); err != nil {
 				return err
 			}
-			if err := scaffold.Write(name, name); err != nil {
+			if err := template.Write(name, name); err != nil {
 				return err
 			}
 			say("made the folder %s; its README.md says how to build and test the plugin", name)
@@ -48,9 +63,9 @@ func outputFlag(usage string) cli.Flag {
 func pluginsBuildCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "build",
-		Usage:     "compile a plugin that is written in Go",
+		Usage:     "compile a plugin that is written in Go or Rust",
 		ArgsUsage: "[DIR]",
-		Description: `The same source and Go version give the same bytes. It prints the file's path.
+		Description: `The same source and compiler give the same bytes. It prints the file's path.
 
 Example:
   hermbox plugins build mybox`,

@@ -47,6 +47,8 @@ type Report struct {
 	Receives []string `json:"receives"`
 	// Imports are the functions that the module imports, each as module.name.
 	Imports []string `json:"imports"`
+	// Trapped are those of Imports that are linked to a function which ends the plugin's call.
+	Trapped []string `json:"trapped_imports"`
 	// Unused are the declared capabilities of which it imports no function.
 	Unused  []string `json:"unused_capabilities"`
 	Changes *Changes `json:"changes,omitempty"`
@@ -156,7 +158,7 @@ func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 		Signer: signer, Flags: of.Flags, EffectiveFlags: of.Flags,
 		Capabilities: m.capabilities(of), Settings: settings(of), Setup: append([]string{}, of.Setup...),
 		Can: abilities(of), Receives: receives(of),
-		Imports: []string{}, Unused: []string{}, Findings: []Finding{},
+		Imports: []string{}, Trapped: []string{}, Unused: []string{}, Findings: []Finding{},
 	}
 	r.Replies, r.ReadsTokens = replies(of)
 	r.EffectiveFlags.SkipContainerGuards = skipsGuards
@@ -165,6 +167,9 @@ func (m *Manager) examine(f *File, signer *Signer, skipsGuards bool) *Report {
 	imports, err := wasm.Imports(f.module)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(imports))) {
 		r.Imports = append(r.Imports, plaintext.Cut(name, 200))
+		if wasm.Traps(name) {
+			r.Trapped = append(r.Trapped, name)
+		}
 	}
 	imported := func(f hostfuncs.Function) bool { return slices.Contains(imports, abi.HostModule+"."+f.Name) }
 	for _, capability := range optionalCapabilities() {

@@ -2,11 +2,7 @@ package plugins
 
 import (
 	"context"
-	"errors"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/manifest"
@@ -44,8 +40,8 @@ func PackFiles(modulePath, manifestPath string) ([]byte, error) {
 // readManifest leaves the exact limit to package manifest.
 func readManifest(path string) ([]byte, error) { return readFile(path, 1<<20) }
 
-// Build compiles the Go package in dir, and packs it with the manifest there. The
-// same source and Go version give the same bytes. env is the compiler's environment.
+// Build compiles the Go package or Rust crate in dir, and packs it with the manifest there. The
+// same source and compiler give the same bytes. env is the compiler's environment.
 func Build(ctx context.Context, dir string, env []string) ([]byte, error) {
 	manifestText, err := readManifest(filepath.Join(dir, ManifestFile))
 	if err != nil {
@@ -54,23 +50,7 @@ func Build(ctx context.Context, dir string, env []string) ([]byte, error) {
 	if _, err := manifest.Parse(manifestText); err != nil {
 		return nil, err
 	}
-	scratch, err := os.MkdirTemp("", "hermbox-build-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-
-	output := filepath.Join(scratch, "plugin.wasm")
-	compiler := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false",
-		"-ldflags=-s -w -buildid=", "-o", output, ".")
-	compiler.Dir = dir
-	compiler.Env = slices.Concat(env, []string{"CGO_ENABLED=0", "GOOS=wasip1", "GOARCH=wasm"})
-	if messages, err := compiler.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-		return nil, abi.Errorf(abi.NotConfigured, "the go command is not in PATH").WithHint("install Go 1.26 or later")
-	} else if err != nil {
-		return nil, abi.Errorf(abi.Invalid, "go build: %w\n%s", err, messages)
-	}
-	module, err := os.ReadFile(output)
+	module, err := compile(ctx, dir, env)
 	if err != nil {
 		return nil, err
 	}

@@ -19,14 +19,16 @@ const (
 	maxLocals    = 50_000
 )
 
-// instrument rewrites a module so that wazero's limits hold for it. It also drops custom
-// sections, which wazero would parse for nothing.
+// instrument rewrites a module so that wazero's limits hold for it, and so that it cannot reach the
+// network by itself. It also drops custom sections, which wazero would parse for nothing.
 func instrument(module []byte) ([]byte, error) {
 	instrumented := append(make([]byte, 0, len(module)+len(module)/16), header...)
 	err := sections(module, func(s section) (err error) {
 		switch s.id {
 		case customSection:
 			return nil
+		case importSection:
+			s.payload, err = redirectImports(s.payload)
 		case tableSection:
 			s.payload, err = fixTables(s.payload)
 		case codeSection:

@@ -55,28 +55,31 @@ func Imports(module []byte) ([]string, error) {
 
 // CheckLinks makes the check of imports and exports that [Load] does. It compiles nothing.
 func CheckLinks(module []byte, capabilities abi.Capabilities) error {
-	_, err := checkLinks(module, capabilities)
-	return err
-}
-
-// checkLinks holds a module's imports against its capabilities, and returns the
-// functions that it exports.
-func checkLinks(module []byte, capabilities abi.Capabilities) (exports []string, err error) {
 	imports, exports, err := readLinks(module)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	imports = slices.DeleteFunc(imports, func(entry imported) bool { return Traps(entry.String()) })
+	return checkLinks(imports, exports, capabilities)
+}
+
+// checkLinks holds a module's imports against its capabilities, and requires its exports.
+func checkLinks(imports []imported, exports []string, capabilities abi.Capabilities) error {
 	for _, entry := range imports {
 		if err := checkImport(entry.from, entry.name, capabilities); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, required := range []string{abi.ExportExecute, abi.ExportCleanup} {
 		if !slices.Contains(exports, required) {
-			return nil, fmt.Errorf("it does not export %q", required)
+			return fmt.Errorf("it does not export %q", required)
 		}
 	}
-	return exports, nil
+	return nil
+}
+
+func errNotAFunction(entry imported) error {
+	return abi.Errorf(abi.Denied, "it imports %.80q, which is not a function", entry)
 }
 
 // readLinks returns the functions that a module imports and exports.
@@ -93,7 +96,7 @@ func readLinks(module []byte) (imports []imported, exports []string, err error) 
 				case c.err != nil:
 					return c.err
 				case kind != functionKind:
-					return abi.Errorf(abi.Denied, "it imports %.80q, which is not a function", entry)
+					return errNotAFunction(entry)
 				case len(imports) == limit:
 					return abi.Errorf(abi.LimitExceeded, "it has more than %d imports", limit)
 				}
@@ -122,6 +125,10 @@ func checkImport(from, name string, capabilities abi.Capabilities) error {
 		}
 	case wasiModule:
 		if slices.Contains(strings.Fields(wasiImports), name) {
+			return nil
+		}
+	case trapModule:
+		if Traps(kernelModule+"."+name) || Traps(wasiModule+"."+name) {
 			return nil
 		}
 	case abi.HostModule:

@@ -119,8 +119,11 @@ func Load(
 func compile(
 	ctx context.Context, instrumented []byte, capabilities abi.Capabilities, entry cacheEntry, limits Limits,
 ) (_ *Module, err error) {
-	exports, err := checkLinks(instrumented, capabilities)
+	imports, exports, err := readLinks(instrumented)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkLinks(imports, exports, capabilities); err != nil {
 		return nil, err
 	}
 	cache, err := wazero.NewCompilationCacheWithDir(string(entry))
@@ -149,7 +152,7 @@ func compile(
 			EnableWasi:    true,
 			RuntimeConfig: wazero.NewRuntimeConfig().WithCompilationCache(cache).WithCloseOnContextDone(true),
 		},
-		linkHost(capabilities),
+		append(linkHost(capabilities), linkTraps(imports)...),
 	)
 	if err != nil {
 		return nil, err

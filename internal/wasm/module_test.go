@@ -57,12 +57,12 @@ func TestImportsAreHeldAgainstCapabilities(t *testing.T) {
 	importing := func(i asm.Import) asm.Module { return asm.Module{Imports: []asm.Import{i}, Execute: harmless.Execute} }
 	confinedRun := asm.Import{Module: abi.HostModule, Name: abi.FuncConfinedRun, Type: asm.TypeBlock}
 	for words, i := range map[string]asm.Import{
-		"without the confined capability":       confinedRun,
-		`"extism:host/env.http_request", which`: {Module: kernelModule, Name: "http_request"},
-		`"extism:host/user.getenv", which`:      {Module: abi.HostModule, Name: "getenv"},
-		`preview1.sock_accept", which`:          {Module: wasiModule, Name: "sock_accept"},
-		`"env.\x1b[2J", which`:                  {Module: "env", Name: "\x1b[2J"},
-		"not a function":                        {Module: kernelModule, Name: "memory", Description: []byte{2, 0, 1}},
+		"without the confined capability":     confinedRun,
+		`"extism:host/env.http_other", which`: {Module: kernelModule, Name: "http_other"},
+		`"extism:host/user.getenv", which`:    {Module: abi.HostModule, Name: "getenv"},
+		`preview1.sock_open", which`:          {Module: wasiModule, Name: "sock_open"},
+		`"env.\x1b[2J", which`:                {Module: "env", Name: "\x1b[2J"},
+		"not a function":                      {Module: kernelModule, Name: "memory", Description: []byte{2, 0, 1}},
 	} {
 		_, err := run(t, importing(i), abi.Capabilities{}, small, nil)
 		wantError(t, err, words)

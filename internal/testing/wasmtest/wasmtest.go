@@ -8,12 +8,13 @@ import (
 
 // The types of function that a [Module] has.
 const (
-	TypeExport = iota // () → i32
-	TypeBlock         // (i64) → i64
-	TypeStore         // (i64, i32) → ()
-	TypeOutput        // (i64, i64) → ()
-	TypeCount         // (i32) → ()
-	TypeStart         // () → ()
+	TypeExport  = iota // () → i32
+	TypeBlock          // (i64) → i64
+	TypeStore          // (i64, i32) → ()
+	TypeOutput         // (i64, i64) → ()
+	TypeCount          // (i32) → ()
+	TypeStart          // () → ()
+	TypeRequest        // (i64, i64) → i64
 )
 
 // The functions that every Module imports first, by index.
@@ -74,7 +75,8 @@ func (m Module) Bytes() []byte {
 
 	module := slices.Concat([]byte("\x00asm\x01\x00\x00\x00"),
 		section(1, []byte{function, 0, 1, i32}, []byte{function, 1, i64, 1, i64}, []byte{function, 2, i64, i32, 0},
-			[]byte{function, 2, i64, i64, 0}, []byte{function, 1, i32, 0}, []byte{function, 0, 0}),
+			[]byte{function, 2, i64, i64, 0}, []byte{function, 1, i32, 0}, []byte{function, 0, 0},
+			[]byte{function, 2, i64, i64, 1, i64}),
 		section(2, imports...), section(3, types...))
 	if m.Table != nil {
 		module = append(module, section(4, m.Table)...)

@@ -85,6 +85,9 @@ func Print(w io.Writer, r *plugins.Report, allImports bool) {
 		p.line("  %q", step)
 	}
 	printImports(p, r.Imports, allImports)
+	for _, name := range r.Trapped {
+		p.line("  %s is linked to a trap: calling it ends the plugin's call, and reaches nothing", name)
+	}
 	if r.Changes != nil {
 		fmt.Fprintln(w)
 		PrintChanges(w, r.Changes)
