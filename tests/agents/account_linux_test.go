@@ -39,7 +39,7 @@ func TestClaudeCodeSignsInInsideRun(t *testing.T) {
 			"scope": "user:inference user:profile",
 		}})
 		u.typed = "code#state\n"
-		u.succeeds("hermbox", "run", "claude", "auth", "login")
+		wantAll(t, "signing in", u.succeeds("hermbox", "run", "claude", "auth", "login"), "https://")
 		u.typed = ""
 		u.modelGets(token, "hermbox", "run", "claude", "-p", "go")
 
