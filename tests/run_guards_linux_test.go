@@ -53,7 +53,8 @@ func TestAProgramInAPipelineLeavesTheKeysToAPager(t *testing.T) {
 	u := jailedProgramUser(t)
 	c := u.atPrompt(t)
 	c.send(`$hermbox run bash -c 'echo; until [[ -e done ]]; do sleep 0.02; done' | ` +
-		`{ read -r; stty -a </dev/tty | grep -o '.icanon'; read -rn1 -p is$((6*7)) </dev/tty; echo "<$REPLY>"; touch done; }` +
+		`{ read -r; stty -a </dev/tty | grep -o '.icanon'; ` +
+		`read -rn1 -p is$((6*7)) </dev/tty; echo "<$REPLY>"; touch done; }` +
 		"\r")
 	c.expect(" icanon\r\nis42")
 	c.send("q")
@@ -223,7 +224,9 @@ func TestRunSaysWhyItCannot(t *testing.T) {
 	t.Parallel()
 	runOn := func(transport abi.Transport, on console.Console) error {
 		session := testenv.NewUser(t).Open(fakebackend.New(transport, t.TempDir())).Session("")
-		_, err := session.Run(t.Context(), runtime.Program{Backend: fakebackend.Name, Args: []string{"cat"}, Console: on})
+		_, err := session.Run(t.Context(), runtime.Program{
+			Backend: fakebackend.Name, Args: []string{"cat"}, Console: on,
+		})
 		return err
 	}
 	terminal := &console.Terminal{Keys: strings.NewReader(""), Screen: io.Discard}
@@ -244,7 +247,9 @@ func TestRunSaysWhyItCannot(t *testing.T) {
 
 	u := newProgramUser(t, testenv.NewUser(t))
 	for args, words := range map[string]string{
-		"run": "the program is missing", "shell bash": "one argument too many", "run --backend= true": "--backend is empty",
+		"run":                    "the program is missing",
+		"shell bash":             "one argument too many",
+		"run --backend= true":    "--backend is empty",
 		"run --cwd nowhere true": "does not exist or cannot be entered",
 	} {
 		if said, status := u.says(t, strings.Fields(args)...); status == 0 || !strings.Contains(said, words) {

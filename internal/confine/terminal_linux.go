@@ -2,11 +2,11 @@ package confine
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/pty"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/console"
@@ -27,10 +27,11 @@ func (j *Jails) RunOnTerminal(
 
 	// The keeper sent it before it answered.
 	given, err := shell.exit.expect(sayTerminal, keeperTimeout)
-	if err != nil || len(given.files) != 1 {
-		given.closeFiles()
-		return 0, abi.Errorf(abi.Unsupported, "the jail gave no terminal; an earlier hermbox may have started it").
-			WithHint("end it with `hermbox sessions close`, and try again")
+	if err != nil {
+		return 0, err
+	}
+	if len(given.files) != 1 {
+		return 0, errors.New("the jail's terminal did not arrive; this process may have too many files open")
 	}
 	finish, err := pty.Relay(os.NewFile(uintptr(given.files[0]), "master"), terminal)
 	if err != nil {
