@@ -8,6 +8,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/testing/wasmtest"
 )
 
 func TestFindings(t *testing.T) {
@@ -99,5 +100,26 @@ func BenchmarkAudit5MB(b *testing.B) {
 		if u.manager().Audit(must(plugins.Read(u.Root+"/box.wasm")), nil).Signer.Key == "" {
 			b.Fatal("the signature was not checked")
 		}
+	}
+}
+
+func TestAuditNamesTrappedImports(t *testing.T) {
+	t.Parallel()
+	module := wasmtest.Module{
+		Imports: []wasmtest.Import{{Module: "extism:host/env", Name: "http_request", Type: wasmtest.TypeRequest}},
+		Execute: wasmtest.Reply("{}"),
+	}
+	packed, err := plugins.Pack(module.Bytes(), []byte("{name: box, version: '1', kind: backend, abi: 1, transport: simple}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f, err := plugins.Parse("box.wasm", packed, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	report := newUser(t).manager().Audit(f, nil)
+	isHigh := func(f plugins.Finding) bool { return f.Severity == plugins.High }
+	if !slices.Equal(report.Trapped, []string{"extism:host/env.http_request"}) || slices.ContainsFunc(report.Findings, isHigh) {
+		t.Errorf("got %q and findings %+v", report.Trapped, report.Findings)
 	}
 }

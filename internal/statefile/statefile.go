@@ -127,11 +127,23 @@ func RemoveAll(dir string) error {
 		return err
 	}
 	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700) // the removal reports what stays in its way
-		}
-		return nil
-	})
+	openUp(root)
 	return os.RemoveAll(dir)
+}
+
+// openUp makes every directory in a tree writable. [fs.WalkDir] would stop at a name that is not UTF-8.
+// It reports nothing, since the removal names what stays in its way.
+func openUp(root *os.Root) {
+	_ = root.Chmod(".", 0o700)
+	entries, _ := fs.ReadDir(root.FS(), ".")
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			continue
+		}
+		_ = root.Chmod(entry.Name(), 0o700)
+		if child, err := root.OpenRoot(entry.Name()); err == nil {
+			openUp(child)
+			child.Close()
+		}
+	}
 }
