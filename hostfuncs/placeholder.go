@@ -11,6 +11,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/argv"
 	"github.com/hermbox/hermbox/internal/idle"
+	"github.com/hermbox/hermbox/internal/paths"
 )
 
 // fill returns a template's arguments and input. Nothing in them comes from the running plugin.
@@ -26,14 +27,23 @@ func (s Scope) fill(template argv.Template) ([]string, []byte, error) {
 	arguments, err := template.Fill(values)
 	input, inputErr := template.Input(values)
 	err = cmp.Or(err, inputErr)
-	if wrong, ok := errors.AsType[*argv.ValueError](err); ok && !argv.IsBuiltin(wrong.Placeholder) {
+	wrong, ok := errors.AsType[*argv.ValueError](err)
+	if ok && !argv.IsBuiltin(wrong.Placeholder) && !s.isWorkspace(wrong.Placeholder) {
 		return nil, nil, abi.Errorf(abi.NotConfigured, "%s %s", s.key(wrong.Placeholder), wrong.Problem).
 			WithHint("change it with `hermbox config set`")
 	}
 	return arguments, input, err
 }
 
+func (s Scope) isWorkspace(name string) bool {
+	_, isSetting := s.Manifest.Settings[name]
+	return name == argv.Workspace && !isSetting
+}
+
 func (s Scope) placeholder(name string) (any, error) {
+	if s.isWorkspace(name) {
+		return s.workspace()
+	}
 	resources := cmp.Or(s.Sandbox.Resources, &abi.Resources{})
 	switch name {
 	case argv.Sandbox:
@@ -62,6 +72,19 @@ func (s Scope) placeholder(name string) (any, error) {
 	// The sandbox's directory also holds the host's own records.
 	dir := filepath.Join(s.Sandbox.Dir, "files", subdirectory)
 	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// workspace is only for a sandbox, whose mounts the runtime has checked. The path had no link then.
+func (s Scope) workspace() (string, error) {
+	root := s.Sandbox.Workspace
+	if s.Sandbox.Dir == "" {
+		return "", abi.Errorf(abi.Invalid, "there is no {workspace} without a sandbox")
+	}
+	if root != "" && paths.Resolve(root) != root {
+		return "", abi.Errorf(abi.Denied, "the workspace %s now leads through a link, to %s", root, paths.Resolve(root)).
+			WithHint("remove the link")
+	}
+	return root, nil
 }
 
 // limit gives no value for no limit.

@@ -25,6 +25,9 @@ const (
 	IdleWatch = "idle_watch"
 )
 
+// Workspace is the project's path, unless the plugin has a setting of that name. So it is not built in.
+const Workspace = "workspace"
+
 // IsBuiltin reports whether the host supplies a placeholder.
 func IsBuiltin(name string) bool {
 	_, isDir := Subdirectory(name)

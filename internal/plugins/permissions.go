@@ -83,6 +83,7 @@ func permissions(m abi.Manifest) []string {
 	}
 	add(!m.Flags.SessionIsolatedWhenNonpersistent, "gives all sessions one sandbox, persistent or not")
 	add(m.Capabilities.Confined != nil, "runs commands on this machine, confined")
+	add(manifest.MountsWorkspace(m), "mounts your project")
 	for name, setting := range m.Settings {
 		add(setting.Env != "", "reads $%s from .env, as %s", setting.Env, m.Key(name))
 	}

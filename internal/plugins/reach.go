@@ -22,6 +22,10 @@ func abilities(m abi.Manifest) []string {
 	if m.Capabilities.Confined == nil && m.Capabilities.Process == nil {
 		can = append(can, "change a command, and report any output and exit code for it")
 	}
+	if manifest.MountsWorkspace(m) {
+		can = append(can, "mount your project, so that its program and commands read and change the real files, "+
+			"git's hooks among them")
+	}
 	return can
 }
 
@@ -66,6 +70,9 @@ func receives(m abi.Manifest) []string {
 			keys = append(keys, key)
 		}
 		data = append(data, "the values of "+strings.Join(keys, ", "))
+	}
+	if manifest.MountsWorkspace(m) {
+		data = append(data, "the project's path")
 	}
 	if m.Flags.IsContainer {
 		data = append(data, "the limits on processors, memory and disk")
