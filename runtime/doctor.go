@@ -6,60 +6,40 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/plaintext"
-	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/overview"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
-// Unused is the status of a backend that is not ready, and is not the selected one.
-const Unused config.Status = "unused"
+// A Summary says where the next command would run, and under what policy.
+type Summary = overview.Summary
+
+// Summary takes the steps that lead up to a command, and reports where they lead.
+func (r *Runtime) Summary() (Summary, error) {
+	return fromPolicy(r, func(p *policy.Policy) (Summary, error) {
+		choice, t, problem := r.locate(p, config.Call{}, DefaultSession, nil)
+		return overview.Summarize(r.sandboxes, p, choice, t, problem)
+	})
+}
 
 // Doctor examines the configuration and every backend, and runs one real command where
 // commands run. Only the selected backend's faults count as failures.
 func (r *Runtime) Doctor(ctx context.Context) (findings []config.Finding, err error) {
 	err = r.call(ctx, func(ctx context.Context, p *policy.Policy) error {
-		backends := p.Backends.All()
-		rows := make([][]config.Finding, len(backends))
-		var examined sync.WaitGroup
-		for i, entry := range backends {
-			examined.Go(func() { rows[i] = r.backendFindings(ctx, p, entry) })
-		}
-		examined.Wait()
-
-		findings = slices.Concat(p.Config.Findings(), slices.Concat(rows...), r.TryCommand(ctx, ""))
-		_, t, _ := r.locate(p, config.Call{}, DefaultSession, nil) // the test command has told of an error
-		findings = append(findings, r.changes.Findings(ctx, t)...)
-		if held := heldStore(p).Count(); held > 0 {
-			detail := fmt.Sprintf("%d changes to protected files were taken back; `hermbox held` lists them", held)
-			findings = append(findings, config.Finding{Status: config.Warn, Label: "held changes", Detail: detail})
-		}
+		_, t, _ := r.locate(p, config.Call{}, DefaultSession, nil) // the test command tells of an error
+		findings = slices.Concat(p.Config.Findings(), overview.BackendFindings(ctx, r.sandboxes, p),
+			r.TryCommand(ctx, ""), r.changes.Findings(ctx, t), overview.HeldFindings(p))
 		for i := range findings {
 			findings[i].Detail = p.Printable(findings[i].Detail)
 		}
 		return nil
 	})
 	return findings, err
-}
-
-func (r *Runtime) backendFindings(ctx context.Context, p *policy.Policy, entry backend.Entry) (all []config.Finding) {
-	name := entry.Manifest().Name
-	for _, check := range r.sandboxes.QuickHealth(ctx, p, entry) {
-		finding := config.Finding{Status: Unused, Label: name + ": " + check.Label, Detail: check.Detail}
-		switch {
-		case check.OK:
-			finding.Status = config.OK
-		case name == p.Settings.Backend:
-			finding.Status = config.Fail
-		}
-		all = append(all, finding)
-	}
-	return all
 }
 
 // TryCommand runs a real command on a backend, or on the selected one if name is empty. The

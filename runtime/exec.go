@@ -1,13 +1,13 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/files"
+	"github.com/hermbox/hermbox/runtime/internal/output"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
@@ -121,29 +121,14 @@ type ran struct {
 func runShell(
 	ctx context.Context, lease *sandbox.Lease, command Command, start sandbox.Start, state shell.State,
 ) (ran, error) {
-	p := lease.Target().Policy
-	stdout := newStream(p, "stdout", command.Stdout, command.Raw)
-	stderr := newStream(p, "stderr", command.Stderr, command.Raw)
-	call := shell.Call{
-		Text: command.Text, Dir: start.Dir, State: state, Stdin: command.Stdin, Stdout: stdout, Stderr: stderr,
-	}
-	if sameWriter(command.Stdout, command.Stderr) {
-		call.Stderr = nil
-	}
-	outcome, err := lease.RunCommand(ctx, call)
-
-	result, outputErr := finishOutput(stdout, stderr, lease.Notices)
-	messages := stderr.end.String()
-	if outcome.ExitCode != 0 || call.Stderr == nil {
-		messages += "\n" + stdout.end.String()
-	}
-	lease.Target().ExplainDenials(messages, start.Dirs(outcome.Change), lease.Notices)
-	result.Status, result.ExitCode = StatusOK, outcome.ExitCode
-	switch {
-	case outcome.TimedOut:
-		result.Status = StatusTimeout
-	case outcome.Interrupted:
-		result.Status = StatusInterrupted
-	}
-	return ran{result, outcome.Change}, cmp.Or(err, outputErr)
+	outcome, stdout, stderr, err := output.Run(ctx, lease, shell.Call{
+		Text: command.Text, Dir: start.Dir, State: state,
+		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+	}, start, command.Raw)
+	return ran{Result{
+		Status: statusOf(outcome), ExitCode: outcome.ExitCode,
+		Stdout: stdout.Text, StdoutPath: stdout.Path, StdoutBytes: stdout.Bytes,
+		Stderr: stderr.Text, StderrPath: stderr.Path, StderrBytes: stderr.Bytes,
+		Truncated: stdout.Truncated || stderr.Truncated, Masked: stdout.Masked || stderr.Masked,
+	}, outcome.Change}, err
 }

@@ -2,19 +2,15 @@ package runtime
 
 import (
 	"context"
-	"net"
 
 	"github.com/hermbox/hermbox/runtime/internal/forward"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
 
-// A PortPair joins a port of this machine's 127.0.0.1 to one of a sandbox's loopback.
-type PortPair struct {
-	// Host is any free port if it is zero.
-	Host    uint16 `json:"host_port"`
-	Sandbox uint16 `json:"sandbox_port"`
-}
+// A PortPair joins a port of this machine's 127.0.0.1, or any that is free if Host is zero, to one of a
+// sandbox's loopback.
+type PortPair = forward.PortPair
 
 // Forwarding describes the ports that [Session.Forward] has opened.
 type Forwarding struct {
@@ -44,18 +40,12 @@ func (s *Session) Forward(ctx context.Context, options ForwardOptions) error {
 		if err := t.CheckForwards(); err != nil {
 			return err
 		}
-		opened := Forwarding{Backend: t.Name, Sandbox: t.Record.ID}
-		var ports []forward.Port
-		for _, pair := range options.Ports {
-			port, err := forward.Listen(pair.Host, pair.Sandbox)
-			if err != nil {
-				return err
-			}
-			defer port.Close()
-			pair.Host = port.Addr().(*net.TCPAddr).AddrPort().Port()
-			ports, opened.Ports = append(ports, port), append(opened.Ports, pair)
+		ports, pairs, err := forward.ListenAll(options.Ports)
+		if err != nil {
+			return err
 		}
-
+		defer forward.CloseAll(ports)
+		opened := Forwarding{Backend: t.Name, Sandbox: t.Record.ID, Ports: pairs}
 		lease, err := s.runtime.sandboxes.Use(ctx, t, &notices)
 		if err != nil {
 			return err

@@ -2,76 +2,31 @@ package runtime
 
 import (
 	"context"
-	"fmt"
-	"time"
 
-	"github.com/hermbox/hermbox/internal/credential"
-	"github.com/hermbox/hermbox/internal/protect"
-	"github.com/hermbox/hermbox/runtime/internal/policy"
-	"github.com/hermbox/hermbox/runtime/internal/sandbox"
-	"github.com/hermbox/hermbox/runtime/internal/secrets"
+	"github.com/hermbox/hermbox/runtime/internal/overview"
 )
 
-// A HeldChange is a change that a jail took back because it would have run outside: a git hook, a
-// git setting, or a setting of an agent or editor. Secrets in it are masked.
-type HeldChange struct {
-	ID   string    `json:"id"`
-	Time time.Time `json:"time"`
-	Path string    `json:"path"`
-	// Kind is "file", "link", "git-settings" or "removal".
-	Kind   string `json:"kind"`
-	Reason string `json:"reason"`
-	// Keys are the git settings that were changed or removed.
-	Keys       []string `json:"keys,omitempty"`
-	Executable bool     `json:"executable,omitempty"`
-	// Content is the file's, the link's target, or the new git settings. A list leaves it out.
-	Content string `json:"content,omitempty"`
-	// Masked is set if a part of Content is hidden as a secret.
-	Masked bool `json:"masked,omitempty"`
-}
-
-func heldStore(p *policy.Policy) protect.Store { return protect.Store(sandbox.HeldDir(p.Dirs)) }
+// A HeldChange is a change that a jail took back because it would have run outside.
+type HeldChange = overview.HeldChange
 
 // HeldChanges lists what the user's jails have taken back, in every workspace, oldest first.
-func (r *Runtime) HeldChanges() []HeldChange {
-	p := r.policies.CurrentOrLast()
-	all, unreadable := heldStore(p).List()
-	for _, err := range unreadable {
-		p.Warn(fmt.Sprint("a held change is left out: ", err))
-	}
-	changes := make([]HeldChange, len(all))
-	for i, held := range all {
-		changes[i] = maskHeld(p, held)
-	}
-	return changes
-}
+func (r *Runtime) HeldChanges() []HeldChange { return overview.HeldChanges(r.policies.CurrentOrLast()) }
 
 // HeldChange returns one held change with its content.
 func (r *Runtime) HeldChange(id string) (HeldChange, error) {
 	p := r.policies.CurrentOrLast()
-	held, err := heldStore(p).Get(id)
-	return maskHeld(p, held), err
+	held, err := overview.HeldStore(p).Get(id)
+	return overview.MaskHeld(p, held), err
 }
 
 // RestoreHeld applies a held change, which jails then trust. It is for a person who has read the
 // change: never offer it to a model. If the file has been edited since, that version is held in
 // turn, and replaced is its id.
 func (r *Runtime) RestoreHeld(ctx context.Context, id string) (replaced string, _ error) {
-	return heldStore(r.policies.CurrentOrLast()).Restore(ctx, id)
+	return overview.HeldStore(r.policies.CurrentOrLast()).Restore(ctx, id)
 }
 
 // DropHeld deletes a held change.
-func (r *Runtime) DropHeld(id string) error { return heldStore(r.policies.CurrentOrLast()).Drop(id) }
-
-func maskHeld(p *policy.Policy, held protect.Held) HeldChange {
-	change := HeldChange{
-		ID: held.ID, Time: held.Time, Path: p.MaskForStorage(held.Path), Kind: held.Kind, Reason: held.Why,
-		Executable: held.Kind == protect.HeldFile && held.Mode&0o111 != 0,
-		Content:    credential.MaskShapes(p.Secrets.Mask(string(held.Content)), secrets.Mask),
-	}
-	change.Masked = change.Content != string(held.Content)
-	for _, key := range held.Keys {
-		change.Keys = append(change.Keys, p.MaskForStorage(key))
-	}
-	return change
+func (r *Runtime) DropHeld(id string) error {
+	return overview.HeldStore(r.policies.CurrentOrLast()).Drop(id)
 }

@@ -5,7 +5,15 @@ import (
 
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
+	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
+
+// Mask is what output shows in place of a secret.
+const Mask = secrets.Mask
+
+// MaskedNotice goes with output that masking has changed.
+const MaskedNotice = "a secret in the output was replaced with " + Mask +
+	", so do not save the output as a copy of the original"
 
 // MaskSecrets is [Runtime.MaskSecrets] for text from the session's sandbox on a backend. It also
 // masks the tokens that hermbox keeps for that sandbox.

@@ -41,6 +41,9 @@ func (s *Session) withReport(
 		return sandbox.ExplainNoJail(report.choice, err)
 	})
 
+	if report.result.Masked {
+		report.notices.Add(MaskedNotice)
+	}
 	result := report.result
 	result.Session, result.Backend, result.Notices = s.id, command.Backend, []string{}
 	result.DurationMS = time.Since(began).Milliseconds()

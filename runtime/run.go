@@ -63,9 +63,6 @@ func (s *Session) Run(ctx context.Context, program Program) (Result, error) {
 		report.result = Result{Status: statusOf(outcome), ExitCode: outcome.ExitCode, Masked: masked}
 		report.result.Cwd = lease.SaveSession(ctx, session.Shell, start, nil, err)
 		report.result.Recreated = lease.Recreated()
-		if masked {
-			report.notices.Add(MaskedNotice)
-		}
 		return start.Explain(err)
 	})
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
 // DefaultSession is the session that an empty id stands for.
-const DefaultSession = "default"
+const DefaultSession = sandbox.DefaultSession
 
 // A Session keeps a directory, variables, functions and aliases from one command to
 // the next, and from one process to the next. It has separate ones in each record.

@@ -47,10 +47,10 @@ func FuzzBinaryReaders(f *testing.F) {
 	f.Add(mustPack(f, doubling(1).Bytes(), "name: seed"))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		_, _ = LeadingManifest(bytes.NewReader(file))
-		_, linkErr := checkLinks(file, abi.Capabilities{})
+		linkErr := CheckLinks(file, abi.Capabilities{})
 		if instrumented, err := instrument(file); err == nil {
-			if _, err := checkLinks(instrumented, abi.Capabilities{}); (err == nil) != (linkErr == nil) {
-				t.Errorf("taming changed the verdict on imports from %v to %v", linkErr, err)
+			if err := CheckLinks(instrumented, abi.Capabilities{}); (err == nil) != (linkErr == nil) {
+				t.Errorf("instrumenting changed the verdict on imports from %v to %v", linkErr, err)
 			}
 		}
 		if packed, err := Pack(file, []byte("text")); err == nil {

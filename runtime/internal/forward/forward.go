@@ -45,6 +45,33 @@ func Listen(host, sandbox uint16) (Port, error) {
 	return Port{}, err
 }
 
+// A PortPair joins a port of this machine to one of a sandbox.
+type PortPair struct {
+	Host    uint16 `json:"host_port"`
+	Sandbox uint16 `json:"sandbox_port"`
+}
+
+// ListenAll opens every pair's port or none, and returns the pairs with the ports that they got.
+func ListenAll(wanted []PortPair) (ports []Port, opened []PortPair, _ error) {
+	for _, pair := range wanted {
+		port, err := Listen(pair.Host, pair.Sandbox)
+		if err != nil {
+			CloseAll(ports)
+			return nil, nil, err
+		}
+		pair.Host = port.Addr().(*net.TCPAddr).AddrPort().Port()
+		ports, opened = append(ports, port), append(opened, pair)
+	}
+	return ports, opened, nil
+}
+
+// CloseAll closes ports.
+func CloseAll(ports []Port) {
+	for _, port := range ports {
+		port.Close()
+	}
+}
+
 // A Forwarder serves ports for one sandbox.
 type Forwarder struct {
 	dialer *dialer
@@ -74,9 +101,7 @@ func (f *Forwarder) Serve(ctx context.Context, ports []Port) {
 		running.Go(func() { f.accept(ctx, port, &running) })
 	}
 	<-ctx.Done()
-	for _, port := range ports {
-		port.Close()
-	}
+	CloseAll(ports)
 	f.dialer.close() // on a dead network nothing else would end its streams
 	running.Wait()
 }

@@ -1,4 +1,5 @@
-package runtime
+// Package overview puts together what status, doctor and held show of a profile.
+package overview
 
 import (
 	"github.com/hermbox/hermbox/abi"
@@ -42,11 +43,10 @@ type Summary struct {
 	Held int `json:"held"`
 }
 
-// Summary takes the steps that lead up to a command, and reports where they lead.
-func (r *Runtime) Summary() (Summary, error) { return fromPolicy(r, r.summarize) }
-
-func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
-	choice, t, problem := r.locate(p, config.Call{}, DefaultSession, nil)
+// Summarize takes where the next command would run, or the problem that was met in finding that.
+func Summarize(
+	sandboxes *sandbox.Manager, p *policy.Policy, choice policy.Choice, t sandbox.Target, problem error,
+) (Summary, error) {
 	if problem == nil {
 		problem = choice.CheckNetwork(nil)
 	}
@@ -59,7 +59,7 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		if confinement, err = sandbox.ConfinementOf(choice.Backend); problem == nil {
 			problem = sandbox.ExplainNoJail(choice, err)
 		} else {
-			flags = r.sandboxes.Flags(p, choice.Backend)
+			flags = sandboxes.Flags(p, choice.Backend)
 		}
 	}
 	if problem == nil {
@@ -70,23 +70,23 @@ func (r *Runtime) summarize(p *policy.Policy) (Summary, error) {
 		Backend: choice.Name, BackendOrigin: setting.Origin, Pinned: setting.Pinned,
 		Problem:     abi.AsError(p.Report(problem)),
 		Confinement: confinement.Kind, ConfinementText: confinement.Text,
-		Network:  t.DescribeNetwork(),
-		Limits:   limits,
-		Lacks:    append([]string{}, confinement.Lacks...),
-		Approval: consent.Describe(p, flags, t),
-		Profile:  p.Dirs.Profile,
-		Held:     heldStore(p).Count(),
-		Managed:  p.Config.Managed(),
-		Plugins:  p.PluginsHealth(),
+		Network:     t.DescribeNetwork(),
+		Limits:      limits,
+		Lacks:       append([]string{}, confinement.Lacks...),
+		Approval:    consent.Describe(p, flags, t),
+		Profile:     p.Dirs.Profile,
+		Held:        HeldStore(p).Count(),
+		Managed:     p.Config.Managed(),
+		Plugins:     p.PluginsHealth(),
+		Checkpoints: changes.Describe(t),
 	}
-	summary.Checkpoints = changes.Describe(t)
 	for _, entry := range p.Backends.All() {
 		summary.Backends = append(summary.Backends, entry.Manifest().Name)
 	}
 
-	records, err := r.sandboxes.Store.Sandboxes()
+	records, err := sandboxes.Store.Sandboxes()
 	for _, record := range records {
-		sessions, _ := r.sandboxes.Store.Sessions(record.ID) // listing them names the fault
+		sessions, _ := sandboxes.Store.Sessions(record.ID) // listing them names the fault
 		summary.Sessions += len(sessions)
 		if record.Ready {
 			summary.Sandboxes++
