@@ -66,6 +66,7 @@ func checkProcess(m abi.Manifest) error {
 		checkPrograms(process.Programs),
 		checkInherited(process.Env),
 		checkTemplates(m),
+		checkWorkspace(m),
 		checkReason(process.Reason),
 	)
 	if err != nil {
@@ -134,7 +135,7 @@ func checkPlaceholders(m abi.Manifest, template argv.Template) error {
 		switch {
 		case isSetting && argv.IsBuiltin(name):
 			return fmt.Errorf("{%s} is the host's, so no setting can have that name", name)
-		case !isSetting && !argv.IsBuiltin(name):
+		case !isSetting && !argv.IsBuiltin(name) && name != argv.Workspace:
 			return fmt.Errorf("{%.80s} is neither a setting nor one of the host's placeholders", name)
 		case setting.Type == "map":
 			return fmt.Errorf("{%s} is a map, which cannot be an argument", name)

@@ -60,7 +60,7 @@ func planOf(entry backend.Entry, spec backend.Sandbox) (plan backend.Plan, _ err
 	}
 	fingerprint, _ := json.Marshal([]any{spec.Settings, spec.Resources}) // plain data always encodes
 	plan.Fingerprint = string(fingerprint)
-	return plan, nil
+	return withMountedWorkspace(plan, entry.Manifest(), spec.Workspace), nil
 }
 
 // Flags returns the flags that a command on a backend would meet.

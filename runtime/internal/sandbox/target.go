@@ -80,6 +80,9 @@ func (m *Manager) Locate(choice policy.Choice, session string, notices *notice.L
 	if err != nil {
 		return Target{}, err
 	}
+	if err := m.checkMountedWorkspace(t); err != nil {
+		return Target{}, policy.Refuse(err)
+	}
 	if err := t.checkPlan(); err != nil {
 		return Target{}, policy.Refuse(err)
 	}
