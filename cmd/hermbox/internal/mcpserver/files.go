@@ -36,10 +36,21 @@ func (s *server) fetch(ctx context.Context, place Place, path string) (runtime.F
 	return info, content.Bytes(), err
 }
 
+// maskerOf returns what masks the text of a file where commands run.
+func (s *server) maskerOf(ctx context.Context, place Place) func(string) (string, error) {
+	return func(text string) (string, error) {
+		session, err := s.sessionOf(place)
+		if err != nil {
+			return "", err
+		}
+		return session.MaskSecrets(ctx, place.Backend, text)
+	}
+}
+
 // maskedText returns a file's content as a model is shown it.
-func (s *server) maskedText(content []byte) (string, error) {
+func maskedText(content []byte, mask func(string) (string, error)) (string, error) {
 	if !utf8.Valid(content) {
 		return "", abi.Errorf(abi.Invalid, "the file is not UTF-8 text").WithHint("use the terminal tool for it")
 	}
-	return s.runtime.MaskSecrets(string(content))
+	return mask(string(content))
 }

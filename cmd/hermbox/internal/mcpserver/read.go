@@ -44,9 +44,9 @@ func (s *server) readFile(ctx context.Context, _ *mcp.CallToolRequest, in readIn
 	if in.EndLine > 0 && in.EndLine < in.StartLine {
 		return nil, nil, abi.Errorf(abi.Invalid, "end_line is before start_line")
 	}
-	fetch := s.fetch
+	fetch, mask := s.fetch, s.maskerOf(ctx, in.Place)
 	if s.copies.has(in.Path) {
-		fetch = s.fetchCopy
+		fetch, mask = s.fetchCopy, s.runtime.MaskSecrets
 	}
 	info, content, err := fetch(ctx, in.Place, in.Path)
 	if err != nil {
@@ -58,7 +58,7 @@ func (s *server) readFile(ctx context.Context, _ *mcp.CallToolRequest, in readIn
 	}
 
 	// The whole is masked before it is cut, so that no offset can split a secret.
-	text, err := s.maskedText(content)
+	text, err := maskedText(content, mask)
 	if err != nil {
 		return nil, nil, explain(err)
 	}

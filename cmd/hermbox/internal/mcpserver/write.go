@@ -108,7 +108,7 @@ func (s *server) editFile(
 	if err != nil {
 		return nil, nil, explain(err)
 	}
-	text, err := s.maskedText(content)
+	text, err := maskedText(content, s.maskerOf(ctx, in.Place))
 	if err != nil {
 		return nil, nil, explain(err)
 	}
