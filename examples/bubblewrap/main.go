@@ -14,7 +14,7 @@ import (
 
 // These agree with the templates.
 const (
-	home        = "/home/sandbox"
+	home        = "/run/home"
 	exitRunning = 10
 )
 

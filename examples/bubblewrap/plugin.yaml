@@ -18,24 +18,25 @@ capabilities:
     templates:
       # Fails where bwrap cannot make a sandbox.
       check:
-        [--unshare-all, --cap-drop, ALL, --clearenv, --proc, /proc,
+        [--unshare-all, --as-pid-1, --cap-drop, ALL, --clearenv, --proc, /proc,
         --ro-bind, /usr, /usr, --ro-bind, /bin, /bin, --ro-bind, /lib, /lib, --ro-bind-try, /lib64, /lib64,
         flock, --version]
 
-      # All that commands can see is listed here.
+      # All that commands can see is listed here. No mount point may lie in a folder that they could
+      # write before, where it could have become a link. So /tmp is new each time, and no project is in /run/home.
       start:
         [--unshare-all, --as-pid-1, --cap-drop, ALL, --proc, /proc, --dev, /dev,
-        --clearenv, --setenv, HOME, /home/sandbox, --setenv, PATH, "/usr/local/bin:/usr/bin:/bin",
+        --clearenv, --setenv, HOME, /run/home, --setenv, PATH, "/usr/local/bin:/usr/bin:/bin",
         --ro-bind, /usr, /usr, --ro-bind, /bin, /bin, --ro-bind, /lib, /lib, --ro-bind-try, /lib64, /lib64,
-        --ro-bind, /etc/passwd, /etc/passwd, --ro-bind, /etc/group, /etc/group,
+        --ro-bind, /etc/passwd, /etc/passwd, --ro-bind, /etc/group, /etc/group, --ro-bind-try, /etc/hosts, /etc/hosts,
         --ro-bind-try, /etc/alternatives, /etc/alternatives, --ro-bind-try, /etc/ld.so.cache, /etc/ld.so.cache,
-        --bind, "{dir/home}", /home/sandbox, --bind, "{dir/tmp}", /tmp,
+        --bind, "{dir/home}", /run/home, --tmpfs, /tmp,
         --bind, "{workspace}", "{workspace}",
         --ro-bind, "{dir/calls}", /calls, --chdir, /calls,
         bash, -c,
         # Process 1 locks /calls and serves the queue. bwrap would wait for it, so it ends bwrap,
         # which is alone with it in a process group.
-        'exec 8<. 9<>queue && flock -w 30 8 || exit;
+        '(($$ == 1)) && exec 8<. 9<>queue && flock -w 30 8 || exit;
         exec </dev/null &>/dev/null; kill -TERM 0;
         set -m; trap exit USR1;
         (eval "$2"; kill -USR1 1) 8<&- 9<&- &
@@ -52,7 +53,7 @@ capabilities:
 
       # Exits with 10 while process 1 holds its lock.
       running:
-        [--unshare-all, --cap-drop, ALL, --clearenv,
+        [--unshare-all, --as-pid-1, --cap-drop, ALL, --clearenv,
         --ro-bind, /usr, /usr, --ro-bind, /bin, /bin, --ro-bind, /lib, /lib, --ro-bind-try, /lib64, /lib64,
         --ro-bind, "{dir/calls}", /calls,
         flock, --shared, --nonblock, --conflict-exit-code, "10", /calls, "true"]
@@ -75,7 +76,7 @@ capabilities:
 
       # Wakes process 1 until it has gone, and leaves /calls ready for the next start.
       stop:
-        [--unshare-all, --cap-drop, ALL, --clearenv,
+        [--unshare-all, --as-pid-1, --cap-drop, ALL, --clearenv,
         --ro-bind, /usr, /usr, --ro-bind, /bin, /bin, --ro-bind, /lib, /lib, --ro-bind-try, /lib64, /lib64,
         --bind, "{dir/calls}", /calls, --chdir, /calls,
         bash, -c,
