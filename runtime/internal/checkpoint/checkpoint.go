@@ -45,7 +45,7 @@ type Limits struct {
 	Age       time.Duration // older changes, and workspaces unused for as long, are deleted: 14 days
 }
 
-// maxKept takes the place of [Limits.FileSize] for git's objects, and for a file that an undo is about to replace.
+// maxKept takes the place of [Limits.FileSize] for git's objects, and for the files that an undo is about to replace.
 const maxKept = 1 << 30
 
 func (l Limits) withDefaults() Limits {

@@ -25,6 +25,7 @@ type plan struct {
 	created  map[string]string            // its new paths, by their lower case
 	repacked map[string]map[string]string // the git directories whose packed-refs changed later, see packedSince
 
+	spare     int64 // how much more it may copy of files that are too large to be held
 	steps     map[string]edit
 	kept      []Omission
 	conflicts []Conflict
@@ -35,6 +36,7 @@ func (w *locked) plan(ctx context.Context, r *record) (*plan, error) {
 		locked: w, ctx: ctx, tree: tree{roots: w.roots, modes: w.modes, need: 0o500}, held: w.index.finder(),
 		target: map[string]edit{}, filled: map[string]bool{}, moved: map[uint64]edit{}, claimed: map[string]bool{},
 		created: map[string]string{}, repacked: map[string]map[string]string{}, steps: map[string]edit{},
+		spare: min(maxKept, w.limits.StoreSize/4), // more would push the history out of the store
 	}
 	defer p.tree.close()
 	for _, e := range slices.Backward(r.edits) {

@@ -25,7 +25,8 @@ func (p *plan) add(step edit, optional bool) error {
 		if err != nil {
 			return err
 		}
-		if step.old.stamp.size <= maxKept && p.hasSpace(step.old.stamp.size) {
+		if step.old.stamp.size <= p.spare && p.hasSpace(step.old.stamp.size) {
+			p.spare -= step.old.stamp.size
 			live := step.old
 			live.omitted = ""
 			if step.old, err = p.storeFile(p.ctx, d, edit{path: step.path, new: live}, maxKept); err != nil {
