@@ -8,7 +8,7 @@
 //
 // Contents, modes, links and empty folders are held. Hard links come back as separate files, and extended attributes,
 // sockets and FIFOs do not come back. The store survives a killed process. It does not wait for the disk, so a power
-// cut may damage its latest part, which is then detected and never restored.
+// cut may damage its latest part. That is never restored, and the first checkpoint of each boot copies it again.
 package checkpoint
 
 import (

@@ -204,7 +204,7 @@ func (w *locked) storeContent(ctx context.Context, file *os.File, now entry, e e
 		}
 		return w.objects.putBytes(data)
 	}
-	if now.stamp.size > smallFile && now.sameFile(e.old) { // most likely unchanged, so not worth a copy
+	if now.stamp.size > smallFile && now.sameFile(e.old) && w.objects.has(e.old) { // most likely unchanged
 		if sum, err := sumOf(ctx, file, now.stamp.size); err != nil || sum == e.old.content {
 			return sum, err
 		}

@@ -58,7 +58,7 @@ const (
 
 // indexState is what each frame of the index starts with.
 type indexState struct {
-	settings string // a digest of the options and limits that it was made under
+	settings string // a digest of the options, the limits and the boot that it was made under
 	lastID   int
 	recheck  recheck
 	// frugal is set once the tree was too large with all of its ignored files. The larger ones are then left out, and

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -130,6 +131,14 @@ func (o *objects) open(sum string) (io.ReadCloser, error) {
 		}
 	}
 	return nil, errDamagedCopy
+}
+
+// has reports whether a file's copy is there in its full length.
+func (o *objects) has(e entry) bool {
+	if info, err := os.Stat(o.path(e.content)); err == nil {
+		return info.Size() == e.stamp.size
+	}
+	return slices.ContainsFunc(o.packs(), func(p *pack) bool { return p.find(e.content) != nil })
 }
 
 var errDamagedCopy = fmt.Errorf("the stored copy is missing or %w", statefile.ErrDamaged)

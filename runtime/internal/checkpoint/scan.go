@@ -25,7 +25,7 @@ type scope struct {
 	dirty      []string
 	skip       []string
 	rejudge    bool  // ask again whether each folder is ignored. Otherwise one that exists stays as it was.
-	distrust   bool  // ask again whether each path is hidden or too large
+	distrust   bool  // ask again whether each path is hidden or too large, and whether its copy is there
 	allObjects bool  // look at each of git's loose objects
 	openNew    bool  // something new is read even if it was made unreadable, since no person did that
 	afterUndo  bool  // dirty has all that the history holds and the index lacks

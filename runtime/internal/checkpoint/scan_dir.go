@@ -227,7 +227,7 @@ func (s *scanner) scanFile(p *place, path string, was, now entry, isNew bool) (e
 		now.stamp = stamp{inode: now.stamp.inode} // using a FIFO changes nothing
 	case now.stamp.size > s.sizeLimit(path, p.repo):
 		now.omitted = TooLarge
-	case now.stamp == was.stamp && was.omitted == "":
+	case now.stamp == was.stamp && was.omitted == "" && (!s.distrust || s.objects.has(was)):
 		return was, nil
 	case s.frugal && now.stamp.size > s.limits.FileSize/50 && s.ignoresFile(p, path):
 		now.omitted = TooLarge

@@ -36,13 +36,14 @@ const (
 type Store struct {
 	dir    string
 	limits Limits
+	boot   string // a new one has the stored copies checked, since a power cut may have emptied the latest
 	// beforeStep runs before each write whose interruption matters. Tests fail or stop there.
 	beforeStep func() error
 }
 
 // NewStore opens nothing.
 func NewStore(dir string, limits Limits) *Store {
-	return &Store{dir: dir, limits: limits.withDefaults(), beforeStep: func() error { return nil }}
+	return &Store{dir: dir, limits: limits.withDefaults(), boot: bootID(), beforeStep: func() error { return nil }}
 }
 
 // A Workspace is safe for concurrent use. It keeps its index in memory, so a process that lasts should keep it.
@@ -73,7 +74,7 @@ func (s *Store) Workspace(options Options) *Workspace {
 			w.roots = append(w.roots, root)
 		}
 	}
-	w.settings = digest(fmt.Sprintf("%q %q %q %v", w.roots, options.HiddenKey, options.Ignore, s.limits))
+	w.settings = digest(fmt.Sprintf("%q %q %q %v %q", w.roots, options.HiddenKey, options.Ignore, s.limits, s.boot))
 	w.setDir(filepath.Join(s.dir, digest(w.roots[0])))
 	return w
 }

@@ -12,5 +12,10 @@ func (d dir) chmod(name string, mode uint32) error {
 	return unix.Fchmodat(int(d), name, mode, unix.AT_SYMLINK_NOFOLLOW)
 }
 
+func bootID() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid")
+	return id
+}
+
 // born does not know: macOS moves a file's time of birth back when its mtime is set, as tar does.
 func (d dir) born(string) int64 { return 0 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"os"
 	"strconv"
 	"strings"
 
@@ -35,6 +36,11 @@ func (d dir) chmod(name string, mode uint32) error {
 		return unix.ELOOP
 	}
 	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode)
+}
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(id)
 }
 
 // born returns when an inode was made, or 0 if the file system does not say.

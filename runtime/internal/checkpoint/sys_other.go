@@ -28,6 +28,7 @@ func (dir) chmod(string, uint32) error               { return ErrUnsupported }
 func (dir) chown(string, uint32, uint32) error       { return ErrUnsupported }
 func (dir) setTime(string, time.Time) error          { return ErrUnsupported }
 func (dir) born(string) int64                        { return 0 }
+func bootID() string                                 { return "" }
 func touch(string) error                             { return ErrUnsupported }
 func diskSpace(string) (_, _ int64, _ error)         { return 0, 0, ErrUnsupported }
 func gone(error) bool                                { return false }
