@@ -71,13 +71,19 @@ func (w *locked) apply(ctx context.Context, r *record) error {
 	if err := j.finish(); err != nil {
 		return err
 	}
+	var dirty []string
+	for _, e := range r.edits {
+		dirty = append(dirty, e.path, parentOf(e.path))
+	}
+	_, _ = w.update(j.ctx, scope{dirty: dirty, afterUndo: true}, Scan{}) // or the next scan brings the index up to date
 	if len(j.missed) > 0 {
 		return conflictError(&ConflictError{ID: r.Undoes, Conflicts: j.missed, Partly: true})
 	}
 	return nil
 }
 
-// recover finishes or takes back what a killed process had begun.
+// recover finishes or takes back what a killed process had begun. It scans nothing, since the caller may be another
+// workspace's process, which does not know what is hidden here.
 func (w *locked) recover(ctx context.Context) error {
 	if err := w.modes.load(); err != nil {
 		return err

@@ -26,15 +26,7 @@ func (j *journal) finish() error {
 	if err := j.store.beforeStep(); err != nil {
 		return err
 	}
-	if err := os.Rename(j.file(readyFile), j.changeFile(j.ID)); err != nil {
-		return err
-	}
-	var dirty []string
-	for _, e := range j.edits {
-		dirty = append(dirty, e.path, parentOf(e.path))
-	}
-	_, _ = j.update(j.ctx, scope{dirty: dirty, afterUndo: true}, Scan{}) // or the next scan brings the index up to date
-	return nil
+	return os.Rename(j.file(readyFile), j.changeFile(j.ID))
 }
 
 func reversed(edits []edit) []edit {
