@@ -61,7 +61,8 @@ func (l Limits) withDefaults() Limits {
 
 // Options describe a workspace.
 type Options struct {
-	// Roots are absolute and lead through no link. The first is the workspace. Others hold its repository.
+	// Roots are absolute and lead through no link. The first is the workspace. Others hold its repository,
+	// and may lie around it.
 	Roots []string
 	// Hidden picks the paths that are neither read, stored, shown nor written. It is called concurrently, for what is
 	// new or changed, and for everything once HiddenKey has changed.

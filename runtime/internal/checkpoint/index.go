@@ -232,12 +232,16 @@ type finder struct {
 func (x *index) finder() finder { return finder{x, map[string][]entry{}} }
 
 func (f finder) find(path string) (entry, bool) {
+	if root, ok := find(f.entries(""), path); ok {
+		return root, true
+	}
 	parent, name := split(path)
-	if _, listed := f.index.dirs[parent]; !listed || parent == "" {
-		parent, name = "", path
+	return find(f.entries(parent), name)
+}
+
+func (f finder) entries(dir string) []entry {
+	if _, ok := f.decoded[dir]; !ok {
+		f.decoded[dir] = f.index.dirs[dir].entries()
 	}
-	if _, ok := f.decoded[parent]; !ok {
-		f.decoded[parent] = f.index.dirs[parent].entries()
-	}
-	return find(f.decoded[parent], name)
+	return f.decoded[dir]
 }

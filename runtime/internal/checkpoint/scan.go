@@ -197,10 +197,23 @@ func (s *scanner) leavesOut(p *place, path string, was entry) bool {
 		return was.omitted == Ignored
 	case p.partial:
 		return len(s.trackedIn(p, path)) > 0 // otherwise it is tracked itself, as a submodule is
+	case p.repo > 0 && within(s.roots[0], path[:p.repo]):
+		return roleOf(path, p.repo) == notGit && isCheckout(p.dir, path) // a worktree beside the workspace
 	case p.repo > 0 || strings.HasSuffix(path, "/.git"):
 		return false
 	}
 	return s.ignores(p, path, true) || s.frugal && s.ignores(p, join(path, "\x00"), false) // as data/* does
+}
+
+func isCheckout(parent dir, path string) bool {
+	_, name := split(path)
+	d, err := parent.open(name)
+	if err != nil {
+		return false
+	}
+	defer d.close()
+	dotGit, _ := d.stat(".git")
+	return dotGit.typ != absent
 }
 
 // visit looks at a directory whose stamp is own, or only passes through it.

@@ -193,6 +193,9 @@ func (s *scanner) scanEntry(p *place, was, now entry, isNew bool) (entry, error)
 	if now.typ == regular && slices.Contains(s.skip, path) {
 		return was, errRaced
 	}
+	if path == s.roots[0] { // it lies in its bare repository, and is scanned by itself
+		return entry{name: now.name}, nil
+	}
 	asked := now.typ == folder && was.typ == folder && was.omitted != Hidden && !s.distrust
 	if !asked && s.hidden(path) {
 		s.add(&update{path: path, dropped: true})

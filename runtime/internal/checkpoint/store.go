@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
@@ -69,8 +68,7 @@ func (s *Store) Workspace(options Options) *Workspace {
 	w := &Workspace{store: s, limits: s.limits, options: options, turn: make(chan struct{}, 1)}
 	for _, root := range options.Roots {
 		root = filepath.Clean(root)
-		overlaps := func(other string) bool { return within(root, other) || within(other, root) }
-		if !slices.ContainsFunc(w.roots, overlaps) {
+		if rootOf(w.roots, root) == "" {
 			w.roots = append(w.roots, root)
 		}
 	}
