@@ -27,7 +27,7 @@ func (w *locked) compare(updates []*update) *difference {
 	}
 	for i := range d.edits {
 		e := &d.edits[i]
-		e.movedIn = e.new.movedIn && !d.left[e.new.stamp.inode]
+		e.movedIn = e.new.movedIn && !d.left[e.new.stamp.inode] && (e.old.typ == absent || e.new.typ != folder)
 		if d.listings[e.path].repo == len(e.path) || d.index.dirs[e.path].repo == len(e.path) {
 			e.repo = len(e.path)
 		}

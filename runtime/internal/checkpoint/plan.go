@@ -47,7 +47,7 @@ func (w *locked) plan(ctx context.Context, r *record) (*plan, error) {
 		if e.old.typ == absent {
 			p.created[strings.ToLower(e.path)] = e.path
 		}
-		if e.movedIn {
+		if e.movedIn && e.old.typ == absent {
 			p.moved[e.new.stamp.inode] = e
 		}
 	}
@@ -57,7 +57,13 @@ func (w *locked) plan(ctx context.Context, r *record) (*plan, error) {
 		}
 	}
 	for _, e := range r.edits {
-		if e.movedIn && !p.claimed[e.path] && !p.target[parentOf(e.path)].movedIn && !w.hidden(e.path) {
+		switch {
+		case !e.movedIn || p.claimed[e.path] || w.hidden(e.path):
+		case e.old.typ != absent:
+			if err := p.setAside(e); err != nil {
+				return nil, err
+			}
+		case !p.target[parentOf(e.path)].movedIn:
 			p.keep(e.path, e.new, MovedIn)
 		}
 	}
@@ -123,7 +129,7 @@ func (p *plan) removesRepo(e edit) bool {
 
 // reverse plans the way back from one edit, or says why there is none.
 func (p *plan) reverse(e edit) error {
-	if _, planned := p.steps[e.path]; planned || e.movedIn || p.hidden(e.path) {
+	if _, planned := p.steps[e.path]; planned || e.movedIn && e.old.typ == absent || p.hidden(e.path) {
 		return nil
 	}
 	if rootOf(p.roots, e.path) == "" {

@@ -45,6 +45,27 @@ func (p *plan) add(step edit, optional bool) error {
 	return nil
 }
 
+// setAside keeps a file that was moved onto a held path under another name, since it may be the only copy.
+func (p *plan) setAside(e edit) error {
+	step, replaced := p.steps[e.path]
+	if !replaced || step.old.typ != regular {
+		return nil
+	}
+	for path := e.path + ".moved-in"; ; path += "~" {
+		_, live, err := p.tree.stat(path)
+		if err != nil {
+			return err
+		}
+		if _, planned := p.steps[path]; !planned && live.typ == absent {
+			aside := edit{path: path, old: live, new: step.old}
+			aside.new.name = live.name
+			p.steps[path] = aside
+			p.keep(path, aside.new, MovedIn)
+			return nil
+		}
+	}
+}
+
 // ensureParent reports whether a step will have its folder. Git deletes its own when they are empty, so those are
 // made again.
 func (p *plan) ensureParent(step edit) bool {

@@ -82,7 +82,7 @@ func (e edit) leftOut() Reason {
 	switch {
 	case e.onlyMode(), e.from != "":
 		return ""
-	case e.movedIn:
+	case e.movedIn && e.old.typ == absent:
 		return MovedIn
 	case e.old.typ == special:
 		return Special

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 )
 
 // A Scan asks for a checkpoint.
@@ -40,11 +41,15 @@ func (w *Workspace) Record(ctx context.Context, scan Scan) (out Outcome, err err
 		if err != nil {
 			return err
 		}
+		began := time.Now()
 		out.First = len(w.index.dirs) == 0
 		scope := scope{everything: !scan.OnlyDirty || refused, dirty: scan.Dirty, skip: scan.Skip}
 		r, err := w.update(ctx, scope, scan)
 		if err != nil {
 			return err
+		}
+		if scan.Cause.Kind != Outside && len(scan.Skip) == 0 {
+			w.markSeen(began)
 		}
 		if r != nil {
 			out.Change = new(w.present(r))
@@ -68,10 +73,11 @@ func (w *locked) notify(format string, args ...any) {
 // update takes a checkpoint, and then follows any change to what is ignored.
 func (w *locked) update(ctx context.Context, first scope, scan Scan) (*record, error) {
 	first.openNew = scan.Cause.Kind != Outside || first.afterUndo
+	if info, err := os.Stat(w.file(quietFile)); err == nil && !first.afterUndo {
+		first.quiet = info.ModTime().UnixNano()
+	}
 	if scan.Cause.Kind == Outside {
 		w.markQuiet()
-	} else if info, err := os.Stat(w.file(quietFile)); err == nil {
-		first.quiet = info.ModTime().UnixNano()
 	}
 	if w.index.settings != w.settings || w.index.damaged {
 		first.everything, first.distrust = true, true
@@ -119,6 +125,17 @@ func (w *locked) update(ctx context.Context, first scope, scan Scan) (*record, e
 func (w *locked) markQuiet() {
 	if touch(w.file(quietFile)) != nil {
 		_ = os.WriteFile(w.file(quietFile), nil, 0o600) // without it, what is moved in counts as new
+	}
+}
+
+// seenMargin allows for what was made after a caller had listed the dirty paths.
+const seenMargin = 500 * time.Millisecond
+
+// markSeen is markQuiet for a checkpoint that began while something was at work.
+func (w *locked) markSeen(began time.Time) {
+	seen := began.Add(-seenMargin)
+	if info, err := os.Stat(w.file(quietFile)); err == nil && info.ModTime().Before(seen) {
+		_ = os.Chtimes(w.file(quietFile), seen, seen) // or the older time stands
 	}
 }
 

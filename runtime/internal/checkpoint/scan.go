@@ -30,7 +30,7 @@ type scope struct {
 	openNew    bool  // something new is read even if it was made unreadable, since no person did that
 	afterUndo  bool  // dirty has all that the history holds and the index lacks
 	frugal     bool  // as in [indexState]
-	quiet      int64 // when the last scan between commands began, if that is of use
+	quiet      int64 // the time of quietFile: what is new but was made earlier has been moved in
 }
 
 // An update is a directory that differs from its listing in the index.

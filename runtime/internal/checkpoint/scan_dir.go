@@ -202,7 +202,9 @@ func (s *scanner) scanEntry(p *place, was, now entry, isNew bool) (entry, error)
 		return entry{name: now.name, typ: now.typ, omitted: Hidden}, nil
 	}
 	// A rename sets the ctime of what is moved, but not of what is in it.
-	if was.typ == absent && isNew && s.quiet != 0 && !now.linked && (p.movedIn || now.stamp.ctime >= s.quiet) {
+	replaces := was.typ != absent && was.omitted == "" && was.stamp.inode != now.stamp.inode && p.repo == 0
+	arrived := was.typ == absent && isNew || replaces
+	if arrived && s.quiet != 0 && !now.linked && (p.movedIn || now.stamp.ctime >= s.quiet) {
 		born := p.dir.born(now.name)
 		now.movedIn = born != 0 && born < s.quiet
 	}

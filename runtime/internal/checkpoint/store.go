@@ -24,7 +24,7 @@ const (
 	indexFile   = "index"
 	changesDir  = "changes"
 	objectsDir  = "objects"
-	quietFile   = "quiet"        // its time is that of the last scan between commands
+	quietFile   = "quiet"        // checkpoints have seen all that was made before its time
 	refusalFile = "refusal.json" // why the last checkpoint could not be taken
 	modesFile   = "modes"        // see [modes]
 	stagingFile = "undo.staging" // see journal.go
