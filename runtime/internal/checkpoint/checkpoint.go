@@ -134,6 +134,7 @@ type Reason string
 const (
 	Ignored        Reason = "ignored folder"
 	TooLarge       Reason = "too large"
+	Dropped        Reason = "dropped to save space"
 	Unreadable     Reason = "unreadable"
 	Hidden         Reason = "hidden"
 	Special        Reason = "not a regular file"

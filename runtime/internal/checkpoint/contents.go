@@ -64,7 +64,7 @@ func (s *scanner) fitTree() error {
 	for _, u := range s.updates {
 		files, bytes = files+int64(len(u.entries)-len(u.old)), bytes-s.index.dirs[u.path].bytes
 		for i, e := range u.entries {
-			if e.typ == regular && e.omitted == "" {
+			if e.isHeldFile() {
 				bytes += e.stamp.size
 			}
 			if e.unread() && e.stamp.size > s.limits.FileSize {
@@ -191,7 +191,7 @@ func (w *locked) storeFile(ctx context.Context, d dir, e edit, limit int64) (ent
 }
 
 func (w *locked) storeContent(ctx context.Context, file *os.File, now entry, e edit) (string, error) {
-	if e.old.typ != regular || e.old.omitted != "" {
+	if !e.old.isHeldFile() {
 		return w.objects.put(ctx, file, now.stamp.size)
 	}
 	if e.role() == gitIndex {

@@ -50,8 +50,10 @@ type entry struct {
 	movedIn bool // it is new here, but its inode is not
 }
 
+func (e entry) isHeldFile() bool { return e.typ == regular && e.omitted == "" }
+
 // unread reports whether the entry is a file whose content has yet to be stored.
-func (e entry) unread() bool { return e.typ == regular && e.omitted == "" && e.content == "" }
+func (e entry) unread() bool { return e.isHeldFile() && e.content == "" }
 
 // sameFile reports whether the two are one inode, with no sign of a write in between.
 func (e entry) sameFile(other entry) bool {

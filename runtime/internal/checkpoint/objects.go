@@ -159,7 +159,7 @@ func (o *objects) copyTo(ctx context.Context, w io.Writer, sum string) error {
 
 // read returns the content of a file that is held, and nothing for any other entry.
 func (o *objects) read(ctx context.Context, e entry) ([]byte, error) {
-	if e.typ != regular || e.omitted != "" {
+	if !e.isHeldFile() {
 		return nil, nil
 	}
 	content := bytes.NewBuffer(make([]byte, 0, e.stamp.size))

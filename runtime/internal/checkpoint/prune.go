@@ -47,9 +47,9 @@ func (w *locked) noteSize(size int64, changes int, pruned bool) error {
 	return errors.Join(w.saveInfo(size), w.index.commit(state, nil, nil))
 }
 
-// prune shortens the history until the workspace takes about budget bytes. What is older than a day goes first. The
-// rest is merged from the oldest on, which drops the states in between and keeps the first. That one goes only if
-// desperate is set.
+// prune shortens the history until the workspace takes about budget bytes. What is older than a day goes first, and
+// then any flood. The rest is merged from the oldest on, which drops the states in between and keeps the first. That
+// one goes only if desperate is set.
 func (w *locked) prune(ctx context.Context, budget int64, desperate bool) error {
 	history, err := w.loadHistory()
 	if err != nil {
@@ -70,9 +70,17 @@ func (w *locked) prune(ctx context.Context, budget int64, desperate bool) error 
 	drop(olderThan(w.limits.Age))
 	used, size := w.contentsInUse(history)
 	for (size > budget || len(history) > w.limits.Changes) && len(history) > 1 {
+		var flood map[string]bool
+		if size > budget {
+			flood = w.findFlood(history)
+		}
 		switch old := min(olderThan(day), len(history)-1); {
 		case old > 0:
 			drop((old + 1) / 2)
+		case len(flood) > 0:
+			if err := w.dropContents(history, flood); err != nil {
+				return err
+			}
 		case len(history) > 2:
 			if history, err = w.mergeOldest(ctx, history); err != nil {
 				return err
@@ -131,7 +139,7 @@ func (w *locked) loadHistory() ([]*record, error) {
 func (w *locked) contentsInUse(history []*record) (map[string]bool, int64) {
 	used, size := map[string]bool{}, w.index.live
 	use := func(e entry, overhead int64) {
-		if e.typ == regular && e.omitted == "" && !used[e.content] {
+		if e.isHeldFile() && !used[e.content] {
 			used[e.content] = true
 			size += e.stamp.size + overhead
 		}

@@ -109,7 +109,7 @@ func (p *project) storeSize() (size int64) {
 func TestAFloodKeepsTheFirstState(t *testing.T) {
 	t.Parallel()
 	const limit = 2 << 20
-	p := newProject(t, Limits{StoreSize: limit}, `echo morning >work; for i in {1..300}; do echo $i >$i; done`)
+	p := newProject(t, Limits{StoreSize: limit}, `echo morning >work; touch flood; for i in {1..300}; do echo $i >$i; done`)
 	first := p.snapshot()
 	p.run(`rm work 1*`)
 	var notices []string
