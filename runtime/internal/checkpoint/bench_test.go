@@ -53,7 +53,7 @@ func benchmarkTree(b *testing.B, files int) {
 	}
 	gitStatus := func() { check(b, exec.Command("git", "-C", p.root, "status", "--porcelain").Run()) }
 	newProcess := func() { p.restart(); record(Scan{}, false) }
-	forget := func() { check(b, p.Forget(p.ctx)) }
+	forget := func() { check(b, p.withLock(p.ctx, (*locked).forget)) }
 
 	bench("git add", func() { p.sh("rm -rf .git; git init -q") }, func() { p.sh("git add -A") })
 	p.sh("git init -q; git add -A; git commit -qm files")

@@ -28,7 +28,6 @@ var (
 	ErrNoSpace     = errors.New("there is not enough space")
 	ErrUnsupported = errors.New("checkpoints are not available on this system")
 	ErrNoChange    = errors.New("no such change")
-	ErrNotYours    = errors.New("the change is another session's")
 )
 
 func failure(sentinel error, kind abi.Kind, hint, format string, args ...any) error {
@@ -68,8 +67,6 @@ type Options struct {
 	// new or changed, and for everything once HiddenKey has changed.
 	Hidden    func(path string) bool
 	HiddenKey string
-	// Ignore is the text of the user's own git excludes.
-	Ignore string
 	// OnDir is called, concurrently, before each covered directory is read. A watcher starts to watch it there.
 	OnDir func(path string)
 }
@@ -93,7 +90,6 @@ type Cause struct {
 	Session string
 	Text    string
 	Job     string
-	Label   []byte // the caller's own
 }
 
 // A Change is the difference between two checkpoints.

@@ -62,7 +62,7 @@ func (w *locked) saveRecord(path string, r *record) error {
 	var head, body encoder
 	head.small(r.ID)
 	head.int(r.Time.UnixNano())
-	for _, text := range []string{string(r.Kind), r.Session, r.Text, r.Job, string(r.Label)} {
+	for _, text := range []string{string(r.Kind), r.Session, r.Text, r.Job} {
 		head.text(text)
 	}
 	head.small(r.Undoes)
@@ -107,7 +107,6 @@ func loadRecord(path string, withEdits bool) (*record, error) {
 	r := &record{size: size + blockSize, repos: map[string]string{}}
 	r.ID, r.Time = head.small(), time.Unix(0, head.int())
 	r.Cause = Cause{Kind: Kind(head.text()), Session: head.text(), Text: head.text(), Job: head.text()}
-	r.Label = append(r.Label, head.text()...)
 	r.Undoes, r.Merged, r.first, r.redo = head.small(), head.small(), head.small(), head.bool()
 	for head.more() {
 		r.Roots = append(r.Roots, head.text())

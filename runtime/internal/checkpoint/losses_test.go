@@ -32,7 +32,7 @@ func TestUndoKeepsWhatWasMovedOntoAHeldPath(t *testing.T) {
 				return
 			}
 			equal(t, "contents", p.sh(`cat src/s; head -1 `+c.kept), "s\nprecious")
-			equal(t, "the last that was kept", p.omissions(kept[len(kept)-1:]), []string{c.kept + ": " + string(MovedIn)})
+			equal(t, "the last notice", p.omissions(kept[len(kept)-1:]), []string{c.kept + ": " + string(MovedIn)})
 			p.redo()
 			equal(t, "after the redo", p.snapshot(), after)
 		})
@@ -138,7 +138,7 @@ func TestAnotherWorkspacesProcessStoresNothingHidden(t *testing.T) {
 		})
 		p.run(`rm f`)
 		reached = p.interrupt(step, true, func() { p.undo() })
-		check(t, p.store.Prune(p.ctx))
+		p.pruneFromElsewhere()
 		equal(t, "stored", p.sh(`grep -raoh 'SECRET\|CONTROL' ../store`), "CONTROL")
 	}
 }

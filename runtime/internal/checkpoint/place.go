@@ -96,7 +96,7 @@ func (s *scanner) readExcludes(checkout *place) []pattern {
 	if named := t.read(join(common, "commondir"), maxIgnoreFile); named != nil {
 		common = resolve(common, string(named))
 	}
-	return append(parseIgnore(s.options.Ignore), parseIgnore(string(t.read(common+"/info/exclude", maxIgnoreFile)))...)
+	return parseIgnore(string(t.read(common+"/info/exclude", maxIgnoreFile)))
 }
 
 func (s *scanner) readTracked(checkout *place) []string {

@@ -87,20 +87,6 @@ func (s *Store) Usage() (bytes int64, workspaces int) {
 	return bytes, workspaces
 }
 
-// Prune applies the limits now to each workspace that is not locked. [Workspace.Record] does so from time to time.
-func (s *Store) Prune(ctx context.Context) error {
-	var err error
-	for _, t := range s.tenants() {
-		if t.idle <= s.limits.Age {
-			err = errors.Join(err, s.withTenant(ctx, nil, t, func(w *locked) error {
-				return w.pruneUnnoticed(ctx, s.limits.StoreSize, false)
-			}))
-		}
-	}
-	_, roomErr := s.makeRoom(ctx, nil, 0)
-	return errors.Join(err, roomErr)
-}
-
 // pruneUnnoticed is prune, but does not count as a use of the workspace.
 func (w *locked) pruneUnnoticed(ctx context.Context, budget int64, desperate bool) error {
 	used := w.index.seen
@@ -113,7 +99,7 @@ func (w *locked) pruneUnnoticed(ctx context.Context, budget int64, desperate boo
 
 // withTenant passes over a workspace that another process has locked. current is the one that this process has.
 func (s *Store) withTenant(ctx context.Context, current *locked, t *tenant, work func(*locked) error) error {
-	if current != nil && current.dir == t.dir {
+	if current.dir == t.dir {
 		return work(current)
 	}
 	w := s.Workspace(Options{Roots: t.Roots})
@@ -139,7 +125,7 @@ func (s *Store) makeRoom(ctx context.Context, current *locked, needed int64) (fi
 	forget := func(unused func(*tenant) bool) {
 		slices.SortFunc(tenants, func(a, b *tenant) int { return cmp.Compare(b.idle, a.idle) })
 		for _, t := range tenants {
-			if unused(t) && (current == nil || current.dir != t.dir) {
+			if unused(t) && current.dir != t.dir {
 				err = errors.Join(err, s.withTenant(ctx, current, t, func(w *locked) error {
 					t.Size, t.idle, t.deleted = 0, 0, false
 					return w.forget()

@@ -72,7 +72,7 @@ func (s *Store) Workspace(options Options) *Workspace {
 			w.roots = append(w.roots, root)
 		}
 	}
-	w.settings = digest(fmt.Sprintf("%q %q %q %v %q", w.roots, options.HiddenKey, options.Ignore, s.limits, s.boot))
+	w.settings = digest(fmt.Sprintf("%q %q %v %q", w.roots, options.HiddenKey, s.limits, s.boot))
 	w.setDir(filepath.Join(s.dir, digest(w.roots[0])))
 	return w
 }
@@ -164,6 +164,3 @@ func explainFullDisk(err error) error {
 }
 
 const hintNoSpace = "free some space on the disk"
-
-// Forget deletes the workspace's checkpoint and history.
-func (w *Workspace) Forget(ctx context.Context) error { return w.withLock(ctx, (*locked).forget) }

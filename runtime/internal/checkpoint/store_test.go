@@ -22,8 +22,8 @@ func TestTheStoreIsPrivateAndHoldsEachContentOnce(t *testing.T) {
 	p.run(`echo SAME >new; cp a c`)
 	equal(t, "copies", p.sh(`cd ../store; grep -rao 'SAME\|LONG' -h | sort; find . -perm /077 -o -type f -links +1`),
 		"LONG\nSAME")
-	check(t, p.Forget(p.ctx))
-	equal(t, "the store after Forget", p.sh(`ls -A ../store`), "")
+	check(t, p.withLock(p.ctx, (*locked).forget))
+	equal(t, "the store once it is forgotten", p.sh(`ls -A ../store`), "")
 }
 
 func TestAStoreInTheWorkspaceIsNotStored(t *testing.T) {
@@ -96,8 +96,18 @@ func TestALaterFormatIsLeftAlone(t *testing.T) {
 	if _, err := p.Record(p.ctx, Scan{}); err == nil || !strings.Contains(err.Error(), "later hermbox") {
 		t.Fatalf("got %v", err)
 	}
-	check(t, p.store.Prune(p.ctx))
+	p.pruneFromElsewhere()
 	equal(t, "the store", p.sh(list), before)
+}
+
+// pruneFromElsewhere does what another workspace's process does to make room.
+func (p *project) pruneFromElsewhere() {
+	other := &locked{Workspace: p.store.Workspace(Options{Roots: []string{p.beside}})}
+	for _, t := range p.store.tenants() {
+		check(p.t, p.store.withTenant(p.ctx, other, t, func(w *locked) error {
+			return w.pruneUnnoticed(p.ctx, p.limits.StoreSize, false)
+		}))
+	}
 }
 
 func (p *project) storeSize() (size int64) {
@@ -109,7 +119,8 @@ func (p *project) storeSize() (size int64) {
 func TestAFloodKeepsTheFirstState(t *testing.T) {
 	t.Parallel()
 	const limit = 2 << 20
-	p := newProject(t, Limits{StoreSize: limit}, `echo morning >work; touch flood; for i in {1..300}; do echo $i >$i; done`)
+	p := newProject(t, Limits{StoreSize: limit}, `echo morning >work; touch flood
+		for i in {1..300}; do echo $i >$i; done`)
 	first := p.snapshot()
 	p.run(`rm work 1*`)
 	var notices []string
@@ -158,7 +169,7 @@ func TestOldChangesAreDeletedWithTheirContents(t *testing.T) {
 		r.Time = r.Time.Add(-15 * day)
 		return w.saveRecord(w.changeFile(1), r)
 	}))
-	check(t, p.store.Prune(p.ctx))
+	p.pruneFromElsewhere()
 	equal(t, "contents", p.sh(`grep -raoh 'OLD\|RECENT\|KEPT' ../store | sort`), "KEPT\nRECENT")
 	p.undo()
 	equal(t, "the file", p.sh(`cat recent`), "RECENT")

@@ -14,12 +14,8 @@ type UndoRequest struct {
 	// the newest undo.
 	ID   int
 	Redo bool
-	// OnlySession, if set, is the one session whose changes may be undone.
-	OnlySession string
 	// Cause is stored with the undo, under the kind [Undo].
 	Cause Cause
-	// DryRun finds the conflicts, and what would change.
-	DryRun bool
 }
 
 // Undone is what an undo did.
@@ -59,29 +55,20 @@ func (w *locked) undo(ctx context.Context, request UndoRequest) (Undone, error) 
 	request.Cause.Kind = Undo
 	r := w.newRecord(ctx, request.Cause, plan.edits())
 	r.Undoes, r.redo = target.ID, target.Kind == Undo && !target.redo
-	target.Undone = !request.DryRun
+	target.Undone = true
 	undone := Undone{Target: w.present(target), Change: w.present(r), Kept: plan.kept}
-	if request.DryRun {
-		undone.Change.ID = 0
-		return undone, nil
-	}
 	return undone, w.apply(ctx, r)
 }
 
 func (w *locked) target(request UndoRequest) (*record, error) {
-	allowed := func(r *record) bool {
-		return request.OnlySession == "" || r.Session == request.OnlySession && r.Kind != Outside
-	}
 	r, err := w.findRecord(request.ID, func(r *record) bool {
-		return !r.Undone && r.Kind != Outside && !r.redo && (r.Kind == Undo) == request.Redo && allowed(r)
+		return !r.Undone && r.Kind != Outside && !r.redo && (r.Kind == Undo) == request.Redo
 	})
 	switch {
 	case errors.Is(err, ErrNoChange) && request.ID == 0:
 		return nil, failure(ErrNoChange, abi.Invalid, "", "there is nothing to undo in this workspace")
 	case err != nil:
 		return nil, err
-	case !allowed(r):
-		return nil, failure(ErrNotYours, abi.Denied, "ask the user to undo it", "change %d is not this session's", r.ID)
 	case r.Undone:
 		return nil, failure(ErrNoChange, abi.Invalid, "", "change %d is already undone", r.ID)
 	}

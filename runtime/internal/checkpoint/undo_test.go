@@ -117,32 +117,9 @@ func TestAnEarlierChangeCanBeNamed(t *testing.T) {
 	first, second := p.run(`rm run`), p.run(`echo 2 >src/a`)
 	p.run(`echo 3 >src/a`)
 	equal(t, "conflicts", p.conflicts(UndoRequest{ID: second.ID}), []string{"src/a"})
-	before := p.snapshot()
-	dry, err := p.Undo(p.ctx, UndoRequest{ID: first.ID, DryRun: true})
-	check(t, err)
-	equal(t, "a dry run's change", describe(&dry.Change), []string{"added run"})
-	equal(t, "after a dry run", p.snapshot(), before)
-	_, err = p.Undo(p.ctx, UndoRequest{ID: first.ID})
+	_, err := p.Undo(p.ctx, UndoRequest{ID: first.ID})
 	check(t, err)
 	equal(t, "contents", p.sh("cat run src/a"), "#!/bin/sh\n3")
-}
-
-func TestASessionUndoesOnlyItsOwn(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, Limits{}, "")
-	p.record(Outside)
-	for _, session := range []string{"mine", "other"} {
-		p.sh("touch " + session)
-		_, err := p.Record(p.ctx, Scan{Cause: Cause{Kind: Command, Session: session, Label: []byte(session)}})
-		check(t, err)
-	}
-	if _, err := p.Undo(p.ctx, UndoRequest{ID: 2, OnlySession: "mine"}); !errors.Is(err, ErrNotYours) {
-		t.Fatalf("got %v", err)
-	}
-	undone, err := p.Undo(p.ctx, UndoRequest{OnlySession: "mine"})
-	check(t, err)
-	equal(t, "the label", string(undone.Target.Label), "mine")
-	equal(t, "files", p.sh("ls"), "other")
 }
 
 func TestUndoSaysWhatItCannotRestore(t *testing.T) {
