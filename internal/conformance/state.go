@@ -77,6 +77,10 @@ func stateCases() []Case {
 			p.prints(`false; echo $unset none* "$R"; R=2; shopt -q sourcepath || shopt -u nullglob`, "1\n")
 			p.prints(`echo none*`, "none*\n")
 		}},
+		{"strict mode's IFS lasts one command, and names that bash also uses persist", func(p *probe) {
+			p.prints(`set -euo pipefail; IFS=$'\n\t'; words='a b' LINES=12 COLUMNS=3 HOSTNAME=db`, "")
+			p.prints(`printf '%s|' $words "$LINES" "$COLUMNS" "$HOSTNAME"`, "a|b|12|3|db|")
+		}},
 		{"redefined builtins and a broken PATH do no harm", func(p *probe) {
 			p.prints(`for f in cd pwd printf declare export unset eval set trap shopt; `+
 				`do builtin eval "$f() { return 1; }"; done; PATH=/nowhere; builtin export A=1`, "")

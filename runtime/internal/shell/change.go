@@ -43,6 +43,7 @@ func (c *Change) Empty() bool {
 // Apply returns s with all changes but the directory's. What is too large, or holds a secret, is
 // left out with a notice.
 func (c *Change) Apply(s State, holdsSecret func(string) bool) (_ State, notices []string) {
+	quotesSecret := func(text Bytes) bool { return holdsSecret(string(text)) || holdsSecret(unquoted(text)) }
 	dropped := map[string][]string{}
 	keep := func(variables map[string]Bytes, d delta, limit int) map[string]Bytes {
 		variables = d.apply(variables)
@@ -53,11 +54,11 @@ func (c *Change) Apply(s State, holdsSecret func(string) bool) (_ State, notices
 		for name, value := range d.set {
 			if value == tooLarge || len(name)+len(value) > maxVariable {
 				drop(name, fmt.Sprintf("larger than %d KiB", maxVariable>>10))
-			} else if holdsSecret(name+"="+string(value)) || holdsSecret(unquoted(value)) {
+			} else if quotesSecret(Bytes(name) + "=" + value) {
 				drop(name, "the value holds a secret")
 			}
 		}
-		for _, name := range largestBeyond(variables, limit) {
+		for _, name := range beyondLimit(variables, d.set, limit) {
 			drop(name, fmt.Sprintf("the session's variables pass %d KiB", limit>>10))
 		}
 		return variables
@@ -75,7 +76,7 @@ func (c *Change) Apply(s State, holdsSecret func(string) bool) (_ State, notices
 	case c.functions == nil:
 	case len(*c.functions) > maxFunctions:
 		notices = append(notices, fmt.Sprintf(notKept+"together they pass %d MiB", maxFunctions>>20))
-	case holdsSecret(string(*c.functions)):
+	case quotesSecret(*c.functions):
 		notices = append(notices, notKept+"one holds a secret")
 	default:
 		s.Functions = *c.functions
@@ -83,12 +84,19 @@ func (c *Change) Apply(s State, holdsSecret func(string) bool) (_ State, notices
 	return s, notices
 }
 
-// largestBeyond names the variables that must go for the rest to fit the limit. The largest go
-// first, so that leftovers never crowd out a small one that matters.
-func largestBeyond(variables map[string]Bytes, limit int) []string {
+// beyondLimit names the variables that must go for the rest to fit. Earlier commands' large ones go first,
+// and then the largest, so that leftovers crowd out neither a fresh one nor a small one that matters.
+func beyondLimit(variables, fresh map[string]Bytes, limit int) []string {
+	const large = 4 << 10
 	size := func(name string) int { return len(name) + len(variables[name]) }
+	rank := func(name string) int {
+		if _, isFresh := fresh[name]; !isFresh && size(name) > large {
+			return size(name) + maxVariable
+		}
+		return size(name)
+	}
 	names := slices.Sorted(maps.Keys(variables))
-	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(size(a), size(b)) })
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
 	for i, name := range names {
 		if limit -= size(name); limit < 0 {
 			return names[i:]
@@ -140,7 +148,7 @@ func (d delta) apply(to map[string]Bytes) map[string]Bytes {
 // unquoted undoes bash's escapes, far enough to recognise a secret.
 func unquoted(value Bytes) string {
 	var plain []byte
-	for rest := string(value); rest != ""; {
+	for rest := strings.ReplaceAll(string(value), `'\''`, "'"); rest != ""; {
 		size := 1
 		if rest[0] != '\\' || len(rest) == 1 {
 			plain = append(plain, rest[0])

@@ -103,6 +103,7 @@ func (v values) addVariable(declaration string) {
 	}
 	switch {
 	case isSetByBash(name):
+	case name == "IFS": // scripts set it along with set -e, and it would silently change how later words are split
 	case hasValue && kept == "-":
 		v.unexported[name] = Bytes("-- " + value)
 	case hasValue:
@@ -162,10 +163,9 @@ func belongsToSession(name string) bool {
 // isSetByBash is true for the unexported variables that each shell has its own value of.
 func isSetByBash(name string) bool {
 	switch name {
-	case "BASH", "BASHPID", "COLUMNS", "COMP_WORDBREAKS", "COPROC", "COPROC_PID", "DIRSTACK", "EPOCHREALTIME",
-		"EPOCHSECONDS", "EUID", "FUNCNAME", "GROUPS", "HISTCMD", "HOSTNAME", "HOSTTYPE", "IGNOREEOF", "LINENO",
-		"LINES", "MACHTYPE", "OPTERR", "OPTIND", "OSTYPE", "PIPESTATUS", "POSIXLY_CORRECT", "PPID", "RANDOM",
-		"SECONDS", "SRANDOM", "UID":
+	case "BASH", "BASHPID", "COMP_WORDBREAKS", "COPROC", "COPROC_PID", "DIRSTACK", "EPOCHREALTIME", "EPOCHSECONDS",
+		"EUID", "FUNCNAME", "GROUPS", "HISTCMD", "HOSTTYPE", "IGNOREEOF", "LINENO", "MACHTYPE", "OPTERR", "OPTIND",
+		"OSTYPE", "PIPESTATUS", "POSIXLY_CORRECT", "PPID", "RANDOM", "SECONDS", "SRANDOM", "UID":
 		return true
 	}
 	return strings.HasPrefix(name, "BASH_")

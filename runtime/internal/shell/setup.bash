@@ -25,7 +25,7 @@ builtin export OLDPWD
 builtin shopt -s expand_aliases
 {
 	builtin printf 'start\0%s\0' "$PWD"
-	builtin declare -px; builtin declare -p IFS PATH PS4 SHELL TERM; builtin shopt -ps; builtin umask -p
+	builtin declare -px; builtin declare -p HOSTNAME PATH PS4 SHELL TERM; builtin shopt -ps; builtin umask -p
 	builtin printf '\0'
 } >&200 2>/dev/null
 

@@ -11,7 +11,9 @@ import (
 
 type variables = map[string]Bytes
 
-func holdsCanary(text string) bool { return strings.Contains(text, `can"ary$é`) }
+func holdsCanary(text string) bool {
+	return strings.Contains(text, `can"ary$é`) || strings.Contains(text, "can'ary")
+}
 
 func TestStateSurvivesJSON(t *testing.T) {
 	want := State{Dir: "/\xff\"\\", Variables: variables{"A": "$'\x01\n'", "GONE": unset}, Functions: "f () { 日本\xc0; }"}
@@ -50,6 +52,8 @@ func TestSecretsAndBulkAreLeftOutWithANotice(t *testing.T) {
 		{report{final: values{unexported: variables{"a": `-a ([0]="can\"ary\$é")`}}}, "holds a secret): a"},
 		{report{final: values{unexported: variables{"a": tooLarge}}}, "larger than"},
 		{report{functions: `f () { echo 'can"ary$é'; }`}, "one holds a secret"},
+		{report{functions: `f () { echo "can\"ary\$é"; }`}, "one holds a secret"},
+		{report{functions: `alias a='echo "can'\''ary"'`}, "one holds a secret"},
 		{report{functions: Bytes(strings.Repeat("x", maxFunctions+1))}, "together they pass"},
 	} {
 		c.report.final.exported = maps.Collect(maps.All(c.report.final.exported))
@@ -71,6 +75,19 @@ func TestStateStopsGrowing(t *testing.T) {
 	}
 	if len(state.Variables) != 9 || len(notices) != 1 {
 		t.Errorf("%d variables were kept, with notices %q", len(state.Variables), notices)
+	}
+}
+
+func TestLeftoversMakeRoomForALargerVariable(t *testing.T) {
+	full := State{Unexported: variables{"small": `-- "1"`}}
+	for i := range 12 {
+		full.Unexported[fmt.Sprint("left", i)] = Bytes(strings.Repeat("x", 10_000))
+	}
+	r := report{final: values{unexported: maps.Clone(full.Unexported)}}
+	r.final.unexported["fresh"] = Bytes(strings.Repeat("x", 20_000))
+	got, notices := full.change(r).Apply(full, holdsCanary)
+	if kept := got.Unexported; len(kept) != 13 || kept["fresh"] == "" || kept["small"] == "" || len(notices) != 1 {
+		t.Errorf("%d variables were kept, with notices %q", len(kept), notices)
 	}
 }
 
