@@ -110,8 +110,9 @@ func (p *runningProgram) shellText(dir string) string {
 	return script(prelude.String(), Call{Text: text, Dir: p.Dir, State: p.State})
 }
 
-// bashrc puts the session's state on top of the sandbox's own start-up file.
+// bashrc puts the session's state on top of the sandbox's own start-up file. An alias from that file
+// would break the definition of a function of the same name, and all that follows it.
 func (p *runningProgram) bashrc() string {
-	return "[[ -r ~/.bashrc ]] && . ~/.bashrc\n" + p.State.restore() +
-		"\nPS1=" + shellword.Quote("("+p.Label+") ") + "$PS1\n"
+	return "[[ -r ~/.bashrc ]] && . ~/.bashrc\nbuiltin shopt -u expand_aliases\n" + p.State.restore() +
+		"builtin shopt -s expand_aliases\nPS1=" + shellword.Quote("("+p.Label+") ") + "$PS1\n"
 }

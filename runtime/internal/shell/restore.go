@@ -22,9 +22,10 @@ func (s State) restore() string {
 		statements(s.Variables, exportStatement) + statements(s.Unexported, declareStatement))
 	if s.Functions != "" {
 		// A function that uses extglob would otherwise end the parse.
+		b.WriteString("builtin shopt -q extglob && __hermbox_extglob=-s || __hermbox_extglob=-u\n")
 		b.WriteString("builtin shopt -s extglob\n")
 		eval(string(s.Functions))
-		b.WriteString("builtin shopt -u extglob\n")
+		b.WriteString(`builtin shopt "$__hermbox_extglob" extglob` + "\n")
 	}
 	eval(statements(s.Options, optionStatement))
 	return b.String()

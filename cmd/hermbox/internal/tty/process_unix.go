@@ -27,6 +27,9 @@ type Process struct {
 	stopSignal unix.Signal
 }
 
+// ignoresHangUp is true under nohup. It is read before main catches the signal, which hides that.
+var ignoresHangUp = signal.Ignored(unix.SIGHUP)
+
 // NewProcess changes nothing until the program starts. From then on, hangUp is called for a hang-up.
 func NewProcess(hangUp func()) *Process {
 	return &Process{
@@ -91,7 +94,9 @@ func (p *Process) forward() {
 		switch received {
 		case unix.SIGPIPE:
 		case unix.SIGHUP:
-			p.noteHangUp()
+			if p.tty != nil || !ignoresHangUp {
+				p.noteHangUp()
+			}
 		default:
 			select {
 			case p.forwarded <- strings.TrimPrefix(unix.SignalName(received.(unix.Signal)), "SIG"):

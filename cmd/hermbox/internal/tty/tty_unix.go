@@ -19,6 +19,9 @@ import (
 // that it has been brought to the foreground.
 const pollInterval = 100 * time.Millisecond
 
+// unreadTimeout is how long another process has to read a line, before that is taken to be the program's.
+const unreadTimeout = 300 * time.Millisecond
+
 // A TTY is this process's terminal. It is safe for concurrent use.
 type TTY struct {
 	in, out *os.File
@@ -29,7 +32,8 @@ type TTY struct {
 
 	// Whoever needs both locks takes reading first.
 	reading sync.Mutex
-	offered bool // the terminal is to be taken if a line is typed
+	offered bool      // the terminal is to be taken if a line is typed
+	typed   time.Time // when the line that nobody has read was first seen
 	wanted  bool
 	closed  bool
 	saved   *unix.Termios // not nil while the terminal is taken
@@ -232,8 +236,15 @@ func (t *TTY) readKeys(p []byte, ready bool) (int, error) {
 	if err != nil {
 		return 0, io.EOF
 	}
-	// A line that nobody reads is for a program that waits for keys without asking for them.
-	if t.offered && modes.Lflag&unix.ICANON != 0 && t.inForeground() && t.awaitKeys(0) {
+	// A line that nobody reads is for a program that waits for keys without asking for them. One that is
+	// not echoed is a password for another process, such as sudo.
+	const echoesLines = unix.ICANON | unix.ECHO
+	switch {
+	case !t.offered || modes.Lflag&echoesLines != echoesLines || !t.inForeground() || !t.awaitKeys(0):
+		t.typed = time.Time{}
+	case t.typed.IsZero():
+		t.typed = time.Now()
+	case time.Since(t.typed) > unreadTimeout:
 		t.wanted = true
 	}
 	t.take()
