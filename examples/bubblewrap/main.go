@@ -62,13 +62,15 @@ func execute(host guest.Host, request abi.ExecuteRequest) (abi.Executed, error) 
 }
 
 func cleanup(host guest.Host, sandbox abi.Sandbox) error {
-	if sandbox.State == "" {
-		// create never finished. If bwrap does not work, it made nothing.
-		if result, err := host.Run("check"); err != nil || result.ExitCode != 0 {
-			return nil
-		}
+	if sandbox.State == "" && !works(host) {
+		return nil // create never finished, and without bwrap it made nothing
 	}
 	return stop(host)
+}
+
+func works(host guest.Host) bool {
+	result, err := host.Run("check")
+	return err == nil && result.ExitCode == 0
 }
 
 func doctor(host guest.Host, _ abi.Sandbox) (abi.Diagnosis, error) {
