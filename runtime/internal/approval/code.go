@@ -51,6 +51,9 @@ func (c *checker) checkUnparsedCode(line commandLine, codeOptions string, lang l
 		}
 		calls := riskyCalls(text, lang)
 		c.flagIf(len(calls) > 0, ruleInlineCode)
+		if c.jail != nil {
+			c.followWrites(text)
+		}
 		if len(calls) > 0 && c.jail != nil {
 			c.followCalls(calls, append(literals(text), line.operands...))
 		}

@@ -120,7 +120,7 @@ func isLoopback(address string) bool {
 	}
 	// The port is often a variable.
 	parsed, err := url.Parse(strings.ReplaceAll(address, ":"+unknown, ":0"))
-	return err == nil && oneOf(parsed.Hostname(), "localhost 127.0.0.1 ::1")
+	return err == nil && oneOf(parsed.Hostname(), "localhost 127.0.0.1 0.0.0.0 ::1")
 }
 
 // resettingTasks empty a project's database. Each is a program or a script, and then its arguments.

@@ -59,7 +59,7 @@ func (c *checker) makeDirs(dirs []string) {
 
 func (c *checker) changeDir(name string, line commandLine) {
 	before, target := c.place, line.operand(0)
-	last := len(c.dirStack) - 1
+	last, mayFail := len(c.dirStack)-1, false
 	switch {
 	case name == "cd" && len(line.operands) == 0:
 		c.place = place{dir: c.home}
@@ -70,13 +70,13 @@ func (c *checker) changeDir(name string, line commandLine) {
 	case target == "" || target == "-" || name == "popd" || len(c.place.dir)+len(target) > maxDirLength:
 		c.place = place{dir: unknown}
 	default:
-		mayFail := c.jail != nil && !c.exists(target)
+		mayFail = c.jail != nil && !c.exists(target)
 		c.enterDir(target)
-		if mayFail {
-			c.mayBeIn(before)
-		}
 	}
-	c.previous = &before
+	c.previous, c.entered = &before, c.place
+	if mayFail {
+		c.mayBeIn(before)
+	}
 	if name == "pushd" {
 		c.dirStack = append(c.dirStack, before)
 	}

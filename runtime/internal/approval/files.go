@@ -16,7 +16,7 @@ func (c *checker) checkFiles(name string, args []string) {
 		c.makeDirs(parseLine(args, "-m").operands)
 	case "rm", "unlink":
 		c.remove(parseLine(args, ""))
-	case "rimraf":
+	case "rimraf", "del-cli":
 		c.remove(parseLine(append([]string{"-r"}, args...), ""))
 	case "cp", "mv", "ln", "install":
 		c.copy(name, parseLine(args, "-t -S -m -o -g --target-directory --suffix --mode --owner --group"))
@@ -38,9 +38,25 @@ func (c *checker) checkFiles(name string, args []string) {
 			}
 			c.replace(line.operands...)
 		}
+	case "awk", "gawk":
+		if line := parseLine(args, "-i -F -v"); slices.Contains(line.values("-i"), "inplace") {
+			c.replace(line.after(1)...)
+		}
+	case "sort":
+		c.overwrite(parseLine(args, "-o -k -t --output").values("-o --output")...)
+	case "zip":
+		if line := parseLine(args, ""); line.has("-m --move") {
+			c.lose(Loss{Kind: LoseTree}, line.after(1)...)
+		}
 	case "tar":
+		if len(args) > 0 && !strings.HasPrefix(args[0], "-") { // the dash is optional
+			args = append([]string{"-" + args[0]}, args[1:]...)
+		}
 		line := parseLine(args, "-C -f --directory --file")
-		if line.has("-x --extract") || strings.HasPrefix(line.operand(0), "x") {
+		if line.has("-c --create") {
+			c.replace(line.values("-f --file")...)
+		}
+		if line.has("-x --extract") {
 			c.change(line.values("-C --directory")...)
 		}
 		if line.has("--remove-files") {
@@ -165,6 +181,7 @@ func (c *checker) copy(name string, line commandLine) {
 	}
 	target := targets[len(targets)-1]
 	c.write(true, target) // what it replaces depends on the source
+	merges := line.has("-T --no-target-directory")
 	keeps := line.has("-n -b --no-clobber --backup") && name != "ln" || name == "ln" && !line.has("-f --force")
 	for _, source := range sources {
 		// The target may be a directory. If it looks like one, or the file is
@@ -180,7 +197,7 @@ func (c *checker) copy(name string, line commandLine) {
 		}
 		switch {
 		case keeps:
-		case strings.HasSuffix(source, "/.") || name == "rsync" && strings.HasSuffix(source, "/"):
+		case merges || strings.HasSuffix(source, "/.") || name == "rsync" && strings.HasSuffix(source, "/"):
 			c.loseToCopy(source+"/*", target)
 		default:
 			c.loseToCopy(source, target)

@@ -40,6 +40,8 @@ type Loss struct {
 	Source, Target string
 	// Dangerous says that a rule matches the command, so that it would ask on any other backend.
 	Dangerous bool
+	// Reverted says that edits were discarded just before, so git may no longer ignore what it does now.
+	Reverted bool
 }
 
 // A LossKind says how much of a path is affected.
@@ -47,14 +49,15 @@ type LossKind int
 
 // The kinds of loss.
 const (
-	LoseFile     LossKind = iota // a file is deleted or overwritten, and a folder is left alone
-	LoseTree                     // all at and beneath the path is deleted
-	LoseToCopy                   // Source takes the path's place, or that of its namesake in a folder
-	LoseByMove                   // the path is moved to Target
-	LoseEdits                    // version control discards what it does not ignore
-	LoseAllEdits                 // it does so in the whole checkout that the path is in
-	LoseHistory                  // the repository forgets commits
-	LoseSettings                 // the path is added to, or its mode or owner changes
+	LoseFile      LossKind = iota // a file is deleted or overwritten, and a folder is left alone
+	LoseTree                      // all at and beneath the path is deleted
+	LoseToCopy                    // Source takes the path's place, or that of its namesake in a folder
+	LoseByMove                    // the path is moved to Target
+	LoseEdits                     // version control discards what it does not ignore
+	LoseAllEdits                  // it does so in the whole checkout that the path is in
+	LoseUntracked                 // git deletes what it neither tracks nor ignores
+	LoseHistory                   // the repository forgets commits
+	LoseSettings                  // the path is added to, or its mode or owner changes
 )
 
 // contains reports whether the commands that a rule matches have no effect but on the jail's files.

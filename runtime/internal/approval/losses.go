@@ -25,10 +25,11 @@ func (c *checker) lose(loss Loss, files ...string) {
 		return // a function is examined again when it is called
 	}
 	for _, file := range files {
+		search, found := c.searchOf(file)
 		switch {
 		case file == "" || strings.HasPrefix(file, "/dev/"):
-		case strings.HasPrefix(file, foundFiles):
-			c.loseFound(loss)
+		case found:
+			c.loseFound(loss, search)
 		default:
 			loss := loss
 			loss.Follow = loss.Follow || strings.HasSuffix(file, "/") || strings.HasSuffix(file, "/.")
@@ -42,14 +43,18 @@ func (c *checker) lose(loss Loss, files ...string) {
 // loseAnything is for code that cannot be seen.
 func (c *checker) loseAnything() { c.lose(Loss{Kind: LoseTree, Dangerous: true}, unknown) }
 
-// loseFound applies a loss to whatever the command's searches find.
-func (c *checker) loseFound(loss Loss) {
-	if loss.Kind == LoseToCopy || loss.Kind == LoseByMove {
+// loseFound applies a loss to whatever a search finds.
+func (c *checker) loseFound(loss Loss, s search) {
+	switch {
+	case loss.Kind == LoseToCopy:
 		return
-	}
-	for _, search := range c.searches {
+	case s.unignored && loss.Kind != LoseSettings:
+		loss.Kind = LoseEdits
+	case !s.flat:
 		loss.Kind = widen(loss.Kind)
-		loss.Path, loss.Names, loss.Follow = search.dir, search.names, search.follow
+	}
+	loss.Names, loss.Except, loss.Follow = s.names, s.except, s.follow
+	for _, loss.Path = range s.roots {
 		c.loseAt(loss)
 	}
 }
@@ -96,13 +101,17 @@ func (c *checker) loseAt(loss Loss) {
 		loss = widenAt(loss, path.Dir("/"+known))
 	}
 	c.addLoss(loss)
+	if path.Base(loss.Path) == ".gitignore" && loss.Kind != LoseEdits {
+		c.ignores = ignoresReplaced
+	}
+	sweeps := loss.Kind == LoseTree || loss.Kind == LoseUntracked // git may not ignore the new name
 	for _, r := range slices.Backward(c.renames) {
 		if rest, ok := cutDir(loss.Path, r.to); ok && (r.moved || rest != "" || loss.Follow) {
 			loss.Path = path.Join(r.from, rest)
 			c.addLoss(loss)
-		} else if r.moved && loss.Kind == LoseTree && (within(r.to, loss.Path) || MatchGlob(loss.Path+"/*", r.to)) {
+		} else if r.moved && sweeps && (within(r.to, loss.Path) || MatchGlob(loss.Path+"/*", r.to)) {
 			moved := loss
-			moved.Path = r.from
+			moved.Kind, moved.Path = LoseTree, r.from
 			c.addLoss(moved)
 		}
 	}

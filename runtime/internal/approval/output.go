@@ -1,22 +1,27 @@
 package approval
 
 import (
-	"slices"
 	"strings"
 )
 
 // Some text is unknown, but of a known sort.
 const (
 	foundProcesses = unknown + "\ue001" // the ids that a search of the processes gives
-	foundFiles     = unknown + "\ue002" // what find prints
+	foundFiles     = unknown + "\ue002" // the files that a search gives; see [checker.noteSearch]
 	setupScript    = unknown + "\ue003" // the lines that a well-known tool has a shell evaluate
 	ownProcess     = unknown + "\ue004" // $!
+
+	// Each search of a command has a mark, from firstSearch on. What any further one finds is unknown.
+	firstSearch = '\ue005'
+	maxSearches = 256
 
 	// freshTemp stands for whatever mktemp makes.
 	freshTemp = "/tmp/tmp.XXXXXXXXXX"
 )
 
-func isMarker(r rune) bool { return '\ue000' <= r && r <= '\ue004' }
+func isMarker(r rune) bool { return '\ue000' <= r && r < firstSearch+maxSearches }
+
+func isFound(text string) bool { return strings.HasPrefix(text, foundFiles) && isUnknown(text) }
 
 // isUnknown reports whether none of text is known.
 func isUnknown(text string) bool {
@@ -38,6 +43,7 @@ func (c *checker) printed(argv []string) string {
 		return unknown
 	}
 	name, args := programName(argv[0]), argv[1:]
+	search, lists := listing(name, args)
 	switch {
 	case name == "sudo" && !c.tooComplex():
 		return c.printed(parseLeading(args, "-u").operands)
@@ -47,10 +53,10 @@ func (c *checker) printed(argv []string) string {
 		return c.workingDir()
 	case name == "which" && len(args) == 1, name == "command" && len(args) == 2 && args[0] == "-v":
 		return unknown + "/" + args[len(args)-1]
-	case name == "find" && !slices.ContainsFunc(args, func(arg string) bool { return oneOf(arg, "-printf -exec") }):
-		return foundFiles
-	case c.stdin == foundFiles && oneOf(name, "grep egrep sort uniq head tail"):
-		return foundFiles
+	case lists && (c.forked || c.captured):
+		return c.noteSearch(search)
+	case isFound(c.stdin) && oneOf(name, "grep egrep sort uniq head tail"):
+		return c.stdin
 	case searchesProcesses(name, args):
 		return foundProcesses
 	case printsSetup(name, args):

@@ -2,6 +2,7 @@ package approval
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 )
@@ -33,7 +34,7 @@ func (c *checker) run(argv []string) {
 		c.runFile(program)
 	}
 	if strings.Contains(name, unknown) || isGlob(name) && name != "[" {
-		c.unknownProgram(args)
+		c.unknownProgram(program, args)
 	}
 	if f := c.function; f != nil && f.name == program && len(args) == 0 {
 		f.calls++
@@ -53,13 +54,16 @@ func (c *checker) run(argv []string) {
 
 // unknownProgram guesses from the arguments what a program is, for a jail to tell "$PYTHON -m pytest"
 // from "$RM -rf data" and "$SUDO rm -rf data".
-func (c *checker) unknownProgram(args []string) {
+func (c *checker) unknownProgram(program string, args []string) {
 	c.flag(ruleUnknownProgram)
 	if c.jail == nil || c.guessing {
 		return
 	}
 	if !slices.ContainsFunc(args, func(arg string) bool { return !isUnknown(arg) }) {
-		c.runUnseen(ruleUnknownProgram)
+		// A pattern such as tests/*.sh stands for files, which are no less known than one by its name.
+		if path.IsAbs(program) || !strings.Contains(program, "/") || strings.Contains(program, unknown) {
+			c.runUnseen(ruleUnknownProgram)
+		}
 		return
 	}
 	defer c.leave(c.enter())
@@ -81,7 +85,7 @@ type wrapper struct {
 }
 
 var wrappers = []wrapper{
-	{names: "nohup setsid builtin busybox toybox unbuffer chronic fakeroot"},
+	{names: "nohup setsid builtin busybox toybox unbuffer chronic fakeroot shx"},
 	{names: "--"}, // what the parser leaves of "time -- command"
 	{names: "command", inert: "-v -V"},
 	{names: "exec", valued: "-a"},
@@ -122,6 +126,12 @@ func (c *checker) unwrap(name string, args []string) {
 		// The others' "run" names a script.
 		if len(args) > 0 && (oneOf(args[0], "exec dlx") || args[0] == "run" && !strings.HasSuffix(name, "npm")) {
 			c.run(parseLeading(args[1:], "-p --with --python --group --extra --project --package").operands)
+		}
+	case "yarn":
+		if len(args) > 0 && oneOf(args[0], "exec dlx") {
+			c.run(args[1:])
+		} else if len(args) > 0 && oneOf(args[0], "rimraf del-cli shx") {
+			c.run(args)
 		}
 	case "su", "runuser":
 		line := parseLine(args, "-c -s -u -g -G --command --shell --user --group")

@@ -148,8 +148,8 @@ func (c *checker) checkBuiltin(name string, args []string) {
 	switch name {
 	case "read", "mapfile", "readarray":
 		value := obscure(c.stdin)
-		if c.stdin == foundFiles {
-			value = foundFiles
+		if isFound(c.stdin) {
+			value = c.stdin
 		}
 		for _, arg := range append(slices.Clip(args), "REPLY", "MAPFILE") {
 			c.setVariable(arg, value, false)

@@ -6,6 +6,15 @@ import (
 	"strings"
 )
 
+// An ignoresState says what the command has so far done to the files that tell git what to ignore.
+type ignoresState int
+
+const (
+	ignoresKept     ignoresState = iota
+	ignoresReverted              // any edits to them are gone
+	ignoresReplaced
+)
+
 func (c *checker) git(global commandLine) {
 	// "git push*" also means "git -C repo push".
 	c.denyCommand("git", global.operands)
@@ -15,6 +24,7 @@ func (c *checker) git(global commandLine) {
 		if line.has("-h --help --dry-run") || line.has("-n") && oneOf(verb, "clean push prune rm reflog mv") {
 			return
 		}
+		c.ignores = max(c.ignores, c.effectOnIgnores(verb, line, global.after(1)))
 		switch {
 		case verb == "push":
 			c.flagOutsideIf(pushRewrites(line), ruleGit)
@@ -37,6 +47,19 @@ func (c *checker) git(global commandLine) {
 	})
 }
 
+func (c *checker) effectOnIgnores(verb string, line commandLine, args []string) ignoresState {
+	namesCommit := len(line.operands) > 0 && !oneOf(line.operands[0], "HEAD @")
+	switch {
+	case verb == "reset" && line.has("--hard") && namesCommit, verb == "revert",
+		verb == "switch" && !line.has("-c --create"),
+		verb == "checkout" && namesCommit && !c.checksOutFiles(line, args):
+		return ignoresReplaced
+	case verb == "stash" || c.gitDiscardsEdits(verb, line, args):
+		return ignoresReverted
+	}
+	return ignoresKept
+}
+
 // loseEdits keeps to the paths that git is given, where those are plain.
 func (c *checker) loseEdits(verb string, line commandLine) {
 	plain := len(line.operands) > 0 && !strings.ContainsAny(strings.Join(line.operands, ""), globCharacters+":"+unknown)
@@ -55,8 +78,8 @@ func pushRewrites(line commandLine) bool {
 // gitClean needs no -f to match, since a setting can stand in for that.
 func (c *checker) gitClean(line commandLine) {
 	c.flag(ruleGit)
-	loss := Loss{Kind: LoseEdits, Follow: true, Dangerous: true}
-	if line.has("-x -X") {
+	loss := Loss{Kind: LoseUntracked, Follow: true, Dangerous: true, Reverted: c.ignores == ignoresReverted}
+	if line.has("-x -X") || c.ignores == ignoresReplaced {
 		loss.Kind = LoseTree
 	}
 	if !line.has("-X") { // which would delete just these

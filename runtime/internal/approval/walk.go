@@ -33,6 +33,7 @@ type checker struct {
 	place    place
 	previous *place
 	dirStack []place
+	entered  place // where the last cd leads if it succeeds
 
 	variables map[string]Variable
 	assigned  []string       // the names set in the branches that are open
@@ -45,6 +46,7 @@ type checker struct {
 	made        map[string]bool // directories
 	renames     []rename
 	searches    []search
+	ignores     ignoresState
 	readSecret  bool // an earlier part prints credentials
 	dotGlob     bool // globs may match hidden files
 	substitutes bool // some word runs a command
@@ -361,15 +363,28 @@ func (c *checker) chain(last *syntax.BinaryCmd) (output string) {
 	}
 	output = c.statement(parts[0])
 	c.branch(func() {
-		for _, part := range parts[1:] {
-			if onlyAnd { // each runs only after all before it
-				c.statement(part)
-			} else {
+		var stops []place // where a cd that fails ends the list
+		for i, part := range parts[1:] {
+			if !onlyAnd {
 				c.branch(func() { c.statement(part) })
+				continue
 			}
+			// Each runs only after all before it have succeeded.
+			if isChangeDir(parts[i]) {
+				stops, c.place = append(stops, c.place), c.entered
+			}
+			c.statement(part)
+		}
+		for _, stop := range stops {
+			c.mayBeIn(stop)
 		}
 	})
 	return obscure(output)
+}
+
+func isChangeDir(s *syntax.Stmt) bool {
+	call, ok := s.Cmd.(*syntax.CallExpr)
+	return ok && !s.Negated && len(call.Args) > 0 && oneOf(call.Args[0].Lit(), "cd pushd")
 }
 
 func (c *checker) pipeline(parts []*syntax.Stmt) (output string) {

@@ -87,6 +87,10 @@ func (f *Files) lostInside(name string, loss approval.Loss) string {
 		}
 	case approval.LoseSettings:
 		return ""
+	case approval.LoseUntracked:
+		if !loss.Reverted || !f.hasEditedIgnores() {
+			return f.lostToGit(name, loss)
+		}
 	case approval.LoseEdits, approval.LoseAllEdits, approval.LoseHistory:
 		return f.lostToGit(name, loss)
 	}
@@ -124,7 +128,7 @@ func (f *Files) isAtRisk(name string) bool {
 
 func (f *Files) lostFile(name string) string {
 	info, err := f.View.lstat(name)
-	if err == nil && info.Mode().IsRegular() && info.Size() > 0 && !isLitter(info.Name()) && f.isAtRisk(name) {
+	if err == nil && f.isAtRisk(name) && isWorthKeeping(name, info) {
 		return name
 	}
 	return ""
@@ -181,7 +185,7 @@ func (f *Files) holds(name, top string, loss approval.Loss) bool {
 	case err != nil:
 		return false
 	case !info.IsDir():
-		return taken && info.Mode().IsRegular() && info.Size() > 0
+		return taken && isWorthKeeping(name, info)
 	case info.Mode().Perm()&0o500 != 0o500:
 		return true // it may not be possible to look inside
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -168,6 +169,41 @@ func TestGitAsksForALargeFileThatItDoesNotIgnore(t *testing.T) {
 	f.files.Unignored = []string{f.root + "/model.bin"}
 	f.expect(approval.Ask, append(commands, "git restore .", "git checkout main model.bin")...)
 	f.expect(approval.Allow, "git restore src", "git clean -f src", "git stash drop")
+}
+
+func TestCleaningAsksOnceAnEditThatIgnoresDataIsDiscarded(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("git is not installed")
+	}
+	f := newFixture(t, "data")
+	git := exec.Command("sh", "-c", "rm -r .git && git init -q && echo dist >.gitignore && git add .gitignore")
+	git.Dir, git.Env = f.root, []string{"PATH=" + os.Getenv("PATH")}
+	f.must(git.Run())
+	commands := []string{"git reset --hard && git clean -fd", "git restore .; git clean -fd", "git stash; git clean -fd"}
+	f.expect(approval.Allow, commands...)
+	f.must(os.WriteFile(f.root+"/.gitignore", []byte("dist\ndata\n"), 0o644))
+	f.expect(approval.Ask, commands...)
+	f.expect(approval.Allow, "git reset --hard", "git clean -fd", "git clean -fd; git reset --hard")
+}
+
+func TestAFolderWithACommonNameIsAnOutputOnlyBesideItsTool(t *testing.T) {
+	t.Parallel()
+	for folder, tool := range map[string]string{
+		"tmp": "config.ru", "out": "tsconfig.json", "bin": "shop.csproj", "vendor": "go.mod", "deps": "mix.exs",
+	} {
+		f := newFixture(t, folder)
+		dir := filepath.Join(f.root, folder)
+		f.must(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/app", []byte("\x7fELF"), 0o755),
+			os.WriteFile(dir+"/app.o", []byte("a"), 0o644))
+		f.expect(approval.Allow, "rm -rf "+folder, "rm "+folder+"/app")
+
+		f.must(os.WriteFile(dir+"/notes.md", []byte("a"), 0o644))
+		commands := []string{"rm -rf " + folder, "rm " + folder + "/notes.md", "git clean -fdx"}
+		f.expect(approval.Ask, commands...)
+		f.must(os.WriteFile(filepath.Join(f.root, tool), nil, 0o644))
+		f.expect(approval.Allow, commands...)
+	}
 }
 
 func TestSettingsKeepTheirMeaning(t *testing.T) {

@@ -1,12 +1,11 @@
 package atrisk
 
 import (
-	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
@@ -15,11 +14,22 @@ import (
 // outputs are names that builds, package managers and test runners give what they make, beyond those of
 // [checkpoint.Rebuildable]. They count only for what is left out, since a tracked build may hold sources.
 var outputs = []string{
-	"build", "_build", ".build", "builddir", "cmake-build-*", "CMakeFiles", "dist", "out", "target", "bin", "obj",
-	"vendor", "deps", "coverage", "htmlcov", ".nyc_output", "test-results", "playwright-report", "tmp", "temp", ".tmp",
+	"build", "_build", ".build", "builddir", "cmake-build-*", "CMakeFiles", "dist", "target",
+	"coverage", "htmlcov", ".nyc_output", "test-results", "playwright-report", ".tmp",
 	".output", ".astro", ".expo", ".vite", ".docusaurus", "storybook-static", "_site", ".cache", ".*-cache", ".*_cache",
 	".eggs", "*.egg-info", ".hypothesis", "__pypackages__", "elm-stuff", "zig-out", "zig-cache", "Pods", "DerivedData",
 	"*.o", "*.a", "*.so", "*.rlib", "*.jar", "*.war", "*.whl", "*.wasm",
+}
+
+// outputsBeside are names that people give their own folders too. Such a folder is an output only beside the
+// file of a tool that makes it.
+var outputsBeside = []struct{ name, files string }{
+	{"out", "tsconfig.json next.config.* forge.config.* electron.vite.config.* foundry.toml *.iml .gn CMakeLists.txt"},
+	{"bin", "*.csproj *.fsproj *.vbproj .classpath"},
+	{"obj", "*.csproj *.fsproj *.vbproj Makefile"},
+	{"vendor", "go.mod composer.json Gemfile Cargo.toml"},
+	{"deps", "mix.exs rebar.config"},
+	{"tmp", "config.ru .air.toml"},
 }
 
 // isLitter reports whether a name is of no value wherever it is found.
@@ -38,6 +48,11 @@ func (f *Files) isRebuilt(name string) bool {
 	if hasElement(inRoot, outputs) || slices.ContainsFunc(strings.Split(inRoot, "/"), isLitter) {
 		return true
 	}
+	for dir := name; dir != f.Roots[i]; dir = filepath.Dir(dir) {
+		if f.isBesideItsTool(dir) {
+			return true
+		}
+	}
 	// A cache, a virtual environment or CMake's tree may have any name, and so may a compiled program.
 	for _, mark := range []string{"CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"} {
 		if f.View.Exists(filepath.Join(name, mark)) {
@@ -47,16 +62,27 @@ func (f *Files) isRebuilt(name string) bool {
 	return isProgram(name)
 }
 
+func (f *Files) isBesideItsTool(dir string) bool {
+	for _, output := range outputsBeside {
+		if output.name == filepath.Base(dir) {
+			globs := strings.Fields(output.files)
+			return slices.ContainsFunc(f.list(filepath.Dir(dir)), func(entry fs.DirEntry) bool {
+				return hasElement(entry.Name(), globs)
+			})
+		}
+	}
+	return false
+}
+
+// isWorthKeeping reports whether a file has something in it that no compiler made.
+func isWorthKeeping(name string, info fs.FileInfo) bool {
+	compiled := slices.Contains([]string{".o", ".a", ".so", ".class"}, filepath.Ext(name))
+	return info.Mode().IsRegular() && info.Size() > 0 && !isLitter(info.Name()) && !compiled && !isProgram(name)
+}
+
 func isProgram(name string) bool {
 	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Mode()&0o100 == 0 {
 		return false
 	}
-	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a pipe by now
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	var magic [4]byte
-	_, err = io.ReadFull(io.NewSectionReader(file, 0, 4), magic[:])
-	return err == nil && string(magic[:]) == "\x7fELF"
+	return string(readStart(name, 4)) == "\x7fELF"
 }

@@ -1,11 +1,13 @@
 package atrisk
 
 import (
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
@@ -51,6 +53,20 @@ func (f *Files) list(dir string) []fs.DirEntry {
 	entries, _ := os.ReadDir(onHost) // a command could not read it either
 	f.seen += 1 + len(entries)
 	return entries
+}
+
+// readStart returns up to limit bytes of a regular file, and nothing of any other.
+func readStart(name string, limit int64) []byte {
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a pipe by now
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	data, _ := io.ReadAll(io.NewSectionReader(file, 0, limit)) // what is cut short matches nothing
+	return data
 }
 
 // maxLinks is as many as Linux follows.
