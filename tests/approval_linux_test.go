@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/testing/jailkind"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -130,4 +131,45 @@ func TestMCPFileToolsAskWhereACommandWould(t *testing.T) {
 	if got := string(must(os.ReadFile(u.Project + "/data/a.csv"))); got != "new" || asked != 4 {
 		t.Errorf("after %d questions the file holds %q", asked, got)
 	}
+}
+
+func TestAProjectsEnvFileIsWrittenAsACommandWouldWriteIt(t *testing.T) {
+	t.Parallel()
+	u := userWithData(t)
+	u.Write(u.Project+"/.env.hidden", "PORT=1")
+	u.Configure("terminal: {jail_hide: [.env.hidden]}")
+	session := u.Open().Session("")
+	write := func(backend, name string) error {
+		options := runtime.FileOptions{Backend: backend}
+		return errorOf(session.WriteFile(t.Context(), name, strings.NewReader("PORT=2"), options))
+	}
+	if err := write("local", ".env"); !errors.Is(err, runtime.ErrNeedsApproval) {
+		t.Errorf("on local: %v", err)
+	}
+	wantFileError(t, write("local", u.Profile+"/.env"), "credentials or policy")
+	for name, want := range map[string]string{".env": "PORT=2", ".env.hidden": "PORT=1"} {
+		err := write("jail", name)
+		if got := string(must(os.ReadFile(u.Project + "/" + name))); got != want || (err == nil) != (want == "PORT=2") {
+			t.Errorf("%s holds %q after %v", name, got, err)
+		}
+	}
+	newModel(t, u, u.Project).calls("read_file", arguments{"path": ".env"}, false, "credentials or policy")
+}
+
+func TestALandlockOnlyJailAsksAboutWhatItDoesNotContain(t *testing.T) {
+	t.Parallel()
+	jailkind.LandlockOnly(t, func(t *testing.T) {
+		u := userWithData(t)
+		session := u.Open().Session("")
+		for want, commands := range map[string][]string{
+			"allow": {"rm -rf src dist", "kill -9 $!", "$PYTHON -m pytest", "chmod 777 src", `rm -rf "$TMPDIR/a"`},
+			"ask":   {"rm -rf data", "pkill vite", "kill -9 1234", "chmod -R 777 " + u.Home},
+		} {
+			for _, text := range commands {
+				if got := must(session.Check(runtime.Command{Text: text})); got.Decision != want {
+					t.Errorf("%q: got %+v, want %s", text, got, want)
+				}
+			}
+		}
+	})
 }

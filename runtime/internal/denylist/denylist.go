@@ -37,6 +37,8 @@ type Places struct {
 // A List judges paths.
 type List struct {
 	homes, profiles, secrets, closed, open, allowed []string
+
+	writing bool
 }
 
 // New returns the list for the given places.
@@ -50,6 +52,14 @@ func New(p Places) *List {
 		l.profiles = append(l.profiles, path.Join(home, ".hermes"))
 	}
 	return l
+}
+
+// ForWriting returns the list for a write that approval judges. It admits a project's .env and its
+// like, since writing one gives nothing away.
+func (l *List) ForWriting() *List {
+	list := *l
+	list.writing = true
+	return &list
 }
 
 // Check returns an [abi.Denied] error for a path that is on the list. The path starts
@@ -70,7 +80,8 @@ func (l *List) Check(name string) error {
 func (l *List) IsCredential(name string) bool { return l.isCredential(fold(name)) }
 
 func (l *List) isCredential(p string) bool {
-	if withinAny(p, l.secrets) || slices.ContainsFunc(strings.Split(p, "/"), isSecretName) || isEnvFile(path.Base(p)) {
+	if withinAny(p, l.secrets) || slices.ContainsFunc(strings.Split(p, "/"), isSecretName) ||
+		!l.writing && isEnvFile(path.Base(p)) {
 		return true
 	}
 	for _, dir := range l.closed {

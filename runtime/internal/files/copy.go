@@ -209,7 +209,7 @@ func (op *Op) checkTree(list *denylist.List, tree transfer.Tree, dir, dest strin
 	}
 	p := op.paths()
 	for i, e := range tree {
-		there[i] = op.checkInSandbox(p, list, path.Join(dir, e.Path))
+		there[i] = checkInSandbox(p, op.hostList(), list, path.Join(dir, e.Path))
 	}
 	checking.Wait()
 	for i := range tree {

@@ -12,9 +12,9 @@ import (
 
 // checkInSandbox applies the sandbox's list to a path there, and judges a mounted file by its
 // other names too.
-func (op *Op) checkInSandbox(p sandbox.Paths, list *denylist.List, name string) error {
+func checkInSandbox(p sandbox.Paths, host, list *denylist.List, name string) error {
 	if onHost, ok := p.MountedFrom(name); ok {
-		if err := op.hostList().Check(onHost); err != nil {
+		if err := host.Check(onHost); err != nil {
 			return err
 		}
 		if err := checkMountedNames(p, list, onHost); err != nil {

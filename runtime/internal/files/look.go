@@ -75,19 +75,27 @@ func (op *Op) look(ctx context.Context, name string) (transfer.Entry, error) {
 // lookAllowed is look for a path that must pass the denylist, both as it is written and as it
 // resolves. It also returns the list, for what lies below a folder.
 func (op *Op) lookAllowed(ctx context.Context, name string) (transfer.Entry, *denylist.List, error) {
+	return op.lookChecked(ctx, name, func(list *denylist.List) *denylist.List { return list })
+}
+
+// lookChecked is lookAllowed with each list as adapt returns it.
+func (op *Op) lookChecked(
+	ctx context.Context, name string, adapt func(*denylist.List) *denylist.List,
+) (transfer.Entry, *denylist.List, error) {
 	name, err := op.absolute(ctx, name)
 	if err != nil {
 		return transfer.Entry{}, nil, err
 	}
-	if err := op.checkInSandbox(op.paths(), op.sandboxList(""), name); err != nil {
+	host := adapt(op.hostList())
+	if err := checkInSandbox(op.paths(), host, adapt(op.sandboxList("")), name); err != nil {
 		return transfer.Entry{}, nil, err
 	}
 	e, realHome, err := op.sandboxFiles.Look(ctx, name)
 	if err != nil {
 		return transfer.Entry{}, nil, err
 	}
-	list := op.sandboxList(realHome)
-	if err := op.checkInSandbox(op.paths(), list, e.Path); err != nil {
+	list := adapt(op.sandboxList(realHome))
+	if err := checkInSandbox(op.paths(), host, list, e.Path); err != nil {
 		return transfer.Entry{}, nil, err
 	}
 	return e, list, nil

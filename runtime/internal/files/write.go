@@ -9,6 +9,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/shellword"
+	"github.com/hermbox/hermbox/runtime/internal/denylist"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/transfer"
 )
@@ -71,7 +72,7 @@ func (op *Op) lookForWriting(ctx context.Context, name string) (transfer.Entry, 
 	if op.located.Flags.SkipContainerGuards {
 		return op.look(ctx, name)
 	}
-	e, _, err := op.lookAllowed(ctx, name)
+	e, _, err := op.lookChecked(ctx, name, (*denylist.List).ForWriting)
 	return e, err
 }
 
