@@ -7,6 +7,9 @@ const (
 	writingNames = "writeFile writeFileSync createWriteStream file_put_contents to_csv to_json to_parquet to_pickle"
 	// writingMethods replace the file of the path that they are called on.
 	writingMethods = "write_text write_bytes"
+
+	// maxCallText bounds how far past each name the arguments are looked for.
+	maxCallText = 256
 )
 
 // followWrites notes the files that inline code overwrites, where it spells out their names.
@@ -14,7 +17,7 @@ func (c *checker) followWrites(code string) {
 	values := map[string]string{} // of the variables that are set to a string or a path
 	var latestPath, previous string
 	for m := range mentions(code) {
-		after := m.after[:min(len(m.after), maxValue)]
+		after := m.after[:min(len(m.after), maxCallText)]
 		file := ""
 		switch {
 		case m.name == "Path":

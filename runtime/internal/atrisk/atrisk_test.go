@@ -180,7 +180,7 @@ func TestCleaningAsksOnceAnEditThatIgnoresDataIsDiscarded(t *testing.T) {
 	git := exec.Command("sh", "-c", "rm -r .git && git init -q && echo dist >.gitignore && git add .gitignore")
 	git.Dir, git.Env = f.root, []string{"PATH=" + os.Getenv("PATH")}
 	f.must(git.Run())
-	commands := []string{"git reset --hard && git clean -fd", "git restore .; git clean -fd", "git stash; git clean -fd"}
+	commands := []string{"git reset --hard && git clean -f", "git restore .; git clean -f", "git stash; git clean -f"}
 	f.expect(approval.Allow, commands...)
 	f.must(os.WriteFile(f.root+"/.gitignore", []byte("dist\ndata\n"), 0o644))
 	f.expect(approval.Ask, commands...)
