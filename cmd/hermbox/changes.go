@@ -42,11 +42,13 @@ Examples:
   hermbox undo
   hermbox undo 12
   hermbox undo --to 9
+  hermbox undo --keep dev.db
   hermbox undo --redo`,
 		Flags: []cli.Flag{
 			&cli.IntFlag{
 				Name: "to", Usage: "undo every command's change back to `NUMBER`, and that too", DefaultText: "none",
 			},
+			&cli.StringSliceFlag{Name: "keep", Usage: "leave this `PATH` of the workspace as it is", KeepSpace: true},
 			&cli.BoolFlag{Name: "redo", Usage: "take back the last undo", DisableDefaultText: true},
 			changesBackendFlag(),
 			jsonFlag(),
@@ -170,7 +172,7 @@ func undo(c *cli.Context, rt *runtime.Runtime) error {
 	if err != nil {
 		return err
 	}
-	query.Redo = c.Bool("redo")
+	query.Redo, query.Keep = c.Bool("redo"), c.StringSlice("keep")
 	if c.IsSet("to") && (query.Redo || query.ID != 0) || query.Redo && query.ID != 0 {
 		return usagef(c, "a number, --to and --redo exclude each other")
 	}
@@ -200,6 +202,9 @@ func changesBackTo(c *cli.Context, rt *runtime.Runtime, query runtime.ChangeQuer
 	}
 	for _, change := range all {
 		if change.ID == last {
+			if change.Undone && len(ids) > 0 {
+				return ids, nil
+			}
 			return append(ids, last), nil
 		}
 		if !change.Undone && change.Undoes == 0 && !change.Kind.MayBeAPersons() {

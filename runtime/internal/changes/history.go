@@ -31,6 +31,8 @@ type Query struct {
 	Paths []string
 	// Redo has an undo take back the last undo.
 	Redo bool
+	// Keep names files and folders that an undo leaves as they are.
+	Keep []string
 	// Limit is the most changes that a list has. Zero means all.
 	Limit int
 
@@ -83,7 +85,9 @@ type History struct {
 	workspace *checkpoint.Workspace
 	// changes are those that the query may see, newest first, without their paths.
 	changes []checkpoint.Change
-	notices notice.List
+	// unrecorded is why the latest changes are missing from them, if they are.
+	unrecorded error
+	notices    notice.List
 }
 
 // Locate finds where a backend's commands run.
@@ -131,10 +135,10 @@ func (h *History) load(ctx context.Context) error {
 	} else if known, err := h.workspace.History(ctx, every); len(known) == 0 {
 		return err
 	}
-	if err := h.scan(ctx); ctx.Err() != nil {
+	if h.unrecorded = h.scan(ctx); ctx.Err() != nil {
 		return ctx.Err()
-	} else if err != nil {
-		h.notices.Add("the latest changes are not recorded: " + policy.WithHint(err))
+	} else if h.unrecorded != nil {
+		h.notices.Add("the latest changes are not recorded: " + policy.WithHint(h.unrecorded))
 	}
 	all, err := h.workspace.History(ctx, every)
 	h.changes = slices.DeleteFunc(all, func(c checkpoint.Change) bool {
@@ -187,7 +191,6 @@ func (h *History) List(ctx context.Context) ([]Change, error) {
 func (h *History) Show(ctx context.Context) (Change, error) {
 	c, err := h.pick(ctx, func(c checkpoint.Change) bool { return !kindOf(c).MayBeAPersons() })
 	if errors.Is(err, ErrNone) && h.query.ID == 0 {
-		h.notices = notice.List{}
 		c, err = h.pick(ctx, func(c checkpoint.Change) bool { return kindOf(c) == Background })
 	}
 	if err != nil {

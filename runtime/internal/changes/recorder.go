@@ -38,6 +38,7 @@ type recorder struct {
 	workspace *checkpoint.Workspace // nil until the first request
 	watcher   *watcher
 	writers   writers
+	busy      busyFiles
 	sandboxes map[sandboxRef]bool
 	jails     protect.Use
 	notices   []string // for the next reply
@@ -45,6 +46,8 @@ type recorder struct {
 	// clean is when the tree was last known to be as recorded, and stirred when it was last found touched.
 	clean, stirred time.Time
 	asked          time.Time
+	// complete is when the last checkpoint was taken that put nothing off.
+	complete time.Time
 	// scanned is when the last full scan ended, which took scanTime.
 	scanned  time.Time
 	scanTime time.Duration
@@ -65,9 +68,9 @@ func (r *recorder) answer(req request, call *writer) (answer reply, _ *writer) {
 	switch req.Verb {
 	case sayBegin:
 		if len(r.writers.background) > 0 && r.isScanDue() {
-			err = r.recordAll() // a lingering process may be writing through a mapping
+			err = r.recordAll(beforeCall) // a lingering process may be writing through a mapping
 		} else {
-			err = r.record(false)
+			err = r.record(beforeCall)
 		}
 		call = r.begin(req.Writer)
 	case sayEnd:
@@ -80,12 +83,12 @@ func (r *recorder) answer(req request, call *writer) (answer reply, _ *writer) {
 		call = nil
 	case sayLook:
 		if r.updateWriters(); len(r.writers.ended) > 0 && !r.writers.hasCall(Command, Write, Job) {
-			err = r.record(false)
+			err = r.record(onRequest)
 		}
 	case sayCover:
 		answer.LeftOut, err = r.cover()
 	case sayScan:
-		err = r.recordAll()
+		err = r.recordAll(onRequest)
 	}
 	if e := abi.AsError(err); e != nil {
 		answer.Kind, answer.Error, answer.Hint = e.Kind, e.Message, e.Hint
@@ -117,10 +120,6 @@ func (r *recorder) configure(req request) {
 			r.writers.background = append(r.writers.background,
 				&writer{Kind: Background, Sandbox: sandboxRef{Jailed: true}})
 		}
-		// Nobody knows how long ago these ended.
-		for _, w := range r.writers.ended {
-			w.Kind = Background
-		}
 	}
 }
 
@@ -133,14 +132,14 @@ func (r *recorder) begin(w writer) *writer {
 
 func (r *recorder) end(call *writer) (changed Changed, err error) {
 	if call.Job == "" {
-		err = r.record(true)
+		err = r.record(afterCall)
 	}
 	r.writers.calls = slices.DeleteFunc(r.writers.calls, func(w *writer) bool { return w == call })
 	if call.Job != "" || call.Sandbox.Jailed && r.jails.Orphans > call.orphans {
 		if call.Job == "" {
 			call.Kind = Background
 			r.writers.background = slices.DeleteFunc(r.writers.background, func(w *writer) bool {
-				return w.Kind == Background && w.Session == call.Session // the newest stands for them all
+				return w.Job == "" && w.Session == call.Session // the newest stands for them all
 			})
 		}
 		r.writers.background = append(r.writers.background, call)
@@ -161,7 +160,11 @@ func (r *recorder) abandon(call *writer) {
 }
 
 func (r *recorder) cover() ([]checkpoint.Omission, error) {
-	if err := r.record(false); err != nil {
+	record := r.record
+	if time.Since(r.scanned) > scanShare*r.scanTime {
+		record = r.recordAll // something is about to be destroyed, whose last write may have caused no event
+	}
+	if err := record(onRequest); err != nil {
 		return nil, err
 	}
 	return r.workspace.LeftOut(context.Background(), "")
@@ -202,14 +205,13 @@ func (r *recorder) awaitSample() {
 	}
 }
 
-// record takes a checkpoint of what the watcher has seen. At the end of a call beside an older process,
-// it leaves out the files that are still being written: a server's log would put every undo in conflict.
-func (r *recorder) record(endsCall bool) error {
-	hasWriters := len(r.writers.all()) > 0
+// record takes a checkpoint of what the watcher has seen.
+func (r *recorder) record(why occasion) error {
+	hasWriters, endsCall := len(r.writers.all()) > 0, why == afterCall
 	if hasWriters {
 		r.updateWriters() // first, so that this checkpoint has the last changes of those that have ended
 	}
-	isStirred := r.drain()
+	isStirred, drained := r.drain(), time.Now()
 	if hasWriters && isStirred && !endsCall && r.watcher.works() {
 		r.awaitSample()
 	}
@@ -222,10 +224,17 @@ func (r *recorder) record(endsCall bool) error {
 	case hasWriters && Kind(cause.Kind) != Background && r.isContested(t):
 		cause.Kind = checkpoint.Kind(Shared)
 	}
-	if !endsCall || len(r.writers.background) == 0 {
-		t.open = nil
+	if len(r.writers.background) == 0 && (endsCall || !r.writers.hasCall(Run)) {
+		why, r.busy.logs = onRequest, nil // whatever kept them busy is over
 	}
-	return r.store(cause, t)
+	if r.busy.choose(why, &t); len(r.busy.putOff) == 0 {
+		r.complete = drained
+	}
+	err := r.store(cause, t)
+	if err == nil {
+		r.clean = drained // what came later is not judged yet
+	}
+	return err
 }
 
 // isContested reports whether another workspace's jail may have written there too, as that of a linked
@@ -240,9 +249,9 @@ func (r *recorder) isContested(t touched) bool {
 }
 
 // recordAll is record, and then a scan for what caused no event.
-func (r *recorder) recordAll() error {
+func (r *recorder) recordAll(why occasion) error {
 	before := r.scanned
-	if err := r.record(false); err != nil || r.scanned.After(before) {
+	if err := r.record(why); err != nil || r.scanned.After(before) {
 		return err
 	}
 	cause := r.writers.cause()
@@ -256,7 +265,7 @@ func (r *recorder) store(cause checkpoint.Cause, t touched) error {
 	ctx, began := context.Background(), time.Now()
 	t.all = t.all || r.failed
 	outcome, err := r.workspace.Record(ctx, checkpoint.Scan{
-		Cause: cause, Dirty: t.folders, OnlyDirty: !t.all, Skip: t.open,
+		Cause: cause, Dirty: t.folders, OnlyDirty: !t.all, Skip: r.busy.putOff,
 		Progress: func(p checkpoint.Progress) { r.progress.Store(&p) },
 	})
 	r.progress.Store(nil)
@@ -265,12 +274,15 @@ func (r *recorder) store(cause checkpoint.Cause, t touched) error {
 		r.unrecorded = r.unrecorded || cause.Kind != checkpoint.Outside
 		return err
 	}
-	r.clean, r.unrecorded = began, false
+	r.unrecorded = false
 	if t.all {
 		r.scanned, r.scanTime = time.Now(), time.Since(began)
 	}
 	if outcome.Change != nil && cause.Kind != checkpoint.Outside {
 		r.writers.credit(outcome.Change)
+		if !r.writers.hasCall(Command, Write, Job) {
+			r.busy.noteLogs(r.setup.Roots[0], outcome.Change)
+		}
 	}
 	if len(r.notices) < maxListed {
 		r.notices = append(r.notices, outcome.Notices...)

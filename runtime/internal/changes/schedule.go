@@ -10,6 +10,8 @@ const (
 	// and at least every maxInterval.
 	quietTime   = time.Second
 	maxInterval = 10 * time.Second
+	// Busy files are in one at least this often.
+	busyInterval = 10 * time.Minute
 	// A full scan finds what caused no event. It takes at most one part in scanShare of the time.
 	scanShare = 100
 )
@@ -30,13 +32,17 @@ func (r *recorder) tick() {
 	if hasWriters {
 		r.updateWriters()
 	}
+	why := onSchedule
+	if time.Since(r.complete) > busyInterval {
+		why = onRequest
+	}
 	if isStirred := r.drain(); hasWriters && r.isDue(isStirred) {
-		_ = r.record(false)
+		_ = r.record(why)
 	}
 	mayHaveMissed := hasWriters || r.asked.After(r.scanned)
 	isResting := !r.writers.hasCall(Command, Write, Job) && time.Since(r.asked) > maxInterval
 	if mayHaveMissed && isResting && r.isScanDue() {
-		_ = r.recordAll()
+		_ = r.recordAll(why)
 	}
 }
 
@@ -60,13 +66,14 @@ func (r *recorder) isDue(isStirred bool) bool {
 }
 
 // isNeeded reports whether work is under way or may soon be. The caller holds the lock.
-func (r *recorder) isNeeded() bool {
+// One that is outdated makes way for its successor as soon as it knows nothing that this would not.
+func (r *recorder) isNeeded(isOutdated bool) bool {
 	const grace, linger = 2 * time.Second, 15 * time.Minute
 	idle := time.Since(r.asked)
 	if len(r.writers.calls) > 0 || idle < grace {
 		return true
 	}
-	return r.hasSandbox() && (idle < linger || len(r.writers.background) > 0)
+	return r.hasSandbox() && (idle < linger && !isOutdated || len(r.writers.background) > 0)
 }
 
 func (r *recorder) hasSandbox() bool {

@@ -95,6 +95,8 @@ func serve(socket string) error {
 	if err != nil {
 		return err
 	}
+	program, _ := os.Executable()
+	installed, _ := os.Stat(program) // without either, no upgrade is noticed
 	r := &recorder{sandboxes: map[sandboxRef]bool{}, asked: time.Now()}
 	go r.accept(listener)
 	for range time.Tick(tickInterval) {
@@ -102,7 +104,8 @@ func serve(socket string) error {
 			break
 		}
 		r.tick()
-		if r.mu.Lock(); !r.isNeeded() {
+		now, _ := os.Stat(program)
+		if r.mu.Lock(); !r.isNeeded(installed != nil && !os.SameFile(now, installed)) {
 			return os.Remove(socket) // with the lock, so that no further call begins
 		}
 		r.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/hermbox/hermbox/abi"
@@ -20,6 +21,11 @@ var ErrConflict = errors.New("the paths have changed since")
 
 // Undo takes back the change that the query picks, and returns the change that this makes.
 func (h *History) Undo(ctx context.Context) (Change, error) {
+	if h.unrecorded != nil && h.query.ID == 0 && !h.query.Redo {
+		// The last change that is known may be an earlier command's.
+		return Change{}, abi.Errorf(abi.Invalid, "the latest changes are not recorded: %s",
+			policy.WithHint(h.unrecorded)).WithHint("mend that and try again, or name a change by its number")
+	}
 	c, err := h.pick(ctx, func(c checkpoint.Change) bool {
 		if h.query.Redo {
 			return kindOf(c) == Undo && !c.Undone && !h.isRedo(c)
@@ -69,6 +75,12 @@ func (h *History) restore(ctx context.Context, c checkpoint.Change) (undone chec
 	request := checkpoint.UndoRequest{
 		ID: c.ID, Cause: checkpoint.Cause{Kind: checkpoint.Undo, Session: h.session(), Text: c.Text},
 	}
+	for _, name := range h.query.Keep {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(h.setup.Roots[0], name)
+		}
+		request.Keep = append(request.Keep, filepath.Clean(name))
+	}
 	// A linked worktree whose .git file is gone no longer leads to its repository.
 	scope, then := protect.ScopeOf(h.target.Spec.Access), h.setup
 	if len(then.Roots) == 1 && len(c.Roots) > 1 {
@@ -93,9 +105,9 @@ func (h *History) restore(ctx context.Context, c checkpoint.Change) (undone chec
 
 func (h *History) conflictHint() string {
 	if h.query.Session != "" {
-		return "undo this session's later changes first, or else edit the files"
+		return "undo this session's later changes first, or give those paths in keep to undo all the rest"
 	}
-	return "`hermbox changes --list` shows the later changes; undo those first by number, or move the files away"
+	return "`--keep PATH` undoes all the rest; or first undo the later changes, which `hermbox changes --list` shows"
 }
 
 func (h *History) log(c checkpoint.Change, err error) {

@@ -40,7 +40,7 @@ func (k Kind) MayBeAPersons() bool { return k == Outside || k == Background || k
 
 // A writer is something that may change the workspace.
 type writer struct {
-	// Kind is Background for what a command has left running.
+	// Kind is Background for what a command has left running, and for a job that began unseen.
 	Kind Kind
 	// Session is empty if it is not known. It and Command are masked.
 	Session, Command, Job string
@@ -70,13 +70,14 @@ func (ws *writers) allJailed() bool {
 	return !slices.ContainsFunc(ws.all(), func(w *writer) bool { return !w.Sandbox.Jailed })
 }
 
-// addJobs takes on the jobs that were started in a sandbox before this recorder was.
+// addJobs takes on the jobs that were started in a sandbox before this recorder was. They may have
+// ended long ago, so what has changed may be a person's.
 func (ws *writers) addJobs(ref sandboxRef) {
 	jobs, _ := ref.Store.Jobs(ref.ID) // listing them names the fault
 	for _, job := range jobs {
 		if job.State == shell.JobRunning {
 			ws.background = append(ws.background, &writer{
-				Kind: Job, Session: ref.session(job.Session), Command: job.Command, Job: job.ID, Sandbox: ref,
+				Kind: Background, Session: ref.session(job.Session), Command: job.Command, Job: job.ID, Sandbox: ref,
 			})
 		}
 	}

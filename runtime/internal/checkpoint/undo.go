@@ -14,8 +14,18 @@ type UndoRequest struct {
 	// the newest undo.
 	ID   int
 	Redo bool
+	// Keep has absolute paths that stay as they are, with all that is under them.
+	Keep []string
 	// Cause is stored with the undo, under the kind [Undo].
 	Cause Cause
+}
+
+// keeps is also true of a new folder that has a kept path in it.
+func (r UndoRequest) keeps(e edit) bool {
+	isNewFolder := e.new.typ == folder && e.old.typ == absent
+	return slices.ContainsFunc(r.Keep, func(kept string) bool {
+		return within(e.path, kept) || isNewFolder && within(kept, e.path)
+	})
 }
 
 // Undone is what an undo did.
@@ -45,6 +55,7 @@ func (w *locked) undo(ctx context.Context, request UndoRequest) (Undone, error) 
 	if err != nil && !errors.Is(err, ErrTooLarge) && !errors.Is(err, ErrNoSpace) {
 		return Undone{}, err
 	}
+	target.edits = slices.DeleteFunc(target.edits, request.keeps)
 	plan, err := w.plan(ctx, target)
 	if err != nil {
 		return Undone{}, err

@@ -16,12 +16,19 @@ type undoRequest struct {
 	ID      int    `json:"id,omitempty"`
 	Redo    bool   `json:"redo,omitempty"`
 	Backend string `json:"backend,omitempty"`
+	// Keep names paths to leave as they are.
+	Keep []string `json:"keep,omitempty"`
 	// Session allows only what that session alone did. Always give it for a model.
 	Session *string `json:"session,omitempty"`
 }
 
 func changeQuery(r *http.Request) runtime.ChangeQuery {
-	return runtime.ChangeQuery{Backend: r.URL.Query().Get("backend"), Session: r.URL.Query().Get("session")}
+	values := r.URL.Query()
+	query := runtime.ChangeQuery{Backend: values.Get("backend")}
+	if values.Has("session") {
+		query.Session = cmp.Or(values.Get("session"), runtime.DefaultSession) // as in an undo
+	}
+	return query
 }
 
 func (s *Server) listChanges(r *http.Request) ([]runtime.Change, error) {
@@ -54,7 +61,7 @@ func (s *Server) showChange(r *http.Request) (change runtime.Change, err error) 
 }
 
 func (s *Server) undo(ctx context.Context, in undoRequest) (runtime.Change, error) {
-	query := runtime.ChangeQuery{Backend: in.Backend, ID: in.ID, Redo: in.Redo}
+	query := runtime.ChangeQuery{Backend: in.Backend, ID: in.ID, Redo: in.Redo, Keep: in.Keep}
 	if in.Session != nil {
 		// An empty one must not come to mean every session.
 		query.Session = cmp.Or(*in.Session, runtime.DefaultSession)

@@ -31,7 +31,8 @@ type changesInput struct {
 }
 
 type undoInput struct {
-	ID int `json:"id,omitempty" jsonschema:"A change's id. Without it, the last that is not undone."`
+	ID   int      `json:"id,omitempty" jsonschema:"A change's id. Without it, the last that is not undone."`
+	Keep []string `json:"keep,omitempty" jsonschema:"Paths to leave as they are, such as those of a conflict."`
 	Place
 }
 
@@ -74,6 +75,7 @@ func (s *server) undo(
 	if err != nil {
 		return nil, nil, explain(err)
 	}
+	query.Keep = in.Keep
 	return s.replyWithChange(s.runtime.Undo(ctx, query))
 }
 
