@@ -1,10 +1,13 @@
 package changes
 
 import (
+	"errors"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
@@ -69,5 +72,17 @@ func TestAJobThatEndedUnseenIsNotGivenAPersonsEdit(t *testing.T) {
 	f.ask(sayBegin, nil)
 	if last := f.history()[0]; !kindOf(last).MayBeAPersons() || last.Job == "" {
 		t.Errorf("got %+v", last)
+	}
+}
+
+func TestABareUndoDoesNotGuessWhileChangesAreUnrecorded(t *testing.T) {
+	t.Parallel()
+	h := &History{unrecorded: checkpoint.ErrNoSpace, setup: setup{Roots: []string{"/project"}}}
+	if _, err := h.Undo(t.Context()); err == nil || !strings.Contains(err.Error(), "not recorded") {
+		t.Errorf("got %v", err)
+	}
+	h.query.ID = 1 // the control
+	if _, err := h.Undo(t.Context()); !errors.Is(err, ErrNone) {
+		t.Errorf("got %v", err)
 	}
 }
