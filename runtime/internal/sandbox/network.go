@@ -14,6 +14,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/gateway"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
 
 // A NetworkAnswer is a person's word on a name that is not listed.
@@ -86,6 +87,22 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 // WithdrawNetwork leaves what still runs in the sandbox no host, until a command brings its rules.
 func (t Target) WithdrawNetwork(ctx context.Context) error {
 	return gateway.Withdraw(ctx, t.Spec.Dir, t.networkRequest(nil))
+}
+
+// AllowHost adds an entry to the user's list, and gives it to what runs in any sandbox.
+func (m *Manager) AllowHost(ctx context.Context, p *policy.Policy, entry string) error {
+	rule, err := egress.ParseRule(entry)
+	if err != nil {
+		return abi.Errorf(abi.Invalid, "%w", err)
+	}
+	if err := p.AllowHost(entry); err != nil {
+		return err
+	}
+	records, err := m.Store.AllSandboxes()
+	for _, record := range records {
+		err = errors.Join(err, gateway.Add(ctx, m.Store.Dir(record.ID), rule))
+	}
+	return err
 }
 
 // WithdrawHosts takes entries away from what runs in any sandbox.
