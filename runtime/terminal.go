@@ -38,12 +38,17 @@ type Typing struct {
 // SendToJob types on a job's terminal, and returns its screen. The lines that it enters need approval as
 // commands do. After a refusal, nothing has been typed.
 func (r *Runtime) SendToJob(ctx context.Context, id string, typing Typing) (out JobScreen, err error) {
+	call := r.changes.Prepare(ctx, changes.Work{Kind: changes.Command, Command: "(typed into " + id + ")"}, nil)
 	approve := func(ctx context.Context, t sandbox.Target, keys approval.Typing) (approval.Unfinished, error) {
-		coverage := r.changes.Prepare(ctx, changes.Work{}, nil).Coverage(t)
-		caller := consent.Caller{Approved: typing.Approved, Ask: askerOf(typing.Ask), Coverage: coverage}
-		return r.consent.ApproveKeys(ctx, t, keys, caller)
+		caller := consent.Caller{Approved: typing.Approved, Ask: askerOf(typing.Ask), Coverage: call.Coverage(t)}
+		left, err := r.consent.ApproveKeys(ctx, t, keys, caller)
+		if err != nil {
+			return left, err
+		}
+		return left, call.Begin(t)
 	}
 	out.JobInfo, err = r.withJob(ctx, id, func(w *jobs.Watch, ctx context.Context) (err error) {
+		defer call.End("")
 		out.Screen, err = w.Send(ctx, typing.Keys, approve, typing.Wait)
 		return err
 	})
