@@ -44,6 +44,9 @@ func (w *Watch) writeTerminalLog(ctx context.Context, to io.Writer, follow bool)
 	return whole.Masked() || wrapped.Masked(), err
 }
 
+// Mask masks text as the job's log is masked.
+func (w *Watch) Mask(text string) string { return w.secrets().Mask(text) }
+
 // secrets has those of the job's own project too, wherever this process was launched.
 func (w *Watch) secrets() *secrets.Set {
 	return w.policy.SecretsWith(cmp.Or(string(w.job.LaunchDir), w.sandbox.Workspace))

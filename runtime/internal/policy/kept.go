@@ -5,6 +5,9 @@ import (
 	"github.com/hermbox/hermbox/internal/manifest"
 )
 
+// KeepsSecrets reports whether the host keeps tokens for a backend's sandboxes.
+func (p *Policy) KeepsSecrets(backend string) bool { return p.keepingVariable(backend) != "" }
+
 // KeptSecrets returns the tokens that the host keeps in a sandbox's directory for its plugin.
 func (p *Policy) KeptSecrets(backend, dir string) []string {
 	variable := p.keepingVariable(backend)
@@ -17,7 +20,7 @@ func (p *Policy) KeptSecrets(backend, dir string) []string {
 // ForSandbox returns a policy that also masks [Policy.KeptSecrets]. They are masked for no other
 // sandbox, since a plugin's service chooses them, and could use them to hide any text.
 func (p *Policy) ForSandbox(backend, dir string) *Policy {
-	if p.keepingVariable(backend) == "" {
+	if !p.KeepsSecrets(backend) {
 		return p
 	}
 	next := *p

@@ -36,12 +36,12 @@ var escapeCodes = sync.OnceValue(func() *regexp.Regexp {
 
 // plainOutput takes the escape codes out. That can join the parts of a secret, as when grep has
 // coloured some of one, so it masks again, and reports whether that found any.
-func (s *server) plainOutput(output string) (text string, masked bool, _ error) {
+func plainOutput(output string, mask func(string) (string, error)) (text string, masked bool, _ error) {
 	if !strings.Contains(output, "\x1b") {
 		return output, false, nil
 	}
 	plain := escapeCodes().ReplaceAllString(output, "")
-	text, err := s.runtime.MaskSecrets(plain)
+	text, err := mask(plain)
 	return text, text != plain, err
 }
 
@@ -60,9 +60,9 @@ func streamsOf(result *runtime.Result) []outputStream {
 }
 
 // forModel returns a result without escape codes, and with the middle of long output left out.
-func (s *server) forModel(result runtime.Result) runtime.Result {
+func (s *server) forModel(result runtime.Result, mask func(string) (string, error)) runtime.Result {
 	for _, stream := range streamsOf(&result) {
-		text, masked, err := s.plainOutput(*stream.text)
+		text, masked, err := plainOutput(*stream.text, mask)
 		if err != nil {
 			result.Notices = append(result.Notices, fmt.Sprintf("the %s is withheld: %v", stream.name, err))
 		}

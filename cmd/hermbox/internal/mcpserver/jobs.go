@@ -124,7 +124,9 @@ func (s *server) jobWithOutput(ctx context.Context, id string) (*jobsOutput, err
 	if err != nil {
 		return nil, err
 	}
-	whole, masked, err := s.plainOutput(log.String())
+	whole, masked, err := plainOutput(log.String(), func(text string) (string, error) {
+		return s.runtime.MaskJobOutput(id, text)
+	})
 	if err != nil {
 		return nil, err
 	}

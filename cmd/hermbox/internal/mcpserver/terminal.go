@@ -63,7 +63,7 @@ func (s *server) terminal(
 	command.FromLaunchDir = s.startsAfresh(in)
 
 	result, _ := session.Exec(ctx, command) // the result holds the error
-	result = s.forModel(result)
+	result = s.forModel(result, s.maskerOf(ctx, in.Place))
 	if result.Masked {
 		s.masked.remember(result.Stdout + "\n" + result.Stderr)
 	}
