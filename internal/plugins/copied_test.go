@@ -120,3 +120,23 @@ func TestCopiedPluginsFaultIsNamed(t *testing.T) {
 	succeeds(t, os.Rename(folder, u.Profile+"/plugins/Box"))
 	fails(t, plugins.Scan(u.Profile).Problem, "plugins/Box is named box")
 }
+
+func TestCopiedPluginUpdatedInPlaceStillFollowsItsFiles(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	folder := u.copyIn(u.Profile, honest, "one")
+	succeeds(t, u.manager().Enable(t.Context(), "box", yes))
+	for _, version := range []string{"2.0.0", "3.0.0"} {
+		u.Write(folder+"/plugin.yaml", edit(honest, "1.0.0", version))
+		u.meets("has changed", "plugins update box "+folder)
+		u.add(must(plugins.Read(folder)))
+		u.meets("ran one")
+	}
+	if string(must(os.ReadFile(folder+"/module.wasm"))) != bare("one") {
+		t.Error("the update rewrote the module")
+	}
+
+	u.Write(folder+"/plugin.yaml", edit(honest, "POST /v1/boxes", "POST /*"))
+	fails(t, u.install(must(plugins.Read(folder)), plugins.InstallOptions{}), "asks for more")
+	u.meets("has changed")
+}

@@ -105,5 +105,12 @@ func (m *Manager) install(ctx context.Context, f *File, options InstallOptions) 
 		}
 	}
 	put := func(ix index) error { return m.store.put(ix, record, f.module) }
+	if copied := m.store.copiedAt(name, f.source); copied != nil {
+		// Packing it would leave a plugin.yaml whose edits count for nothing. It gets no source, or
+		// a bare update would accept whatever has changed the files.
+		record.FileName, record.Path, record.ManifestBeside, record.Source = copied.FileName, copied.Path, true, ""
+		record.Managed = copied.Managed
+		put = func(ix index) error { return m.store.saveGrant(ix, record) }
+	}
 	return record, changes, m.commit(ctx, action, seen, record, reason, put)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/shellword"
 	"github.com/hermbox/hermbox/internal/wasm"
 )
 
@@ -90,8 +91,8 @@ func (i *Installed) errChanged() error {
 	what, update := i.Path+" is not the file", "hermbox plugins update "+i.Manifest.Name
 	if i.ManifestBeside {
 		what = fmt.Sprintf("%s and its %s are not the files", i.Path, ManifestFile)
-	}
-	if i.Source == "" {
+		update = shellword.Join([]string{"hermbox", "plugins", "update", i.Manifest.Name, filepath.Dir(i.Path)})
+	} else if i.Source == "" {
 		update += " SOURCE"
 	}
 	return abi.Errorf(abi.Denied, "the %s has changed since it was installed: %s on record", i.title(), what).

@@ -12,6 +12,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/internal/wasm"
 	"github.com/hermbox/hermbox/runtime/backend"
@@ -125,6 +126,15 @@ func (s store) unrecorded(name string) *Installed {
 		ManifestBeside: isPresent(filepath.Join(dir, ManifestFile)),
 	}
 	s.restore(copied)
+	return copied
+}
+
+// copiedAt returns the module beside its plugin.yaml in a plugin's own folder, if source is that folder.
+func (s store) copiedAt(name, source string) *Installed {
+	copied := s.unrecorded(name)
+	if copied == nil || !copied.ManifestBeside || paths.Resolve(source) != paths.Resolve(s.folder(name)) {
+		return nil
+	}
 	return copied
 }
 
