@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/testing/acmebox"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
@@ -50,6 +51,14 @@ func TestManagedPluginRunsANewUsersFirstCommand(t *testing.T) {
 	}
 	if said, err := u.try("status"); err != nil || !strings.Contains(said, "(managed): ready") {
 		t.Errorf("status gave %v: %s", err, said)
+	}
+
+	another := machines + "/another.wasm"
+	admin.Write(another, string(must(plugins.Pack(must(os.ReadFile(managed+"/plugins/acmebox/acmebox.wasm")),
+		[]byte("{name: acmebox, version: 9.0.0, kind: backend, abi: 1, transport: simple}")))))
+	wantNoError(t, "opening the file", os.Chmod(another, 0o644))
+	if said, err := u.try("plugins", "test", another); err == nil || !strings.Contains(said, "is not managed") {
+		t.Errorf("a test of another version gave %v: %s", err, said)
 	}
 
 	if os.Getuid() == 0 {

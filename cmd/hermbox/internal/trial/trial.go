@@ -135,7 +135,11 @@ func (t *trial) enable(ctx context.Context, user *runtime.Runtime) error {
 	if err != nil {
 		return err
 	}
-	if held, err := manager.Find(t.name); err == nil && held.Managed && held.SHA256 == t.file.SHA256() {
+	if held, err := manager.Find(t.name); err == nil && held.Managed {
+		if held.SHA256 != t.file.SHA256() {
+			return abi.Errorf(abi.Denied, "%s is a managed plugin, so only its installed version can run here", t.name).
+				WithHint("test this version on a machine where %s is not managed", t.name)
+		}
 		return t.configure(user) // it runs under the administrator's grant
 	}
 	if _, _, err := manager.Install(ctx, t.file, plugins.InstallOptions{}); err != nil {
