@@ -28,7 +28,8 @@ capabilities:
         - DELETE /sandboxes/*
         - POST /sandboxes/*/pause
       credential: {env: E2B_API_KEY, header: X-API-Key}
-      secrets: [envdAccessToken, trafficAccessToken]
+      # A transform holds the keys that E2B adds to the traffic of another of the team's sandboxes.
+      secrets: [envdAccessToken, trafficAccessToken, transform]
       keep_from: [POST /v2/sandboxes, POST /v2/sandboxes/*/connect]
       reason: Creates, finds, pauses, resumes and deletes sandboxes
     - origin: "{sandbox_url}"

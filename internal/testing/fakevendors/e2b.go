@@ -15,6 +15,9 @@ import (
 // E2BOtherKey is accepted as well as [Token], as another key of the same team.
 const E2BOtherKey = "e2b_0123456789abcdef0123456789abcdef01234567"
 
+// E2BRuleKey is in each sandbox's description, as a header that E2B adds to the sandbox's traffic.
+const E2BRuleKey = "key-of-another-service"
+
 // E2B serves E2B's API, and under /envd its proxy with each sandbox's envd behind it. Its
 // templates are "base" and "large". A paused sandbox cannot be reached, but its processes go on.
 type E2B struct {
@@ -59,6 +62,8 @@ func NewE2B(t testing.TB) *E2B {
 	e2bRoute(e, "GET /sandboxes/{id}", func(b *e2bBox, _ none) (int, any) {
 		detail := b.listed()
 		detail["envdAccessToken"] = b.envdToken
+		rule := object{"transform": object{"headers": object{"X-Key": E2BRuleKey}}}
+		detail["network"] = object{"rules": object{"api.example": []object{rule}}}
 		return 200, detail
 	})
 	e2bRoute(e, "POST /v2/sandboxes/{id}/connect", e.connect)

@@ -31,7 +31,7 @@ func liveOnE2B(t *testing.T, s *subject) (found, tokens []string) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, secret := range append(fake.Tokens(), fakevendors.Token) {
+		for _, secret := range append(fake.Tokens(), fakevendors.Token, fakevendors.E2BRuleKey) {
 			if memories.Contain(secret) || strings.Contains(sandbox.State, secret) {
 				found = append(found, secret)
 			}
@@ -79,10 +79,10 @@ func TestE2BHasNoTokenInItsMemory(t *testing.T) {
 		t.Errorf("found %q; the service issued %q", found, tokens)
 	}
 
-	// The control: the same module, with one field fewer among its manifest's secrets.
+	// The control: the same module, with two fields fewer among its manifest's secrets.
 	control := fromDir(t, e2bDir, built(e2bDir))
 	control.manifest.Capabilities.HTTP[0].Secrets = []string{"trafficAccessToken"}
-	if found, tokens := liveOnE2B(t, control); !slices.Equal(found, tokens[:1]) {
+	if found, tokens := liveOnE2B(t, control); !slices.Equal(found, []string{tokens[0], fakevendors.E2BRuleKey}) {
 		t.Errorf("the control found %q of %q", found, tokens)
 	}
 }
