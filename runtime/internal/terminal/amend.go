@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"unicode/utf8"
@@ -12,8 +13,10 @@ import (
 // knownModes are the private modes that vt is told of. It would remember any number of others.
 var knownModes = slices.Concat(keyModes, []ansi.DECMode{
 	ansi.ModeOrigin, ansi.ModeAutoWrap, ansi.ModeTextCursorEnable, ansi.ModeLeftRightMargin,
-	ansi.ModeAltScreen, ansi.ModeSaveCursor, ansi.ModeAltScreenSaveCursor,
+	ansi.ModeSaveCursor,
 })
+
+var alternateScreenModes = []ansi.DECMode{47, ansi.ModeAltScreen, ansi.ModeAltScreenSaveCursor}
 
 // amend adds what xterm has and vt lacks, and bounds what a program can make vt spend. A handler that
 // returns false leaves the sequence to vt's own.
@@ -45,20 +48,37 @@ func amend(e *vt.Emulator) {
 			return first(params) > e.Width()*e.Height()
 		})
 	}
-	for _, final := range []byte("hl") {
+	e.RegisterCsiHandler('X', func(params ansi.Params) bool {
+		if first(params) > e.Width() {
+			params[0] = ansi.Param(e.Width())
+		}
+		return false
+	})
+	amendModes(e)
+}
+
+func amendModes(e *vt.Emulator) {
+	var main mainScreen
+	e.RegisterEscHandler('c', func() bool {
+		main = mainScreen{}
+		return false
+	})
+	for final, switchScreen := range map[byte]func(*vt.Emulator){'h': main.putAside, 'l': main.restore} {
 		e.RegisterCsiHandler(int(final), func(params ansi.Params) bool {
 			return len(params) != 1 || first(params) != ansi.ModeLineFeedNewLine.Mode()
 		})
 		e.RegisterCsiHandler(ansi.Command('?', 0, final), func(params ansi.Params) bool {
-			for i, param := range params {
-				const oldAltScreen = 47
-				if mode := ansi.DECMode(param.Param(0)); mode == oldAltScreen {
-					params[i] = ansi.Param(ansi.ModeAltScreen)
-				} else if !slices.Contains(knownModes, mode) {
-					params[i] = 0
+			if len(params) > 1 {
+				for _, param := range slices.Clone(params) { // which the parser is about to reuse
+					_, _ = fmt.Fprintf(e, "\x1b[?%d%c", param.Param(0), final) // it fails only after Close
 				}
+				return true
 			}
-			return false
+			mode := ansi.DECMode(first(params))
+			if slices.Contains(alternateScreenModes, mode) {
+				switchScreen(e)
+			}
+			return !slices.Contains(knownModes, mode)
 		})
 	}
 }

@@ -45,6 +45,7 @@ type Emulator struct {
 	modes map[ansi.DECMode]bool
 	// answers gives what vt has said since it was last asked.
 	answers chan []byte
+	decoder decoder
 }
 
 // NewEmulator returns a blank screen, which must be closed.
@@ -98,7 +99,7 @@ func (e *Emulator) Feed(output []byte) (answers []byte) {
 			e.reset(e.vt.Width(), e.vt.Height())
 		}
 	}()
-	for rest := string(output); rest != ""; {
+	for rest := string(e.decoder.decode(output)); rest != ""; {
 		end := len(rest)
 		if end > maxWrite {
 			end = plaintext.CharacterStart(rest, maxWrite)
@@ -127,7 +128,7 @@ func (e *Emulator) Frame(longestSecret int) Frame {
 			frame.Modes = append(frame.Modes, mode)
 		}
 	}
-	for y := e.vt.ScrollbackLen() - 1; y >= 0 && longestSecret > 0 && !e.vt.IsAltScreen(); y-- {
+	for y := e.vt.ScrollbackLen() - 1; y >= 0 && longestSecret > 0; y-- {
 		row := rowOf(frame.Columns, e.vt.Scrollback().Line(y).At)
 		frame.Above = append(frame.Above, row)
 		longestSecret -= len(strings.TrimLeft(row.Text, " "))

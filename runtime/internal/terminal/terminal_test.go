@@ -25,20 +25,24 @@ var small = console.Size{Rows: 4, Columns: 10}
 
 func TestScreen(t *testing.T) {
 	for output, want := range map[string]string{
-		"one\r\ntwo\rT\x1b[1;31m!\x1b[m":         "one\nT!o",
-		"0123456789ab":                           "0123456789\nab",
-		"1\r\n2\r\n3\r\n4\r\n5":                  "2\n3\n4\n5",
-		"shell\x1b[?1049heditor":                 "editor",
-		"shell\x1b[?1049heditor\x1b[?1049l$":     "shell$",
-		"shell\x1b[?47heditor\x1b[?47l":          "shell",
-		"a\x1b[s\x1b[3;3Hb\x1b[uc":               "ac\n\n  b",
-		"a\x1bEb\x1b[3J":                         "a\nb",
-		"\x1b(0lqk\x1b(Bx\x1b[2b":                "┌─┐xxx",
-		"一二三四五六七":                                "一二三四五\n六七",
-		"a一二三四五六":                                "a一二三四\n五六",
-		"0123456789一":                            "0123456789\n一",
-		"e\u0301\x1b]0;title\a\x1b]8;;url\alink": "e\u0301link",
-		"a\u202eb\u009b31mc":                     "ab31mc",
+		"one\r\ntwo\rT\x1b[1;31m!\x1b[m":                  "one\nT!o",
+		"a\x1b]0;✳ title\aé\x1bP✳\a.\x1b\\é":              "aéé",
+		"a\x9fb\xe2\r\nc":                                 "a\ufffdb\ufffd\nc",
+		"abc\x1b[2D\x1b[2000000000X":                      "a",
+		"一\r\n$\x1b[?1;1049h\x1b7\n\n\n\nx\x1b[?1049;1l!": "一\n$!",
+		"0123456789ab":                                    "0123456789\nab",
+		"1\r\n2\r\n3\r\n4\r\n5":                           "2\n3\n4\n5",
+		"shell\x1b[?1049heditor":                          "editor",
+		"shell\x1b[?1049heditor\x1b[?1049l$":              "shell$",
+		"shell\x1b[?47heditor\x1b[?47l":                   "shell",
+		"a\x1b[s\x1b[3;3Hb\x1b[uc":                        "ac\n\n  b",
+		"a\x1bEb\x1b[3J":                                  "a\nb",
+		"\x1b(0lqk\x1b(Bx\x1b[2b":                         "┌─┐xxx",
+		"一二三四五六七":                                         "一二三四五\n六七",
+		"a一二三四五六":                                         "a一二三四\n五六",
+		"0123456789一":                                     "0123456789\n一",
+		"e\u0301\x1b]0;title\a\x1b]8;;url\alink":          "e\u0301link",
+		"a\u202eb\u009b31mc":                              "ab31mc",
 	} {
 		if got := frameOf(small, output).Screen().Text; got != want {
 			t.Errorf("%q shows %q, want %q", output, got, want)
@@ -72,14 +76,16 @@ func TestResizeKeepsTheCursorsRow(t *testing.T) {
 func TestSecretsAreMasked(t *testing.T) {
 	known := secrets.New(nil, secrets.Rules{Secrets: []string{"sk-0123456789abc", "open  sesame", "first\nsecond"}})
 	for output, want := range map[string]string{
-		"k=sk-0123456789abc.":                         "k=[REDACTED]\n[REDACTED].",
-		"sk-\x1b[31m0123\x1b[m456789abc":              "[REDACTED]\n[REDACTED]",
-		"\x1b[2;1H789abc\x1b[1;1Hsk-0123456":          "[REDACTED]\n[REDACTED]",
-		"  sk-01234\r\n  56789abc":                    "  [REDACTED]\n  [REDACTED]",
-		"12345open  sesame":                           "12345[REDACTED]\n[REDACTED]",
-		"first\r\nsecond":                             "[REDACTED]\n[REDACTED]",
-		"sk-0123456789abc\r\n1\r\n2\r\n3":             "[REDACTED]\n1\n2\n3",
-		"\x1b[1msk-0123456789abd\x1b[m\r\nno secret!": "sk-0123456\n789abd\nno secret!",
+		"k=sk-0123456789abc.":                               "k=[REDACTED]\n[REDACTED].",
+		"sk-\x1b[31m0123\x1b[m456789abc":                    "[REDACTED]\n[REDACTED]",
+		"\x1b[2;1H789abc\x1b[1;1Hsk-0123456":                "[REDACTED]\n[REDACTED]",
+		"  sk-01234\r\n  56789abc":                          "  [REDACTED]\n  [REDACTED]",
+		"12345open  sesame":                                 "12345[REDACTED]\n[REDACTED]",
+		"\x1b[?1049hsk-0123456789abc\r\n1\r\n2\r\n3":        "[REDACTED]\n1\n2\n3",
+		"sk-0123456789abc\n\n\n\x1b[?47h\n\n\n\nx\x1b[?47l": "[REDACTED]",
+		"first\r\nsecond":                                   "[REDACTED]\n[REDACTED]",
+		"sk-0123456789abc\r\n1\r\n2\r\n3":                   "[REDACTED]\n1\n2\n3",
+		"\x1b[1msk-0123456789abd\x1b[m\r\nno secret!":       "sk-0123456\n789abd\nno secret!",
 	} {
 		frame := frameOf(small, output).Mask(known)
 		var drawn strings.Builder
@@ -142,8 +148,9 @@ func TestFloodTakesBoundedMemory(t *testing.T) {
 	e := NewEmulator(DefaultSize)
 	defer e.Close()
 	before, link := heap(), strings.Repeat("x", 8<<10)
+	e.Feed([]byte("\x1b[?1049h" + strings.Repeat("x", 100<<10)))
 	for i := range 400 {
-		flood := fmt.Appendf(nil, "\x1b]8;;%d%s\a%[1]d \x1b[2000000000b\x1b[2000000000I", i, link)
+		flood := fmt.Appendf(nil, "\x1b]8;;%d%s\a%[1]d \x1b[2000000000b\x1b[2000000000I\x1b[2000000000X", i, link)
 		for mode := range 200 {
 			flood = fmt.Appendf(flood, "\x1b[?%dh\x1b[6n\x1b[c", 10000+200*i+mode)
 		}
@@ -151,13 +158,13 @@ func TestFloodTakesBoundedMemory(t *testing.T) {
 			t.Fatalf("%d bytes of answers", len(answers))
 		}
 	}
-	if grown := heap() - before; grown > 2<<20 {
+	if grown := heap() - before; grown > 4<<20 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
 }
 
 func TestTextWriter(t *testing.T) {
-	const output = "\x1b[1mbold\x1b[m\r\n10%\r99%\r\r\n\x1b]0;title\a\r\tend é\a"
+	const output = "\x1b[1mbold\x1b[m\r\n10%\r99%\r\r\n\x1b]0;✳ title\a\r\tend \x9fé\a"
 	var got strings.Builder
 	w := TextWriter(&got)
 	for _, b := range []byte(output) {
@@ -165,7 +172,7 @@ func TestTextWriter(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if want := "bold\n10%\n99%\n\tend é"; got.String() != want {
+	if want := "bold\n10%\n99%\n\tend \ufffdé"; got.String() != want {
 		t.Errorf("got %q, want %q", &got, want)
 	}
 }

@@ -9,9 +9,10 @@ import (
 
 // A textWriter passes on the text in what a program printed to a terminal.
 type textWriter struct {
-	to     io.Writer
-	parser *ansi.Parser
-	text   []byte
+	to      io.Writer
+	decoder decoder
+	parser  *ansi.Parser
+	text    []byte
 	// inLine is true once a line has text, and returned once a carriage return has followed that.
 	inLine, returned bool
 }
@@ -49,7 +50,7 @@ func (w *textWriter) control(b byte) {
 
 func (w *textWriter) Write(output []byte) (int, error) {
 	w.text = w.text[:0]
-	for _, b := range output {
+	for _, b := range w.decoder.decode(output) {
 		w.parser.Advance(b)
 	}
 	if _, err := w.to.Write(w.text); err != nil {
