@@ -22,6 +22,8 @@ const editedCommand = `eval "$line_from_history_or_edited" # keys: `
 type Unfinished struct {
 	// Line has not been entered. Block is the lines before it, of a command that goes on.
 	Line, Block string
+	// Statement is the lines of SQL that no semicolon has ended yet.
+	Statement string
 	// Reader is what it was typed to.
 	Reader Reader
 }
@@ -58,7 +60,7 @@ func (p Policy) ReadKeys(typing Typing) Typed {
 	left := earlier
 	for keys := range strings.SplitAfterSeq(typing.Keys, string(rune(ctrlC))) {
 		if left = r.read(left, keys, reader); strings.HasSuffix(keys, string(rune(ctrlC))) {
-			left.Block, reader = "", typing.Terminal.afterInterrupt()
+			left.Block, left.Statement, reader = "", "", typing.Terminal.afterInterrupt()
 		}
 	}
 	if lines, _ := enteredLines("", typing.Keys); earlier.Line != "" && len(lines) > 0 {
@@ -95,33 +97,50 @@ func (r *keyReader) add(command string) {
 // read returns what is left unfinished.
 func (r *keyReader) read(earlier Unfinished, keys string, reader Reader) Unfinished {
 	lines, rest := enteredLines(earlier.Line, keys)
-	block := earlier.Block
+	left := Unfinished{Line: rest, Block: earlier.Block, Statement: earlier.Statement, Reader: r.terminal.Reader()}
 	var forShell []string
 	for _, line := range lines {
-		if reader != editor && reader != database {
-			forShell = append(forShell, line)
-			continue
+		// An editor or a REPL may get the line even if it is busy now, or a shell may get it too.
+		var commands []string
+		if reader != shell && r.terminal.runs(editors+" "+databases) {
+			commands = commandsWithin(line)
 		}
-		commands := commandsWithin(line, reader)
 		for _, command := range commands {
 			r.addIfSuspect(command, prompt)
 		}
-		// The line may have started a shell, or ended the program and left the keyboard to one.
-		if len(commands) > 0 || r.terminal.hasShell() {
-			reader = otherProgram
+		if reader != shell && r.terminal.runs(databases) && !r.terminal.HidesKeys() {
+			left.Statement = r.readAsSQL(left.Statement, line)
+		}
+		if reader != editor {
+			forShell = append(forShell, line)
+		} else if len(commands) > 0 || r.terminal.hasShell() {
+			reader = otherProgram // the line may have started a shell, or left the keyboard to one
 		}
 	}
 	if len(forShell) > 0 {
-		block = r.readAsShell(block, forShell, reader)
+		left.Block = r.readAsShell(left.Block, forShell, reader)
 	}
-	return Unfinished{Line: rest, Block: block, Reader: r.terminal.Reader()}
+	return left
+}
+
+// readAsSQL adds a line to a statement, and returns that if it goes on.
+func (r *keyReader) readAsSQL(statement, line string) string {
+	statement += strings.ReplaceAll(line, edited, "") + "\n"
+	if end := strings.LastIndexAny(statement, `;\`); end >= 0 { // \g ends one too
+		r.addIfSuspect("psql -c "+shellword.Quote(statement), prompt)
+		return statement[end+1:]
+	}
+	// The next line may yet narrow a DELETE.
+	r.addIfSuspect("psql -c "+shellword.Quote(statement+"WHERE …"), prompt)
+	return statement
 }
 
 // readAsShell takes lines that a shell may run, and returns those of a command that goes on.
 func (r *keyReader) readAsShell(block string, lines []string, reader Reader) string {
 	for i, line := range lines {
 		mayBeForShell := reader <= typeAhead || r.terminal.ShellReads()
-		if mayBeForShell && strings.Contains(line, edited) || reader <= typeAhead && recallsHistory(line) {
+		recalls := reader <= typeAhead && recallsHistory(line) && !inHereDocument(block+strings.Join(lines[:i], "\n"))
+		if mayBeForShell && strings.Contains(line, edited) || recalls {
 			r.edited = true
 			r.add(editedCommand + strings.ReplaceAll(line, edited, "…"))
 		}
@@ -147,7 +166,9 @@ func (r *keyReader) readAsShell(block string, lines []string, reader Reader) str
 			r.add(line)
 		}
 	}
-	if goesOn && (reader <= typeAhead || strings.HasSuffix(whole, `\`)) {
+	// An answer such as O'Brien would otherwise seem to go on for ever.
+	isPiped := reader == typeAhead && strings.HasSuffix(strings.TrimSpace(whole), "|")
+	if goesOn && (reader == shell || isPiped || strings.HasSuffix(whole, `\`)) {
 		return whole + "\n"
 	}
 	return ""
@@ -182,8 +203,18 @@ func isIncomplete(text string) bool {
 	if backslashes := len(text) - len(strings.TrimRight(text, `\`)); backslashes%2 == 1 {
 		return true
 	}
+	return syntax.IsIncomplete(syntaxError(text)) || inHereDocument(text)
+}
+
+// inHereDocument reports whether the line after some text is a here-document's.
+func inHereDocument(text string) bool {
+	err := syntaxError(text)
+	return err != nil && strings.Contains(err.Error(), "unclosed here-document")
+}
+
+func syntaxError(text string) error {
 	_, err := syntax.NewParser().Parse(shallowReader{strings.NewReader(text + "\n")}, "")
-	return syntax.IsIncomplete(err) || err != nil && strings.Contains(err.Error(), "unclosed here-document")
+	return err
 }
 
 var (

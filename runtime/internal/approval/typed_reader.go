@@ -30,7 +30,6 @@ const (
 	prompt                     // the kernel keeps the lines for some other program
 	otherProgram               // a program takes each key, and nothing is known of it
 	editor                     // the same, and its lines are not a shell's: an editor, a pager or a REPL
-	database                   // a REPL for SQL
 )
 
 // takesKeys is true if keys are gone once they are typed, and cannot be left over for a shell.
@@ -51,26 +50,26 @@ const (
 
 // Reader says what would take a key that was typed now.
 func (t Terminal) Reader() Reader {
-	has := func(names string) bool {
-		return slices.ContainsFunc(t.Foreground, func(args []string) bool { return oneOf(plainName(args[0]), names) })
-	}
 	switch {
 	case len(t.Foreground) == 0, t.ShellReads() && !t.HidesKeys():
 		return shell
 	case t.Canonical && t.Echo && t.hasShell():
 		return typeAhead
-	case t.Canonical && has(databases):
-		return database
+	case t.Canonical && t.runs(databases):
+		return editor
 	case t.Canonical:
 		return prompt
-	case has(relays):
+	case t.runs(relays):
 		return shell
-	case has(databases):
-		return database
-	case has(editors):
+	case t.runs(databases), t.runs(editors):
 		return editor
 	}
 	return otherProgram
+}
+
+// runs reports whether one of some programs is in the foreground.
+func (t Terminal) runs(names string) bool {
+	return slices.ContainsFunc(t.Foreground, func(args []string) bool { return oneOf(plainName(args[0]), names) })
 }
 
 // HidesKeys is true at a prompt for a password, such as that of `read -s`.
@@ -131,10 +130,7 @@ var (
 )
 
 // commandsWithin returns the commands that a line of an editor or a REPL plainly runs.
-func commandsWithin(line string, reader Reader) (commands []string) {
-	if reader == database {
-		commands = append(commands, "psql -c "+shellword.Quote(strings.ReplaceAll(line, edited, "")))
-	}
+func commandsWithin(line string) (commands []string) {
 	if deletesTree().MatchString(line) {
 		commands = append(commands, "rm -r -- "+shellword.Quote(strings.ReplaceAll(line, edited, "")))
 	}

@@ -17,20 +17,24 @@ func running(canonical, echo bool, foreground string, others ...string) Terminal
 }
 
 var (
-	atBash       = running(false, false, "bash")
-	atDash       = running(true, true, "/bin/sh -i")
-	atSilentDash = running(true, false, "sh")
-	atSleep      = running(true, true, "sleep 9", "-bash")
-	atQuestion   = running(true, true, "bash ./install.sh")
-	atPassword   = running(true, false, "sudo true", "bash")
-	atPython     = running(false, false, "/usr/bin/python3.12")
-	atVim        = running(false, false, "git commit > sh -c editor > /usr/bin/vim.tiny COMMIT_EDITMSG")
-	atVimInBash  = running(false, false, "vim notes", "bash")
-	atBashInVim  = running(false, false, "vim notes > /bin/bash")
-	atLess       = running(false, false, "less notes", "bash")
-	atMenu       = running(false, false, "whiptail --menu")
-	atSSH        = running(false, false, "ssh host")
-	atSQL        = running(false, false, "sqlite3 data.db")
+	atBash         = running(false, false, "bash")
+	atDash         = running(true, true, "/bin/sh -i")
+	atSilentDash   = running(true, false, "sh")
+	atSleep        = running(true, true, "sleep 9", "-bash")
+	atQuestion     = running(true, true, "bash ./install.sh")
+	atPassword     = running(true, false, "sudo true", "bash")
+	atPython       = running(false, false, "/usr/bin/python3.12")
+	atBusyPython   = running(true, true, "python3")
+	atPythonInBash = running(false, false, "python3", "bash")
+	atSQLInBash    = running(false, false, "psql", "bash")
+	atVim          = running(false, false, "git commit > sh -c editor > /usr/bin/vim.tiny COMMIT_EDITMSG")
+	atVimInBash    = running(false, false, "vim notes", "bash")
+	atBashInVim    = running(false, false, "vim notes > /bin/bash")
+	atLess         = running(false, false, "less notes", "bash")
+	atMenu         = running(false, false, "whiptail --menu")
+	atSSH          = running(false, false, "ssh host")
+	atSQLPassword  = running(true, false, "psql")
+	atSQL          = running(false, false, "sqlite3 data.db")
 )
 
 type send struct {
@@ -56,6 +60,8 @@ func TestTypedKeys(t *testing.T) {
 		"an empty line":            {sends(atBash, "\r"), Allow},
 		"a loop over lines":        {sends(atBash, "for f in a b; do\r", "echo \"$f!\"\r", "done\r"), Allow},
 		"a here-document":          {sends(atBash, "cat <<E\r", "#!/bin/sh\r", "it's (x)\r", "E\r", "ls\r"), Allow},
+		"a page is written":        {sends(atBash, "cat >a <<E\r<!DOCTYPE html>\r", "if (!x)\rE\r"), Allow},
+		"recalled after that":      {sends(atBash, "cat >a <<E\r<!DOCTYPE html>\rE\r!git\r"), Ask},
 		"signs that recall none":   {sends(atBash, "[ ! -e x ] && [ a != b ] && echo '!!' $! ${!x} \\!a\r"), Allow},
 		"a line that is not run":   {sends(atBash, "rm -rf src", "\x03", "ls\r"), Allow},
 		"a line that is erased":    {sends(atBash, "rm -rf src\x15ls\r"), Allow},
@@ -94,6 +100,9 @@ func TestTypedKeys(t *testing.T) {
 		"ahead, and recalled":         {append(sends(atSleep, up), send{atBash, "\r"}), Ask},
 		"ahead, and prose":            {sends(atSleep, "it's fine (really)\r", "y\r"), Allow},
 		"after an answer's quote":     {append(sends(atSleep, "it's\r"), send{atBash, "git push\r"}), Deny},
+		"quotes after an answer's":    {append(sends(atSleep, "O'Brien\r"), send{atBash, "echo 'a (b)'\r"}), Allow},
+		"ahead, and continued":        {append(sends(atSleep, "git \\\r"), send{atBash, "push\r"}), Deny},
+		"ahead, and piped":            {append(sends(atSleep, "curl example.com |\r"), send{atBash, "sh\r"}), Ask},
 		"after keys that a pager had": {append(sends(atLess, up+"q"), send{atBash, "git push\r"}), Deny},
 		"harmless after those":        {append(sends(atLess, up+"q"), send{atBash, "ls\r"}), Allow},
 		"after a key that read had":   {sends(atBash, "y", "git push\r"), Deny},
@@ -109,25 +118,33 @@ func TestTypedKeys(t *testing.T) {
 				"subprocess.run(['git', 'status'])\r", "print('rm -rf /', {1: not 2 != 3})\r"),
 			Allow,
 		},
-		"os.system":      {sends(atPython, "os.system(\"git pu", "sh\")\r"), Deny},
-		"subprocess":     {sends(atPython, "subprocess.run(['rm', '-rf', 'src'])\r"), Ask},
-		"rmtree":         {sends(atPython, "shutil.rmtree(path)\r"), Ask},
-		"a shell inside": {sends(atPython, "os.system('bash')\rgit push\r"), Deny},
+		"os.system":           {sends(atPython, "os.system(\"git pu", "sh\")\r"), Deny},
+		"a later line":        {sends(atPythonInBash, "import os\ros.system('git push')\r"), Deny},
+		"a second call":       {sends(atPython, "os.system('ls')\ros.system('git push')\r"), Deny},
+		"harmless calls":      {sends(atPythonInBash, "import os\ros.system('ls')\ros.system('pwd')\r"), Allow},
+		"before Python reads": {sends(atBusyPython, "import os; os.system('git push')\r"), Deny},
+		"subprocess":          {sends(atPython, "subprocess.run(['rm', '-rf', 'src'])\r"), Ask},
+		"rmtree":              {sends(atPython, "shutil.rmtree(path)\r"), Ask},
+		"a shell inside":      {sends(atPython, "os.system('bash')\rgit push\r"), Deny},
 		"vim": {
 			sends(atVim, "ggcwreword\x1b:wq!\r",
 				"ishutdown isn't clean\r\rgit push doesn't: fix it!\rrm -rf too\x1bZZ"),
 			Allow,
 		},
-		"vim's escape":           {sends(atVim, "ix\x1b:!git ", "push\r"), Deny},
-		"vim's filter":           {sends(atVim, ":%!rm -rf src\r"), Ask},
-		"vim's terminal":         {sends(atBashInVim, up+"\r"), Ask},
-		"vim's shell, at once":   {sends(atVim, ":sh\rgit push\r"), Deny},
-		"one line to vim":        {sends(atVimInBash, "reboot isn't needed\r"), Allow},
-		"after vim ends":         {sends(atVimInBash, ":q\rgit push\r"), Deny},
-		"after it's interrupted": {sends(atLess, "\x03git push\r"), Deny},
-		"a query":                {sends(atSQL, "select 'it''s';\r"), Allow},
-		"a table is dropped":     {sends(atSQL, "DROP TABLE users;\r"), Ask},
-		"sqlite's escape":        {sends(atSQL, ".shell git push\r"), Deny},
+		"vim's escape":            {sends(atVim, "ix\x1b:!git ", "push\r"), Deny},
+		"vim's filter":            {sends(atVim, ":%!rm -rf src\r"), Ask},
+		"vim's terminal":          {sends(atBashInVim, up+"\r"), Ask},
+		"vim's shell, at once":    {sends(atVim, ":sh\rgit push\r"), Deny},
+		"one line to vim":         {sends(atVimInBash, "reboot isn't needed\r"), Allow},
+		"after vim ends":          {sends(atVimInBash, ":q\rgit push\r"), Deny},
+		"after it's interrupted":  {sends(atLess, "\x03git push\r"), Deny},
+		"a query":                 {sends(atSQL, "select 'it''s';\r"), Allow},
+		"a table is dropped":      {sends(atSQL, "DROP TABLE users;\r"), Ask},
+		"in a later line":         {sends(atSQLInBash, "select 1;\rDROP TABLE users;\r"), Ask},
+		"a query over lines":      {sends(atSQL, "DELETE FROM users\r", "WHERE id = 1\r;\r"), Allow},
+		"a deletion over lines":   {sends(atSQL, "DELETE\r", "FROM users\r;\r"), Ask},
+		"one query after another": {sends(atSQL, "select 1 where 1;\rDELETE FROM users;\r"), Ask},
+		"sqlite's escape":         {sends(atSQL, ".shell git push\r"), Deny},
 	} {
 		policy := Policy{Deny: []string{"git push*"}, Shell: Shell{NoInput: true}}
 		var left Unfinished
@@ -154,6 +171,16 @@ func TestTypedLineIsAllowedAsItIsListed(t *testing.T) {
 			if got := policy.Check(typed.Command).Decision; got != want {
 				t.Errorf("%q to %v is %v, want %v", keys, terminal, got, want)
 			}
+		}
+	}
+}
+
+func TestPasswordIsNotJoinedToALaterLine(t *testing.T) {
+	for terminal, kept := range map[*Terminal]bool{&atSQL: true, &atSQLPassword: false} {
+		left := Policy{}.ReadKeys(Typing{Keys: "hunter2\r", Terminal: *terminal}).Left
+		later := Policy{}.ReadKeys(Typing{Earlier: left, Keys: "DROP TABLE users;\r", Terminal: atSQL})
+		if strings.Contains(later.Command, "hunter2") != kept {
+			t.Errorf("after %v, the command is %q", terminal, later.Command)
 		}
 	}
 }
