@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hermbox/hermbox/internal/testing/jailkind"
 	"github.com/hermbox/hermbox/runtime/console"
 )
 
@@ -12,35 +13,43 @@ func (j terminalJob) attach() *callersTerminal {
 	return newCallersTerminal(j.user.T).start(hermbox(j.user.User, "jobs", "attach", j.id), (*exec.Cmd).Start)
 }
 
+func attachesForAPassword(t *testing.T, a author) {
+	job := a.startOnTerminal(`read -rsp 'Password: ' word; echo; echo "${#word} letters on $(stty size)"
+		until [ "$(stty size)" = '20 70' ]; do sleep 0.05; done; echo resized; read -r; echo bye; exit 5`)
+	job.shows("Password: ")
+	person := job.attach()
+	person.expect("Password:")
+	person.send("hunter2two\r")
+	person.expect("10 letters on 30 100")
+	person.resize <- console.Size{Rows: 20, Columns: 70}
+	person.expect("resized")
+	person.send("\x1d")
+	person.exits(0)
+
+	seen := job.shows("resized") + a.hermbox("jobs", "logs", job.id) + a.hermbox("log") + person.all()
+	if files := filesWith(a.Root, "hunter2"); len(files) > 0 || strings.Contains(seen, "hunter2") {
+		t.Errorf("the password is in %q, or in %q", files, seen)
+	}
+	person = job.attach()
+	person.expect("10 letters")
+	person.send("\r")
+	person.expect("bye")
+	person.exits(5)
+}
+
 func TestAttachedPersonTypesAPassword(t *testing.T) {
 	t.Parallel()
 	for _, backend := range []string{"local", "jail", "docker", "ssh"} {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
-			a := terminalUser(t, backend)
-			job := a.startOnTerminal(`read -rsp 'Password: ' word; echo; echo "${#word} letters on $(stty size)"
-				until [ "$(stty size)" = '20 70' ]; do sleep 0.05; done; echo resized; read -r; echo bye; exit 5`)
-			job.shows("Password: ")
-			person := job.attach()
-			person.expect("Password:")
-			person.send("hunter2two\r")
-			person.expect("10 letters on 30 100")
-			person.resize <- console.Size{Rows: 20, Columns: 70}
-			person.expect("resized")
-			person.send("\x1d")
-			person.exits(0)
-
-			seen := job.shows("resized") + a.hermbox("jobs", "logs", job.id) + a.hermbox("log") + person.all()
-			if files := filesWith(a.Root, "hunter2"); len(files) > 0 || strings.Contains(seen, "hunter2") {
-				t.Errorf("the password is in %q, or in %q", files, seen)
-			}
-			person = job.attach()
-			person.expect("10 letters")
-			person.send("\r")
-			person.expect("bye")
-			person.exits(5)
+			attachesForAPassword(t, terminalUser(t, backend))
 		})
 	}
+}
+
+func TestAttachInAJailWithoutNamespaces(t *testing.T) {
+	t.Parallel()
+	jailkind.LandlockOnly(t, func(t *testing.T) { attachesForAPassword(t, terminalUser(t, "jail")) })
 }
 
 func TestAttachedJobLeavesNothingOnThePersonsTerminal(t *testing.T) {
@@ -78,4 +87,11 @@ func TestLineThatAPersonBeganNeedsApproval(t *testing.T) {
 	person.send("\x1d")
 	person.exits(0)
 	job.refuses("src<Enter>", "needs approval")
+
+	person = job.attach()
+	person.expect("rm -rf")
+	person.send("\x03\x1d")
+	person.exits(0)
+	job.shows("^C\nready$")
+	job.enter("echo $((6 * 7))", "42")
 }

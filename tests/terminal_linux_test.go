@@ -304,6 +304,13 @@ func TestTerminalWaitEndsOnAScreenThatNeverSettles(t *testing.T) {
 	a.exits(124, hermbox(a.User, "jobs", "screen", "--until", "never", "--timeout", "0.1", job.id))
 }
 
+func TestTerminalGetsTheKeysAroundAnInterrupt(t *testing.T) {
+	t.Parallel()
+	job := terminalUser(t, "local").startOnTerminal(`stty -isig; echo up; read -r; printf '%q\n' "$REPLY"; read -r`)
+	job.shows("up")
+	job.enter("a<Ctrl-C>b<Ctrl-C>c", `a\003b\003c`)
+}
+
 func TestTerminalScreenAndLogAreMasked(t *testing.T) {
 	t.Parallel()
 	const secret = "sk-first0half1second2half"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -114,7 +115,7 @@ func (l *lineWatcher) Read(p []byte) (int, error) {
 	n, err := l.keys.Read(p)
 	if n > 0 {
 		l.typed.Store(true)
-		l.midLine.Store(p[n-1] != '\r' && p[n-1] != '\n')
+		l.midLine.Store(!strings.Contains("\r\n"+ctrlC, string(p[n-1:n])))
 	}
 	return n, err
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
+const ctrlC = "\x03"
+
 // An Approver returns a refusal unless the keys may be typed, and otherwise what they leave unfinished.
 type Approver func(context.Context, sandbox.Target, approval.Typing) (approval.Unfinished, error)
 
@@ -78,13 +80,27 @@ func (v *viewer) typeIfApproved(ctx context.Context, keys string, approve Approv
 	if err := v.setUnfinished(ctx, approval.Unknown()); err != nil {
 		return none, err
 	}
-	if err := w.typeKeys(ctx, strings.NewReader(keys), callTimeout); errors.Is(err, errSlow) {
+	if err := v.typeText(ctx, keys); errors.Is(err, errSlow) {
 		return none, abi.Errorf(abi.LimitExceeded, "the job does not read what is typed, so some of the text is lost").
 			WithHint("look at its screen")
 	} else if err != nil {
 		return none, err
 	}
 	return report, v.setUnfinished(ctx, left)
+}
+
+// typeText lets the screen settle after Ctrl-C, since a program loses keys that come while it handles that.
+func (v *viewer) typeText(ctx context.Context, keys string) error {
+	if end := strings.LastIndex(strings.TrimRight(keys, ctrlC), ctrlC) + 1; end > 0 {
+		if err := v.watch.typeKeys(ctx, strings.NewReader(keys[:end]), callTimeout); err != nil {
+			return err
+		}
+		if _, err := v.awaitQuiet(ctx, time.Now().Add(settleTimeout)); err != nil || v.ended {
+			return err
+		}
+		keys = keys[end:]
+	}
+	return v.watch.typeKeys(ctx, strings.NewReader(keys), callTimeout)
 }
 
 func (w *Watch) errEnded() error {
