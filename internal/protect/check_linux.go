@@ -37,7 +37,7 @@ const (
 )
 
 func limitFor(r rule) int64 {
-	if r.kind == program {
+	if r.kind == program || r.kind == instructions {
 		return maxFile
 	}
 	return maxGitFile
@@ -46,7 +46,8 @@ func limitFor(r rule) int64 {
 // check judges what is now at path.
 func (w *Watcher) check(path string, c change, hurry bool) error {
 	r := w.tree.rule(path)
-	if owner := w.trust.owners[path]; r.kind == unprotected || owner != nil && owner.deleted {
+	owner, outgrown := w.trust.owners[path], w.trust.files[path].OnlyRead && r.kind != instructions
+	if r.kind == unprotected || outgrown || owner != nil && owner.deleted {
 		w.distrust(path, c)
 	}
 	s, err := w.look(path, r)
@@ -58,7 +59,8 @@ func (w *Watcher) check(path string, c change, hurry bool) error {
 		return nil
 	}
 	old, wasTrusted := w.trust.files[path]
-	if w.suspected.IsZero() && r.kind != onTheWay && (w.activity.running > 0 || w.activity.ranSince(c.since)) {
+	isOrdinary := r.kind == onTheWay || r.kind == instructions
+	if w.suspected.IsZero() && !isOrdinary && (w.activity.running > 0 || w.activity.ranSince(c.since)) {
 		w.suspected = c.since
 	}
 	if s.Type == "" {
@@ -127,9 +129,12 @@ func (w *Watcher) look(path string, r rule) (s sighting, err error) {
 	return s, err
 }
 
-// examine reports whether a command may make a change to one of git's files. If it may not, and
+// examine reports whether a command may make a change to instructions or git's files. If it may not, and
 // the file is a configuration that can be read, it also returns the repair.
 func (w *Watcher) examine(path string, r rule, s sighting) (_ repair, harmless bool) {
+	if r.kind == instructions {
+		return repair{}, w.trust.harmlessInstructions(path, s)
+	}
 	old, wasTrusted := w.trust.files[path]
 	if s.Type != typeFile || wasTrusted && old.Type != typeFile {
 		return repair{}, false
@@ -199,6 +204,9 @@ func (w *Watcher) mayWait(path string, c change, timeout time.Duration) bool {
 }
 
 func (w *Watcher) accept(path string, r rule, s sighting, c change) {
+	if r.kind == instructions && c.vouched {
+		w.warnIf(w.trust.allowExposure(path, s))
+	}
 	refers, err := w.trust.accept(path, r, s)
 	w.warnIf(err)
 	w.trust.owners[path] = w.tree.folders[r.owner]
@@ -217,7 +225,7 @@ func (w *Watcher) revoke(path string, r rule, now []byte, c change) {
 
 func (w *Watcher) distrust(path string, c change) {
 	v := w.trust.files[path]
-	if len(v.Text)+len(v.Reads) > 0 {
+	if v.refers() {
 		w.tree.markStale(c)
 	}
 	// A configuration that went with its repository may come back to the same path, as by an undo.

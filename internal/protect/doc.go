@@ -1,6 +1,7 @@
 // Package protect keeps what a jailed command leaves in the workspace from running outside the jail
 // by itself: git's hooks, git settings that name a program, and the project settings of agents and
-// editors. [Why] says whether a path is one of these.
+// editors. [Why] says whether a path is one of these. It also keeps an agent's instructions, such as
+// AGENTS.md, from being made a link to or an import of a file that commands cannot read.
 //
 // A [Watcher] runs outside the jail and knows the trusted version of every protected file. When one
 // changes, it asks whether a process of any jail could have done it. If none could, the change is

@@ -77,7 +77,10 @@ func (x *indexes) of(checkout string) *loadedIndex {
 	if ok {
 		return index
 	}
-	index, err := loadIndex(path, func(name string) bool { return x.rule(checkout+"/"+name).kind == program })
+	index, err := loadIndex(path, func(name string) bool {
+		k := x.rule(checkout + "/" + name).kind
+		return k == program || k == instructions
+	})
 	if err != nil {
 		index = nil // then it tracks nothing
 	}

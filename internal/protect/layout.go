@@ -9,11 +9,12 @@ import (
 type kind int
 
 const (
-	unprotected kind = iota
-	program          // a hook or a project's settings: any change counts
-	gitConfig        // only entries that are not harmless count
-	gitPointer       // a .git file or commondir: it may lead only to a folder that is protected too
-	onTheWay         // a folder on the way to something protected: only a link in its place counts
+	unprotected  kind = iota
+	program           // a hook or a project's settings: any change counts
+	gitConfig         // only entries that are not harmless count
+	gitPointer        // a .git file or commondir: it may lead only to a folder that is protected too
+	onTheWay          // a folder on the way to something protected: only a link in its place counts
+	instructions      // what an agent reads: only a link to or an import of what commands cannot read counts
 )
 
 // A rule says why a path is protected. It applies to anything there but a directory.
@@ -53,6 +54,9 @@ func newLayout(scope Scope) *layout {
 // rule returns the rule for a path, of kind unprotected if there is none.
 func (l *layout) rule(path string) rule {
 	r := l.ruleUnlessOpen(path)
+	if (r.kind == unprotected || r.kind == onTheWay) && l.read[path] {
+		r = rule{instructions, whyInstructions, path, filepath.Dir(path)}
+	}
 	if r.kind != unprotected && opens(l.Open, path, r) {
 		return rule{}
 	}
@@ -96,6 +100,8 @@ func (l *layout) ruleUnlessOpen(path string) rule {
 			found = rule{onTheWay, whyLink, here, dir}
 		case last && place.kind == onTheWay:
 			return rule{onTheWay, whyLink, here, dir}
+		case last && !inPackages && found.kind == unprotected && holdsInstructions(name):
+			return rule{instructions, whyInstructions, here, dir}
 		}
 		dir, parent, inPackages = here, name, inPackages || holdsPackages(parent, name)
 	}

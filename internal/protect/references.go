@@ -17,6 +17,8 @@ import (
 type references struct {
 	// places are by folded path, and spelt by path as it was written.
 	places, spelt map[string]place
+	// read are the paths through which an agent reads instructions.
+	read map[string]bool
 	// checkouts maps each work tree to its repository.
 	checkouts map[string]string
 	// excludes is the user's file of patterns for git to ignore.
@@ -47,8 +49,10 @@ type resolver struct {
 
 // resolve works the references out afresh, and returns the places that are new or have changed.
 func (l *layout) resolve(trusted map[string]version) (added map[string]place) {
-	before := l.spelt
-	l.references = references{places: map[string]place{}, spelt: map[string]place{}, checkouts: map[string]string{}}
+	before := l.references
+	l.references = references{
+		places: map[string]place{}, spelt: map[string]place{}, read: map[string]bool{}, checkouts: map[string]string{},
+	}
 	r := &resolver{layout: l, trusted: trusted, configs: map[string][]gitfile.Entry{}}
 
 	var user []gitfile.Entry
@@ -81,10 +85,16 @@ func (l *layout) resolve(trusted map[string]version) (added map[string]place) {
 			}
 		}
 	}
+	r.instructions()
 
 	added = map[string]place{}
+	for path := range l.read {
+		if !before.read[path] {
+			added[path] = place{kind: instructions}
+		}
+	}
 	for path, now := range l.spelt {
-		if was := before[path]; was.kind != now.kind || was.gitDir != now.gitDir {
+		if was := before.spelt[path]; was.kind != now.kind || was.gitDir != now.gitDir {
 			added[path] = now
 		}
 	}

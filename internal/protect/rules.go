@@ -8,8 +8,7 @@ import (
 // settings are the files and folders from which an agent, an editor or a shell takes commands to
 // run, or permission to run them, on opening or entering a project. Names are in lower case.
 //
-// Files of instructions, such as AGENTS.md, run nothing. Makefiles and package.json run only when
-// the user says so, and editing them is a command's job.
+// Makefiles and package.json run only when the user says so, and editing them is a command's job.
 var settings = map[string]string{
 	".claude":         "Claude Code",
 	".mcp.json":       "an MCP client",

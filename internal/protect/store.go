@@ -52,7 +52,14 @@ type version struct {
 	Text []byte `json:"text,omitempty"`
 	// Reads are the files from which a hook takes its commands.
 	Reads []string `json:"reads,omitempty"`
+	// Imports are the paths that an agent may take its text to import.
+	Imports []storedPath `json:"imports,omitempty"`
+	// OnlyRead is set if it is trusted as instructions, which commands may write, and so as nothing else.
+	OnlyRead bool `json:"only_read,omitempty"`
 }
+
+// refers reports whether references are worked out from it.
+func (v version) refers() bool { return len(v.Text)+len(v.Reads)+len(v.Imports) > 0 }
 
 // identity is the same for two versions that would have the same effect.
 func (v version) identity() string {

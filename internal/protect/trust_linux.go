@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -148,7 +149,7 @@ func (t *trust) knows(path string, r rule, s sighting) bool {
 // describe returns the version with what references are worked out from.
 func (s sighting) describe(r rule) version {
 	v := s.version
-	if s.Type == typeLink || r.kind != program {
+	if s.Type == typeLink || r.kind != program && r.kind != instructions {
 		v.Text = s.content
 	}
 	for word, files := range hookManagers {
@@ -162,25 +163,33 @@ func (s sighting) describe(r rule) version {
 // accept makes what is at path its trusted version. It reports whether references may have changed.
 func (t *trust) accept(path string, r rule, s sighting) (refers bool, err error) {
 	root, v, old := t.rootOf(path), s.describe(r), t.files[path]
+	v.OnlyRead = r.kind == instructions
+	if v.OnlyRead || r.kind == program && strings.HasSuffix(fold(path), ".md") {
+		v.Imports, _ = t.importsIn(filepath.Dir(path), s.content) // only the user's file can have too many
+	}
 	t.files[path], t.changed = v, true
 	t.Store.unlearn(root, atPath(path, old)...)
 	t.Store.unlearn(root, atPath(path, version{})...)
-	err = t.Store.learn(root, atPath(path, v)...)
+	if v.OnlyRead {
+		// Commands write these, and must leave room for the copies of settings.
+		return v.refers() || old.refers(), errors.Join(err, t.keepContent(root, s, maxContent/2))
+	}
+	err = errors.Join(err, t.Store.learn(root, atPath(path, v)...))
 
 	if r.kind == program {
-		err = errors.Join(err, t.Store.learn(root, byName(path, r, v)...), t.keepContent(root, s))
+		err = errors.Join(err, t.Store.learn(root, byName(path, r, v)...), t.keepContent(root, s, maxContent))
 	}
 	if r.kind == gitConfig {
 		for _, entry := range movable(s.content) {
 			err = errors.Join(err, t.Store.learn(root, anywhere(entry)...))
 		}
 	}
-	return r.kind != program || len(v.Text)+len(v.Reads)+len(old.Text)+len(old.Reads) > 0, err
+	return r.kind != program || v.refers() || old.refers(), err
 }
 
-func (t *trust) keepContent(root string, s sighting) error {
+func (t *trust) keepContent(root string, s sighting, limit int64) error {
 	copyPath, size := t.Store.rootPath(root, "content", s.Sum), int64(len(s.content))
-	if s.Type != typeFile || t.contentSize[root]+size > maxContent {
+	if s.Type != typeFile || t.contentSize[root]+size > limit {
 		return nil
 	}
 	if now := time.Now(); os.Chtimes(copyPath, now, now) == nil {
