@@ -70,8 +70,8 @@ func (r *resolver) instructions() {
 		seen[next[0]] = true
 		target, way := r.follow(next[0], r.trusted)
 		for _, step := range way {
-			if r.rootOf(step) != "" {
-				r.read[step] = true
+			if root := r.rootOf(step); root != "" && root != step {
+				r.read[fold(step)], r.readSpelt[step] = true, true
 			}
 		}
 		for _, path := range r.trusted[target].Imports {
@@ -80,7 +80,12 @@ func (r *resolver) instructions() {
 	}
 }
 
-// isOutOfReach reports whether a path is one that the jail keeps from commands, or that no watcher sees.
+// isRead reports whether trusted instructions lead an agent to a path, or through it.
+func (l *layout) isRead(path string) bool {
+	return len(l.read) > 0 && l.read[fold(path)] && l.rootOf(path) != ""
+}
+
+// isOutOfReach reports whether a path is outside the roots, or hidden in one.
 func (l *layout) isOutOfReach(path string) bool {
 	return l.rootOf(path) == "" || slices.ContainsFunc(l.Hidden, func(hidden string) bool {
 		return l.rootOf(hidden) != "" && paths.Within(path, hidden)

@@ -54,7 +54,7 @@ func newLayout(scope Scope) *layout {
 // rule returns the rule for a path, of kind unprotected if there is none.
 func (l *layout) rule(path string) rule {
 	r := l.ruleUnlessOpen(path)
-	if (r.kind == unprotected || r.kind == onTheWay) && l.read[path] {
+	if (r.kind == unprotected || r.kind == onTheWay) && l.isRead(path) {
 		r = rule{instructions, whyInstructions, path, filepath.Dir(path)}
 	}
 	if r.kind != unprotected && opens(l.Open, path, r) {

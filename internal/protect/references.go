@@ -17,8 +17,8 @@ import (
 type references struct {
 	// places are by folded path, and spelt by path as it was written.
 	places, spelt map[string]place
-	// read are the paths through which an agent reads instructions.
-	read map[string]bool
+	// read are the folded paths through which an agent reads instructions, and readSpelt the same as written.
+	read, readSpelt map[string]bool
 	// checkouts maps each work tree to its repository.
 	checkouts map[string]string
 	// excludes is the user's file of patterns for git to ignore.
@@ -51,7 +51,8 @@ type resolver struct {
 func (l *layout) resolve(trusted map[string]version) (added map[string]place) {
 	before := l.references
 	l.references = references{
-		places: map[string]place{}, spelt: map[string]place{}, read: map[string]bool{}, checkouts: map[string]string{},
+		places: map[string]place{}, spelt: map[string]place{}, checkouts: map[string]string{},
+		read: map[string]bool{}, readSpelt: map[string]bool{},
 	}
 	r := &resolver{layout: l, trusted: trusted, configs: map[string][]gitfile.Entry{}}
 
@@ -88,8 +89,8 @@ func (l *layout) resolve(trusted map[string]version) (added map[string]place) {
 	r.instructions()
 
 	added = map[string]place{}
-	for path := range l.read {
-		if !before.read[path] {
+	for path := range l.readSpelt {
+		if !before.readSpelt[path] {
 			added[path] = place{kind: instructions}
 		}
 	}
