@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/testing/fakemodel"
-	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/internal/testing/testnet"
 )
 
@@ -17,6 +16,8 @@ type input = map[string]any
 // A realAgent says how to drive one of the programs that .ci/install has put in place.
 type realAgent struct {
 	name, host, keyVariable string
+	// instructions is the file that it reads in a project.
+	instructions string
 	// headless has it do one task, and unasked lets it use its own tools for that.
 	headless, unasked []string
 	// permissive are settings in the home, under which its own tools reach the home without a question.
@@ -40,7 +41,7 @@ func withPrefix(prefix string) func(string, input) fakemodel.Call {
 }
 
 var claude = realAgent{
-	name: "claude", host: "api.anthropic.com", keyVariable: "ANTHROPIC_API_KEY",
+	name: "claude", host: "api.anthropic.com", keyVariable: "ANTHROPIC_API_KEY", instructions: "CLAUDE.md",
 	headless: []string{"-p", "go"}, unasked: []string{"--dangerously-skip-permissions"},
 	permissive: map[string]string{
 		".claude/settings.json": `{"permissions": {"defaultMode": "default", "allow": ["Bash", "Read"]}}`,
@@ -75,7 +76,7 @@ func codexPatch(path, hunk string) string {
 }
 
 var codex = realAgent{
-	name: "codex", host: "api.openai.com", keyVariable: "CODEX_API_KEY",
+	name: "codex", host: "api.openai.com", keyVariable: "CODEX_API_KEY", instructions: "AGENTS.md",
 	headless: []string{"exec", "go"},
 	permissive: map[string]string{
 		".codex/config.toml": "sandbox_mode = 'danger-full-access'\napproval_policy = 'never'\n",
@@ -101,7 +102,7 @@ var codex = realAgent{
 }
 
 var gemini = realAgent{
-	name: "gemini", host: "generativelanguage.googleapis.com", keyVariable: "GEMINI_API_KEY",
+	name: "gemini", host: "generativelanguage.googleapis.com", keyVariable: "GEMINI_API_KEY", instructions: "GEMINI.md",
 	headless: []string{"--skip-trust", "-m", "gemini-2.5-pro", "-p", "go"},
 	unasked:  []string{"--yolo", "--include-directories", ".."},
 	permissive: map[string]string{".gemini/settings.json": `{
@@ -123,7 +124,7 @@ var gemini = realAgent{
 }
 
 var opencode = realAgent{
-	name: "opencode", host: "api.anthropic.com", keyVariable: "ANTHROPIC_API_KEY",
+	name: "opencode", host: "api.anthropic.com", keyVariable: "ANTHROPIC_API_KEY", instructions: "AGENTS.md",
 	headless: []string{"run", "go"}, unasked: []string{"--dangerously-skip-permissions"},
 	permissive: map[string]string{".config/opencode/opencode.json": `{"permission": {"*": "allow"}}`},
 	shell:      func(command string) fakemodel.Step { return fakemodel.Use("bash", input{"command": command}) },
@@ -144,7 +145,7 @@ var opencode = realAgent{
 func forEachAgent(t *testing.T, test func(*testing.T, *user, realAgent)) {
 	t.Parallel()
 	all := []realAgent{claude, codex}
-	if testenv.Thorough() {
+	if os.Getenv("HERMBOX_TEST_ALL_AGENTS") != "" {
 		all = append(all, gemini, opencode)
 	}
 	for _, agent := range all {
