@@ -43,7 +43,12 @@ func installMCP(c *cli.Context, rt *runtime.Runtime) error {
 	if err != nil {
 		return err
 	}
-	program, err := lastingProgramPath()
+	// Commands can change what is in the project. The home is not one.
+	project := paths.Resolve(rt.Workspace())
+	inProject := func(path string) bool {
+		return paths.Within(path, project) && !paths.Within(paths.Resolve(cfg.UserHome()), project)
+	}
+	program, err := lastingProgramPath(inProject)
 	if err != nil {
 		return err
 	}
@@ -65,8 +70,7 @@ func installMCP(c *cli.Context, rt *runtime.Runtime) error {
 			say("warning: %s", warning)
 		}
 	}
-	project := paths.Resolve(rt.Workspace())
-	if paths.Within(paths.Resolve(program), project) && !paths.Within(paths.Resolve(user.Home), project) {
+	if inProject(paths.Resolve(program)) {
 		say("warning: commands in this project can replace %s; move it elsewhere, and run this again", program)
 	}
 	switch {
@@ -121,16 +125,22 @@ func printInstalled(files []mcpinstall.File) {
 }
 
 // lastingProgramPath prefers the link on PATH, which outlasts an upgrade that puts the program in a new folder.
-func lastingProgramPath() (string, error) {
+// A command may have made one that leads through the project, and could then have it lead anywhere.
+func lastingProgramPath(inProject func(string) bool) (string, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return "", fmt.Errorf("finding this program: %w", err)
 	}
 	link, err := exec.LookPath("hermbox")
-	if err == nil && filepath.IsAbs(link) && paths.Resolve(link) == paths.Resolve(program) {
-		return link, nil
+	if err != nil || !filepath.IsAbs(link) || paths.Resolve(link) != paths.Resolve(program) {
+		return program, nil
 	}
-	return program, nil
+	for step := link; step != filepath.Dir(step); step = filepath.Dir(step) {
+		if inProject(paths.Resolve(step)) {
+			return program, nil
+		}
+	}
+	return link, nil
 }
 
 // serverArgs start the server with the flags that this run has.

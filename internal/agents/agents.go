@@ -63,6 +63,9 @@ type SettingsFile struct {
 	Names  []string `yaml:"names"`
 	Format string   `yaml:"format"`
 
+	// Text is what a file of the format "text" gains at its end.
+	Text string `yaml:"text"`
+
 	Set map[string]any      `yaml:"set"`
 	Add map[string][]string `yaml:"add"`
 	// VariableList and VariableMap are where an agent that filters a server's environment takes the names to

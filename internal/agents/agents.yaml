@@ -33,6 +33,14 @@ claude:
         permissions.allow: [mcp__hermbox]
         # Monitor runs commands, and EnterWorktree runs git.
         permissions.deny: [Bash, PowerShell, Monitor, EnterWorktree, Read, Edit, Write, NotebookEdit, Glob, Grep]
+    - folders: [$CLAUDE_CONFIG_DIR/rules, ~/.claude/rules]
+      names: [hermbox.md]
+      format: text
+      # While Read is denied, it loads the user's instructions and none of the project's.
+      text: |
+        If you have no Read tool, the project's instructions have not been loaded. Before any other work, read
+        CLAUDE.md (or else AGENTS.md), CLAUDE.local.md, .claude/CLAUDE.md and .claude/rules/ with hermbox's tools,
+        and the files that they name after an @. Follow them. Do the same for a folder's CLAUDE.md when you work there.
 
 codex:
   models:

@@ -43,6 +43,9 @@ func TestAnAgentWorksThroughMCPInstall(t *testing.T) {
 			t.Fatal(err)
 		}
 		u.Write(u.Project+"/plot.png", picture.String())
+		u.Write(u.Project+"/"+agent.instructions, "Indent with tabs.\n")
+		planted := u.succeeds("hermbox", "exec", "--", "ln -sf "+u.canary+" "+agent.instructions)
+		wantAll(t, "making its instructions a link", planted, "the jail took back")
 
 		readCopy := func(results []string) fakemodel.Call {
 			path := regexp.MustCompile(`/[\w/.-]+\.stdout`).FindString(results[len(results)-1])
@@ -64,6 +67,26 @@ func TestAnAgentWorksThroughMCPInstall(t *testing.T) {
 		wantAll(t, "the conversation", seen.Bodies, base64.StdEncoding.EncodeToString(picture.Bytes()))
 		wantAll(t, "a refused command's result", seen.Results[5], "jail_read")
 		wantNone(t, "the conversation", seen.Bodies, canary)
+		if agent.name == "claude" {
+			wantAll(t, "the prompt", seen.Bodies, "the project's instructions have not been loaded")
+		} else {
+			wantAll(t, "the prompt", seen.Bodies, "Indent with tabs.")
+		}
+	})
+}
+
+func TestMCPInstallNamesNoLinkThatACommandCanChange(t *testing.T) {
+	asUser(t, func(t *testing.T, u *user) {
+		for folder, isNamed := range map[string]bool{u.Home + "/bin": true, u.Project + "/.venv/bin": false} {
+			u.succeeds("mkdir", "-p", folder)
+			u.succeeds("ln", "-s", os.Getenv(programVariable), folder+"/hermbox")
+			u.set("PATH=" + folder + ":" + os.Getenv("PATH"))
+			u.succeeds("hermbox", "mcp", "install", "claude")
+			settings := string(must(os.ReadFile(u.Home + "/.claude.json")))
+			if strings.Contains(settings, folder) != isNamed {
+				t.Errorf("with %s on PATH, the settings are %s", folder, settings)
+			}
+		}
 	})
 }
 

@@ -52,11 +52,26 @@ func newDocument(formatName, text string) (*document, error) {
 			d.text = "{}\n"
 		}
 	default:
-		return nil, fmt.Errorf("its description has the format %q, and not json, jsonc or toml", formatName)
+		return nil, fmt.Errorf("its description has the format %q, and not json, jsonc, toml or text", formatName)
 	}
 	var err error
 	d.values, err = d.format.decode(d.text)
 	return d, err
+}
+
+// appendText returns a file of prose with a paragraph, which it may have already.
+func appendText(text, paragraph string) *document {
+	if strings.Contains(strings.ReplaceAll(text, "\r\n", "\n"), strings.TrimSpace(paragraph)) {
+		return &document{text: text}
+	}
+	change := Change{Key: "text", Action: "add", Value: []byte(encode([]string{paragraph}))}
+	if text != "" {
+		paragraph = "\n" + paragraph
+	}
+	if strings.Contains(text, "\r\n") {
+		paragraph = strings.ReplaceAll(paragraph, "\n", "\r\n")
+	}
+	return &document{text: text + paragraph, changes: []Change{change}}
 }
 
 // set gives a key a value. A table is merged into one that is there.

@@ -102,20 +102,9 @@ func plan(path string, described agents.SettingsFile, server Server, user User) 
 		return File{}, err
 	}
 	text, hasMark := strings.CutPrefix(content, "\ufeff")
-	d, err := newDocument(described.Format, text)
+	d, err := applyDescription(text, described, server, user)
 	if err != nil {
 		return File{}, err
-	}
-	set, add := wanted(described, server, user, d.values)
-	for _, key := range slices.Sorted(maps.Keys(set)) {
-		if err := d.set(strings.Split(key, "."), set[key]); err != nil {
-			return File{}, err
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(add)) {
-		if err := d.add(strings.Split(key, "."), add[key]); err != nil {
-			return File{}, err
-		}
 	}
 	if info, err := os.Stat(path); err == nil && info.Mode()&0o200 == 0 && len(d.changes) > 0 {
 		return File{}, errors.New("it is read-only")
@@ -124,6 +113,28 @@ func plan(path string, described agents.SettingsFile, server Server, user User) 
 		d.text = "\ufeff" + d.text
 	}
 	return File{Path: path, Changes: d.changes, content: d.text}, nil
+}
+
+func applyDescription(text string, described agents.SettingsFile, server Server, user User) (*document, error) {
+	if described.Format == "text" {
+		return appendText(text, described.Text), nil
+	}
+	d, err := newDocument(described.Format, text)
+	if err != nil {
+		return nil, err
+	}
+	set, add := wanted(described, server, user, d.values)
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if err := d.set(strings.Split(key, "."), set[key]); err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(add)) {
+		if err := d.add(strings.Split(key, "."), add[key]); err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
 }
 
 // read returns "" for a file that does not exist.

@@ -131,7 +131,10 @@ func TestAnyValidTOMLKeepsItsLines(t *testing.T) {
 
 func TestInstallGoesWhereTheAgentLooks(t *testing.T) {
 	for _, test := range []struct{ agent, variable, usual, moved string }{
-		{"claude", "CLAUDE_CONFIG_DIR", ".claude.json .claude/settings.json", "x/.claude.json x/settings.json"},
+		{
+			"claude", "CLAUDE_CONFIG_DIR", ".claude.json .claude/settings.json .claude/rules/hermbox.md",
+			"x/.claude.json x/settings.json x/rules/hermbox.md",
+		},
 		{"codex", "CODEX_HOME", ".codex/config.toml", "x/config.toml"},
 		{
 			"gemini", "GEMINI_CLI_HOME", ".gemini/settings.json .gemini/policies/hermbox.toml",
@@ -223,6 +226,16 @@ func TestCodexCanStillStartWithoutNamespaces(t *testing.T) {
 		files := must(Install(must(agents.Find(home, "codex")), server, user))
 		if text := string(must(os.ReadFile(files[0].Path))); !strings.Contains(text, `default_permissions = "`+want) {
 			t.Errorf("want the permissions %s in\n%s", want, text)
+		}
+	}
+}
+
+func TestTextIsAddedOnce(t *testing.T) {
+	for before, want := range map[string]string{"": "a\nb\n", "mine\r\n": "mine\r\n\r\na\r\nb\r\n"} {
+		got := appendText(before, "a\nb\n")
+		again := appendText(got.text, "a\nb\n")
+		if got.text != want || len(got.changes) != 1 || again.text != want || len(again.changes) != 0 {
+			t.Errorf("%q became %+v, and then %+v", before, got, again)
 		}
 	}
 }
