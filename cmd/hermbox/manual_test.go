@@ -72,7 +72,7 @@ func checkCalls(t *testing.T, where, script string) (calls int) {
 func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	eachCommand("hermbox", newApp().Commands, func(name string, command *cli.Command) {
 		examples := regexp.MustCompile(`(?s)Example[^\n]*:\n.*`).FindString(command.Description)
-		if checkCalls(t, name, examples); len(command.Subcommands) == 0 && !strings.Contains(examples, name) {
+		if checkCalls(t, name, examples); len(command.Subcommands) == 0 && !command.Hidden && !strings.Contains(examples, name) {
 			t.Errorf("`%s --help` has no example", name)
 		}
 	})

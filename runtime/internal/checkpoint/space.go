@@ -28,8 +28,10 @@ func (w *locked) ensureSpace(ctx context.Context, needed int64) error {
 	}
 	fits, err := w.store.makeRoom(ctx, w, needed)
 	if err == nil && !fits {
-		return failure(ErrNoSpace, abi.LimitExceeded, "let the store be larger, or use fewer workspaces at once",
-			"%v for a checkpoint: the store may take %d MB", ErrNoSpace, w.limits.StoreSize>>20)
+		used, _ := w.store.Usage()
+		return failure(ErrNoSpace, abi.LimitExceeded,
+			"let the store be larger, make room on its disk, or use fewer workspaces at once",
+			"%v for a checkpoint: the store may take %d MB", ErrNoSpace, w.store.capacity(used)>>20)
 	}
 	return err
 }
@@ -112,16 +114,26 @@ func (s *Store) withTenant(ctx context.Context, current *locked, t *tenant, work
 	return ctx.Err()
 }
 
+// capacity is what the store may take: no more than half of the room that the disk would have without it.
+func (s *Store) capacity(used int64) int64 {
+	free, total, err := diskSpace(s.dir)
+	if err != nil || total == 0 {
+		return s.limits.StoreSize
+	}
+	return min(s.limits.StoreSize, (free+used)/2)
+}
+
 // makeRoom deletes workspaces that are too old, and then gives up what is least missed until needed more bytes fit.
 func (s *Store) makeRoom(ctx context.Context, current *locked, needed int64) (fits bool, err error) {
 	tenants := s.tenants()
-	excess := func() int64 {
-		total := needed
+	used := func() (total int64) {
 		for _, t := range tenants {
 			total += t.Size
 		}
-		return total - s.limits.StoreSize
+		return total
 	}
+	capacity := s.capacity(used())
+	excess := func() int64 { return used() + needed - capacity }
 	forget := func(unused func(*tenant) bool) {
 		slices.SortFunc(tenants, func(a, b *tenant) int { return cmp.Compare(b.idle, a.idle) })
 		for _, t := range tenants {
@@ -140,7 +152,7 @@ func (s *Store) makeRoom(ctx context.Context, current *locked, needed int64) (fi
 				err = errors.Join(err, s.withTenant(ctx, current, t, func(w *locked) error {
 					budget := t.Size - excess()
 					if !desperate {
-						budget -= s.limits.StoreSize / 8 // so that this is not needed again at once
+						budget -= capacity / 8 // so that this is not needed again at once
 					}
 					err := w.pruneUnnoticed(ctx, budget, desperate)
 					t.Size = w.index.stored

@@ -210,12 +210,13 @@ func TestManyWorkspacesStayWithinTheStore(t *testing.T) {
 	}
 }
 
-func TestAFullDisk(t *testing.T) {
+// onSmallDisk runs the test again with its files on a disk of that size, and reports whether this is that run.
+func onSmallDisk(t *testing.T, size string) bool {
 	const mountPoint = "CHECKPOINT_TEST_DISK"
 	disk := os.Getenv(mountPoint)
 	if disk == "" {
 		t.Parallel()
-		cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.timeout=5m", "-test.run=^TestAFullDisk$")
+		cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
 		cmd.Env = append(os.Environ(), mountPoint+"="+t.TempDir())
 		cmd.SysProcAttr = &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
@@ -229,13 +230,33 @@ func TestAFullDisk(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}
-		return
+		return false
 	}
-	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=4m"); err != nil {
+	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size="+size); err != nil {
 		t.Fatal("cannot mount:", err)
 	}
 	t.Setenv("TMPDIR", disk)
 	t.Setenv("GOTMPDIR", disk)
+	return true
+}
+
+func TestTheStoreLeavesASmallDiskToTheUser(t *testing.T) {
+	if !onSmallDisk(t, "16m") {
+		return
+	}
+	p := newProject(t, Limits{StoreSize: 32 << 20}, "")
+	for range 50 {
+		p.run(`head -c 500K /dev/urandom >built`)
+	}
+	if free, _, err := diskSpace(os.TempDir()); err != nil || free < 5<<20 {
+		t.Errorf("%d bytes are free: %v", free, err)
+	}
+}
+
+func TestAFullDisk(t *testing.T) {
+	if !onSmallDisk(t, "4m") {
+		return
+	}
 	p := newProject(t, Limits{}, `mkdir d; echo 1 >a; for i in 1 2 3; do head -c 100K /dev/urandom >d/$i; done`)
 	before := p.snapshot()
 	p.run(`rm -r d; echo 2 >a`)
