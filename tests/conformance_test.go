@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/conformance"
@@ -57,7 +58,7 @@ func keepsItsLifecycle(t *testing.T, rt *runtime.Runtime, backend string) {
 		t.Skip("it makes a dozen sandboxes; set HERMBOX_TEST_THOROUGH=1")
 	}
 	for _, c := range conformance.LifecycleCases() {
-		if err := c.Run(t.Context(), rt, backend); err != nil {
+		if err := c.Run(t.Context(), rt, backend); err != nil && !errors.Is(err, conformance.ErrNotApplicable) {
 			t.Errorf("%s: %v", c.Name, err)
 		}
 	}

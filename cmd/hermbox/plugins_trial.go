@@ -116,9 +116,12 @@ func announceTrial(_ context.Context, report *plugins.Report) (bool, error) {
 
 func printCheck(check trial.Check, withTrace bool) {
 	p := page{os.Stdout}
-	if check.OK {
+	switch {
+	case check.Skipped:
+		p.line("skip  %s (%s)", check.Name, check.Detail)
+	case check.OK:
 		p.line("ok    %s", check.Name)
-	} else {
+	default:
 		p.line("FAIL  %s", check.Name)
 		p.line("      %s", check.Detail)
 	}

@@ -91,7 +91,14 @@ func (p *probe) enterScratchDir() {
 }
 
 func (p *probe) close() (err error) {
-	p.ctx = context.WithoutCancel(p.ctx)
+	if p.ctx.Err() != nil {
+		// The service may be what hangs, and the caller is waiting to destroy the sandbox.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), settleTime)
+		defer cancel()
+		p.ctx = ctx
+	} else {
+		p.ctx = context.WithoutCancel(p.ctx)
+	}
 	if p.dir != "" {
 		// Cases write the pid of whatever they leave running to a file. The session is
 		// new because a case may have left its own unusable.

@@ -26,14 +26,15 @@ func LifecycleCases() []Case {
 	}
 }
 
+// ErrNotApplicable is matched by the result of a case that has nothing to check on a backend.
+var ErrNotApplicable = errors.New("it does not apply")
+
 const lifecycle = "lifecycle: "
 
 func keepsFilesWhenStopped(p *probe) {
 	trace := p.leaveFile()
 	sandbox := p.sandbox()
-	if !sandbox.Persistent {
-		return // the administrator has pinned that, so nothing is promised
-	}
+	p.require(sandbox.Persistent, "%w: terminal.container_persistent is false", ErrNotApplicable)
 	err := p.runtime.StopSandbox(p.ctx, sandbox.ID)
 	p.require(err == nil, "stopping the sandbox: %w", err)
 	p.require(p.sandbox().State == "stopped", "the sandbox was not stopped")
@@ -41,9 +42,7 @@ func keepsFilesWhenStopped(p *probe) {
 }
 
 func purgeDestroysFiles(p *probe) {
-	if !p.isContainer() {
-		return // a machine or an account keeps its files
-	}
+	p.require(p.isContainer(), "%w: a machine or an account keeps its files", ErrNotApplicable)
 	trace := p.leaveFile()
 	p.purge()
 	p.require(!p.has(trace), "%s is in the next sandbox; cleanup must destroy one that is not persistent", trace)

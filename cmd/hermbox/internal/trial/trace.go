@@ -2,6 +2,7 @@ package trial
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/conformance"
 	"github.com/hermbox/hermbox/internal/plaintext"
 )
 
@@ -59,7 +61,8 @@ func (t *trace) all() string {
 
 // report ends a check, and gives it what was logged and run since the one before.
 func (t *trial) report(name string, err error) {
-	check := Check{Name: name, OK: err == nil, Trace: []string{}}
+	skipped := errors.Is(err, conformance.ErrNotApplicable)
+	check := Check{Name: name, OK: err == nil || skipped, Skipped: skipped, Trace: []string{}}
 	if flat := abi.AsError(err); flat != nil {
 		check.Detail = t.printable(strings.TrimSuffix(flat.Message+"; "+flat.Hint, "; "))
 	}

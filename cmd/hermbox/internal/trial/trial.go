@@ -37,9 +37,11 @@ type Options struct {
 
 // A Check is the outcome of one part of a trial. Its text has secrets masked.
 type Check struct {
-	Name   string `json:"name"`
-	OK     bool   `json:"ok"`
-	Detail string `json:"detail,omitempty"`
+	Name string `json:"name"`
+	OK   bool   `json:"ok"`
+	// Skipped is set, with OK, if there was nothing to check. Detail says why.
+	Skipped bool   `json:"skipped,omitempty"`
+	Detail  string `json:"detail,omitempty"`
 	// Trace holds the commands that were run for it, and what the plugin logged.
 	Trace []string `json:"trace"`
 }
