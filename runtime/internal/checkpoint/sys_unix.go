@@ -79,7 +79,7 @@ func entryOf(name string, st *unix.Stat_t) entry {
 	case unix.S_IFDIR:
 		e.typ = folder
 	case unix.S_IFLNK:
-		e.typ, e.mode = symlink, 0
+		e.typ, e.mode, e.linked = symlink, 0, st.Nlink > 1
 	}
 	return e
 }
