@@ -41,7 +41,7 @@ func TestBundledPluginIsNotReadUntilItIsUsed(t *testing.T) {
 	options.Bundled = meteredFS{options.Bundled, read}
 	rt := u.OpenWith(options)
 	output(t, rt, "local", "true")
-	if listed := must(rt.Backends()); len(listed) != 6 || read.Load() > little {
+	if listed := must(rt.Backends()); len(listed) != 7 || read.Load() > little {
 		t.Errorf("%d bytes were read for %d backends", read.Load(), len(listed))
 	}
 	if must(rt.Health(t.Context(), "jail")); read.Load() < little {

@@ -72,7 +72,8 @@ func (u *kubernetesUser) kubectl(args ...string) string {
 }
 
 func TestKubernetesConforms(t *testing.T) {
-	conformOrSample(t, newKubernetesUser(t).Open(), "kubernetes")
+	// The cases may wait long for their turn, and the pod must not end as idle meanwhile.
+	conformOrSample(t, newKubernetesUser(t, "lifetime_seconds: 3600").Open(), "kubernetes")
 }
 
 func TestKubernetesPodIsHardenedAndLimited(t *testing.T) {

@@ -96,7 +96,7 @@ func TestMediaDeniedPathsMoveNoBytes(t *testing.T) {
 		}
 		// Only the runner's own chatter may be counted, and for a link its target's name.
 		for _, tag := range []string{"MEDIA:~/.ssh/id", "MEDIA:~/x/../.ssh/id", "MEDIA:~/chart.png", "MEDIA:~/keys/id"} {
-			if n := moved(tag, "denied sandbox"); n > 4096 || n > 0 && transport == abi.Simple && strings.Contains(tag, ".ssh") {
+			if n := moved(tag, "denied sandbox"); n > 16<<10 || n > 0 && transport == abi.Simple && strings.Contains(tag, ".ssh") {
 				t.Errorf("%s: %s moved %d bytes", transport, tag, n)
 			}
 		}

@@ -218,7 +218,7 @@ class Jail(unittest.TestCase):
         # Even unguarded this would do nothing, since `false` comes first.
         self.assertEqual(self.env.execute("false && mkfs.ext4 ./image")["returncode"], 126)
         self.configure("approvals.allow_flag", "false")
-        self.assertIn("needs approval", self.env.execute("rm -rf build")["output"])
+        self.assertIn("needs approval", self.env.execute("false && git push --force")["output"])
 
 
 class AcmeBox(Jail):
@@ -229,7 +229,7 @@ class AcmeBox(Jail):
         # Hermes was told not to ask, so when the flag is withdrawn nobody has said yes.
         self.output("rm -rf build")
         self.configure("plugins.deny_capabilities", '["skip_container_guards"]')
-        self.assertIn("needs approval", self.env.execute("rm -rf build")["output"])
+        self.assertIn("needs approval", self.env.execute("false && git push --force")["output"])
 
     def test_new_sandbox_is_reported(self) -> None:
         self.assertNotIn("environment_recreated", self.env.execute(":", cwd="~"))
