@@ -137,7 +137,9 @@ func TestOnlyWhatWasTouchedIsScanned(t *testing.T) {
 	// What causes no event is found by a scan, and is no command's.
 	f.shell("ln a/deep/file ../link; echo 5 >../link")
 	f.ask(sayScan, nil)
-	if last := f.history()[0]; Kind(last.Kind) != Background || last.Paths[0].Path != "a/deep/file" {
+	last := f.history()[0]
+	isNoCommands := Kind(last.Kind) == Background || last.Kind == checkpoint.Outside
+	if !isNoCommands || last.Paths[0].Path != "a/deep/file" {
 		t.Errorf("got %+v", last)
 	}
 }
