@@ -9,17 +9,24 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
-// A Change is what happened to the workspace between two checkpoints, and a ChangeQuery picks one.
-// docs/undo.md lists their fields.
+// docs/undo.md lists the fields of these types.
 type (
-	Change      = changes.Change
+	// A Change is what happened to the workspace between two checkpoints.
+	Change = changes.Change
+	// A ChangedPath is one path of a Change.
 	ChangedPath = changes.Path
-	Changed     = changes.Changed
+	// Changed is a Change in short, as a result has it.
+	Changed = changes.Changed
+	// A ChangeQuery picks a Change.
 	ChangeQuery = changes.Query
 )
 
-// ErrNoChange is matched if a query picks nothing, and ErrConflict if an undo would overwrite a later change.
-var ErrNoChange, ErrConflict = changes.ErrNone, changes.ErrConflict
+var (
+	// ErrNoChange is matched if a query picks nothing.
+	ErrNoChange = changes.ErrNone
+	// ErrConflict is matched if an undo would overwrite a later change.
+	ErrConflict = changes.ErrConflict
+)
 
 // Change returns what the last command that changed anything did, or the change that the query names.
 func (r *Runtime) Change(ctx context.Context, query ChangeQuery) (Change, error) {

@@ -34,7 +34,9 @@ func echoesOn(b *testing.B, cmd *exec.Cmd) func() {
 }
 
 func readUntil(terminal *os.File, text string) {
-	for shown := make([]byte, 16<<10); !bytes.Contains(shown[:must(terminal.Read(shown))], []byte(text)); {
+	shown := make([]byte, 16<<10)
+	for found := false; !found; {
+		found = bytes.Contains(shown[:must(terminal.Read(shown))], []byte(text))
 	}
 }
 

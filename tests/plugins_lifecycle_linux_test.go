@@ -58,7 +58,7 @@ func TestPluginsTestEndsAtItsTimeout(t *testing.T) {
 	t.Parallel()
 	a := newAuthor(t)
 	a.Write(a.Profile+"/.env", "BROKENBOX_TOKEN="+pluginToken)
-	silent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodDelete {
 			return
 		}

@@ -38,7 +38,7 @@ func newUndoUser(t *testing.T) *undoUser {
 }
 
 // person runs a script outside the jail.
-func (u *undoUser) person(script string) string {
+func (u *undoUser) person(script string) {
 	u.t.Helper()
 	cmd := exec.Command("bash", "-ec", script)
 	cmd.Dir, cmd.Env = u.Project, u.Environ
@@ -46,7 +46,6 @@ func (u *undoUser) person(script string) string {
 	if err != nil {
 		u.t.Fatalf("%s: %v\n%s", script, err, said)
 	}
-	return string(said)
 }
 
 // does runs a command that must succeed.

@@ -131,8 +131,8 @@ func lastingProgramPath(inProject func(string) bool) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("finding this program: %w", err)
 	}
-	link, err := exec.LookPath("hermbox")
-	if err != nil || !filepath.IsAbs(link) || paths.Resolve(link) != paths.Resolve(program) {
+	link, _ := exec.LookPath("hermbox") // it need not be on PATH
+	if !filepath.IsAbs(link) || paths.Resolve(link) != paths.Resolve(program) {
 		return program, nil
 	}
 	for step := link; step != filepath.Dir(step); step = filepath.Dir(step) {

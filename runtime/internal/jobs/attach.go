@@ -115,7 +115,7 @@ func (l *lineWatcher) Read(p []byte) (int, error) {
 	n, err := l.keys.Read(p)
 	if n > 0 {
 		l.typed.Store(true)
-		l.midLine.Store(!strings.Contains("\r\n"+ctrlC, string(p[n-1:n])))
+		l.midLine.Store(!strings.ContainsAny(string(p[n-1:n]), "\r\n"+ctrlC))
 	}
 	return n, err
 }
