@@ -41,7 +41,7 @@ func (r *Runtime) Backends() ([]BackendInfo, error) {
 		for _, entry := range p.Backends.All() {
 			m := entry.Manifest()
 			all = append(all, BackendInfo{
-				Name: m.Name, DisplayName: m.DisplayName, Description: m.Description, Version: m.Version,
+				Name: m.Name, DisplayName: m.DisplayName, Version: m.Version, Description: sandbox.DescriptionOf(p, entry),
 				Origin:   entry.Origin,
 				Selected: m.Name == p.Settings.Backend,
 				Enabled:  p.IsEnabled(entry),

@@ -41,7 +41,7 @@ func withHistory[T any](
 ) (value T, err error) {
 	err = r.call(ctx, func(ctx context.Context, p *policy.Policy) error {
 		history, err := r.changes.History(ctx, query, func(backend string) (sandbox.Target, error) {
-			_, t, err := r.locate(p, config.Call{Backend: backend}, DefaultSession, nil)
+			_, t, err := r.locate(p.InProject(query.Workspace), config.Call{Backend: backend}, DefaultSession, nil)
 			return t, err
 		})
 		if err == nil {

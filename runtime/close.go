@@ -24,6 +24,7 @@ func (s *Session) Close(ctx context.Context) error { return s.CloseIn(ctx, Scope
 // running for the jobs of another project.
 func (s *Session) CloseIn(ctx context.Context, scope Scope) error {
 	return s.runtime.call(ctx, func(ctx context.Context, p *policy.Policy) error {
+		p = p.InProject(scope.Workspace)
 		records, err := s.runtime.sandboxes.SandboxesIn(p, s.id, scope, func() (sandbox.Target, error) {
 			_, t, err := s.runtime.locate(p, config.Call{Backend: scope.Backend}, s.id, nil)
 			return t, err

@@ -79,6 +79,7 @@ func (s *Session) admit(
 		if target, err = s.runtime.sandboxes.FollowAddress(ctx, target); err != nil {
 			return target, store.Session{}, err
 		}
+		report.choice.Policy = target.Policy // which logs under the sandbox that was found
 		session, err := s.runtime.sandboxes.LoadSession(target, &report.notices)
 		if err != nil {
 			return target, session, err
@@ -86,8 +87,11 @@ func (s *Session) admit(
 		report.result.Cwd = string(session.Shell.Dir)
 		request.Caller.Coverage = report.checkpoints.Coverage(target)
 		answered, err := s.runtime.consent.Approve(ctx, target, session, request, &report.notices)
-		if err != nil || answered == nil {
+		if err != nil {
 			return target, session, err
+		} else if answered == nil {
+			report.call.Begin(target, command.Text)
+			return target, session, nil
 		}
 		// A person may take minutes to answer, and policy may have changed meanwhile.
 		request.Earlier = answered
@@ -104,6 +108,7 @@ func (s *Session) locateCommand(p *policy.Policy, command Command, report *repor
 	if err != nil {
 		return target, err
 	}
+	target = report.call.Claim(target)
 	report.choice.Policy = target.Policy // which masks the sandbox's own tokens too
 	if err := choice.CheckNetwork(&report.notices); err != nil {
 		return target, err

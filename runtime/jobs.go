@@ -19,11 +19,15 @@ import (
 type JobInfo struct {
 	ID      string `json:"id"`
 	Backend string `json:"backend"`
+	Sandbox string `json:"sandbox,omitempty"`
 	Session string `json:"session"`
 	// Workspace is the project that it was started from, if that is known.
-	Workspace string    `json:"workspace,omitempty"`
-	Command   string    `json:"command"`
-	Started   time.Time `json:"started"`
+	Workspace string `json:"workspace,omitempty"`
+	// Command lacks its last Cut bytes. A list has up to 64 KiB of it, and the other calls 1,000 bytes.
+	Command string    `json:"command"`
+	Cut     int       `json:"cut,omitempty"`
+	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended,omitzero"` // when that was first seen
 	// State is "running" for as long as anything holds the job's output. Then it is
 	// "exited", "killed", "timeout", or "lost" if its sandbox ended first. It is "not_started"
 	// if hermbox died before starting it, and "unknown" if the sandbox cannot tell.
@@ -39,14 +43,10 @@ type JobInfo struct {
 func jobInfo(p *policy.Policy, w *jobs.Watch) JobInfo {
 	job, record := w.Job(), w.Sandbox()
 	info := JobInfo{
-		ID:        job.ID,
-		Backend:   record.Backend,
-		Session:   p.Secrets.Mask(job.Session),
+		ID: job.ID, Backend: record.Backend, Sandbox: record.ID, Session: p.Secrets.Mask(job.Session),
 		Workspace: cmp.Or(string(job.Workspace), record.Workspace),
-		Command:   p.MaskForStorage(job.Command),
-		Started:   job.Started.UTC(),
-		State:     job.State,
-		Terminal:  job.Terminal != nil,
+		Command:   p.MaskForStorage(job.Command), Cut: len(job.Rest) + job.Cut,
+		Started: job.Started.UTC(), Ended: job.Ended.UTC(), State: job.State, Terminal: job.Terminal != nil,
 	}
 	switch job.State {
 	case shell.JobExited, shell.JobKilled:
@@ -73,16 +73,28 @@ func (s *Session) startJob(
 
 // Jobs lists the profile's jobs, oldest first. It asks after those that were running.
 func (r *Runtime) Jobs(ctx context.Context) ([]JobInfo, error) {
+	return r.listJobs(ctx, func(*jobs.Watch) bool { return true })
+}
+
+// RecordedJobs is [Runtime.Jobs] as they were last seen. It asks only after those that seem to have ended since.
+func (r *Runtime) RecordedJobs(ctx context.Context) ([]JobInfo, error) {
+	return r.listJobs(ctx, (*jobs.Watch).HasEndedUnseen)
+}
+
+func (r *Runtime) listJobs(ctx context.Context, shouldAsk func(*jobs.Watch) bool) ([]JobInfo, error) {
 	all := []JobInfo{}
 	err := r.call(ctx, func(ctx context.Context, p *policy.Policy) error {
 		watches, listErr := r.jobs.List(p)
 		for _, w := range watches {
-			err := w.Poll(ctx)
-			if errors.Is(err, store.ErrNoJob) {
-				continue // its start failed while this call waited
+			var err error
+			if shouldAsk(w) {
+				if err = w.Poll(ctx); errors.Is(err, store.ErrNoJob) {
+					continue // its start failed while this call waited
+				}
+				r.changes.NoteJob(ctx, p, w)
 			}
-			r.changes.NoteJob(ctx, p, w)
 			info := jobInfo(p, w)
+			info.Command, info.Cut = p.MaskForStorage(w.Job().Command+w.Job().Rest), w.Job().Cut
 			if err != nil {
 				p.Warn(info.ID + ": " + policy.WithHint(err))
 				info.State = jobs.StateUnknown

@@ -1,6 +1,9 @@
 package runtime
 
-import "github.com/hermbox/hermbox/runtime/internal/logfile"
+import (
+	"github.com/hermbox/hermbox/runtime/internal/activity"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
+)
 
 // A LogEntry is one line of the profile's log.
 type LogEntry logfile.Entry
@@ -14,3 +17,15 @@ func (r *Runtime) Log(n int) ([]LogEntry, error) {
 	}
 	return entries, err
 }
+
+// These are what a [Runtime.Monitor] tells. docs/http.md describes them.
+type (
+	Activity        = activity.Item
+	ActivityQuery   = activity.Query
+	SessionActivity = activity.Session
+	Versions        = activity.Versions
+	AccessInForce   = activity.AccessInForce
+)
+
+// Monitor returns the view of what every process does in the profile, for the dashboard.
+func (r *Runtime) Monitor() *activity.Monitor { return r.monitor }

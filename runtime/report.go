@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/runtime/internal/activity"
 	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
@@ -22,6 +23,7 @@ type report struct {
 	startDir string
 	// checkpoints are taken around the command.
 	checkpoints *changes.Call
+	call        activity.Call
 }
 
 // withReport checks a command, has run fill in a report, and turns that into a result with no secrets.
@@ -30,6 +32,7 @@ func (s *Session) withReport(
 ) (Result, error) {
 	began := time.Now()
 	var report report
+	defer report.call.End() // after its entry is in the log
 	err := s.runtime.call(ctx, func(ctx context.Context, p *policy.Policy) error {
 		if err := command.check(); err != nil {
 			return err
@@ -90,6 +93,7 @@ func (s *Session) logEntry(command Command, result Result, startDir string) logf
 	entry := logfile.Entry{
 		Kind: logfile.Command, Backend: result.Backend, Session: s.id, Command: command.Text, Cwd: startDir,
 		Status: string(result.Status), ExitCode: &result.ExitCode, DurationMS: result.DurationMS,
+		Job: result.Job, Changed: (*logfile.Changed)(result.Changed),
 	}
 	if result.Error != nil {
 		entry.Reason = result.Error.Message

@@ -23,6 +23,7 @@ import (
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/activity"
 	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/jobs"
@@ -64,6 +65,7 @@ type Runtime struct {
 	jobs      jobs.Manager
 	consent   *consent.Manager
 	changes   changes.Manager
+	monitor   *activity.Monitor
 
 	// closing ends the calls under way, which running counts.
 	mu      sync.Mutex
@@ -94,6 +96,7 @@ func Open(options Options) (*Runtime, error) {
 	r.jobs = jobs.Manager{Sandboxes: r.sandboxes, Keepers: keepers}
 	r.sandboxes.Jobs = r.jobs
 	r.consent = &consent.Manager{Policies: policies, Sandboxes: r.sandboxes}
+	r.monitor = activity.NewMonitor(policies, r.jobs)
 	r.closing, r.close = context.WithCancel(context.Background())
 	return r, nil
 }

@@ -3,6 +3,7 @@
 package statefile
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -89,11 +90,28 @@ type envelope[T any] struct {
 
 // Save writes a record as JSON, marked with its format version.
 func Save[T any](path string, format int, record T) error {
-	data, err := json.Marshal(envelope[T]{format, record})
+	data, err := encode(format, record)
 	if err != nil {
 		return err
 	}
-	return Write(path, append(data, '\n'))
+	return Write(path, data)
+}
+
+// SaveIfChanged is [Save], but writes nothing if the file has that record already.
+func SaveIfChanged[T any](path string, format int, record T) (changed bool, _ error) {
+	data, err := encode(format, record)
+	if err != nil {
+		return false, err
+	}
+	if stored, err := os.ReadFile(path); err == nil && bytes.Equal(stored, data) {
+		return false, nil
+	}
+	return true, Write(path, data)
+}
+
+func encode[T any](format int, record T) ([]byte, error) {
+	data, err := json.Marshal(envelope[T]{format, record})
+	return append(data, '\n'), err
 }
 
 // Load reads what Save wrote. A record of a later format is refused, so that an

@@ -11,6 +11,7 @@ import (
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime/internal/checkpoint"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -54,9 +55,10 @@ type Call struct {
 	// promised is set once approval has been told that there is a checkpoint.
 	promised bool
 
-	policy  *policy.Policy
-	request request
-	link    *link // between Begin and End
+	policy           *policy.Policy
+	backend, session string
+	request          request
+	link             *link // between Begin and End
 }
 
 // Prepare returns a call that has done nothing yet.
@@ -108,6 +110,7 @@ func (c *Call) Begin(t sandbox.Target) error {
 		return nil
 	}
 	c.policy, c.request = t.Policy, requestFor(sayBegin, t)
+	c.backend, c.session = t.Name, t.Session
 	w := &c.request.Writer
 	w.Kind, w.Session = c.Kind, w.Sandbox.session(t.Policy.Secrets.Mask(t.Session))
 	if w.Command = t.Policy.MaskForStorage(c.Command); len(w.Command) > maxCommand {
@@ -153,6 +156,12 @@ func (c *Call) End(job string) *Changed {
 	}
 	for i, path := range answer.Changed.Paths {
 		answer.Changed.Paths[i] = c.policy.Printable(path)
+	}
+	if c.Kind == Write { // a command has an entry of its own
+		c.policy.Log(logfile.Entry{
+			Kind: logfile.File, Backend: c.backend, Session: c.session, Command: c.Command, Status: "ok",
+			Changed: (*logfile.Changed)(&answer.Changed),
+		})
 	}
 	return &answer.Changed
 }

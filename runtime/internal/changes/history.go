@@ -24,6 +24,8 @@ var ErrNone = checkpoint.ErrNoChange
 type Query struct {
 	// Backend stands in for terminal.backend.
 	Backend string
+	// Workspace is another project of this machine, and stands in for the launch directory's.
+	Workspace string
 	// ID names a change. Zero means the last that a command made.
 	ID int
 	// Diff asks for the contents that changed, of these Paths or else of all.

@@ -33,7 +33,7 @@ func (h *History) Undo(ctx context.Context) (Change, error) {
 	if err = h.checkUndo(c); err == nil {
 		undone, err = h.restore(ctx, c)
 	}
-	h.log(c, err)
+	h.log(c, undone.Change, err)
 	if conflict, ok := errors.AsType[*checkpoint.ConflictError](err); ok {
 		err = errs.Mark(abi.Errorf(abi.Denied, "%w", conflict).WithHint("%s", h.conflictHint()), ErrConflict)
 	}
@@ -98,13 +98,15 @@ func (h *History) conflictHint() string {
 	return "`hermbox changes --list` shows the later changes; undo those first by number, or move the files away"
 }
 
-func (h *History) log(c checkpoint.Change, err error) {
+func (h *History) log(c, undo checkpoint.Change, err error) {
 	entry := logfile.Entry{
 		Kind: string(Undo), Backend: h.target.Name, Session: h.query.Session, Command: c.Text,
 		Path: h.setup.Roots[0], Status: "ok", Reason: fmt.Sprint("change ", c.ID),
 	}
 	if err != nil {
 		entry.Status, entry.Reason = "error", policy.WithHint(err)
+	} else {
+		entry.Undoes, entry.Changed = c.ID, &logfile.Changed{ID: undo.ID, Paths: []string{}, Count: len(undo.Paths)}
 	}
 	h.target.Policy.Log(entry)
 }

@@ -71,6 +71,14 @@ func Remove(ctx context.Context, sandboxDir string, entries []egress.Rule) error
 	return tell(ctx, sandboxDir, Request{Removed: entries})
 }
 
+// Add puts an entry among the rules that a sandbox's gateway has. One that stands by has refused nothing yet.
+func Add(ctx context.Context, sandboxDir string, entry egress.Rule) error {
+	if uplink.IsWaiting(sandboxDir) {
+		return nil
+	}
+	return tell(ctx, sandboxDir, Request{Added: []egress.Rule{entry}})
+}
+
 // tell starts no gateway.
 func tell(ctx context.Context, sandboxDir string, request Request) error {
 	a, err := connect(ctx, sandboxDir, request)

@@ -1,6 +1,9 @@
 package gateway
 
-import "github.com/hermbox/hermbox/internal/egress"
+import (
+	"github.com/hermbox/hermbox/internal/egress"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
+)
 
 // A client sends a [Request] as JSON, then an answer to each question, and closes its side when the command
 // has ended. The gateway sends events: one when the request is in force, its questions, and the notices.
@@ -16,13 +19,16 @@ type Request struct {
 	AuthorityKey []byte
 	Outbound     egress.Outbound
 
-	// LogDir is where decisions are logged, under Backend and Session.
+	// LogDir is where decisions are logged, under Backend, Session and Origin.
 	LogDir, Backend, Session string
+	Origin                   logfile.Origin
 	// CanAsk is set by [Attach].
 	CanAsk bool
 
-	// Removed makes a request that is no command's, and has nothing else: the rules in force lose these entries.
+	// Removed or Added makes a request that is no command's, and has nothing else: the rules in force lose
+	// or gain these entries.
 	Removed []egress.Rule `json:",omitempty"`
+	Added   []egress.Rule `json:",omitempty"`
 }
 
 // An Answer is a person's word on a name that is not listed.

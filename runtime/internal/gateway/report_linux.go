@@ -52,13 +52,25 @@ type reporter struct {
 	// notices are by command. Those under nil wait for one.
 	notices map[*command][]string
 
-	logDir, backend, session string
-	isClosed                 bool
-	unwritten                []logfile.Entry // until a command says where the log is
+	// owners has the commands that run, oldest first. Decisions are logged as the newest one's, or else as
+	// those of last's session.
+	owners []owner
+	last   owner
+
+	logDir, backend string
+	isClosed        bool
+	unwritten       []logfile.Entry // until a command says where the log is
 	// logged has the decisions since the last command began, or the last minute did.
 	logged map[string]bool
 	counts map[string]int // in this minute, by decision
 	minute time.Time
+}
+
+// An owner is whom a decision is logged for.
+type owner struct {
+	command *command
+	session string
+	origin  logfile.Origin
 }
 
 func (r *reporter) attach(c *command, request Request) {
@@ -69,7 +81,9 @@ func (r *reporter) attach(c *command, request Request) {
 	}
 	r.notices[c] = r.notices[nil]
 	delete(r.notices, nil)
-	r.logDir, r.backend, r.session = request.LogDir, request.Backend, request.Session
+	r.logDir, r.backend = request.LogDir, request.Backend
+	r.last = owner{c, request.Session, request.Origin}
+	r.owners = append(r.owners, r.last)
 	r.isClosed = request.Closed
 	clear(r.logged)
 	r.flush()
@@ -81,6 +95,11 @@ func (r *reporter) detach(c *command) {
 	defer r.mu.Unlock()
 	notices := r.notices[c]
 	delete(r.notices, c)
+	r.owners = slices.DeleteFunc(r.owners, func(o owner) bool { return o.command == c })
+	r.last.origin.Call = ""
+	if len(r.owners) > 0 {
+		r.last = r.owners[len(r.owners)-1]
+	}
 	if c.send(event{Notices: notices}) != nil {
 		for _, notice := range notices {
 			r.add(notice)
@@ -170,7 +189,7 @@ func (r *reporter) flush() {
 		return // the profile has moved, and must not be made again here
 	}
 	for _, entry := range r.unwritten {
-		entry.Backend, entry.Session = r.backend, r.session
+		entry.Backend, entry.Session, entry.Origin = r.backend, r.last.session, r.last.origin
 		if err := logfile.New(r.logDir).Append(entry); err != nil {
 			r.add(err.Error())
 		}

@@ -112,6 +112,10 @@ func (s *server) attach(conn *net.UnixConn) (follow func()) {
 		_ = c.send(event{}) // it may have gone
 		return func() { conn.Close() }
 	}
+	if request.Added != nil {
+		_ = c.send(s.add(request.Added)) // it may have gone
+		return func() { conn.Close() }
+	}
 	s.reporter.attach(c, request)
 
 	s.mu.Lock()
@@ -167,6 +171,19 @@ func (s *server) remove(entries []egress.Rule) {
 		c.granted = slices.DeleteFunc(c.granted, isRemoved)
 	}
 	_ = s.apply() // it has only less to listen for
+}
+
+func (s *server) add(entries []egress.Rule) event {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.request.Closed {
+		return event{Error: "only the administrator can add a host"}
+	}
+	s.request.Rules.Allow = slices.Concat(s.request.Rules.Allow, entries)
+	if err := s.apply(); err != nil {
+		return event{Error: err.Error()}
+	}
+	return event{}
 }
 
 // apply puts the newest request and the commands' grants in force. It needs s.mu.

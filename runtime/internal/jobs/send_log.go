@@ -65,5 +65,6 @@ func (w *Watch) log(text, what string) {
 	w.policy.Log(logfile.Entry{
 		Kind: logfile.Command, Backend: w.sandbox.Backend, Session: w.job.Session, Status: "ok",
 		Command: text, Reason: what + w.job.ID,
+		Origin: logfile.Origin{Sandbox: w.sandbox.ID, Workspace: w.policy.Secrets.Mask(string(w.job.Workspace))},
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/runtime/internal/capture"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
 	"github.com/hermbox/hermbox/runtime/internal/store"
@@ -89,13 +90,16 @@ func (m Manager) Start(ctx context.Context, lease *sandbox.Lease, request Reques
 
 func newRecord(t sandbox.Target, process shell.Job, request Request) store.Job {
 	p := t.Policy
-	command := p.MaskForStorage(request.Text)
+	command, cut := p.MaskCommand(request.Text)
+	start, _ := logfile.Shorten(command, 1000)
 	job := store.Job{
 		ID:         "job-" + strings.ToLower(process.Tag[:10]),
 		Sandbox:    t.Record.ID,
 		Generation: t.Record.Generation,
 		Session:    p.Secrets.Mask(t.Session),
-		Command:    command[:min(len(command), 1000)],
+		Command:    start,
+		Rest:       command[len(start):],
+		Cut:        cut,
 		Started:    time.Now(),
 		Process:    process,
 		State:      StateStarting,

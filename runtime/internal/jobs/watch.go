@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
@@ -150,6 +151,9 @@ func (w *Watch) saveState(ctx context.Context, report shell.JobReport) {
 		case shell.JobRunning:
 			job.State, job.ExitCode = report.State, report.ExitCode
 		}
+		if job.State != shell.JobRunning && job.Ended.IsZero() {
+			job.Ended = time.Now()
+		}
 	})
 	if err != nil {
 		// The sandbox can tell it again, and a full disk must not keep a job from being killed.
@@ -163,6 +167,16 @@ func (w *Watch) Poll(ctx context.Context) (err error) {
 		_, err = w.ask(ctx, shell.Job.Poll)
 	}
 	return err
+}
+
+// HasEndedUnseen reports whether a job on this machine is recorded as running, but has left a sign of its
+// end. It runs nothing. A job could forge the sign, so that is only a reason to ask.
+func (w *Watch) HasEndedUnseen() bool {
+	if w.job.State != shell.JobRunning || !sandbox.IsOnThisMachine(w.policy, w.sandbox) {
+		return false
+	}
+	_, err := os.Lstat(w.job.Process.DoneFile())
+	return err == nil
 }
 
 // Wait returns when the job has ended.

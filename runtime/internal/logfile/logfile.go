@@ -43,7 +43,7 @@ func New(dir string) *Log {
 	return &Log{dir: dir, fileBytes: maxFileBytes, lockTimeout: defaultLockTimeout}
 }
 
-// Append adds an entry. A command is cut at 8 KiB and any other text at 1 KiB,
+// Append adds an entry. A command is cut at 64 KiB and any other text at 1 KiB,
 // with a mark that says how much is missing.
 func (l *Log) Append(entry Entry) error {
 	if entry.Kind == "" {

@@ -55,14 +55,14 @@ func TestFormat(t *testing.T) {
 
 func TestLongTextIsCut(t *testing.T) {
 	l := newLog(t)
-	whole := strings.Repeat("a", maxCommandBytes)
+	whole := strings.Repeat("a", MaxCommandBytes)
 	must(t, l.Append(Entry{Kind: Command, Command: whole}))
 	must(t, l.Append(Entry{Kind: Command, Command: whole[1:] + "éé", Session: whole}))
 	got := last(t, l, 2, 0)
-	if got[0].Command != whole || got[1].Command != whole[1:]+"[... 4 bytes cut]" {
-		t.Errorf("commands end in %q and %q", got[0].Command[8180:], got[1].Command[8180:])
+	if got[0].Command != whole || got[1].Command != whole[1:]+"[... 4 bytes cut]" || got[1].Cut != 4 {
+		t.Errorf("commands end in %q and %q", got[0].Command[MaxCommandBytes-12:], got[1].Command[MaxCommandBytes-12:])
 	}
-	if got[1].Session != whole[:maxFieldBytes]+"[... 7168 bytes cut]" {
+	if got[1].Session != whole[:maxFieldBytes]+"[... 64512 bytes cut]" {
 		t.Errorf("the session has %d bytes", len(got[1].Session))
 	}
 }

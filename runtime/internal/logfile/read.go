@@ -21,8 +21,7 @@ func (l *Log) Last(n int) (entries []Entry, unreadable int, err error) {
 	for _, data := range files {
 		for len(data) > 0 && len(entries) != n {
 			start := bytes.LastIndexByte(data[:len(data)-1], '\n') + 1
-			var entry Entry
-			if json.Unmarshal(data[start:], &entry) == nil && entry.Version == Version && entry.Kind != "" {
+			if entry, ok := decode(data[start:]); ok {
 				entries = append(entries, entry)
 			} else {
 				unreadable++
@@ -32,6 +31,11 @@ func (l *Log) Last(n int) (entries []Entry, unreadable int, err error) {
 	}
 	slices.Reverse(entries)
 	return entries, unreadable, nil
+}
+
+func decode(line []byte) (entry Entry, ok bool) {
+	err := json.Unmarshal(line, &entry)
+	return entry, err == nil && entry.Version == Version && entry.Kind != ""
 }
 
 // snapshot returns the contents of the files, newest first. They are decoded

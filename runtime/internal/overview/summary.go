@@ -17,6 +17,10 @@ type Summary struct {
 	Pinned        bool   `json:"pinned"`
 	// Problem is why no command could run, as far as that shows without trying one.
 	Problem *abi.Error `json:"problem"`
+	// Warnings are about the configuration, such as a managed file that cannot be read.
+	Warnings []string `json:"warnings"`
+	// Workspace is the project that hermbox was launched in.
+	Workspace string `json:"workspace"`
 	// Confinement is "full" or "landlock-only" for a jail, and otherwise "unconfined" or "remote".
 	// ConfinementText says it in words, and Lacks names what a full jail on a current kernel does better.
 	Confinement     string   `json:"confinement"`
@@ -79,6 +83,11 @@ func Summarize(
 		Managed:     p.Config.Managed(),
 		Plugins:     p.PluginsHealth(),
 		Checkpoints: changes.Describe(t),
+		Warnings:    []string{},
+		Workspace:   p.Secrets.Mask(p.Dirs.Workspace()),
+	}
+	for _, warning := range p.Warnings() {
+		summary.Warnings = append(summary.Warnings, p.Printable(warning))
 	}
 	for _, entry := range p.Backends.All() {
 		summary.Backends = append(summary.Backends, entry.Manifest().Name)

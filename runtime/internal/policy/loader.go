@@ -98,11 +98,7 @@ func (l *Loader) reload() error {
 		l.closeReplaced(previous, next)
 	}
 
-	warnings := next.Config.Warnings()
-	if problem := next.inventory.Problem; problem != nil {
-		warnings = append(warnings, WithHint(problem))
-	}
-	for _, warning := range warnings {
+	for _, warning := range next.Warnings() {
 		if !l.warned[warning] {
 			l.warned[warning] = true
 			next.Warn(warning)

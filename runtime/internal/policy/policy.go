@@ -31,6 +31,7 @@ type Policy struct {
 
 	logger    *slog.Logger
 	log       *logfile.Log
+	origin    logfile.Origin // of what is logged
 	inventory *plugins.Inventory
 	installed map[string]*installed // by name; those with a fault are not among Backends
 	pins      func() plugins.Pins
@@ -56,6 +57,20 @@ func (d Dirs) MainProfile() string {
 func (d Dirs) Workspace() string {
 	found, _ := workspace.Find(d.Launch) // one that is gone keeps its name
 	return cmp.Or(found.Root, d.Launch)
+}
+
+// InProject returns the policy of a hermbox that was launched in dir, or p itself if dir is empty. The
+// settings are the same, since no project has any.
+func (p *Policy) InProject(dir string) *Policy {
+	if dir == "" {
+		return p
+	}
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(p.Dirs.Launch, dir)
+	}
+	next := *p
+	next.Dirs.Launch, next.Secrets = filepath.Clean(dir), p.SecretsWith(dir)
+	return &next
 }
 
 // GuardedDirs returns the directories that hold secrets and policy.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -47,6 +48,15 @@ func WithHint(err error) string {
 	return e.Message + "; " + strings.ReplaceAll(e.Hint, "\n", "; ")
 }
 
+// Warnings says what is wrong with the files that the policy was read from.
+func (p *Policy) Warnings() []string {
+	warnings := p.Config.Warnings()
+	if problem := p.inventory.Problem; problem != nil {
+		warnings = append(warnings, WithHint(problem))
+	}
+	return warnings
+}
+
 // Warn gives the embedder's logger a warning.
 func (p *Policy) Warn(text string) { p.logger.Warn(p.Printable(text)) }
 
@@ -59,9 +69,32 @@ func (p *Policy) Debug(text string) { p.logger.Debug(p.Printable(text)) }
 // Log appends an entry to the profile's log, without its secrets. A log that cannot be written
 // gives a warning, and does not stop work.
 func (p *Policy) Log(entry logfile.Entry) {
-	if err := p.log.Append(p.maskEntry(entry)); err != nil {
+	if err := p.log.Append(p.ForLog(entry)); err != nil {
 		p.Warn("the log could not be written: " + err.Error())
 	}
+}
+
+// ForLog returns an entry as it may be stored: masked, and with the policy's origin unless it has one.
+func (p *Policy) ForLog(entry logfile.Entry) logfile.Entry {
+	command, cut := p.MaskCommand(entry.Command)
+	entry.Command, entry.Origin = "", cmp.Or(entry.Origin, p.origin)
+	entry = p.maskEntry(entry)
+	entry.Command, entry.Cut = command, cut
+	return entry
+}
+
+// Origin returns whose work the policy logs.
+func (p *Policy) Origin() logfile.Origin { return p.origin }
+
+// WithOrigin returns a policy that logs its entries with the fields that are set in origin.
+func (p *Policy) WithOrigin(origin logfile.Origin) *Policy {
+	next := *p
+	next.origin = logfile.Origin{
+		Call:      cmp.Or(origin.Call, p.origin.Call),
+		Sandbox:   cmp.Or(origin.Sandbox, p.origin.Sandbox),
+		Workspace: cmp.Or(p.Secrets.Mask(origin.Workspace), p.origin.Workspace),
+	}
+	return &next
 }
 
 // ReadLog returns the newest n entries of the log, or all if n is negative, oldest first.
@@ -85,7 +118,16 @@ func (p *Policy) maskEntry(e logfile.Entry) logfile.Entry {
 
 // MaskForStorage masks text that is to be stored, which may hold a secret that is not yet known.
 func (p *Policy) MaskForStorage(text string) string {
-	const longest = 16 << 10 // no record keeps as much
 	text = p.Secrets.Mask(text)
-	return credential.MaskShapes(text[:min(len(text), longest)], secrets.Mask)
+	return credential.MaskShapes(text[:min(len(text), longestMasked)], secrets.Mask)
+}
+
+// longestMasked is more than any record keeps, so that a secret where a record ends is seen whole.
+const longestMasked = logfile.MaxCommandBytes + 8<<10
+
+// MaskCommand is [Policy.MaskForStorage] for as much of a command as is kept. cut counts the rest.
+func (p *Policy) MaskCommand(text string) (kept string, cut int) {
+	text, unread := logfile.Shorten(p.Secrets.Mask(text), longestMasked)
+	kept, cut = logfile.Shorten(credential.MaskShapes(text, secrets.Mask), logfile.MaxCommandBytes)
+	return kept, cut + unread
 }

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/internal/confine"
+	"github.com/hermbox/hermbox/internal/manifest"
+	"github.com/hermbox/hermbox/runtime/backend"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
 
 // A Machine is what a command on this machine finds there.
@@ -47,6 +50,20 @@ func (t Target) Describe() (machine Machine, text string) {
 	line("There is no terminal, and stdin is empty unless given. A command is killed after %v.",
 		t.Policy.Settings.Timeout)
 	return machine, text
+}
+
+// DescriptionOf returns a backend's own description, with the network that the settings give a jail.
+func DescriptionOf(p *policy.Policy, entry backend.Entry) string {
+	m := entry.Manifest()
+	start, isOffline := strings.CutSuffix(m.Description, "with no network")
+	switch {
+	case !isOffline || locationOf(entry) != Jail:
+	case p.Config.Bool(m.Key(manifest.ConfinedNetwork)):
+		return start + "with the whole network"
+	case !p.Settings.Network.Rules.IsEmpty():
+		return start + "with the network limited to the allowed hosts"
+	}
+	return m.Description
 }
 
 func (t Target) describeJail(line func(format string, args ...any)) {

@@ -20,14 +20,14 @@ func (m *Manager) launchWorkspace(
 	p *policy.Policy, location Location, notices *notice.List,
 ) (workspace.Workspace, error) {
 	if location != Jail {
-		found, _ := workspace.Find(m.dirs.Launch) // other backends can do without one
+		found, _ := workspace.Find(p.Dirs.Launch) // other backends can do without one
 		return found, nil
 	}
-	found, err := findJailWorkspace(m.dirs.Launch, p, notices)
+	found, err := findJailWorkspace(p.Dirs.Launch, p, notices)
 	if err != nil {
 		return workspace.Workspace{}, fmt.Errorf("finding the workspace: %w", err)
 	}
-	if err := workspace.CheckLinks(m.dirs.Launch, m.Store.WritableDirs); err != nil {
+	if err := workspace.CheckLinks(p.Dirs.Launch, m.Store.WritableDirs); err != nil {
 		return workspace.Workspace{}, policy.Refuse(err)
 	}
 	return found, nil

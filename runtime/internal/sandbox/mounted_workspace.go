@@ -44,5 +44,5 @@ func (m *Manager) checkMountedWorkspace(t Target) error {
 		return abi.Errorf(abi.Denied, "%s has a colon, a comma or a quote, which the program of %s could misread",
 			root, t.Name).WithHint("rename the folder")
 	}
-	return workspace.CheckLinks(m.dirs.Launch, m.Store.WritableDirs)
+	return workspace.CheckLinks(t.Policy.Dirs.Launch, m.Store.WritableDirs)
 }

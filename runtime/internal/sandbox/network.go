@@ -46,6 +46,14 @@ type Network struct {
 
 // JoinNetwork puts the rules in force for a command or a job that is about to start.
 func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
+	network, err := l.joinGateway(ctx)
+	if err == nil {
+		l.recordAccess()
+	}
+	return network, err
+}
+
+func (l *Lease) joinGateway(ctx context.Context) (Network, error) {
 	t := l.target
 	gated, isGated := t.Backend.Backend.(backend.Gated)
 	switch {
@@ -93,8 +101,20 @@ func (m *Manager) WithdrawHosts(ctx context.Context, entries []egress.Rule) erro
 	records, err := m.Store.AllSandboxes()
 	for _, record := range records {
 		err = errors.Join(err, gateway.Remove(ctx, m.Store.Dir(record.ID), entries))
+		m.editAllowed(record.ID, func(allowed []string) []string {
+			return slices.DeleteFunc(allowed, func(entry string) bool { return slices.Contains(namesOf(entries), entry) })
+		})
 	}
 	return err
+}
+
+// AddHost gives an entry of terminal.network_allow to what runs in a sandbox, ahead of its next command.
+func (m *Manager) AddHost(ctx context.Context, id string, entry egress.Rule) error {
+	if err := gateway.Add(ctx, m.Store.Dir(id), entry); err != nil {
+		return err
+	}
+	m.editAllowed(id, func(allowed []string) []string { return append(allowed, entry.String()) })
+	return nil
 }
 
 func (t Target) networkRequest(granted []egress.Rule) gateway.Request {
@@ -103,7 +123,7 @@ func (t Target) networkRequest(granted []egress.Rule) gateway.Request {
 	rules.Allow = slices.Concat(rules.Allow, granted)
 	return gateway.Request{
 		Rules: rules, Closed: p.Settings.Network.Closed, Outbound: egress.OutboundFrom(p.Getenv),
-		LogDir: p.Dirs.State("log"), Backend: t.Name, Session: p.Secrets.Mask(t.Session),
+		LogDir: p.Dirs.State("log"), Backend: t.Name, Session: p.Secrets.Mask(t.Session), Origin: p.Origin(),
 	}
 }
 

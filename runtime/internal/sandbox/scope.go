@@ -23,6 +23,8 @@ type Scope struct {
 	Sandbox string
 	// All is every sandbox, on every backend and of every project.
 	All bool
+	// Workspace stands in for the launch directory's project.
+	Workspace string
 }
 
 // SandboxesIn returns those of a session's sandboxes that a scope means, or an error if none. next

@@ -10,6 +10,7 @@ import (
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/jailenv"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/store"
@@ -42,6 +43,12 @@ func locationOf(entry backend.Entry) Location {
 		return Unconfined
 	}
 	return Elsewhere
+}
+
+// IsOnThisMachine reports whether a recorded sandbox's files are this machine's.
+func IsOnThisMachine(p *policy.Policy, record store.Sandbox) bool {
+	entry, err := p.Backends.Lookup(record.Backend)
+	return err == nil && locationOf(entry).OnThisMachine()
 }
 
 // A Target is where one call's commands go, and under which policy. It is a value that never
@@ -124,7 +131,8 @@ func (t Target) isolatesSessions() bool {
 
 func (m *Manager) withID(t Target, id string) Target {
 	t.Record.ID, t.Spec.ID, t.Spec.Dir = id, id, m.Store.Dir(id)
-	t.Policy = t.Policy.ForSandbox(t.Name, t.Spec.Dir)
+	t.Policy = t.Policy.ForSandbox(t.Name, t.Spec.Dir).
+		WithOrigin(logfile.Origin{Sandbox: id, Workspace: t.Spec.Workspace})
 	t.userSetups = &m.userSetups
 	return t
 }

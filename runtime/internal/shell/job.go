@@ -141,6 +141,9 @@ func (r JobReport) RunsHere() bool {
 // Await returns the command that waits a moment for the job's end, and reports its state.
 func (j Job) Await() string { return j.command(nil, "await_job") }
 
+// DoneFile returns the path in the sandbox that appears when the job has ended.
+func (j Job) DoneFile() string { return string(j.Dir) + "/done" }
+
 // Remove returns the command that deletes its log.
 func (j Job) Remove() string { return "rm -rf -- " + shellword.Quote(string(j.Dir)) }
 

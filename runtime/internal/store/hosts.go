@@ -63,5 +63,6 @@ func (s Store) updateHosts(ctx context.Context, sandbox string, change func(gran
 		return err
 	}
 	change(granted)
+	defer s.noteChange()
 	return statefile.Save(s.hostsFile(sandbox), format, granted)
 }

@@ -26,6 +26,9 @@ type Job struct {
 	Command    string    `json:"command"`
 	Started    time.Time `json:"started"`
 	Process    shell.Job `json:"process"`
+	// Command is only the start of a long one. Rest follows it, and then Cut bytes that are not kept.
+	Rest string `json:"rest,omitempty"`
+	Cut  int    `json:"cut,omitempty"`
 	// LaunchDir and Workspace are those of the hermbox that started it. Older records have neither.
 	LaunchDir shell.Bytes `json:"launch_dir,omitempty"`
 	Workspace shell.Bytes `json:"workspace,omitempty"`
@@ -37,6 +40,8 @@ type Job struct {
 	// State and ExitCode are as last seen.
 	State    string `json:"state"`
 	ExitCode int    `json:"exit_code"`
+	// Ended is when its end was first seen. Older records have none.
+	Ended time.Time `json:"ended,omitzero"`
 	// Collected is set once the log has been moved here from the sandbox.
 	Collected bool `json:"collected"`
 	// Masked is set if a secret was masked in the collected log.
@@ -102,6 +107,7 @@ func (s Store) CreateJob(ctx context.Context, job Job) (unlock func(), err error
 		unlock()
 		return nil, err
 	}
+	s.noteChange()
 	return unlock, nil
 }
 
@@ -126,6 +132,7 @@ func (s Store) UpdateJob(ctx context.Context, job Job, change func(*Job)) (Job, 
 		return job, err
 	}
 	change(&job)
+	defer s.noteChange()
 	return job, statefile.Save(s.jobPath(job, ".json"), format, job)
 }
 
@@ -140,6 +147,7 @@ func (s Store) ReloadJob(job Job) (Job, error) {
 
 // RemoveJob deletes a record with its log.
 func (s Store) RemoveJob(job Job) {
+	defer s.noteChange()
 	files := s.TerminalFiles(job)
 	for _, path := range []string{
 		s.JobLog(job), files.LastScreen, s.jobPath(job, ".json"), s.jobPath(job, ".lock"),

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/hermbox/hermbox/internal/statefile"
 )
@@ -29,6 +30,24 @@ func (s Store) ClaimedAt() string {
 func (s Store) SetClaimedAt(path string) error {
 	return statefile.Write(s.file("claimed"), []byte(path))
 }
+
+// LastChange returns a time that moves when a sandbox, a job or a sandbox's access changes, or a session
+// is closed. Until it is first called, nobody keeps that time.
+func (s Store) LastChange() (time.Time, error) {
+	info, err := os.Stat(s.file("changed"))
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := statefile.Write(s.file("changed"), nil); err != nil {
+			return time.Time{}, err
+		}
+		info, err = os.Stat(s.file("changed"))
+	}
+	if err != nil {
+		return time.Time{}, err
+	}
+	return info.ModTime(), nil
+}
+
+func (s Store) noteChange() { touch(s.file("changed")) }
 
 // FirstHostName returns the name that it was first called with.
 func (s Store) FirstHostName(now string) string {

@@ -71,6 +71,7 @@ func (s Store) TouchSession(sandbox, id string) { touch(s.sessionFile(sandbox, i
 
 // RemoveSession deletes a record, and reports whether there was one.
 func (s Store) RemoveSession(sandbox, id string) (bool, error) {
+	defer s.noteChange()
 	err := os.Remove(s.sessionFile(sandbox, id))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

@@ -106,6 +106,7 @@ func (s Store) AllSandboxes() (all []Sandbox, _ error) {
 
 // SaveSandbox writes a record. The caller holds the sandbox's lock.
 func (s Store) SaveSandbox(record Sandbox) error {
+	defer s.noteChange()
 	return statefile.Save(s.sandboxFile(record.ID), format, record)
 }
 
@@ -117,10 +118,16 @@ func (s Store) LockSandbox(ctx context.Context, id string) (unlock func(), err e
 }
 
 // ForgetSandbox deletes a sandbox's record, and nothing else.
-func (s Store) ForgetSandbox(id string) error { return os.Remove(s.sandboxFile(id)) }
+func (s Store) ForgetSandbox(id string) error {
+	defer s.noteChange()
+	return os.Remove(s.sandboxFile(id))
+}
 
 // RemoveSandbox deletes a sandbox's directory, with its sessions and files.
-func (s Store) RemoveSandbox(id string) error { return statefile.RemoveAll(s.Dir(id)) }
+func (s Store) RemoveSandbox(id string) error {
+	defer s.noteChange()
+	return statefile.RemoveAll(s.Dir(id))
+}
 
 // RemoveFiles deletes what a backend keeps in a sandbox's directory.
 func (s Store) RemoveFiles(id string) error {

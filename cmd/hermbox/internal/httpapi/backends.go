@@ -32,7 +32,34 @@ func (s *Server) health(r *http.Request) ([]abi.Check, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.runtime.Health(r.Context(), b.Name)
+	checks, err := s.runtime.Health(r.Context(), b.Name)
+	if err != nil || slices.ContainsFunc(checks, func(check abi.Check) bool { return !check.OK }) {
+		return checks, err
+	}
+	if problem := s.problemHere(b); problem != nil {
+		detail := strings.TrimSuffix(problem.Message+"; "+problem.Hint, "; ")
+		checks = append(checks, abi.Check{Label: "this project", Detail: detail})
+	}
+	return checks, nil
+}
+
+func (s *Server) backends() ([]runtime.BackendInfo, error) {
+	all, err := s.runtime.Backends()
+	for i, b := range all {
+		if b.Health.State != "ready" {
+			continue
+		}
+		if problem := s.problemHere(b); problem != nil {
+			all[i].Health = runtime.Health{State: "not ready", Problem: problem}
+		}
+	}
+	return all, err
+}
+
+// problemHere says why a backend that works would refuse the server's commands, as a jail does from the home.
+func (s *Server) problemHere(b runtime.BackendInfo) *abi.Error {
+	_, err := s.runtime.Describe(b.Name)
+	return abi.AsError(err)
 }
 
 type backendChoice struct {

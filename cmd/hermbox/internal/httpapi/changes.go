@@ -13,15 +13,21 @@ import (
 
 type undoRequest struct {
 	// ID is left out for the last change that is not undone.
-	ID      int    `json:"id,omitempty"`
-	Redo    bool   `json:"redo,omitempty"`
-	Backend string `json:"backend,omitempty"`
+	ID        int     `json:"id,omitempty"`
+	Redo      bool    `json:"redo,omitempty"`
+	Backend   string  `json:"backend,omitempty"`
+	Workspace *string `json:"workspace,omitempty" doc:"Another project than the server's own."`
 	// Session allows only what that session alone did. Always give it for a model.
 	Session *string `json:"session,omitempty"`
 }
 
+const historyQuery = "backend session workspace"
+
 func changeQuery(r *http.Request) runtime.ChangeQuery {
-	return runtime.ChangeQuery{Backend: r.URL.Query().Get("backend"), Session: r.URL.Query().Get("session")}
+	query := r.URL.Query()
+	return runtime.ChangeQuery{
+		Backend: query.Get("backend"), Session: query.Get("session"), Workspace: query.Get("workspace"),
+	}
 }
 
 func (s *Server) listChanges(r *http.Request) ([]runtime.Change, error) {
@@ -55,6 +61,13 @@ func (s *Server) showChange(r *http.Request) (change runtime.Change, err error) 
 
 func (s *Server) undo(ctx context.Context, in undoRequest) (runtime.Change, error) {
 	query := runtime.ChangeQuery{Backend: in.Backend, ID: in.ID, Redo: in.Redo}
+	if in.Workspace != nil {
+		// A caller's unset variable must not undo a change in the server's own project.
+		if query.Workspace = *in.Workspace; query.Workspace == "" {
+			return runtime.Change{}, abi.Errorf(abi.Invalid, "the workspace is empty").
+				WithHint("leave it out to use the server's own")
+		}
+	}
 	if in.Session != nil {
 		// An empty one must not come to mean every session.
 		query.Session = cmp.Or(*in.Session, runtime.DefaultSession)

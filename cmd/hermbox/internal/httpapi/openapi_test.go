@@ -88,7 +88,7 @@ func parameters(template, query string) (all []object) {
 		name, required := strings.CutSuffix(name, "*")
 		schema := object{"type": "string"}
 		switch name {
-		case "follow", "approve", "settle":
+		case "follow", "approve", "settle", "recorded":
 			schema = object{"type": "boolean"}
 		case "timeout":
 			schema = object{"type": "number", "minimum": 0}

@@ -27,22 +27,29 @@ func (s *Server) routes() []route {
 		{"POST /v1/exec/stream", "", "Run a command, and get all of its output as it comes", s.execStream()},
 		{"POST /v1/check", "", "Say what policy makes of a command, and run nothing", takes(s.check)},
 
-		{"GET /v1/jobs", "", "List the jobs, oldest first", gives(s.jobs)},
+		{"GET /v1/jobs", "recorded", "List the jobs, oldest first", gives(s.jobs)},
 		{"GET /v1/jobs/{id}/log", "follow", "Read a job's output", sends(s.jobLog)},
+		{"GET /v1/jobs/{id}/tail", "max_bytes", "Read the end of a job's output, as text", gives(s.jobTail)},
 		{"POST /v1/jobs/{id}/wait", "", "Wait until a job has ended", gives(s.waitJob)},
 		{"POST /v1/jobs/{id}/kill", "", "End a job", gives(s.killJob)},
 		{"GET /v1/jobs/{id}/screen", "settle until timeout", "Read the screen of a job's terminal", gives(s.jobScreen)},
 		{"POST /v1/jobs/{id}/send", "", "Type on a job's terminal, and read its screen", s.sendToJob()},
 
-		{"GET /v1/changes", "backend session limit", "List the workspace's changes, newest first", gives(s.listChanges)},
-		{"GET /v1/changes/{id}", "backend session diff path", "Show a change, or the `last`", gives(s.showChange)},
+		{"GET /v1/changes", historyQuery + " limit", "List a workspace's changes, newest first", gives(s.listChanges)},
+		{"GET /v1/changes/{id}", historyQuery + " diff path", "Show a change, or the `last`", gives(s.showChange)},
 		{"POST /v1/undo", "", "Take a change back, and get the change that this makes", takes(s.undo)},
 
 		{"GET /v1/sessions", "", "List the sessions, the most recently used first", shows(rt.Sessions)},
 		{
-			"DELETE /v1/sessions", "session* backend sandbox all",
+			"DELETE /v1/sessions", "session* backend sandbox workspace all",
 			"Close a session, and stop a sandbox that it was the last to use", gives(s.closeSession),
 		},
+
+		{"GET /v1/watch", "since timeout", "Wait until something that the calls below show has changed", gives(s.watch)},
+		{"GET /v1/activity", "session sandbox limit", "List what is running, and then what was done", gives(s.activity)},
+		{"GET /v1/activity/sessions", "", "List the sessions, with what each is doing", shows(s.sessionActivity)},
+		{"GET /v1/access", "sandbox workspace backend", "Say what a sandbox may read, write and reach", gives(s.access)},
+		{"POST /v1/network/allow", "", "Add a host to terminal.network_allow", takes(s.allowHost)},
 
 		{"GET /v1/files", fileQuery + " max_bytes", "Read a file in the sandbox", sends(s.readFile)},
 		{
@@ -52,7 +59,7 @@ func (s *Server) routes() []route {
 		{"GET /v1/files/stat", fileQuery, "Resolve a path in the sandbox", gives(s.statFile)},
 		{"POST /v1/media", "", "Deliver the files that a reply's MEDIA tags name", takes(s.deliverMedia)},
 
-		{"GET /v1/backends", "", "List the backends, with their flags as they are in effect", shows(rt.Backends)},
+		{"GET /v1/backends", "", "List the backends, with their flags as they are in effect", shows(s.backends)},
 		{"GET /v1/backends/{name}/health", "", "Ask a backend whether it could work", gives(s.health)},
 		{"PUT /v1/backend", "", "Write terminal.backend to the profile", takes(s.selectBackend)},
 		{"GET /v1/plugins", "", "List the installed plugins", shows(s.plugins)},
@@ -60,34 +67,10 @@ func (s *Server) routes() []route {
 
 		{"GET /v1/status", "", "Say where commands run, and under what policy", shows(rt.Summary)},
 		{"GET /v1/describe", "backend", "Describe a backend for a model's prompt", gives(s.describe)},
-		{"GET /v1/log", "limit", "Read the newest entries of the log, oldest first", gives(s.readLog)},
+		{"GET /v1/log", "limit kind", "Read the newest entries of the log, oldest first", gives(s.readLog)},
 		{"POST /v1/doctor", "", "Examine the configuration and the backends, and run a test command", gives(s.doctor)},
 		{"POST /v1/reload", "", "Read the configuration again", shows(s.reload)},
 	}
-}
-
-func (s *Server) jobs(r *http.Request) ([]runtime.JobInfo, error) { return s.runtime.Jobs(r.Context()) }
-
-// maskedTrailer says, once a log has been sent, whether a secret was masked in it.
-const maskedTrailer = "Hermbox-Masked"
-
-func (s *Server) jobLog(w http.ResponseWriter, r *http.Request) error {
-	follow, err := boolean(r, "follow")
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Trailer", maskedTrailer)
-	job, err := s.runtime.JobLog(r.Context(), r.PathValue("id"), w, follow)
-	w.Header().Set(maskedTrailer, strconv.FormatBool(job.Masked))
-	return err
-}
-
-func (s *Server) waitJob(r *http.Request) (runtime.JobInfo, error) {
-	return s.runtime.WaitJob(r.Context(), r.PathValue("id"))
-}
-
-func (s *Server) killJob(r *http.Request) (runtime.JobInfo, error) {
-	return s.runtime.KillJob(r.Context(), r.PathValue("id"))
 }
 
 func (s *Server) session(r *http.Request) *runtime.Session {
@@ -99,7 +82,10 @@ func (s *Server) closeSession(r *http.Request) (struct{}, error) {
 	if err != nil {
 		return struct{}{}, err
 	}
-	scope := runtime.Scope{Backend: r.URL.Query().Get("backend"), Sandbox: r.URL.Query().Get("sandbox"), All: all}
+	query := r.URL.Query()
+	scope := runtime.Scope{
+		Backend: query.Get("backend"), Sandbox: query.Get("sandbox"), Workspace: query.Get("workspace"), All: all,
+	}
 	return struct{}{}, s.session(r).CloseIn(r.Context(), scope)
 }
 
@@ -112,7 +98,12 @@ func (s *Server) readLog(r *http.Request) ([]runtime.LogEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.runtime.Log(int(min(limit, 1<<30)))
+	stored, err := s.runtime.Monitor().Log(r.URL.Query().Get("kind"), int(min(limit, 1<<30)))
+	entries := make([]runtime.LogEntry, len(stored))
+	for i, entry := range stored {
+		entries[i] = runtime.LogEntry(entry)
+	}
+	return entries, err
 }
 
 func (s *Server) doctor(r *http.Request) ([]config.Finding, error) {

@@ -28,12 +28,15 @@ type Server struct {
 	stallTimeout time.Duration
 	// grace is how long calls may go on after the server is told to stop.
 	grace time.Duration
+	// stopping is done once the server is told to stop, which ends the calls that only wait.
+	stopping context.Context
 }
 
 // New returns a server with a new random token.
 func New(rt *runtime.Runtime, errorLog *log.Logger) *Server {
 	return &Server{
 		runtime: rt, token: rand.Text(), log: errorLog, stallTimeout: 30 * time.Second, grace: 5 * time.Second,
+		stopping: context.Background(),
 	}
 }
 
@@ -45,6 +48,7 @@ func (s *Server) Token() string { return s.token }
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	calls, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
+	s.stopping = ctx
 	server := &http.Server{
 		Handler:           s.handler(),
 		BaseContext:       func(net.Listener) context.Context { return calls },
@@ -68,6 +72,16 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer cancel()
 	_ = server.Shutdown(last) // those who are left are not reading, and Close drops them
 	return nil
+}
+
+// whileServing returns a context for a call that waits for news, and is not to hold up a server that stops.
+func (s *Server) whileServing(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	forget := context.AfterFunc(s.stopping, cancel)
+	return ctx, func() {
+		forget()
+		cancel()
+	}
 }
 
 func (s *Server) handler() http.Handler {
