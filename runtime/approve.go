@@ -9,6 +9,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/changes"
 	"github.com/hermbox/hermbox/runtime/internal/consent"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/queue"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
@@ -52,6 +53,25 @@ type Asker func(context.Context, Question) (Answer, error)
 
 // ErrNeedsApproval is matched by the error for a command, or a write, that nobody said yes or no to.
 var ErrNeedsApproval = consent.ErrUnanswered
+
+// ErrNobodyToAsk is what an [Asker]'s error matches if no person saw the question. As with no Asker, the
+// question then waits in [Runtime.Questions], if approvals.queue is set or a dashboard is open.
+var ErrNobodyToAsk = consent.ErrNobodyToAsk
+
+// ErrNoQuestion is matched by the error for answering a question that does not wait.
+var ErrNoQuestion = queue.ErrGone
+
+// A WaitingQuestion is one that its caller could not put to anybody.
+type WaitingQuestion = queue.Question
+
+// A Reply answers a [WaitingQuestion].
+type Reply = queue.Reply
+
+// Questions lists and answers what waits in any process of the profile. Never offer it to a model.
+func (r *Runtime) Questions() queue.Queue { return r.consent.Queue() }
+
+// OnWait returns a context whose calls tell how to answer a question when it starts to wait, and "" when it stops.
+func OnWait(ctx context.Context, tell func(string)) context.Context { return consent.OnWait(ctx, tell) }
 
 // Check says what [Session.Exec] would decide about a command, and runs nothing. It does not read
 // the command's Stdin. In a jail it may take a checkpoint, to learn what that holds.

@@ -46,8 +46,14 @@ func showLog(c *cli.Context, rt *runtime.Runtime) error {
 		if e.Status == string(runtime.StatusOK) && e.ExitCode != nil {
 			outcome = fmt.Sprint("exit ", *e.ExitCode)
 		}
+		if e.By != "" {
+			outcome += " (" + e.By + ")"
+		}
 		subject := plaintext.Cut(strings.TrimSpace(cmp.Or(e.Command, e.Path, e.Plugin,
 			egress.JoinHost(e.Host, e.Port))), 120)
+		if e.Host != "" && e.Command != "" {
+			subject = e.Host + ", for " + subject
+		}
 		rows = append(rows, []string{
 			e.Time.Local().Format(time.DateTime), e.Kind, e.Backend, e.Session, outcome, subject,
 		})

@@ -42,6 +42,7 @@ func newApp() *cli.App {
 			changesCommand(),
 			undoCommand(),
 			checkCommand(),
+			approvalsCommand(),
 			whyCommand(),
 			statusCommand(),
 			doctorCommand(),

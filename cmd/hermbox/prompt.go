@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -27,17 +26,24 @@ func approveFlag(usage string) cli.Flag {
 
 func showCommand(question runtime.Question) {
 	say("this command needs approval to run on %s:", question.Backend)
-	for line := range strings.Lines(question.Command) {
-		line = strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")
-		fmt.Fprintln(os.Stderr, "  │", plaintext.Line(line))
-	}
+	fmt.Fprint(os.Stderr, quoteCommand(question.Command))
 	say("%s", question.Reason)
+}
+
+// quoteCommand shows all of a command. The bar keeps a line of it from passing for one of hermbox's.
+func quoteCommand(command string) string {
+	var quoted strings.Builder
+	for line := range strings.Lines(command) {
+		line = strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")
+		fmt.Fprintln(&quoted, "  │", plaintext.Exact(line))
+	}
+	return quoted.String()
 }
 
 // askBeforeRunning is [askApproval] for a command that reads the terminal itself once it runs.
 func askBeforeRunning(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
 	if question.Host != "" {
-		return runtime.Deny, errors.New("the command has the terminal")
+		return runtime.Deny, runtime.ErrNobodyToAsk // the command has the terminal
 	}
 	return askApproval(ctx, question)
 }

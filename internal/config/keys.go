@@ -22,6 +22,7 @@ const (
 	KeyApprovalMode    = "approvals.mode"
 	KeyDeny            = "approvals.deny"
 	KeyApprovalTimeout = "approvals.timeout"
+	KeyApprovalQueue   = "approvals.queue"
 	KeyAllowFlag       = "approvals.allow_flag"
 	KeyAskEverywhere   = "approvals.ask_everywhere"
 	KeyAllowlist       = "command_allowlist"
@@ -110,6 +111,7 @@ var builtinKeys = []Key{
 	},
 	{Name: KeyDeny, Type: List, Help: "patterns of commands that never run"},
 	{Name: KeyApprovalTimeout, Type: Int, Default: 300, Help: "seconds to wait for an answer"},
+	{Name: KeyApprovalQueue, Type: Bool, Help: "whether a question waits when its caller has nobody to ask"},
 	{Name: KeyAllowFlag, Type: Bool, Default: true, Help: "whether --approve is accepted", Weakens: askingPins},
 	{
 		Name: KeyAskEverywhere, Type: Bool, Help: "whether dangerous commands ask on isolated backends too",

@@ -23,6 +23,22 @@ func Line(s string) string {
 	return line.String()
 }
 
+// Exact is [Line] for text that a person is to approve. It also spells out the characters that count as
+// graphic and yet show as nothing, or as a space.
+func Exact(s string) string {
+	const blankBraille = '\u2800'
+	var line strings.Builder
+	for _, r := range Line(s) {
+		if r == blankBraille || r != ' ' &&
+			unicode.In(r, unicode.Zs, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			line.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	return line.String()
+}
+
 // Cut is [Line] of at most the first limit bytes of s, with a mark if there were more.
 func Cut(s string, limit int) string {
 	if len(s) <= limit {

@@ -83,10 +83,10 @@ func (c *checker) agent(args []string) {
 	line := parseLine(own, "-p --profile --overlay")
 	verb := line.operand(0)
 	c.flagIf(verb == "setup" || verb == unknown ||
-		oneOf(verb, "config plugins") && line.operand(1) == unknown ||
+		oneOf(verb, "config plugins approvals") && line.operand(1) == unknown ||
 		follows("config", "set unset edit") ||
 		follows("plugins", "install enable disable update remove") ||
-		follows("network", "allow") ||
+		follows("network", "allow") || follows("approvals", "allow deny") ||
 		follows("jobs", "attach") || // its keys are a person's, and are not judged
 		follows("hermes", "install") || follows("mcp", "install"), rulePolicy)
 	c.flagIf(oneOf(verb, "update uninstall") || follows("gateway", "stop restart"), ruleStopAgent)

@@ -33,17 +33,20 @@ type Request struct {
 	// spellings are other commands that do the same, and that a lasting yes covers too.
 	spellings []string
 	isWrite   bool
+	// startDir is where Dir leads, if that is known and matters.
+	startDir string
 }
 
 // A Grant is a person's yes to a command, as it was put to them.
 type Grant struct {
-	target sandbox.Target
-	rules  []string
+	target   sandbox.Target
+	startDir string
+	rules    []string
 }
 
-// covers reports whether the yes still holds: for no further rule, and in the same sandbox, or
-// in a jail in place of this machine.
-func (g *Grant) covers(t sandbox.Target, rules []string) bool {
+// covers reports whether the yes still holds: for no further rule, and in the same sandbox and
+// directory, or in a jail in place of this machine.
+func (g *Grant) covers(t sandbox.Target, startDir string, rules []string) bool {
 	if g == nil {
 		return false
 	}
@@ -54,7 +57,10 @@ func (g *Grant) covers(t sandbox.Target, rules []string) bool {
 			return false
 		}
 	}
-	return t.Record.ID == g.target.Record.ID || t.Location == sandbox.Jail && g.target.Location.OnThisMachine()
+	if t.Record.ID == g.target.Record.ID {
+		return startDir == g.startDir // another command may have moved the session
+	}
+	return t.Location == sandbox.Jail && g.target.Location.OnThisMachine()
 }
 
 // Approve returns a refusal unless the command may run, and a grant if a person had to be
@@ -63,25 +69,29 @@ func (m *Manager) Approve(
 	ctx context.Context, t sandbox.Target, session store.Session, request Request, notices *notice.List,
 ) (answered *Grant, err error) {
 	verdict := m.Judge(t, session, request)
-	var decision string
-	switch {
-	case verdict.Decision == approval.Allow:
+	if verdict.Decision == approval.Allow {
 		return nil, nil
+	}
+	if !request.DirUnknown && !request.isWrite {
+		request.startDir = t.StartDir(request.Dir, string(session.Shell.Dir), nil).Dir
+	}
+	var decision, by string
+	switch {
 	case verdict.Decision == approval.Deny:
 		decision = "denied"
 		err = abi.Errorf(abi.Denied, "the command is blocked: %s", verdict.Reason).
 			WithHint("no approval can override this")
-	case request.Earlier.covers(t, verdict.Rules):
+	case request.Earlier.covers(t, request.startDir, verdict.Rules):
 		return nil, nil
-	case request.Caller.Approved && t.Policy.Settings.Approval.AllowFlag && !needsPerson(t, request):
+	case request.Caller.Approved && takesCallersYes(t.Policy, request):
 		decision = "approved by the caller"
 	default:
-		decision, err = m.ask(ctx, t, request, verdict, notices)
-		answered = &Grant{t, verdict.Rules}
+		decision, by, err = m.ask(ctx, t, request, verdict, notices)
+		answered = &Grant{t, request.startDir, verdict.Rules}
 	}
 	t.Policy.Log(logfile.Entry{
 		Kind: logfile.Decision, Backend: t.Name, Session: t.Session, Command: request.Text,
-		Decision: decision, Reason: verdict.Reason, Rules: verdict.Rules,
+		Decision: decision, By: by, Reason: verdict.Reason, Rules: verdict.Rules,
 	})
 	if err != nil {
 		return nil, policy.Refuse(err)
@@ -89,56 +99,88 @@ func (m *Manager) Approve(
 	return answered, nil
 }
 
-// needsPerson reports whether a caller's yes would take a program past an administrator's deny rules.
-func needsPerson(t sandbox.Target, request Request) bool {
-	return request.Program && len(t.Policy.Settings.Approval.Deny) > 0 && t.Policy.Config.Pinned(config.KeyDeny)
+// takesCallersYes reports whether a program's word will do for a person's.
+func takesCallersYes(p *policy.Policy, request Request) bool {
+	return p.Settings.Approval.AllowFlag && !needsPerson(p, request)
 }
 
-// ask seeks a yes, and returns the decision in the log's words.
+// needsPerson reports whether a caller's yes would take a program past an administrator's deny rules.
+func needsPerson(p *policy.Policy, request Request) bool {
+	return request.Program && len(p.Settings.Approval.Deny) > 0 && p.Config.Pinned(config.KeyDeny)
+}
+
+// ask seeks a yes. It returns the decision in the log's words, and who made it.
 func (m *Manager) ask(
 	ctx context.Context, t sandbox.Target, request Request, verdict approval.Verdict, notices *notice.List,
-) (decision string, _ error) {
+) (decision, by string, _ error) {
 	p, settings := t.Policy, t.Policy.Settings.Approval
 	unapproved := func(hint string) error {
 		err := abi.Errorf(abi.Denied, "the command needs approval: %s", verdict.Reason).WithHint("%s", hint)
 		return errs.Mark(err, ErrUnanswered)
 	}
-	switch {
-	case request.Caller.Ask != nil:
-	case needsPerson(t, request):
-		return "nobody to ask", unapproved("your administrator has set approvals.deny, so --approve will not do; " +
-			"run it where a person can be asked")
-	case settings.AllowFlag:
-		return "nobody to ask", unapproved("there is nobody to ask; a person can run it on a terminal, " +
-			"or with --approve")
-	default:
-		return "nobody to ask", unapproved("approvals.allow_flag turns --approve off; " +
-			"run it where a person can be asked")
-	}
-
 	askCtx, cancel := context.WithTimeout(ctx, settings.Timeout)
 	defer cancel()
-	answer, err := request.Caller.Ask(askCtx, t, Question{
+	got, err := m.put(askCtx, t, request, Question{
 		Command:     request.Text,
 		Verdict:     verdict,
 		CanRemember: !settings.AllowlistPinned && !p.Secrets.Contains(request.Text),
 	})
 	switch {
 	case ctx.Err() != nil:
-		return "interrupted", ctx.Err()
+		return "interrupted", "", ctx.Err()
+	case errors.Is(err, ErrNobodyToAsk):
+		return "nobody to ask", "", unapproved(hintWithNobody(p, request, err))
+	case askCtx.Err() != nil && got.waited:
+		return "no answer", "", unapproved("no answer came within approvals.timeout; while a question waits, " +
+			"a person can answer it in the dashboard or with `" + approvalsCommand(p) + "`")
 	case askCtx.Err() != nil:
-		return "no answer", unapproved("no answer came within approvals.timeout")
+		return "no answer", "", unapproved("no answer came within approvals.timeout")
 	case err != nil:
-		return "no answer", unapproved("the question could not be put: " + err.Error())
-	case !answer.isYes():
-		return "denied by the user", abi.Errorf(abi.Denied, "the user denied the command: %s", verdict.Reason).
+		return "no answer", "", unapproved("the question could not be put: " + err.Error())
+	case !got.answer.isYes():
+		return got.answer.decision(), got.by, abi.Errorf(abi.Denied, "the user denied the command: %s", verdict.Reason).
 			WithHint("do not try it again in another form")
 	}
-	if err := m.remember(ctx, t, request, answer); err != nil {
+	if err := m.remember(ctx, t, request, got.answer); err != nil {
 		notices.Addf("the approval holds for this call only: %v", err)
-		answer = Once
+		got.answer = Once
 	}
-	return "approved " + map[Answer]string{Once: "once", ForSession: "for the session", Always: "always"}[answer], nil
+	return got.answer.decision(), got.by, nil
+}
+
+// hintWithNobody says how else a yes can be had. cause is the caller's reason for asking nobody.
+func hintWithNobody(p *policy.Policy, request Request, cause error) (hint string) {
+	switch {
+	case request.Caller.Ask != nil:
+		hint = cause.Error()
+	case needsPerson(p, request):
+		hint = "your administrator has set approvals.deny, so --approve will not do; run it where a person can be asked"
+	case p.Settings.Approval.AllowFlag:
+		hint = "there is nobody to ask; a person can run it on a terminal, or with --approve"
+	default:
+		hint = "approvals.allow_flag turns --approve off; run it where a person can be asked"
+	}
+	if p.Settings.Approval.QueueForbidden {
+		return hint
+	}
+	return hint + "; questions wait for a person while a dashboard is open, or with approvals.queue"
+}
+
+// checkStillAllowed is for what does not start again after an answer. A person may take minutes to give one,
+// and policy may have changed meanwhile.
+func (m *Manager) checkStillAllowed(t sandbox.Target, what, command string) error {
+	p, err := m.Policies.Current()
+	if err != nil {
+		return err
+	}
+	choice, err := p.Choose(config.Call{Backend: t.Name}, nil)
+	if err != nil {
+		return err
+	}
+	if verdict := choice.Policy.Approval(t.Flags, nil).Check(command); verdict.Decision == approval.Deny {
+		return policy.Refuse(abi.Errorf(abi.Denied, "%s is now blocked: %s", what, verdict.Reason))
+	}
+	return nil
 }
 
 func (m *Manager) remember(ctx context.Context, t sandbox.Target, request Request, answer Answer) error {

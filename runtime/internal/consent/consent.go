@@ -1,5 +1,6 @@
 // Package consent gets a person's yes to what policy does not allow by itself: a dangerous command, a
-// write, or a host. It logs each decision, and remembers an answer for as long as that says.
+// write, or a host. It asks through the caller, or else lets the question wait in the profile's queue. It logs
+// each decision, and remembers an answer for as long as that says.
 package consent
 
 import (
@@ -24,6 +25,14 @@ const (
 )
 
 func (a Answer) isYes() bool { return a == Once || a == ForSession || a == Always }
+
+// decision returns an answer in the log's words.
+func (a Answer) decision() string {
+	if !a.isYes() {
+		return "denied by the user"
+	}
+	return "approved " + map[Answer]string{Once: "once", ForSession: "for the session", Always: "always"}[a]
+}
 
 // A Question is about a command, or if Host is set, about a host that the command wants.
 type Question struct {
@@ -57,6 +66,9 @@ type Coverage struct {
 
 // ErrUnanswered marks a refusal that nobody said yes or no to.
 var ErrUnanswered = errors.New("approval is needed")
+
+// ErrNobodyToAsk is matched by an [Asker]'s error if no person saw the question, which may then wait.
+var ErrNobodyToAsk = errors.New("there is nobody to ask")
 
 // A Manager asks on behalf of one profile. It is safe for concurrent use.
 type Manager struct {

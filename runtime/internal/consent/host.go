@@ -2,11 +2,13 @@ package consent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
@@ -18,13 +20,25 @@ func (m *Manager) SetNetwork(lease *sandbox.Lease, request Request) error {
 		return err
 	}
 	call := sandbox.NetworkCall{Granted: granted}
-	if settings := t.Policy.Settings; request.Caller.Ask != nil && !settings.Network.Closed && !settings.Approval.Off {
+	if asksAboutHosts(t, request) {
 		call.Ask = func(ctx context.Context, host string) sandbox.NetworkAnswer {
 			return m.askAboutHost(ctx, t, request, host)
 		}
 	}
 	lease.SetNetwork(call)
 	return nil
+}
+
+func asksAboutHosts(t sandbox.Target, request Request) bool {
+	switch settings := t.Policy.Settings; {
+	case settings.Network.Closed || settings.Approval.Off:
+		return false
+	case request.Caller.Ask != nil:
+		return true
+	case request.Program:
+		return !settings.Approval.QueueForbidden // it may run for a day, and a dashboard be opened meanwhile
+	}
+	return t.HasGateway() && mayWait(t.Policy)
 }
 
 // refusalLifetime is how long a session is not asked again about a host that it was refused.
@@ -43,21 +57,34 @@ func (m *Manager) askAboutHost(
 	askCtx, cancel := context.WithTimeout(ctx, p.Settings.Approval.Timeout)
 	defer cancel()
 	verdict := approval.Verdict{Decision: approval.Ask, Reason: host + " is not in " + config.KeyNetworkAllow}
-	answer, err := request.Caller.Ask(askCtx, t, Question{
+	got, err := m.put(askCtx, t, request, Question{
 		Command:     request.Text,
 		Host:        host,
 		Verdict:     verdict,
 		CanRemember: !p.Config.IsSetBelowFile(config.KeyNetworkAllow),
 	})
-	if err != nil && askCtx.Err() == nil {
-		return sandbox.NetworkDeny // there was nobody to ask
+	entry := logfile.Entry{
+		Kind: logfile.Decision, Backend: t.Name, Session: t.Session, Command: request.Text, Host: host,
+		Decision: "no answer", Reason: verdict.Reason,
 	}
-	if askCtx.Err() != nil || !answer.isYes() {
+	switch {
+	case errors.Is(err, ErrNobodyToAsk) && request.Program:
+		return sandbox.NetworkUnasked
+	case err != nil && askCtx.Err() == nil:
+		return sandbox.NetworkDeny // the question could not be put
+	case ctx.Err() != nil && got.waited:
+		p.Log(entry)
+		return sandbox.NetworkDeny // the command ended, perhaps before anybody could see the question
+	case askCtx.Err() == nil:
+		entry.Decision, entry.By = got.answer.decision(), got.by
+	}
+	p.Log(entry)
+	if askCtx.Err() != nil || !got.answer.isYes() {
 		m.refusedHosts.Store(key, true)
 		time.AfterFunc(refusalLifetime, func() { m.refusedHosts.Delete(key) })
 		return sandbox.NetworkDeny
 	}
-	return m.rememberHost(ctx, t, host, answer)
+	return m.rememberHost(ctx, t, host, got.answer)
 }
 
 func (m *Manager) rememberHost(

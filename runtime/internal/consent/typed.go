@@ -25,7 +25,10 @@ func (m *Manager) ApproveKeys(
 		return typed.Left, err
 	}
 	request := Request{Caller: caller, Text: typed.Command, DirUnknown: true, NoInput: true}
-	_, err = m.Approve(ctx, t, session, request, nil)
+	answered, err := m.Approve(ctx, t, session, request, nil)
+	if answered != nil {
+		return typed.Left, m.checkStillAllowed(t, "the line", typed.Command)
+	}
 	if typed.Edited && errors.Is(err, ErrUnanswered) {
 		err = abi.Errorf(abi.Denied, "the line needs approval: it comes from the shell's history, or was edited "+
 			"with keys whose effect cannot be checked").WithHint("send <Ctrl-C>, and then the whole line as text")

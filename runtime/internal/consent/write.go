@@ -4,11 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
-	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
@@ -39,17 +36,5 @@ func (m *Manager) ApproveWrite(
 	if answered == nil {
 		return nil
 	}
-	// A person may take minutes to answer, and policy may have changed meanwhile.
-	p, err := m.Policies.Current()
-	if err != nil {
-		return err
-	}
-	choice, err := p.Choose(config.Call{Backend: t.Name}, nil)
-	if err != nil {
-		return err
-	}
-	if verdict := choice.Policy.Approval(t.Flags, nil).Check(request.Text); verdict.Decision == approval.Deny {
-		return policy.Refuse(abi.Errorf(abi.Denied, "the write is now blocked: %s", verdict.Reason))
-	}
-	return nil
+	return m.checkStillAllowed(t, "the write", request.Text)
 }

@@ -34,11 +34,12 @@ type Request struct {
 // An Answer is a person's word on a name that is not listed.
 type Answer int
 
-// The answers. The last two allow ports 80 and 443.
+// The answers. Once and Keep allow ports 80 and 443.
 const (
-	Deny Answer = iota
-	Once        // until the command ends
-	Keep        // until then, and on until another command brings its rules
+	Deny    Answer = iota
+	Once           // until the command ends
+	Keep           // until then, and on until another command brings its rules
+	Unasked        // a no for this lookup, after which the name may be asked about again
 )
 
 type event struct {
@@ -50,4 +51,6 @@ type event struct {
 type reply struct {
 	Host   string
 	Answer Answer
+	// Unasked goes with Deny, since a gateway of an earlier version takes any other answer for a yes.
+	Unasked bool `json:",omitempty"`
 }

@@ -265,6 +265,9 @@ func (s *server) takeAnswer(c *command, answer reply) {
 		return
 	}
 	defer close(answered)
+	if answer.Unasked {
+		delete(c.questions, answer.Host)
+	}
 	rule, err := egress.ParseRule(answer.Host)
 	if err != nil || answer.Answer == Deny || s.request.Closed {
 		return

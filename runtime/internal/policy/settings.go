@@ -48,6 +48,8 @@ type ApprovalSettings struct {
 	AllowFlag       bool
 	AskEverywhere   bool
 	Timeout         time.Duration
+	// Queue lets questions wait with no dashboard open. If QueueForbidden, they do not with one either.
+	Queue, QueueForbidden bool
 }
 
 // MediaSettings say which files MEDIA may deliver.
@@ -81,6 +83,8 @@ func readSettings(c *config.Config) Settings {
 			AllowFlag:       c.Bool(config.KeyAllowFlag),
 			AskEverywhere:   c.Bool(config.KeyAskEverywhere),
 			Timeout:         c.Duration(config.KeyApprovalTimeout),
+			Queue:           c.Bool(config.KeyApprovalQueue),
+			QueueForbidden:  c.Pinned(config.KeyApprovalQueue) && !c.Bool(config.KeyApprovalQueue),
 		},
 		Checkpoints: CheckpointSettings{
 			On:      c.Bool(config.KeyCheckpoints),

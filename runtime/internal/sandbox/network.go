@@ -24,6 +24,8 @@ const (
 	NetworkDeny = gateway.Deny
 	NetworkOnce = gateway.Once // until the command ends
 	NetworkKeep = gateway.Keep // until the next command, which must have it in the settings or in Granted
+
+	NetworkUnasked = gateway.Unasked // a no, until there is somebody to ask
 )
 
 // A NetworkCall is what a command's caller adds to the settings.

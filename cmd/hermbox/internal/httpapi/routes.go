@@ -27,6 +27,10 @@ func (s *Server) routes() []route {
 		{"POST /v1/exec/stream", "", "Run a command, and get all of its output as it comes", s.execStream()},
 		{"POST /v1/check", "", "Say what policy makes of a command, and run nothing", takes(s.check)},
 
+		{"GET /v1/approvals", "", "List the questions that wait for a person, oldest first", shows(s.questions)},
+		{"POST /v1/approvals/watch", "", "Wait for other questions, as an open dashboard", takes(s.watchQuestions)},
+		{"POST /v1/approvals/{id}", "", "Answer a question", s.answerQuestion()},
+
 		{"GET /v1/jobs", "recorded", "List the jobs, oldest first", gives(s.jobs)},
 		{"GET /v1/jobs/{id}/log", "follow", "Read a job's output", sends(s.jobLog)},
 		{"GET /v1/jobs/{id}/tail", "max_bytes", "Read the end of a job's output, as text", gives(s.jobTail)},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -27,7 +28,7 @@ const questionName = "approval"
 func (s *server) asker(
 	request *mcp.CallToolRequest, session *runtime.Session, command runtime.Command, in terminalInput,
 ) (runtime.Asker, *mcp.CallToolResult) {
-	if ask := askerDuringCall(request); ask != nil {
+	if ask := s.askerDuringCall(request); ask != nil {
 		return ask, nil
 	}
 	// After an error here, Exec reports it.
@@ -46,17 +47,20 @@ func (s *server) asker(
 }
 
 // askerDuringCall returns nil for a client that must be given a question as the call's result.
-func askerDuringCall(request *mcp.CallToolRequest) runtime.Asker {
+func (s *server) askerDuringCall(request *mcp.CallToolRequest) runtime.Asker {
 	if !showsForms(request.ClientCapabilities()) {
 		return func(context.Context, runtime.Question) (runtime.Answer, error) {
-			return runtime.Deny, errors.New("this client cannot ask its user, " +
-				"who can add the command to command_allowlist")
+			return runtime.Deny, errNoForms
 		}
 	}
 	if request.ProtocolVersion() < retryingProtocol {
 		return func(ctx context.Context, question runtime.Question) (runtime.Answer, error) {
+			asked := time.Now()
 			reply, err := request.Session.Elicit(ctx, form(question))
-			return answerIn(reply), err
+			if err != nil {
+				return runtime.Deny, s.unlessAttended(err, time.Since(asked))
+			}
+			return s.answerIn(reply, time.Since(asked))
 		}
 	}
 	return nil
@@ -77,16 +81,20 @@ func (s *server) putFirst(question runtime.Question, call any) *mcp.CallToolResu
 // answered returns nil unless the request repeats a call with the answer to its question. If the
 // verdict of the moment is known, the question must have been about that.
 func (s *server) answered(request *mcp.CallToolRequest, call any, now *runtime.Verdict) runtime.Asker {
-	asked, ok := s.questions.redeem(request.Params.RequestState)
-	if !ok || asked.call != call || now != nil && asked != askingOf(call, *now) {
+	put := s.questions.redeem(request.Params.RequestState)
+	if put == nil || put.asking.call != call || now != nil && put.asking != askingOf(call, *now) {
 		return nil
 	}
 	reply, _ := request.Params.InputResponses[questionName].(*mcp.ElicitResult)
+	asks := 0
 	return func(_ context.Context, question runtime.Question) (runtime.Answer, error) {
-		if asked != askingOf(call, question.Verdict) {
-			return runtime.Deny, errors.New("the policy has changed since the user answered; call again")
+		if question.Host != "" {
+			return runtime.Deny, runtime.ErrNobodyToAsk // the call is under way
 		}
-		return answerIn(reply), nil
+		if asks++; asks > 1 || put.asking != askingOf(call, question.Verdict) {
+			return runtime.Deny, errors.New("the policy or the session has changed since the user answered; call again")
+		}
+		return s.answerIn(reply, time.Duration(put.took.Load()))
 	}
 }
 
@@ -108,7 +116,7 @@ func form(question runtime.Question) *mcp.ElicitParams {
 	}
 	for line := range strings.Lines(question.Command) {
 		// Indented, so that it stays text in a client that reads Markdown.
-		fmt.Fprintf(&message, "    %s\n", plaintext.Line(strings.TrimSuffix(line, "\n")))
+		fmt.Fprintf(&message, "    %s\n", plaintext.Exact(strings.TrimSuffix(line, "\n")))
 	}
 	choices := []string{"deny", "once", "session"}
 	if question.CanRemember {
@@ -121,17 +129,6 @@ func form(question runtime.Question) *mcp.ElicitParams {
 	}}
 }
 
-// answerIn takes anything but a chosen yes for a no: some clients accept empty forms by themselves.
-func answerIn(reply *mcp.ElicitResult) runtime.Answer {
-	if reply == nil || reply.Action != "accept" {
-		return runtime.Deny
-	}
-	choice, _ := reply.Content["answer"].(string)
-	return map[string]runtime.Answer{
-		"once": runtime.Once, "session": runtime.ForSession, "always": runtime.Always,
-	}[choice]
-}
-
 // An asking is a call, and what its user was told of it.
 type asking struct {
 	call            any
@@ -142,18 +139,34 @@ func askingOf(call any, verdict runtime.Verdict) asking {
 	return asking{call, verdict.Backend, verdict.Reason}
 }
 
-// questions are those that wait for an answer. Each answer fits one call, once.
+// questions are those that the client is to put. Each answer fits one call, once.
 type questions struct{ open sync.Map }
+
+type openQuestion struct {
+	asking asking
+	issued time.Time
+	// took is the time.Duration after which the client came back.
+	took atomic.Int64
+}
 
 func (q *questions) issue(call asking, lifetime time.Duration) string {
 	token := rand.Text()
-	q.open.Store(token, call)
+	q.open.Store(token, &openQuestion{asking: call, issued: time.Now()})
 	time.AfterFunc(lifetime, func() { q.open.Delete(token) })
 	return token
 }
 
-func (q *questions) redeem(token string) (asking, bool) {
+// noteReturn is called as a request arrives, so that hermbox's own work is not taken for a person's thinking.
+func (q *questions) noteReturn(token string) {
+	stored, _ := q.open.Load(token)
+	if put, ok := stored.(*openQuestion); ok {
+		put.took.Store(int64(time.Since(put.issued)))
+	}
+}
+
+// redeem returns nil for a token that is not open.
+func (q *questions) redeem(token string) *openQuestion {
 	stored, _ := q.open.LoadAndDelete(token)
-	asked, ok := stored.(asking)
-	return asked, ok
+	put, _ := stored.(*openQuestion)
+	return put
 }

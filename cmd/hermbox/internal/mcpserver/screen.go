@@ -49,7 +49,7 @@ func (s *server) send(
 // keysAsker is like [server.asker], but what keys need is known only as they are about to be typed. So if
 // the question has to be returned, the asker sets it and says no.
 func (s *server) keysAsker(request *mcp.CallToolRequest, in jobsInput, first **mcp.CallToolResult) runtime.Asker {
-	if ask := askerDuringCall(request); ask != nil {
+	if ask := s.askerDuringCall(request); ask != nil {
 		return ask
 	}
 	return func(ctx context.Context, question runtime.Question) (runtime.Answer, error) {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -45,8 +46,10 @@ type server struct {
 	// joined has the time at which each session was first named.
 	joined    sync.Map
 	questions questions
-	masked    shownMasks
-	copies    outputCopies
+	// attended is set once a form has come back filled in, which shows that a person is at the client.
+	attended atomic.Bool
+	masked   shownMasks
+	copies   outputCopies
 	// editing keeps parallel edits of one file from undoing each other.
 	editing sync.Mutex
 }
@@ -87,23 +90,26 @@ func (s *server) instructions() string {
 }
 
 // withProgress ends a tool call when the program stops, and meanwhile tells a client that
-// asked for progress that the call is alive.
+// asked for progress that the call is alive, or what it waits for.
 func (s *server) withProgress(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		if call, ok := request.(*mcp.CallToolRequest); ok {
+			s.questions.noteReturn(call.Params.RequestState)
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(s.stopping, cancel)()
 			if token := call.Params.GetProgressToken(); token != nil {
-				go reportProgress(ctx, call.Session, token)
+				var waiting atomic.Value
+				ctx = runtime.OnWait(ctx, func(text string) { waiting.Store(text) })
+				go reportProgress(ctx, call.Session, token, &waiting)
 			}
 		}
 		return next(ctx, method, request)
 	}
 }
 
-func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) {
+func reportProgress(ctx context.Context, session *mcp.ServerSession, token any, waiting *atomic.Value) {
 	const step = 2
 	for seconds := step; ; seconds += step {
 		select {
@@ -111,8 +117,10 @@ func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) 
 			return
 		case <-time.After(step * time.Second):
 		}
+		howToAnswer, _ := waiting.Load().(string)
 		_ = session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ // a client that is gone needs none
-			ProgressToken: token, Progress: float64(seconds), Message: fmt.Sprintf("running for %d s", seconds),
+			ProgressToken: token, Progress: float64(seconds),
+			Message: cmp.Or(howToAnswer, fmt.Sprintf("running for %d s", seconds)),
 		})
 	}
 }

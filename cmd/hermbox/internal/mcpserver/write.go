@@ -49,7 +49,7 @@ func (s *server) writeFile(
 	call := in
 	call.Content = fmt.Sprintf("%x", sha256.Sum256([]byte(in.Content))) // it is kept while the user thinks
 	var first *mcp.CallToolResult
-	if options.Ask = askerDuringCall(request); options.Ask == nil {
+	if options.Ask = s.askerDuringCall(request); options.Ask == nil {
 		options.Ask = s.answered(request, call, nil)
 	}
 	if options.Ask == nil {
