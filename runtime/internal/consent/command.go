@@ -135,6 +135,8 @@ func (m *Manager) ask(
 			"a person can answer it in the dashboard or with `" + approvalsCommand(p) + "`")
 	case askCtx.Err() != nil:
 		return "no answer", "", unapproved("no answer came within approvals.timeout")
+	case err != nil && got.waited:
+		return "no answer", "", unapproved(err.Error())
 	case err != nil:
 		return "no answer", "", unapproved("the question could not be put: " + err.Error())
 	case !got.answer.isYes():

@@ -79,7 +79,7 @@ func (m *Manager) withdrawOnceClosed(ctx context.Context, withdraw context.Cance
 		case <-ctx.Done():
 		case <-time.After(time.Second):
 			if !mayWait(m.Policies.CurrentOrLast()) {
-				withdraw(errors.New("no dashboard is open any more, and approvals.queue is off"))
+				withdraw(errors.New("no answer came, and now no dashboard is open and approvals.queue is off"))
 			}
 		}
 	}
