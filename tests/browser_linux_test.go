@@ -15,18 +15,16 @@ import (
 
 // A browser is one tab of a real Chromium, driven by the DevTools protocol over pipes.
 type browser struct {
-	t       *testing.T
+	t       testing.TB
 	to      io.Writer
 	from    *bufio.Reader
 	session string
 	sent    int
-	// accept is the answer to the page's questions.
-	accept bool
 }
 
 type params = map[string]any
 
-func newBrowser(t *testing.T) *browser {
+func newBrowser(t testing.TB) *browser {
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Skip("chromium is not installed")
@@ -34,7 +32,7 @@ func newBrowser(t *testing.T) *browser {
 	home := shortDir(t)
 	cmd := exec.Command(chromium, "--headless", "--remote-debugging-pipe", "--user-data-dir="+home, "--hide-scrollbars",
 		"--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "about:blank")
+		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*", "about:blank")
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox") // or it will not start
 	}
@@ -61,6 +59,14 @@ func newBrowser(t *testing.T) *browser {
 	b.call("Runtime.enable", nil, nil)
 	b.call("Log.enable", nil, nil)
 	b.call("Emulation.setFocusEmulationEnabled", params{"enabled": true}, nil)
+	// A click that the page ignores does not come this far.
+	b.call("Page.addScriptToEvaluateOnNewDocument", params{"source": "clicks = 0; addEventListener('click', () => clicks++)"}, nil)
+	b.emulate("light", 1280)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the page shows:\n%s", b.text("body"))
+		}
+	})
 	return b
 }
 
@@ -89,8 +95,6 @@ func (b *browser) call(method string, in params, out any) {
 		}
 		noError(b.t, err, json.Unmarshal([]byte(strings.TrimSuffix(text, "\x00")), &message))
 		switch {
-		case message.Method == "Page.javascriptDialogOpening":
-			b.send("Page.handleJavaScriptDialog", params{"accept": b.accept})
 		case message.Method == "Runtime.exceptionThrown", message.Method == "Log.entryAdded" && strings.Contains(text, `"source":"security"`):
 			b.t.Errorf("in the page: %s", text)
 		case message.ID != id:
@@ -129,8 +133,31 @@ func (b *browser) shows(selector string, texts ...string) {
 	}
 }
 
-func (b *browser) press(key string) {
-	event := params{"type": "keyDown", "key": key, "code": key, "windowsVirtualKeyCode": map[string]int{"Tab": 9, "Enter": 13, "ArrowUp": 38}[key]}
+// until waits until an expression is true.
+func (b *browser) until(format string, args ...any) {
+	b.t.Helper()
+	expression := fmt.Sprintf(format, args...)
+	await(b.t, expression, func() bool { return b.eval(expression) == "true" })
+}
+
+// has waits until so many elements match.
+func (b *browser) has(count int, selector string) {
+	b.t.Helper()
+	b.until("document.querySelectorAll(%q).length === %d", selector, count)
+}
+
+func (b *browser) focused(selector string) bool {
+	return b.eval(fmt.Sprintf("document.activeElement.matches(%q)", selector)) == "true"
+}
+
+// press takes a key's name, which may follow "Shift+".
+func (b *browser) press(name string) {
+	key, shift := strings.CutPrefix(name, "Shift+")
+	code := map[string]int{"Tab": 9, "Enter": 13, "Escape": 27, "ArrowUp": 38}[key]
+	event := params{"type": "keyDown", "key": key, "code": key, "windowsVirtualKeyCode": code}
+	if shift {
+		event["modifiers"] = 8
+	}
 	if key == "Enter" {
 		event["text"] = "\r"
 	}
@@ -139,25 +166,71 @@ func (b *browser) press(key string) {
 	b.call("Input.dispatchKeyEvent", event, nil)
 }
 
-// pressUntil presses a key until the control with the given id has the focus.
-func (b *browser) pressUntil(key, id string) {
+// pressUntil presses a key until a control has the focus.
+func (b *browser) pressUntil(key, selector string) {
 	b.t.Helper()
-	for range 60 {
-		if b.eval("document.activeElement.id") == id {
+	for range 20 {
+		if b.focused(selector) {
 			return
 		}
 		b.press(key)
 	}
-	b.t.Fatalf("%s never reaches %s", key, id)
+	b.t.Fatalf("%s never reaches %s", key, selector)
+}
+
+// tabTo waits for a control, and moves the focus to it with Tab or Shift+Tab.
+func (b *browser) tabTo(selector string) {
+	b.t.Helper()
+	b.until("document.querySelector(%q)?.checkVisibility()", selector)
+	isBehind := fmt.Sprintf("document.activeElement.compareDocumentPosition(document.querySelector(%q)) & 2", selector)
+	for range 200 {
+		if b.focused(selector) {
+			return
+		}
+		if b.eval(isBehind) == "2" {
+			b.press("Shift+Tab")
+		} else {
+			b.press("Tab")
+		}
+	}
+	b.t.Fatalf("Tab never reaches %s", selector)
+}
+
+// enter works a control by keyboard, as soon as the page lets it.
+func (b *browser) enter(selector string) {
+	b.t.Helper()
+	before := b.eval("clicks")
+	await(b.t, selector+" takes Enter", func() bool {
+		b.tabTo(selector)
+		b.press("Enter")
+		return b.eval("clicks") != before
+	})
+}
+
+// middleOf returns a point in the window.
+func (b *browser) middleOf(selector string) (x, y float64) {
+	const middle = "((box) => `${box.x + box.width / 2} ${box.y + box.height / 2}`)(document.querySelector(%q).getBoundingClientRect())"
+	must(fmt.Sscan(b.eval(fmt.Sprintf(middle, selector)), &x, &y))
+	return x, y
+}
+
+func (b *browser) clickAt(x, y float64) {
+	for _, kind := range []string{"mousePressed", "mouseReleased"} {
+		b.call("Input.dispatchMouseEvent", params{"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}, nil)
+	}
 }
 
 func (b *browser) emulate(scheme string, width int) {
 	b.call("Emulation.setEmulatedMedia", params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
-	b.call("Emulation.setDeviceMetricsOverride", params{"width": width, "height": 600, "deviceScaleFactor": 1, "mobile": false}, nil)
+	b.call("Emulation.setDeviceMetricsOverride", params{"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false}, nil)
 }
 
-func (b *browser) screenshot(path string) {
+// screenshot takes the top of the page, up to a height.
+func (b *browser) screenshot(path string, height int) {
+	var width, whole int
+	must(fmt.Sscan(b.eval("scrollTo(0, 0) ?? `${innerWidth} ${document.documentElement.scrollHeight}`"), &width, &whole))
+	clip := params{"x": 0, "y": 0, "width": width, "height": min(height, whole), "scale": 1}
 	var shot struct{ Data []byte }
-	b.call("Page.captureScreenshot", params{"captureBeyondViewport": true}, &shot)
+	b.call("Page.captureScreenshot", params{"captureBeyondViewport": true, "clip": clip}, &shot)
 	noError(b.t, os.WriteFile(path, shot.Data, 0o644))
 }

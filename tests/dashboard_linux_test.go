@@ -1,17 +1,17 @@
 package tests
 
 import (
-	"flag"
+	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
-
-var screenshots = flag.String("screenshots", "", "a `folder` for pictures of the dashboard")
 
 // A viewer is a user with a server and a browser.
 type viewer struct {
@@ -20,20 +20,93 @@ type viewer struct {
 	api *served
 }
 
-func newViewer(t *testing.T) viewer {
-	testenv.NeedJail(t)
-	b, a := newBrowser(t), newAuthor(t)
-	// The page asks every backend after its health, and none may find this machine's own peers.
-	// The short paths are for the pictures.
-	a.Home = shortDir(t)
-	a.Profile, a.Project = a.Home+"/.hermes", a.Home+"/app"
-	a.Write(a.Project+"/README", "")
-	a.Environ = append(a.Environ, "HOME="+a.Home, "DOCKER_HOST=unix://"+a.Home+"/docker.sock", "KUBECONFIG="+a.Home+"/none")
-	a.Open() // to close the sessions
-	return viewer{a, b, serve(a.User)}
+func newViewer(t testing.TB, serveArgs ...string) viewer {
+	return viewerAt(t, shortDir(t), serveArgs...)
 }
 
-func row(backend string) string { return "label:has([value=" + backend + "])" }
+func viewerAt(t testing.TB, home string, serveArgs ...string) viewer {
+	testenv.NeedJail(t)
+	a := newAuthor(t)
+	// The page asks every backend after its health, and none may find this machine's own peers.
+	a.Home, a.Profile, a.Project = home, home+"/.hermes", home+"/shop"
+	a.Write(a.Project+"/README", "")
+	a.Environ = append(a.Environ, "HOME="+a.Home, "DOCKER_HOST=unix://"+a.Home+"/docker.sock", "KUBECONFIG="+a.Home+"/none")
+	noError(t, os.MkdirAll(a.Profile, 0o700), testenv.ShareCompiled(a.Profile))
+	t.Cleanup(func() { a.hermbox("sessions", "purge") })
+	api := serve(a.User, serveArgs...)
+	return viewer{a, newBrowser(t), api}
+}
+
+// in returns the same user in another directory.
+func (v viewer) in(dir string) viewer {
+	moved := *v.User
+	moved.Project = dir
+	noError(v.t, os.MkdirAll(dir, 0o755))
+	v.User = &moved
+	return v
+}
+
+// A caller is a run of hermbox with no terminal, as a headless agent makes it.
+type caller struct {
+	cmd    *exec.Cmd
+	output bytes.Buffer
+	ended  chan struct{}
+}
+
+func (v viewer) start(args ...string) *caller {
+	c := &caller{cmd: hermbox(v.User, args...), ended: make(chan struct{})}
+	c.cmd.Stdout, c.cmd.Stderr, c.cmd.SysProcAttr = &c.output, &c.output, &syscall.SysProcAttr{Setsid: true}
+	noError(v.t, c.cmd.Start())
+	go func() {
+		defer close(c.ended)
+		_ = c.cmd.Wait() // its status is read later
+	}()
+	v.t.Cleanup(c.leave)
+	return c
+}
+
+func (c *caller) leave() {
+	_ = c.cmd.Process.Signal(syscall.SIGTERM) // it may have ended
+	<-c.ended
+}
+
+func (c *caller) hasEnded() bool {
+	select {
+	case <-c.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (v viewer) wantExit(c *caller, status int) {
+	v.t.Helper()
+	await(v.t, fmt.Sprintf("%q ends", c.cmd.Args[1:]), c.hasEnded)
+	if got := c.cmd.ProcessState.ExitCode(); got != status {
+		v.t.Fatalf("%q: status %d, want %d\n%s", c.cmd.Args[1:], got, status, &c.output)
+	}
+}
+
+// confirm presses a button, checks what the page then asks, and says yes.
+func (v viewer) confirm(button string, asked ...string) {
+	v.t.Helper()
+	v.enter(button)
+	v.shows("dialog[open]", asked...)
+	v.enter("#confirm-yes")
+}
+
+// expand opens a part, unless it is open.
+func (v viewer) expand(details string) {
+	v.t.Helper()
+	v.has(1, details)
+	if v.eval(fmt.Sprintf("document.querySelector(%q).open", details)) == "false" {
+		v.enter(details + " > summary")
+	}
+}
+
+func withID(id string) string          { return fmt.Sprintf("[id=%q]", id) }
+func row(backend string) string        { return withID("choice:" + backend) }
+func sessionRow(session string) string { return fmt.Sprintf("#sessions > [id$=%q]", ":"+session) }
 
 func TestPluginInstalledWhileServingAppearsEverywhere(t *testing.T) {
 	t.Parallel()
@@ -67,64 +140,110 @@ func TestPluginInstalledWhileServingAppearsEverywhere(t *testing.T) {
 	if got := v.api.exec(map[string]any{"command": "echo ran", "backend": "acmebox"}); got.Stdout != "ran\n" {
 		t.Errorf("got %+v", got)
 	}
-	v.pressUntil("Tab", "plugin:acmebox")
-	v.press("Enter")
+	v.expand(withID("plugin:acmebox"))
 	v.shows("#plugins", "POST /v1/boxes/*/exec", "with ACMEBOX_TOKEN", "no valid signature")
 	if strings.Contains(v.text("body"), pluginToken) {
 		t.Error("the page shows a credential")
 	}
+
+	v.shows(row("acmebox"), "\nready")
+	v.Write(v.Profile+"/.env", "")
+	v.shows(row("acmebox"), "not ready", "ACMEBOX_TOKEN")
+
+	// The open audit follows. Without its token, the plugin calls nothing.
+	v.hermbox("config", "set", "terminal.acmebox_url", v.api.URL+"/moved")
+	v.shows(withID("plugin:acmebox"), v.api.URL)
+	v.hermbox("plugins", "disable", "acmebox")
+	v.shows(withID("plugin:acmebox")+"[open]", "disabled")
+	if !v.focused(withID("plugin:acmebox") + " > summary") {
+		t.Error("the focus left the audit")
+	}
 }
 
-func TestDashboardByKeyboard(t *testing.T) {
+func TestDashboardFollowsTheSettings(t *testing.T) {
 	t.Parallel()
 	v := newViewer(t)
-	job := v.api.exec(map[string]any{"command": "sleep 600", "background": true, "session": "build"}).Job
-	v.open(v.api.URL)
-	v.shows("#problem", "Open the Dashboard link")
-	if strings.Contains(v.text("body"), "sleep") {
-		t.Fatal("the page shows data without the token")
-	}
 	v.open(v.api.Dashboard)
-	v.shows("#jobs", "sleep 600", "running")
 	v.shows(row("ssh"), "not ready")
 	v.shows(row("local"), "in use", "\nready")
-	if address := v.eval("location.href"); strings.Contains(address, v.api.Token) {
-		t.Errorf("the token stays in %s", address)
-	}
+	v.shows(row("docker"), "not ready", "does not answer")
+	v.shows(row("jail"), "\nready", "no network")
 
-	v.pressUntil("Tab", "backend:local")
-	v.pressUntil("ArrowUp", "backend:docker")
-	v.shows(row("docker"), "does not answer")
-	v.pressUntil("ArrowUp", "backend:jail")
-	v.pressUntil("Tab", "use")
-	v.press("Enter")
+	v.tabTo("[value=local]")
+	v.pressUntil("ArrowUp", "[value=docker]")
+	v.enter("#use")
+	v.shows("dialog[open]", "docker, which is not ready", "does not answer")
+	v.press("Escape")
+	v.tabTo("[value=docker]")
+	v.pressUntil("ArrowUp", "[value=jail]")
+	v.enter("#use")
 	v.shows("#summary", "jail")
 	if got := v.hermbox("config", "get", "terminal.backend"); got != "jail" {
 		t.Errorf("the page chose jail, and commands run on %s", got)
 	}
 
-	v.pressUntil("Tab", "Kill:"+job)
-	v.press("Enter")
-	if jobs := string(v.api.call("GET", "/v1/jobs", nil)); !strings.Contains(jobs, "running") {
-		t.Errorf("the user said no: %s", jobs)
-	}
-	v.accept = true
-	v.press("Enter")
-	v.shows("#jobs", "killed")
-	if focus := v.eval("document.activeElement.id"); focus != "jobs-heading" {
-		t.Errorf("when its button went, the focus went to %q", focus)
-	}
-	v.pressUntil("Tab", "Close:build")
-	v.press("Enter")
-	v.shows("#sessions", "No sessions")
+	v.shows("#access", "Writes", v.Project)
+	v.hermbox("network", "allow", "packages.example")
+	v.shows("#access", "packages.example")
+	await(t, "the jail's description follows", func() bool { return !strings.Contains(v.text(row("jail")), "no network") })
 
-	const usable = "document.querySelectorAll('#picker :is(input:enabled, button:not([hidden]))').length"
-	unlocked := v.eval(usable)
-	v.Write(v.Managed+"/config.yaml", "terminal: {backend: local}")
-	v.shows("#origin", "Locked to local", v.Managed+"/config.yaml")
-	if locked := v.eval(usable); locked != "0" || unlocked == "0" {
-		t.Errorf("the picker has %s controls when pinned, and %s when not", locked, unlocked)
+	const usable = "#picker :is(input:enabled, button:not([hidden]))"
+	v.until("document.querySelectorAll(%q).length > 0", usable)
+	v.Write(v.Managed+"/config.yaml", "terminal: {backend: jail}")
+	v.shows("#origin", "Locked to jail", v.Managed+"/config.yaml")
+	v.has(0, usable)
+
+	v.Write(v.Managed+"/config.yaml", "terminal: {backend: [")
+	v.shows("#warnings", v.Managed+"/config.yaml")
+	v.Write(v.Managed+"/config.yaml", "")
+	v.has(0, "#warnings p")
+
+	v.open(serve(v.in(v.Home).User).Dashboard)
+	v.shows(row("jail"), "not ready", "home")
+}
+
+func TestDashboardSaysWhyItIsCutOff(t *testing.T) {
+	t.Parallel()
+	// No other test listens on this address, so its port stays free for the restart.
+	v := newViewer(t, "--listen", "127.0.0.20:0")
+	v.api.exec(params{"command": "echo private"})
+	for _, address := range []string{v.api.URL, v.api.URL + "/#token=wrong"} {
+		v.open(address)
+		v.shows("#problem", "missing or wrong", "Open the Dashboard link")
+		if strings.Contains(v.text("body"), "private") {
+			t.Fatal("the page shows data without the token")
+		}
 	}
+	v.enter("#refresh")
+	v.has(1, ".failure")
+	recovers := func(text string) {
+		t.Helper()
+		v.shows("#sessions", text)
+		v.has(1, "#problem:empty")
+		v.has(0, ".failure")
+	}
+	v.open(v.api.Dashboard)
+	recovers("echo private")
+	if address := v.eval("location.href"); strings.Contains(address, v.api.Token) {
+		t.Errorf("the token stays in %s", address)
+	}
+
+	server := v.api.cmd.Process
+	t.Cleanup(func() { _ = server.Signal(syscall.SIGCONT) })
+	noError(t, server.Signal(syscall.SIGSTOP))
+	v.shows("#problem", "does not answer", "resume it")
+	noError(t, server.Signal(syscall.SIGCONT))
+	v.hermbox("exec", "--", "echo resumed")
+	recovers("echo resumed")
+
+	noError(t, server.Signal(syscall.SIGTERM))
+	v.shows("#problem", "has stopped", "Start it again")
+	v.api.awaitExit(t)
+	again := serve(v.User, "--listen", strings.TrimPrefix(v.api.URL, "http://"))
+	v.shows("#problem", "Open the Dashboard link")
+	again.exec(params{"command": "echo restarted"})
+	v.open(again.Dashboard)
+	recovers("echo restarted")
 }
 
 func TestDashboardShowsHostileTextAsText(t *testing.T) {
@@ -141,63 +260,20 @@ func TestDashboardShowsHostileTextAsText(t *testing.T) {
 	v.api.exec(call)
 	v.api.call("POST", "/v1/media", map[string]any{"text": `MEDIA:"` + v.Project + "/" + markup + `/file.txt"`})
 
+	v.Configure("approvals: {queue: true}")
+	v.start("exec", "--", "git push --force '"+markup+"' # \u202e")
+
 	v.open(v.api.Dashboard)
-	for _, part := range []string{row("idle"), "#sessions", "#jobs", "#commands", "#deliveries"} {
+	for _, part := range []string{row("idle"), "#questions", "#sessions", "#jobs", "#deliveries"} {
 		v.shows(part, markup)
 	}
-	if images := v.eval("document.querySelectorAll('main img').length"); images != "0" || strings.Contains(v.text("body"), "\u202e") {
+	v.shows("#sessions .contents", `# \u202edesrever`)
+	if images := v.eval("document.querySelectorAll('main img').length"); images != "0" || strings.Contains(v.text("body")+v.eval("document.title"), "\u202e") {
 		t.Errorf("text became %s images, or reordered the page:\n%s", images, v.text("body"))
 	}
 	// Nor could a slip in the page's code make markup of it.
 	v.call("Log.disable", nil, nil)
 	if got := v.eval("document.body.innerHTML = '<b>slip</b>'"); !strings.Contains(got, "TrustedHTML") {
 		t.Errorf("assigning markup gave %s", got)
-	}
-}
-
-// contrast is the lowest ratio, as WCAG defines it, of any text's colour to that of a card.
-const contrast = `(() => {
-	const luminance = (colour) => colour.match(/[\d.]+/g).slice(0, 3).map((c) => c / 255)
-		.map((c) => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4)
-		.reduce((sum, c, i) => sum + c * [0.2126, 0.7152, 0.0722][i], 0.05);
-	const card = luminance(getComputedStyle(document.querySelector("section")).backgroundColor);
-	const texts = [...document.querySelectorAll("main :not(#use, input)")].map((e) => luminance(getComputedStyle(e).color));
-	return [card > 0.5 ? "light" : "dark", Math.min(...texts.map((text) => Math.max(text / card, card / text)))].join(" ");
-})()`
-
-func TestDashboardInLightAndDark(t *testing.T) {
-	t.Parallel()
-	v := newViewer(t)
-	v.Configure("terminal: {backend: jail}")
-	v.Write(v.Project+"/report.csv", "a,b\n")
-	for _, text := range []string{"ls -l", "wc -l report.csv", "grep -rn TODO .", "cat ~/.ssh/id_ed25519", "git push --force"} {
-		v.api.exec(map[string]any{"command": text})
-	}
-	v.api.exec(map[string]any{"command": "tail -f report.csv", "background": true, "session": "review"})
-	v.api.call("POST", "/v1/media", map[string]any{"text": "MEDIA:" + v.Project + "/report.csv\nMEDIA:" + v.Profile + "/config.yaml"})
-	v.open(v.api.Dashboard)
-	v.shows("#commands", "exit 0", "exit 1", "refused", "started")
-	v.pressUntil("Tab", "plugin:jail")
-	v.press("Enter")
-	v.shows("#plugins", "within the workspace")
-	v.shows("#deliveries", "delivered", "denied")
-	await(t, "every backend has been checked", func() bool { return !strings.Contains(v.text("#backends"), "checking") })
-
-	for _, scheme := range []string{"light", "dark"} {
-		for _, width := range []int{1200, 400} {
-			v.emulate(scheme, width)
-			var shown string
-			var ratio float64
-			if must(fmt.Sscan(v.eval(contrast), &shown, &ratio)); shown != scheme || ratio < 4.5 {
-				t.Errorf("asked for %s, the page is %s with a contrast of %.1f", scheme, shown, ratio)
-			}
-			if v.eval("document.documentElement.scrollWidth > innerWidth") != "false" {
-				t.Errorf("the page is wider than %d pixels", width)
-			}
-			if *screenshots != "" {
-				noError(t, os.MkdirAll(*screenshots, 0o755))
-				v.screenshot(fmt.Sprintf("%s/%s-%d.png", *screenshots, scheme, width))
-			}
-		}
 	}
 }

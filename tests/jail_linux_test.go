@@ -24,7 +24,7 @@ func jailUser(t *testing.T) *testenv.User {
 }
 
 // shortDir returns a directory whose sockets' paths fit in 108 bytes.
-func shortDir(t *testing.T) string {
+func shortDir(t testing.TB) string {
 	dir := must(os.MkdirTemp("", "hb"))
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	return dir

@@ -30,7 +30,7 @@ const pluginToken = "a-token-for-plugin-tests"
 // An author is a user with a Go compiler, and no way to download anything for it.
 type author struct{ *testenv.User }
 
-func newAuthor(t *testing.T) author {
+func newAuthor(t testing.TB) author {
 	u := testenv.NewUser(t)
 	cache := strings.TrimSpace(string(must(exec.Command("go", "env", "GOCACHE").Output())))
 	u.Environ = append(u.Environ, "GOCACHE="+cache, "GOPROXY=off", "GOTOOLCHAIN=local", "TMPDIR="+t.TempDir())

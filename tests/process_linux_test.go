@@ -21,7 +21,7 @@ func alive(pid string) bool {
 }
 
 // await waits for something that must happen, for far longer than it should take.
-func await(t *testing.T, what string, happened func() bool) {
+func await(t testing.TB, what string, happened func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {

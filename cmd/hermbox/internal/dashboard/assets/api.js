@@ -1,43 +1,12 @@
-// The parts of the HTTP API that the page uses.
+// Calls to the HTTP API.
 
-/**
- * @typedef {{message: string, hint: string}} Problem
- * @typedef {{backend: string, backend_origin: string, pinned: boolean, confinement_text: string, approval: string, problem: Problem | null}} Status
- * @typedef {{name: string, description: string, version?: string, origin: string, managed: boolean, selected: boolean, enabled: boolean, health: {state: string, problem?: Problem}}} Backend
- * @typedef {{ok: boolean, label: string, detail: string}} Check
- * @typedef {{name: string, version: string, state: string, managed?: boolean, sha256?: string, problem?: Problem}} Plugin
- * @typedef {{id: string, backend: string, sandbox: string, cwd: string, last_used: string}} Session
- * @typedef {{id: string, backend: string, command: string, started: string, state: string, exit_code: number | null}} Job
- * @typedef {{url: string, configured?: string, allow?: string[], credential?: {env: string}}} Origin
- *
- * @typedef {object} Audit
- * @property {string} sha256
- * @property {{id: string, trusted: boolean} | null} signer
- * @property {{skip_container_guards: boolean}} effective_flags
- * @property {{http?: Origin[], websocket?: Origin[], confined?: object, process?: {command_lines: Record<string, string>}}} capabilities
- * @property {string[]} receives
- * @property {string[]} replies
- * @property {string[]} can
- * @property {string[]} setup
- * @property {string} source
- * @property {{severity: string, message: string}[]} findings
- *
- * @typedef {object} Entry
- * @property {string} time
- * @property {string} kind
- * @property {string} [backend]
- * @property {string} [command]
- * @property {string} [status]
- * @property {number} [exit_code]
- * @property {string} [path]
- * @property {string} [reason]
- */
+/** @import { Problem } from "./types.js" */
 
 /** Moves the token out of the address, where a screenshot or a bookmark would keep it. */
 export function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
-    sessionStorage.setItem("token", token);
+    sessionStorage.setItem("token", encodeURIComponent(token)); // a mistyped one must still fit in a header
     history.replaceState(null, "", location.pathname);
   }
 }
@@ -48,25 +17,47 @@ export const explain = (problem) => [problem.message, problem.hint].filter(Boole
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
+/** Means that no call can work for now, whatever it asks. */
+export class Disconnected extends Error {}
+
+const stopped =
+  "hermbox serve has stopped, so this page is out of date. Start it again, and open the Dashboard link that it prints.";
+const silent =
+  "hermbox serve does not answer, so this page is out of date. If it is suspended, resume it with fg in its terminal.";
+const wrongToken =
+  "This page's token is missing or wrong. Open the Dashboard link that hermbox serve printed: it is new at each start.";
+
+/**
+ * Adds the parameters that have a value.
+ * @param {string} path
+ * @param {Record<string, string | number | boolean | undefined>} parameters
+ */
+export function withQuery(path, parameters) {
+  const given = Object.entries(parameters).filter(([, value]) => value);
+  return `${path}?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+}
+
 /**
  * @template T
  * @param {string} method
  * @param {string} path
  * @param {object} [body]
+ * @param {number} [seconds] How long the server may take.
  * @returns {Promise<T>}
  */
-export async function call(method, path, body) {
+export async function call(method, path, body, seconds) {
+  const signal = seconds ? AbortSignal.timeout(seconds * 1000) : undefined;
+  const disconnect = () => Promise.reject(new Disconnected(signal?.aborted ? silent : stopped));
   const response = await fetch(`/v1/${path}`, {
     method,
     headers: { Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` },
     body: body && JSON.stringify(body),
-  }).catch(() => {
-    throw new Error("hermbox serve does not answer; what is shown may be out of date");
-  });
+    signal,
+  }).catch(disconnect);
+  const answer = await response.json().catch(disconnect);
   if (response.status === 401) {
-    throw new Error("Open the Dashboard link that hermbox serve printed. It has a new token each time that it starts.");
+    throw new Disconnected(wrongToken);
   }
-  const answer = await response.json();
   if (!response.ok) {
     throw new Error(explain(answer.error));
   }

@@ -1,38 +1,41 @@
 // The backend picker.
 
-/** @import { Backend, Check, Status } from "./api.js" */
-import { call, explain, messageOf } from "./api.js";
-import { badge, byId, draw, el, say } from "./dom.js";
+/** @import { Loaded } from "./live.js" */
+/** @import { Backend, Check, Status } from "./types.js" */
+import { act, confirmed, progress } from "./actions.js";
+import { call, explain } from "./api.js";
+import { byId, draw, el } from "./dom.js";
+import { load, versions } from "./live.js";
+import { badge } from "./parts.js";
+
+const picker = /** @type {HTMLFormElement} */ (byId("picker"));
 
 /**
- * Health is asked for when a backend appears or changes, and on Refresh: a check may call a vendor.
- * @type {Map<string, Promise<Check[]>>}
+ * Returns why a backend could not work, or nothing until that is known. A check may call a vendor, so only a
+ * change of settings and Refresh repeat it.
+ * @param {Backend} backend
  */
-const health = new Map();
-let round = 0;
-
-export function forgetHealth() {
-  health.clear();
-  round++;
+function faultsOf({ name, health, enabled }) {
+  if (health.problem || !enabled) {
+    return health.problem ? [explain(health.problem)] : [];
+  }
+  /** @type {Loaded<Check[]>} */
+  const { value, problem } = load(`backends/${encodeURIComponent(name)}/health`, versions.config);
+  return problem ? [problem] : value?.filter((check) => !check.ok).map((check) => check.detail);
 }
 
-// A browser opens six connections to a server. Checks take three, so that slow ones hold up nothing else.
-/** @type {Promise<unknown>[]} */
-const lanes = [Promise.resolve(), Promise.resolve(), Promise.resolve()];
-
-/** @param {Backend} backend */
-function healthOf(backend) {
-  const key = JSON.stringify([backend.name, backend.version, backend.health]);
-  let checks = health.get(key);
-  if (!checks) {
-    const lane = health.size % lanes.length;
-    checks = lanes[lane]
-      .then(() => /** @type {Promise<Check[]>} */ (call("GET", `backends/${encodeURIComponent(backend.name)}/health`)))
-      .catch((error) => [{ ok: false, label: "health", detail: messageOf(error) }]);
-    lanes[lane] = checks;
-    health.set(key, checks);
+/**
+ * @param {Backend} backend
+ * @param {string[] | undefined} faults
+ */
+function state(backend, faults) {
+  if (!backend.enabled) {
+    return badge("not enabled", "quiet");
   }
-  return checks;
+  if (!faults) {
+    return badge("checking", "quiet");
+  }
+  return faults.length === 0 ? badge("ready", "good") : badge("not ready", backend.selected ? "bad" : "quiet");
 }
 
 /**
@@ -40,36 +43,49 @@ function healthOf(backend) {
  * @param {boolean} pinned
  */
 function choice(backend, pinned) {
-  const radio = Object.assign(el("input"), {
-    type: "radio",
-    name: "backend",
-    id: `backend:${backend.name}`,
-    value: backend.name,
-    checked: backend.selected,
-    disabled: pinned || !backend.enabled,
-  });
-  const state = badge(backend.enabled ? "checking" : "not enabled", "quiet");
-  const name = el("span", el("strong", backend.name), " ", el("small", backend.managed ? "managed" : backend.origin, backend.selected ? " · in use" : ""));
-  const label = el("label", radio, name, state, el("small", backend.description));
-  if (backend.enabled) {
-    void healthOf(backend).then((checks) => {
-      const faults = checks.filter((check) => !check.ok);
-      state.replaceWith(faults.length === 0 ? badge("ready", "good") : badge("not ready", backend.selected ? "bad" : "quiet"));
-      label.append(...faults.map((fault) => Object.assign(el("small", fault.detail), { className: "fault warn" })));
-    });
-  } else if (backend.health.problem) {
-    label.append(Object.assign(el("small", explain(backend.health.problem)), { className: "fault warn" }));
-  }
-  return label;
+  const { name, selected, enabled } = backend;
+  const faults = faultsOf(backend);
+  const radio = { type: "radio", name: "backend", id: `backend:${name}`, value: name };
+  const source = el("small", backend.managed ? "managed" : backend.origin, selected && " · in use");
+  return el(
+    "label",
+    { id: `choice:${name}` },
+    el("input", radio, { checked: selected, disabled: pinned || !enabled }),
+    el("span.name", el("strong", name), " ", source),
+    state(backend, faults),
+    el("small.description", backend.description),
+    ...(faults ?? []).map((fault) => el("small.fault.warn", fault)),
+  );
 }
+
+/** @type {Backend[]} */
+let offered = [];
 
 /**
  * @param {Backend[]} backends
  * @param {Status} status
  */
-export function showBackends(backends, status) {
-  draw("backends", [backends, status.pinned, round], () => backends.map((backend) => choice(backend, status.pinned)));
-  const origin = status.backend_origin === "default" ? "by default" : `by ${status.backend_origin}`;
-  say(byId("origin"), status.pinned ? `Locked to ${status.backend} by your administrator: ${status.backend_origin}` : `${status.backend} is chosen ${origin}`);
-  byId("use").hidden = status.pinned;
+export function showBackends(backends, { backend, backend_origin: origin, pinned }) {
+  const changed = offered.find(({ selected }) => selected)?.name !== backends.find(({ selected }) => selected)?.name;
+  offered = backends;
+  draw("backends", ...backends.map((each) => choice(each, pinned)));
+  if (changed) {
+    picker.reset(); // to mark the one that is now in use
+  }
+  const why = pinned ? `Locked to ${backend} by your administrator: ${origin}` : `${backend} is chosen by ${origin}`;
+  draw("origin", why);
+  draw("use-progress", progress("use"));
+  byId("use").hidden = pinned;
 }
+
+picker.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const backend = offered.find(({ name }) => name === new FormData(picker).get("backend"));
+  if (!backend) {
+    return;
+  }
+  const faults = (faultsOf(backend) ?? []).map((fault) => el("p", fault));
+  if (faults.length === 0 || (await confirmed("Use", `${backend.name}, which is not ready`, faults))) {
+    await act("use", () => call("PUT", "backend", { name: backend.name }));
+  }
+});

@@ -1,0 +1,217 @@
+package tests
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
+	t.Parallel()
+	v := newViewer(t)
+	v.Configure("terminal: {backend: jail}")
+	v.open(v.api.Dashboard)
+	v.shows("#sessions", "No sessions")
+	other := v.in(v.Home + "/other") // not the server's project
+	notes := other.Project + "/notes.txt"
+	v.Write(notes, "before\n")
+
+	running := other.start("exec", "--", "until [ -e done ]; do sleep 0.1; done")
+	v.shows("#sessions .contents", "until [ -e done ]", "running")
+	v.shows("#sessions summary", other.Project, "on jail")
+	v.Write(other.Project+"/done", "")
+	v.wantExit(running, 0)
+	v.shows("#sessions .contents", "exit 0")
+
+	other.hermbox("exec", "--approve", "--", "echo "+strings.Repeat("long ", 40)+"\necho a\u200bb && rm -rf x")
+	v.shows("#sessions .contents", "long \necho a\\u200bb && rm -rf x", "approved by the caller")
+	v.shows("#sessions .contents mark", `\u200b`)
+
+	other.hermbox("exec", "--", "{ echo after; seq 200; } > notes.txt")
+	v.shows("#sessions .contents .item:first-child", "Changed notes.txt")
+	v.expand("#sessions .contents .item:first-child [id$=':diff']")
+	v.shows(".diff", "-before", "+after")
+
+	// Further commands disturb nothing, although they push this one off the list.
+	const undo = "#sessions [id^='undo:']"
+	v.tabTo(undo)
+	v.eval("getSelection().selectAllChildren(document.querySelector('.diff .removed'))")
+	v.eval("document.querySelector('.diff').scrollTop = 120")
+	for i := range 7 {
+		other.hermbox("exec", "--", fmt.Sprint("echo later", i))
+	}
+	v.shows("#sessions .contents", "echo later6")
+	if got := v.eval("[String(getSelection()).trim(), document.querySelector('.diff')?.scrollTop]"); got != "-before,120" || !v.focused(undo) {
+		t.Errorf("the selection and scrolling are %q, and the focus stayed: %v", got, v.focused(undo))
+	}
+
+	// At a phone's width, a failure is beside its button.
+	v.emulate("light", 360)
+	changed := string(must(os.ReadFile(notes)))
+	v.Write(notes, "the user's own\n")
+	v.confirm(undo, "seq 200", other.Project)
+	v.shows(undo+" + .failure", "notes.txt")
+	_, button := v.middleOf(undo)
+	if _, failure := v.middleOf(".failure"); failure < button || failure > button+150 {
+		t.Errorf("the button is at %v, and its failure at %v", button, failure)
+	}
+
+	v.Write(notes, changed)
+	v.confirm(undo)
+	v.shows("#sessions .contents", "undone")
+	v.has(0, ".failure")
+	if got := string(must(os.ReadFile(notes))); got != "before\n" {
+		t.Errorf("after Undo: %q", got)
+	}
+	v.expand("#sessions [id$=':changes']")
+	v.shows("#sessions [id$=':changes']", "undo of change")
+}
+
+func TestDashboardClosesOneOfTwoNamesakes(t *testing.T) {
+	t.Parallel()
+	v := newViewer(t)
+	v.Configure("terminal: {backend: jail}")
+	job := v.hermbox("exec", "--background", "--", "sleep 600")
+	other := v.in(v.Home + "/other")
+	other.hermbox("exec", "--", "true")
+	v.open(v.api.Dashboard)
+	v.has(2, sessionRow("default"))
+
+	v.tabTo("#filter")
+	v.call("Input.insertText", params{"text": "/other"}, nil)
+	v.has(1, sessionRow("default"))
+	v.expand(sessionRow("default"))
+	v.confirm("[aria-label='Close session default']", other.Project)
+	v.shows("#sessions", "No session matches")
+
+	if left := string(v.api.call("GET", "/v1/sessions", nil)); !strings.Contains(left, v.Project) || strings.Contains(left, other.Project) {
+		t.Errorf("the sessions are %s", left)
+	}
+	if jobs := string(v.api.call("GET", "/v1/jobs", nil)); !strings.Contains(jobs, job) || !strings.Contains(jobs, `"running"`) {
+		t.Errorf("the other project's job: %s", jobs)
+	}
+}
+
+func TestDashboardShowsAndKillsJobs(t *testing.T) {
+	t.Parallel()
+	v := newViewer(t)
+	const secret = "a-secret-of-the-profile"
+	v.Write(v.Profile+"/.env", "OTHER_TOKEN="+secret+"\n")
+	v.Write(v.Project+"/feed", "<b>first</b> "+secret+"\n")
+	start := func(text string, tty bool) (id, row string) {
+		id = v.api.exec(params{"command": text, "background": true, "tty": tty, "session": "build"}).Job
+		return id, withID("job:" + id)
+	}
+	first, firstRow := start("tail -f feed", false)
+	second, secondRow := start("tail -f feed", false)
+	_, terminalRow := start(`printf 'old\rnew text'; sleep 600`, true)
+	for range 12 {
+		short, _ := start("true", false)
+		v.api.call("POST", "/v1/jobs/"+short+"/wait", nil)
+	}
+	v.open(v.api.Dashboard)
+	v.shows(firstRow, first, "session build", "running")
+	v.shows(secondRow, second)
+	v.expand(terminalRow)
+	v.shows(terminalRow+" .screen", "new text")
+
+	v.expand(firstRow)
+	output := firstRow + " .output"
+	v.shows(output, "<b>first</b>")
+	if strings.Contains(v.text("body"), secret) {
+		t.Error("the page shows a secret")
+	}
+	feed := must(os.OpenFile(v.Project+"/feed", os.O_APPEND|os.O_WRONLY, 0))
+	defer feed.Close()
+	must(feed.WriteString(strings.Repeat("line\n", 100) + "second\n"))
+	v.shows(output, "second")
+	v.until("document.querySelector(%q).scrollTop > 1000", output)
+	v.eval(fmt.Sprintf("document.querySelector(%q).scrollTop = 50", output))
+	must(feed.WriteString("third\n"))
+	v.shows(output, "third")
+	v.until("document.querySelector(%q).scrollTop === 50", output)
+
+	v.enter(withID("kill:" + first))
+	v.shows("dialog[open]", first, "tail -f feed")
+	v.press("Enter") // on Cancel
+	v.has(0, "dialog[open]")
+	if jobs := string(v.api.call("GET", "/v1/jobs", nil)); strings.Contains(jobs, "killed") {
+		t.Errorf("the user said no: %s", jobs)
+	}
+	v.confirm(withID("kill:" + first))
+	v.shows(firstRow, "killed")
+	if !v.focused(firstRow + " > summary") {
+		t.Error("the focus did not go to the row when its button went")
+	}
+	v.open(v.api.URL + "/?anew")
+	v.shows(firstRow+":not([open])", "killed")
+	v.shows(secondRow, "running")
+}
+
+// crowd runs commands in turn in so many sessions.
+func (v viewer) crowd(sessions, commands int) {
+	for i := range commands {
+		v.api.exec(params{"command": fmt.Sprint("echo ", i), "session": fmt.Sprint("agent-", i%sessions)})
+	}
+}
+
+func TestDashboardOfACrowdedProfile(t *testing.T) {
+	t.Parallel()
+	v := newViewer(t)
+	v.api.call("POST", "/v1/media", params{"text": "MEDIA:" + v.Project + "/README"})
+	v.crowd(100, 505)
+	v.open(v.api.Dashboard)
+	v.shows("#deliveries", "README")
+	v.has(20, "#sessions > details")
+	v.enter(withID("more:sessions"))
+	v.has(60, "#sessions > details")
+
+	// A session that is shown keeps its place, and one that is not comes to the top.
+	const order = "[...document.querySelectorAll('#sessions > details')].slice(%d, %d).map((row) => row.id)"
+	before := v.eval(fmt.Sprintf(order, 0, 30))
+	v.api.exec(params{"command": "echo shown", "session": "agent-90"})
+	v.api.exec(params{"command": "echo hidden", "session": "agent-10"})
+	v.shows("#sessions", "echo shown", "echo hidden")
+	if after := v.eval(fmt.Sprintf(order, 1, 31)); after != before {
+		t.Errorf("the rows were %s, and are %s", before, after)
+	}
+
+	await(t, "the idle page only waits for a change", func() bool {
+		const calls = "performance.getEntriesByType('resource').map((call) => new URL(call.name).pathname)"
+		if v.eval(calls+".some((path) => !path.endsWith('/watch'))") == "true" {
+			v.eval("performance.clearResourceTimings()")
+		}
+		return v.eval(calls+".filter((path) => path === '/v1/watch').length >= 2") == "true"
+	})
+}
+
+// BenchmarkDashboard has 1,000 sessions and a full log.
+func BenchmarkDashboard(b *testing.B) {
+	v := newViewer(b)
+	v.crowd(1000, 1000)
+	journal := must(filepath.Glob(v.Profile + "/hermbox/*/journal.jsonl"))[0]
+	lines := must(os.ReadFile(journal))
+	for _, name := range []string{"journal", "journal.1", "journal.2", "journal.3"} {
+		v.Write(filepath.Dir(journal)+"/"+name+".jsonl", string(bytes.Repeat(lines, 4<<20/len(lines))))
+	}
+	v.open(v.api.Dashboard)
+	v.shows("#sessions .contents", "exit 0")
+	n := 0
+	b.Run("open", func(b *testing.B) {
+		for b.Loop() {
+			n++
+			v.open(fmt.Sprintf("%s/?%d", v.api.URL, n))
+			v.until("location.search === '?%d' && document.querySelector('#sessions .contents .item') !== null", n)
+		}
+	})
+	b.Run("command", func(b *testing.B) {
+		for b.Loop() {
+			n++
+			v.api.exec(params{"command": fmt.Sprint("echo new", n), "session": "agent-999"})
+			v.shows("#sessions", fmt.Sprint("echo new", n))
+		}
+	})
+}
