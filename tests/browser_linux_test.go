@@ -228,7 +228,7 @@ func (b *browser) emulate(scheme string, width int) {
 // screenshot takes the top of the page, up to a height.
 func (b *browser) screenshot(path string, height int) {
 	var width, whole int
-	must(fmt.Sscan(b.eval("scrollTo(0, 0) ?? `${innerWidth} ${document.documentElement.scrollHeight}`"), &width, &whole))
+	must(fmt.Sscan(b.eval("(scrollTo(0, 0), `${innerWidth} ${document.documentElement.scrollHeight}`)"), &width, &whole))
 	clip := params{"x": 0, "y": 0, "width": width, "height": min(height, whole), "scale": 1}
 	var shot struct{ Data []byte }
 	b.call("Page.captureScreenshot", params{"captureBeyondViewport": true, "clip": clip}, &shot)

@@ -12,7 +12,7 @@ import (
 func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
 	t.Parallel()
 	v := newViewer(t)
-	v.Configure("terminal: {backend: jail}")
+	v.Configure("terminal: {backend: jail}\napprovals: {ask_everywhere: true}")
 	v.open(v.api.Dashboard)
 	v.shows("#sessions", "No sessions")
 	other := v.in(v.Home + "/other") // not the server's project

@@ -37,6 +37,13 @@ func viewerAt(t testing.TB, home string, serveArgs ...string) viewer {
 	return viewer{a, newBrowser(t), api}
 }
 
+// compilePlugins does the slow part of the page's health checks beforehand, with no deadline.
+func (v viewer) compilePlugins() {
+	for _, name := range []string{"jail", "kubernetes", "singularity"} {
+		v.api.call("GET", "/v1/backends/"+name+"/health", nil)
+	}
+}
+
 // in returns the same user in another directory.
 func (v viewer) in(dir string) viewer {
 	moved := *v.User
@@ -111,6 +118,7 @@ func sessionRow(session string) string { return fmt.Sprintf("#sessions > [id$=%q
 func TestPluginInstalledWhileServingAppearsEverywhere(t *testing.T) {
 	t.Parallel()
 	v := newViewer(t)
+	v.compilePlugins()
 	v.open(v.api.Dashboard)
 	views := map[string]func() string{
 		"the picker":     func() string { return v.text("#backends") },
@@ -163,6 +171,7 @@ func TestPluginInstalledWhileServingAppearsEverywhere(t *testing.T) {
 func TestDashboardFollowsTheSettings(t *testing.T) {
 	t.Parallel()
 	v := newViewer(t)
+	v.compilePlugins()
 	v.open(v.api.Dashboard)
 	v.shows(row("ssh"), "not ready")
 	v.shows(row("local"), "in use", "\nready")

@@ -24,6 +24,11 @@ func TestDashboardAnswersWithEachScope(t *testing.T) {
 		}
 		return v.eval("document.title") == "(1) Allow rm -rf first? · hermbox"
 	})
+	waiting.leave()
+	v.has(0, ".question")
+
+	v.Configure("approvals: {queue: true}") // so that a pause of the server's withdraws nothing
+	waiting = remove("a", "first")
 	v.shows(".question", "rm -rf first", "session a", v.Project, "on local", "it is denied")
 	v.enter(".question .deny")
 	v.wantExit(waiting, 126)
@@ -53,6 +58,11 @@ func TestDashboardAnswersWithEachScope(t *testing.T) {
 
 	answer("a", "always", "always", 0)
 	v.wantExit(remove("b", "always"), 0)
+
+	v.Configure("approvals: {queue: true, allow_flag: false}")
+	remove("a", "last")
+	v.shows(".question", "rm -rf last", "hermbox approvals allow")
+	v.has(1, ".question button")
 }
 
 func TestDashboardKeepsAClickFromAnotherQuestion(t *testing.T) {

@@ -37,6 +37,7 @@ func TestDashboardWithAgentsAtWork(t *testing.T) {
 			home = "/home/dev"
 		}
 		v := viewerAt(t, home)
+		v.compilePlugins()
 		const settings = "terminal: {backend: jail, network_allow: [registry.example]}\n"
 		v.Configure(settings)
 		v.Write(v.Project+"/src/cart.js", "export function total(items) {\n  return sum(items) * 1.19;\n}\n")

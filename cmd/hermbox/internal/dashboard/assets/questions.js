@@ -88,6 +88,7 @@ function card(question) {
   });
   const left = duration(secondOf(question.expires) - currentSecond());
   const heading = question.host ? ["Reach ", code(question.host), "?"] : [headings[question.kind] ?? "Allow this?"];
+  const allowCommand = `hermbox approvals allow ${question.id}`;
   const elsewhere = question.cwd && question.cwd !== question.project;
   return el(
     "article.question",
@@ -103,6 +104,7 @@ function card(question) {
       wholeText(question.command),
       el("p.reason", question.reason),
     ),
+    question.needs_terminal && el("p", "To allow it, run ", code(allowCommand), " on a terminal."),
     el("div.buttons", ...buttons, progress(id)),
     note(`With no answer in ${left}, it is denied.`),
   );

@@ -28,6 +28,7 @@
  * @property {string} [cwd]
  * @property {string} expires
  * @property {Answer[]} answers
+ * @property {boolean} [needs_terminal]
  */
 
 /**
