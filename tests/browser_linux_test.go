@@ -225,11 +225,13 @@ func (b *browser) emulate(scheme string, width int) {
 	b.call("Emulation.setDeviceMetricsOverride", params{"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false}, nil)
 }
 
-// screenshot takes the top of the page, up to a height.
-func (b *browser) screenshot(path string, height int) {
-	var width, whole int
-	must(fmt.Sscan(b.eval("(scrollTo(0, 0), `${innerWidth} ${document.documentElement.scrollHeight}`)"), &width, &whole))
-	clip := params{"x": 0, "y": 0, "width": width, "height": min(height, whole), "scale": 1}
+// screenshot takes the page from its top to the end of an element.
+func (b *browser) screenshot(path, last string) {
+	const size = "`${innerWidth} ${Math.ceil(document.querySelector(%q).getBoundingClientRect().bottom) + 12}`"
+	var width, height int
+	b.eval("scrollTo(0, 0)")
+	must(fmt.Sscan(b.eval(fmt.Sprintf(size, last)), &width, &height))
+	clip := params{"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
 	var shot struct{ Data []byte }
 	b.call("Page.captureScreenshot", params{"captureBeyondViewport": true, "clip": clip}, &shot)
 	noError(b.t, os.WriteFile(path, shot.Data, 0o644))

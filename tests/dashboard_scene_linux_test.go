@@ -101,8 +101,11 @@ func (v viewer) lookAtIt(folder string) {
 				noError(v.t, os.MkdirAll(folder, 0o755))
 				v.eval("document.activeElement.blur()")
 				v.has(0, "main [aria-disabled]")
-				v.screenshot(fmt.Sprintf("%s/%s-%d.png", folder, scheme, width), 2400)
+				v.screenshot(fmt.Sprintf("%s/%s-%d.png", folder, scheme, width), "main")
 			}
 		}
+	}
+	if folder != "" {
+		v.screenshot(folder+"/dashboard.png", "#jobs")
 	}
 }

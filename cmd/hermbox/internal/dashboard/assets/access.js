@@ -7,16 +7,15 @@ import { draw, el } from "./dom.js";
 import { load, versions } from "./live.js";
 import { code, counted, disclosure, terms, whenLoaded } from "./parts.js";
 
-const namesAtOnce = 5;
-
 /**
  * @param {string} id
  * @param {string[] | null} names
  * @param {string} noun
+ * @param {number} atOnce Any more are folded away.
  */
-function listed(id, names, noun) {
+function listed(id, names, noun, atOnce = 5) {
   const all = (names ?? []).map(code);
-  if (all.length <= namesAtOnce) {
+  if (all.length <= atOnce) {
     return all;
   }
   return [disclosure(id, [counted(all.length, noun)], () => [el("ul", ...all.map((name) => el("li", name)))])];
@@ -28,11 +27,11 @@ function listed(id, names, noun) {
  * @returns {[string, Child[]][]}
  */
 const rows = (id, access) => [
-  ["Files", [access.files]],
   ["Writes", listed(`${id}:write`, access.write, "path")],
   ["Reads", listed(`${id}:read`, access.read, "path")],
-  ["Tools", listed(`${id}:tools`, access.tools, "readable path")],
-  ["Hidden", listed(`${id}:hidden`, access.hidden, "path")],
+  ["Tools", listed(`${id}:tools`, access.tools, "readable path", 0)],
+  ["Hidden", listed(`${id}:hidden`, access.hidden, "path", 0)],
+  ["Files", [access.files]],
   ["Network", [access.network]],
   ["Reaches", listed(`${id}:hosts`, access.hosts, "host")],
   ["Tokens", listed(`${id}:tokens`, access.credentials, "variable")],
@@ -61,6 +60,7 @@ export function showAccess(status) {
   const show = (access) => [
     terms([
       ["Project", [status.workspace && code(status.workspace)]],
+      ["Backend", [access.backend]],
       ...rows("access", access),
       ["Approval", [status.approval]],
       ["Undo", [status.checkpoints]],

@@ -54,7 +54,7 @@ function choice(backend, pinned) {
     el("span.name", el("strong", name), " ", source),
     state(backend, faults),
     el("small.description", backend.description),
-    ...(faults ?? []).map((fault) => el("small.fault.warn", fault)),
+    ...(faults ?? []).map((fault) => el("small.fault", fault)),
   );
 }
 

@@ -6,8 +6,9 @@ import { actionButton, actionsDone } from "./actions.js";
 import { call } from "./api.js";
 import { draw, el } from "./dom.js";
 import { currentSecond, load, versions } from "./live.js";
-import { code, command, counted, disclosure, empty, isOpen, note, origin } from "./parts.js";
-import { outcome, paging, whenLoaded } from "./parts.js";
+import {
+  code, command, counted, disclosure, empty, isOpen, note, origin, outcome, paging, whenLoaded,
+} from "./parts.js";
 import { time } from "./time.js";
 
 const endedAtFirst = 8;
