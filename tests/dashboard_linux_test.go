@@ -204,7 +204,7 @@ func TestDashboardFollowsTheSettings(t *testing.T) {
 
 	v.Write(v.Managed+"/config.yaml", "terminal: {backend: [")
 	v.shows("#warnings", v.Managed+"/config.yaml")
-	v.Write(v.Managed+"/config.yaml", "")
+	noError(t, os.Remove(v.Managed+"/config.yaml"))
 	v.has(0, "#warnings p")
 
 	v.open(serve(v.in(v.Home).User).Dashboard)

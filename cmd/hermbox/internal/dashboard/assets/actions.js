@@ -61,26 +61,21 @@ export function progress(id) {
  * @param {string} verb
  * @param {string} subject
  * @param {Child[]} explanation
- * @returns {Promise<boolean>}
+ * @param {() => void} proceed
  */
-export function confirmed(verb, subject, explanation) {
+export function askFirst(verb, subject, explanation, proceed) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
   draw("confirm-heading", `${verb} ${subject}?`);
   draw("confirm-text", ...explanation);
   draw("confirm-yes", verb);
-  dialog.returnValue = "";
+  byId("confirm-no").onclick = () => dialog.close();
+  byId("confirm-yes").onclick = () => {
+    dialog.close();
+    proceed();
+  };
+  dialog.onclose = holdAll; // a question may lie under the pointer
   dialog.showModal();
   holdAll();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      holdAll();
-      resolve(dialog.returnValue === "yes");
-    };
-  });
-}
-
-for (const answer of ["yes", "no"]) {
-  byId(`confirm-${answer}`).onclick = () => /** @type {HTMLDialogElement} */ (byId("confirm")).close(answer);
 }
 
 /**
@@ -93,10 +88,6 @@ for (const answer of ["yes", "no"]) {
  * @param {() => Promise<unknown>} action.work
  */
 export function actionButton({ id, verb, subject, explain, work }) {
-  const onclick = async () => {
-    if (await confirmed(verb, subject, explain())) {
-      await act(id, work);
-    }
-  };
+  const onclick = () => askFirst(verb, subject, explain(), () => act(id, work));
   return [el("button", { id, type: "button", "aria-label": `${verb} ${subject}`, onclick }, verb), progress(id)];
 }

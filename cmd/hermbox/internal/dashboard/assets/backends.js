@@ -2,7 +2,7 @@
 
 /** @import { Loaded } from "./live.js" */
 /** @import { Backend, Check, Status } from "./types.js" */
-import { act, confirmed, progress } from "./actions.js";
+import { act, askFirst, progress } from "./actions.js";
 import { call, explain } from "./api.js";
 import { byId, draw, el } from "./dom.js";
 import { load, versions } from "./live.js";
@@ -78,14 +78,17 @@ export function showBackends(backends, { backend, backend_origin: origin, pinned
   byId("use").hidden = pinned;
 }
 
-picker.addEventListener("submit", async (event) => {
+picker.addEventListener("submit", (event) => {
   event.preventDefault();
   const backend = offered.find(({ name }) => name === new FormData(picker).get("backend"));
   if (!backend) {
     return;
   }
   const faults = (faultsOf(backend) ?? []).map((fault) => el("p", fault));
-  if (faults.length === 0 || (await confirmed("Use", `${backend.name}, which is not ready`, faults))) {
-    await act("use", () => call("PUT", "backend", { name: backend.name }));
+  const use = () => void act("use", () => call("PUT", "backend", { name: backend.name }));
+  if (faults.length > 0) {
+    askFirst("Use", `${backend.name}, which is not ready`, faults, use);
+  } else {
+    use();
   }
 });
