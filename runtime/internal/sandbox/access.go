@@ -50,10 +50,11 @@ func (l *Lease) recordAccess() {
 	}
 }
 
-func (m *Manager) editAllowed(id string, edit func([]string) []string) {
-	if record, ok := m.Store.Access(id); ok {
-		record.Allowed = edit(record.Allowed)
-		_ = m.Store.SaveAccess(id, record) // the next command writes it again
+// editAccess keeps a record in step with a gateway whose rules have changed between commands.
+func editAccess(s store.Store, id string, edit func(*store.AccessRecord)) {
+	if record, ok := s.Access(id); ok && record.Gated {
+		edit(&record)
+		_ = s.SaveAccess(id, record) // the next command writes it again
 	}
 }
 
@@ -104,9 +105,9 @@ func (t Target) fileAccess() store.Access {
 
 func (t Target) jailFileAccess() store.Access {
 	given, own := t.Spec.Access, paths.Resolve(t.Spec.Dir)
-	var tools, hiddenInTools []string
+	var tools []string
 	if t.userSetup != nil {
-		tools, hiddenInTools = t.userSetup.Read, t.userSetup.Hidden
+		tools = t.userSetup.Read
 	}
 	without := func(all, others []string) []string {
 		return slices.DeleteFunc(slices.Clone(all), func(path string) bool {
@@ -115,11 +116,10 @@ func (t Target) jailFileAccess() store.Access {
 	}
 	return store.Access{
 		Confinement: "jail",
-		Files: "Commands can also read the system's files, and have a home and a temporary directory of their own. " +
-			"Git's hooks and the settings of agents and editors are protected, and the credentials among your " +
-			"tools are hidden.",
-		Read: without(given.Read, tools), Write: without(given.Write, nil), Tools: tools,
-		Hidden: slices.Concat(given.Denied, without(given.Hidden, hiddenInTools)),
+		Files: "Besides the listed paths, commands have only the system's files, and a home and a temporary " +
+			"directory of their own. Git's hooks and the settings of agents and editors are protected, and the " +
+			"credentials among your tools are hidden.",
+		Read: without(given.Read, tools), Write: without(given.Write, nil), Tools: tools, Hidden: given.Denied,
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/gateway"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
 // A NetworkAnswer is a person's word on a name that is not listed.
@@ -95,17 +96,19 @@ func (l *Lease) joinGateway(ctx context.Context) (Network, error) {
 
 // WithdrawNetwork leaves what still runs in the sandbox no host, until a command brings its rules.
 func (t Target) WithdrawNetwork(ctx context.Context) error {
+	editAccess(store.Store(t.Policy.Dirs.State("sandboxes")), t.Record.ID, func(r *store.AccessRecord) {
+		r.Allowed, r.Access.Hosts, r.Access.Credentials, r.Access.CanAllow = nil, []string{}, []string{}, false
+	})
 	return gateway.Withdraw(ctx, t.Spec.Dir, t.networkRequest(nil))
 }
 
 // WithdrawHosts takes entries away from what runs in any sandbox.
 func (m *Manager) WithdrawHosts(ctx context.Context, entries []egress.Rule) error {
+	isGone := func(entry string) bool { return slices.Contains(namesOf(entries), entry) }
 	records, err := m.Store.AllSandboxes()
 	for _, record := range records {
 		err = errors.Join(err, gateway.Remove(ctx, m.Store.Dir(record.ID), entries))
-		m.editAllowed(record.ID, func(allowed []string) []string {
-			return slices.DeleteFunc(allowed, func(entry string) bool { return slices.Contains(namesOf(entries), entry) })
-		})
+		editAccess(m.Store, record.ID, func(r *store.AccessRecord) { r.Allowed = slices.DeleteFunc(r.Allowed, isGone) })
 	}
 	return err
 }
@@ -115,7 +118,7 @@ func (m *Manager) AddHost(ctx context.Context, id string, entry egress.Rule) err
 	if err := gateway.Add(ctx, m.Store.Dir(id), entry); err != nil {
 		return err
 	}
-	m.editAllowed(id, func(allowed []string) []string { return append(allowed, entry.String()) })
+	editAccess(m.Store, id, func(r *store.AccessRecord) { r.Allowed = append(r.Allowed, entry.String()) })
 	return nil
 }
 

@@ -16,7 +16,8 @@ type Access struct {
 	Read  []string `json:"read"`
 	Write []string `json:"write"`
 	// Tools are the user's, which commands may read too.
-	Tools  []string `json:"tools"`
+	Tools []string `json:"tools"`
+	// Hidden paths are closed, whatever else is listed.
 	Hidden []string `json:"hidden"`
 
 	// Network is in words. Hosts count only without AnyHost.

@@ -104,7 +104,7 @@ func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 	if c.mismatch(dig(c.document, "paths", "/v1/exec", "post", "responses", "200"), "application/json", `{"status": "ok"}`) == nil {
 		t.Fatal("the document allows anything")
 	}
-	for _, list := range []string{"jobs", "sessions", "plugins", "log"} {
+	for _, list := range []string{"jobs", "sessions", "plugins", "log", "activity", "activity/sessions"} {
 		c.want("GET /v1/"+list, "", 200, "[]")
 	}
 
@@ -126,6 +126,8 @@ func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 	c.want("GET "+short+"/log?follow=true", "", 200, "done\n")
 	c.want("POST "+short+"/wait", "", 200, `"exit_code":4`)
 	c.want("GET /v1/jobs", "", 200, `"state":"running"`)
+	c.want("GET "+short+"/tail?max_bytes=3", "", 200, `"output":"ne\n","skipped":2`)
+	c.want("GET /v1/jobs?recorded=true", "", 200, `"ended":`)
 	c.want("POST "+long+"/kill", "", 200, `"state":"killed"`)
 	c.want("POST /v1/jobs/nonsense/kill", "", 400, "job")
 
@@ -140,6 +142,11 @@ func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 	c.want("POST /v1/media", `{"text": "no tags"}`, 200, "no tags")
 
 	c.want("GET /v1/sessions", "", 200, `"id":"s"`)
+	c.want("GET /v1/activity/sessions", "", 200, `"id":"s"`)
+	c.want("GET /v1/activity", "", 200, `"decision":"approved by the caller"`)
+	c.want("GET /v1/watch", "", 200, `"cursor":`)
+	c.want("GET /v1/watch?timeout=61", "", 400, "timeout")
+	c.want("GET /v1/access", "", 200, `"confinement":"unconfined"`)
 	c.want("DELETE /v1/sessions?session=s", "", 200, "")
 	c.want("DELETE /v1/sessions?session=s", "", 404, "no such session")
 	c.want("GET /v1/log?limit=100", "", 200, `"kind":"delivery"`)
@@ -173,6 +180,12 @@ func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 	c.want("PUT /v1/backend", `{"name": "jail"}`, 403, "managed by your administrator")
 	if profile := string(must(os.ReadFile(c.Profile + "/config.yaml"))); !strings.Contains(profile, "fake") {
 		t.Errorf("a refused choice changed the profile: %s", profile)
+	}
+
+	c.want("POST /v1/network/allow", `{"host": "not a host"}`, 400, "")
+	c.want("POST /v1/network/allow", `{"host": "Mirror.Example"}`, 200, "{}")
+	if profile := string(must(os.ReadFile(c.Profile + "/config.yaml"))); !strings.Contains(profile, "mirror.example") {
+		t.Errorf("the host is not in the profile: %s", profile)
 	}
 
 	if len(c.untried) > 0 {
