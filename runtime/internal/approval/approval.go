@@ -66,6 +66,11 @@ type Shell struct {
 	Definitions string
 }
 
+const listed = "the command is in command_allowlist"
+
+// IsByAllowlist reports whether the allowlist let a command pass that matched a rule.
+func (v Verdict) IsByAllowlist() bool { return v.Reason == listed && len(v.Rules) > 0 }
+
 // Check decides about command, which is bash text.
 func (p Policy) Check(command string) Verdict {
 	const isolated = "the backend is isolated, so only approvals.deny applies"
@@ -95,7 +100,7 @@ func (p Policy) Check(command string) Verdict {
 	case p.Off && !doubt:
 		return verdict(Allow, "approvals.mode is off")
 	case p.listsExactly(command), !doubt && p.listsByGlob(c.sole):
-		return verdict(Allow, "the command is in command_allowlist")
+		return verdict(Allow, listed)
 	case doubt && (p.Off || p.SkipGuards):
 		return verdict(Ask, "approvals.deny cannot be checked: the command "+unseen)
 	}

@@ -51,7 +51,7 @@ func TestAnotherProjectsChangeIsShownAndUndone(t *testing.T) {
 	}
 	activity := "/v1/activity?session=default&sandbox=" + sessions[i].Sandbox
 	items := get[[]runtime.Activity](f, activity)
-	if len(items) != 2 || items[0].Kind != "file" || items[0].Changed.ID != 2 || items[1].Changed.ID != 1 {
+	if len(items) != 3 || items[0].Kind != "file" || items[0].Changed.ID != 2 || items[2].Changed.ID != 1 {
 		t.Fatalf("the items are %+v", items)
 	}
 	diff := f.call("GET /v1/changes/1?diff=true&backend=jail&workspace="+url.QueryEscape(project), "")
@@ -66,7 +66,7 @@ func TestAnotherProjectsChangeIsShownAndUndone(t *testing.T) {
 	}{{`"id": 1`, true}, {`"redo": true`, false}} {
 		f.call("POST /v1/undo", `{"workspace": "`+project+`", `+step.request+`}`).want(t, http.StatusOK, "")
 		isBack := string(must(os.ReadFile(project+"/file"))) == "before\n"
-		if items = get[[]runtime.Activity](f, activity); isBack != step.undone || items[1].Undone != step.undone || items[0].Undone {
+		if items = get[[]runtime.Activity](f, activity); isBack != step.undone || items[2].Undone != step.undone || items[0].Undone {
 			t.Errorf("after %s, the file is back: %v, and the items are %+v", step.request, isBack, items)
 		}
 	}
@@ -255,7 +255,7 @@ func TestBackendThatWouldRefuseIsNotReady(t *testing.T) {
 	if health := f.backend("jail").Health; health.State != "ready" {
 		t.Errorf("in a project the jail is %+v", health)
 	}
-	notReady(f, "sprites", "SPRITES_TOKEN")
+	notReady(f, "daytona", "DAYTONA_API_KEY")
 	notReady(start(t, func(s *Server) {
 		options := f.Options()
 		options.Dir = f.Home
