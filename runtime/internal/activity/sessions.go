@@ -12,6 +12,9 @@ import (
 // lastCommandBytes is how much of its last command a session is listed with.
 const lastCommandBytes = 200
 
+// refusedLifetime is how long a session is listed if all of its commands were refused. It cannot be closed.
+const refusedLifetime = time.Hour
+
 // A Session is one session in one sandbox, with what it is doing.
 type Session struct {
 	ID      string `json:"id"`
@@ -21,7 +24,7 @@ type Session struct {
 	Workspace string    `json:"workspace,omitempty"`
 	Cwd       string    `json:"cwd"`
 	LastUsed  time.Time `json:"last_used"`
-	// New is true until its first command has ended. Until then it cannot be closed.
+	// New is true until one of its commands has run to an end. Until then it cannot be closed.
 	New     bool   `json:"new,omitempty"`
 	Running []Item `json:"running"`
 	// Last is its last command that has ended, with the start of the text and nothing else that was logged.
@@ -46,22 +49,46 @@ func (m *Monitor) Sessions() ([]Session, error) {
 	for i := range running {
 		list.add(&running[i])
 	}
+	last, hasRun := map[sessionKey]*logfile.Entry{}, map[sessionKey]bool{}
 	for entry := range entries {
-		if list.join(entry) || entry.Kind != logfile.Command {
+		if list.join(entry) || entry.Kind != logfile.Command || entry.Sandbox == "" {
 			continue
 		}
-		if s := sessions[sessionKey{entry.Sandbox, entry.Session}]; s != nil && s.Last == nil {
+		key := sessionKey{entry.Sandbox, entry.Session}
+		if last[key] == nil {
+			last[key] = entry
+		}
+		if entry.Status != "refused" {
+			hasRun[key] = true
+		}
+	}
+	for key, entry := range last {
+		if sessions[key] == nil && !hasRun[key] && time.Since(entry.Time) < refusedLifetime {
+			sessions[key] = newSession(newItem(p, entry))
+		}
+		if s := sessions[key]; s != nil {
 			s.Last = lastItem(p, entry)
 		}
 	}
 	for i, item := range list.finish() {
 		key := sessionKey{running[i].Sandbox, running[i].Session}
 		if sessions[key] == nil {
-			sessions[key] = &Session{ID: item.Session, Sandbox: item.Sandbox, Backend: item.Backend, New: true}
+			sessions[key] = newSession(&item)
 		}
 		sessions[key].Running = append(sessions[key].Running, item)
 	}
+	return sorted(sessions), nil
+}
 
+// newSession is for a session that has no record.
+func newSession(item *Item) *Session {
+	return &Session{
+		ID: item.Session, Sandbox: item.Sandbox, Backend: item.Backend, LastUsed: item.Time, New: true,
+		Running: []Item{},
+	}
+}
+
+func sorted(sessions map[sessionKey]*Session) []Session {
 	all := make([]Session, 0, len(sessions))
 	for _, s := range sessions {
 		if len(s.Running) > 0 {
@@ -75,7 +102,7 @@ func (m *Monitor) Sessions() ([]Session, error) {
 		return cmp.Or(min(len(b.Running), 1)-min(len(a.Running), 1), b.LastUsed.Compare(a.LastUsed),
 			cmp.Compare(a.ID, b.ID), cmp.Compare(a.Sandbox, b.Sandbox))
 	})
-	return all, nil
+	return all
 }
 
 func (m *Monitor) recordedSessions(p *policy.Policy) (map[sessionKey]*Session, error) {

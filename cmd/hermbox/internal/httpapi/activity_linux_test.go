@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -36,7 +37,7 @@ func TestAnotherProjectsChangeIsShownAndUndone(t *testing.T) {
 	t.Parallel()
 	testenv.NeedJail(t)
 	f := start(t)
-	const secret = "only-that-project-has-this"
+	const secret = "Zq81xK47vPw93mTn52Lb"
 	f.Write(f.Home+"/other/.env", "ITS_TOKEN="+secret)
 	agent, project := f.agentIn("other")
 	f.exec(object{"command": "echo ours >file", "backend": "jail"})
@@ -119,6 +120,43 @@ func TestLongCommandsAreKeptOrSaidToBeCut(t *testing.T) {
 		if strings.Contains(f.call("GET /v1/"+target, "").want(t, http.StatusOK, runtime.Mask).body, secret) {
 			t.Errorf("%s shows what has since become a secret", target)
 		}
+	}
+}
+
+func TestActivitySaysWhoApproved(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.Configure("command_allowlist: ['rm -rf listed']")
+	agent, _ := f.agentIn("other")
+	ask := func(context.Context, runtime.Question) (runtime.Answer, error) { return runtime.ForSession, nil }
+	for _, step := range []struct{ command, want string }{
+		{"true", ""},
+		{"rm -rf listed", "approved earlier by command_allowlist"},
+		{"rm -rf build", "approved for the session by the caller's prompt"},
+		{"rm -rf build", "approved earlier by an answer for the session"},
+	} {
+		must(agent.Session("").Exec(t.Context(), runtime.Command{Text: step.command, Ask: ask}))
+		var got string
+		for _, approval := range get[[]runtime.Activity](f, "/v1/activity?limit=1")[0].Approvals {
+			got += approval.Decision + " by " + approval.By
+		}
+		if got != step.want {
+			t.Errorf("%s was %q, want %q", step.command, got, step.want)
+		}
+	}
+}
+
+func TestSessionThatWasOnlyRefusedIsListed(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.exec(object{"command": "true", "session": "closed"})
+	for _, session := range []string{"closed", "refused"} {
+		f.exec(object{"command": "rm -rf build", "session": session})
+	}
+	f.call("DELETE /v1/sessions?session=closed", "").want(t, http.StatusOK, "")
+	all := get[[]runtime.SessionActivity](f, "/v1/activity/sessions")
+	if len(all) != 1 || all[0].ID != "refused" || !all[0].New || all[0].Last.Status != "refused" || all[0].Workspace != f.Project {
+		t.Errorf("the sessions are %+v", all)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/hermbox/hermbox/internal/plugins"
+	"github.com/hermbox/hermbox/internal/testing/testenv"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -97,6 +98,7 @@ func (c *contract) want(call, body string, status int, words string) string {
 
 func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 	t.Parallel()
+	testenv.NeedJail(t)
 	c := newContract(start(t))
 	c.Write(c.Profile+"/.env", "SOME_TOKEN=a-long-secret-value")
 	c.Write(c.Project+"/secret", "a-long-secret-value")
@@ -130,6 +132,17 @@ func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 	c.want("GET /v1/jobs?recorded=true", "", 200, `"ended":`)
 	c.want("POST "+long+"/kill", "", 200, `"state":"killed"`)
 	c.want("POST /v1/jobs/nonsense/kill", "", 400, "job")
+
+	typed := "/v1/jobs/" + c.exec(object{"command": `read -p name? name; echo "hello $name"`, "background": true, "tty": true}).Job
+	c.want("GET "+typed+"/screen?until=name", "", 200, "name?")
+	c.want("POST "+typed+"/send", `{"text": "you", "enter": true, "until": "hello you"}`, 200, "hello you")
+	c.want("POST "+typed+"/wait", "", 200, `"exit_code":0`)
+
+	c.want("POST /v1/exec", `{"command": "echo line >made", "backend": "jail", "session": "jailed"}`, 200, `"changed"`)
+	c.want("GET /v1/changes?backend=jail", "", 200, `"made"`)
+	c.want("GET /v1/changes/last?backend=jail&diff=true", "", 200, "+line")
+	c.want("POST /v1/undo", `{"backend": "jail"}`, 200, `"deleted"`)
+	c.want("DELETE /v1/sessions?session=jailed&backend=jail", "", 200, "")
 
 	c.want("PUT /v1/files?path=new/a%20b", "\xff\x00", 200, `"size":2`)
 	c.want("GET /v1/files?path=new/a%20b", "", 200, "\xff\x00")
