@@ -65,13 +65,14 @@ func withFiles[T any](
 			FromLaunchDir: options.FromLaunchDir,
 			MaxBytes:      min(cmp.Or(options.MaxBytes, DefaultMaxTransfer), 1<<62),
 			Progress:      options.Progress,
-			Approve: func(ctx context.Context, t sandbox.Target, commands ...string) error {
+			Approve: func(ctx context.Context, t sandbox.Target, commands ...string) (bool, error) {
 				caller := consent.Caller{Approved: options.Approved, Ask: askerOf(options.Ask)}
 				caller.Coverage, call.Command = call.Coverage(t), commands[0]
-				if err := s.runtime.consent.ApproveWrite(ctx, t, commands, caller, notices); err != nil {
-					return err
+				asked, err := s.runtime.consent.ApproveWrite(ctx, t, commands, caller, notices)
+				if err != nil {
+					return false, err
 				}
-				return call.Begin(t)
+				return asked, call.Begin(t)
 			},
 		}, notices)
 		defer op.Close()

@@ -95,3 +95,17 @@ func TestErrorsKeepTheirCauses(t *testing.T) {
 		t.Errorf("a missing file gives %v", err)
 	}
 }
+
+func TestAWriteKeepsWhatWasSavedWhileItsQuestionWaited(t *testing.T) {
+	t.Parallel()
+	u := testenv.NewUser(t)
+	u.Write(u.Home+"/.bashrc", "first")
+	options := runtime.FileOptions{Ask: func(context.Context, runtime.Question) (runtime.Answer, error) {
+		u.Write(u.Home+"/.bashrc", "the user's own")
+		return runtime.Once, nil
+	}}
+	_, err := u.Open().Session("").WriteFile(t.Context(), "~/.bashrc", strings.NewReader("stale"), options)
+	if kept, _ := os.ReadFile(u.Home + "/.bashrc"); err == nil || string(kept) != "the user's own" {
+		t.Errorf("the file holds %q, after %v", kept, err)
+	}
+}

@@ -9,13 +9,14 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
-// ApproveWrite puts to approval the strictest of the commands that stand for a write.
+// ApproveWrite puts to approval the strictest of the commands that stand for a write. It reports whether
+// a person was asked.
 func (m *Manager) ApproveWrite(
 	ctx context.Context, t sandbox.Target, commands []string, caller Caller, notices *notice.List,
-) error {
+) (asked bool, _ error) {
 	session, err := m.Sandboxes.LoadSession(t, notices)
 	if err != nil {
-		return err
+		return false, err
 	}
 	request := Request{Caller: caller, spellings: commands, isWrite: true}
 	strictest := approval.Allow
@@ -27,14 +28,14 @@ func (m *Manager) ApproveWrite(
 		}
 	}
 	if strictest == approval.Allow {
-		return nil
+		return false, nil
 	}
 	answered, err := m.Approve(ctx, t, session, request, notices)
 	if err != nil {
-		return fmt.Errorf("this write counts as `%s`, and %w", request.Text, err)
+		return false, fmt.Errorf("this write counts as `%s`, and %w", request.Text, err)
 	}
 	if answered == nil {
-		return nil
+		return false, nil
 	}
-	return m.checkStillAllowed(t, "the write", request.Text)
+	return true, m.checkStillAllowed(t, "the write", request.Text)
 }

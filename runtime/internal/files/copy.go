@@ -76,7 +76,7 @@ func (op *Op) put(ctx context.Context, from, to string, result *Copied) error {
 	if err != nil {
 		return err
 	}
-	if err := op.checkWrite(ctx, to, dest); err != nil {
+	if _, err := op.checkWrite(ctx, to, dest); err != nil {
 		return err
 	}
 	result.Path = dest.Path

@@ -29,7 +29,7 @@ type Options struct {
 	MaxBytes int64
 	Progress func(done, total int64)
 	// Approve returns an error unless each of the commands may run. They are spellings of one write.
-	Approve func(ctx context.Context, t sandbox.Target, commands ...string) error
+	Approve func(ctx context.Context, t sandbox.Target, commands ...string) (personAsked bool, _ error)
 }
 
 // An Op is one call's work on files. It starts the sandbox only if it needs to.

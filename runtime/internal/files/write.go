@@ -26,7 +26,11 @@ func (op *Op) Write(ctx context.Context, name string, content io.Reader) (e tran
 	case !e.Mode.IsRegular():
 		return transfer.Entry{}, e.Regular()
 	}
-	if err := op.checkWrite(ctx, name, e); err != nil {
+	personAsked, err := op.checkWrite(ctx, name, e)
+	if personAsked && err == nil {
+		err = op.checkUnchanged(ctx, name, e)
+	}
+	if err != nil {
 		return transfer.Entry{}, err
 	}
 	content, size, done, err := op.measure(content)
@@ -43,12 +47,26 @@ func (op *Op) Write(ctx context.Context, name string, content io.Reader) (e tran
 
 // checkWrite decides whether a call may write at name, which resolves to dest. It keeps the file
 // tools from being a way round approval, by putting to it the command that would do the same.
-func (op *Op) checkWrite(ctx context.Context, name string, dest transfer.Entry) error {
+func (op *Op) checkWrite(ctx context.Context, name string, dest transfer.Entry) (personAsked bool, _ error) {
 	if err := op.target().CheckUnprotected(dest.Path); err != nil {
-		return err
+		return false, err
 	}
 	// A rule may know the file by either name.
 	return op.options.Approve(ctx, op.target(), op.writeCommand(dest.Path), op.writeCommand(name))
+}
+
+// checkUnchanged keeps what was saved while a person thought, which may take minutes, from being lost.
+func (op *Op) checkUnchanged(ctx context.Context, name string, dest transfer.Entry) error {
+	now, err := op.lookForWriting(ctx, name)
+	if err != nil {
+		return err
+	}
+	if now.Path != dest.Path || now.Missing != dest.Missing || now.Size != dest.Size ||
+		!now.Modified.Equal(dest.Modified) {
+		return abi.Errorf(abi.Invalid, "%q was not written: it changed while the question waited", name).
+			WithHint("read it again, and repeat the write")
+	}
+	return nil
 }
 
 // writeCommand names a jail's own directories as its commands do, since they lie in the profile.
