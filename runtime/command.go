@@ -53,7 +53,7 @@ type Command struct {
 	// approvals.allow_flag is false. Never offer it to a model.
 	Approved bool
 	// Ask is called for a command that needs approval, and while it runs, on another goroutine, for
-	// a host that is not allowed. Nil means that the answer is no.
+	// a host that is not allowed. With nil the answer is no, unless it may wait; see [ErrNobodyToAsk].
 	Ask Asker
 }
 

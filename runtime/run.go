@@ -12,7 +12,7 @@ import (
 )
 
 // A Program runs on its caller's console. The fields that a [Command] has too mean the same, except that
-// Ask is never called for a host: the result's notices name those that were refused.
+// Ask is never called for a host: that question can only wait, and the result's notices name those refused.
 type Program struct {
 	// Args reach the program untouched. With none, it is an interactive bash.
 	Args    []string

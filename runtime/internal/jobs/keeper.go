@@ -11,6 +11,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/internal/unixsocket"
 	"github.com/hermbox/hermbox/runtime/console"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
@@ -241,7 +242,7 @@ func (k *keeper) saveLast(w *Watch) (terminal.Frame, error) {
 // lastFrame returns the screen of a job that has ended, once its keeper has left it, or else from the log.
 func (w *Watch) lastFrame(ctx context.Context) (terminal.Frame, error) {
 	files := w.sandboxes.Store.TerminalFiles(w.job)
-	if conn, err := dial(files.Socket); err == nil {
+	if conn, err := unixsocket.Dial(files.Socket); err == nil {
 		conn.Close() // which has ended any pause of the keeper's
 	}
 	waiting, cancel := context.WithTimeout(ctx, catchUpTimeout)

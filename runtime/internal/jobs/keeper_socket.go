@@ -3,15 +3,13 @@ package jobs
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net"
 	"os"
-	"path/filepath"
-	"runtime"
 	"sync"
 	"time"
 
+	"github.com/hermbox/hermbox/internal/unixsocket"
 	"github.com/hermbox/hermbox/runtime/console"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
 	"github.com/hermbox/hermbox/runtime/internal/terminal"
@@ -93,28 +91,5 @@ func (k *keeper) reply(ctx context.Context, asked request) reply {
 // listen replaces a socket that a keeper which died has left. The directory is private to the user.
 func listen(path string) (*net.UnixListener, error) {
 	os.Remove(path)
-	return viaShortPath(path, func(address *net.UnixAddr) (*net.UnixListener, error) {
-		listener, err := net.ListenUnix("unix", address)
-		if err == nil {
-			listener.SetUnlinkOnClose(false) // by then the short path leads elsewhere
-		}
-		return listener, err
-	})
-}
-
-func dial(path string) (*net.UnixConn, error) {
-	return viaShortPath(path, func(address *net.UnixAddr) (*net.UnixConn, error) {
-		return net.DialUnix("unix", nil, address)
-	})
-}
-
-// viaShortPath works around the limit of about 100 bytes on a socket's path, where the system has a way to.
-func viaShortPath[T any](path string, use func(*net.UnixAddr) (T, error)) (T, error) {
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		defer dir.Close()
-		if runtime.GOOS == "linux" {
-			path = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))
-		}
-	}
-	return use(&net.UnixAddr{Net: "unix", Name: path})
+	return unixsocket.Listen(path)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/unixsocket"
 	"github.com/hermbox/hermbox/runtime/console"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 	"github.com/hermbox/hermbox/runtime/internal/shell"
@@ -137,7 +138,7 @@ func (v *viewer) ask(ctx context.Context, asked request) error {
 
 func (v *viewer) exchange(ctx context.Context, asked request) error {
 	if v.conn == nil {
-		conn, err := dial(v.watch.sandboxes.Store.TerminalFiles(v.watch.job).Socket)
+		conn, err := unixsocket.Dial(v.watch.sandboxes.Store.TerminalFiles(v.watch.job).Socket)
 		if err != nil {
 			return err
 		}
