@@ -201,6 +201,18 @@ func TestEveryCallDoesAsTheDocumentSays(t *testing.T) {
 		t.Errorf("the host is not in the profile: %s", profile)
 	}
 
+	c.Configure("approvals: {queue: true}")
+	answered := make(chan runtime.Result)
+	go func() { answered <- c.exec(object{"command": "rm -rf build"}) }()
+	question := c.awaitQuestions(t, 1)[0]
+	c.want("GET /v1/approvals", "", 200, question.ID)
+	c.want("POST /v1/approvals/watch", "{}", 200, question.ID)
+	c.want("POST /v1/approvals/"+question.ID, `{"answer": "once"}`, 200, "rm -rf build")
+	if result := <-answered; result.Status != runtime.StatusOK {
+		t.Errorf("after a yes: %+v", result)
+	}
+	c.want("GET /v1/activity?limit=1", "", 200, `"by":"the HTTP API"`)
+
 	if len(c.untried) > 0 {
 		t.Errorf("never called: %v", c.untried)
 	}
