@@ -14,8 +14,8 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
-// BenchmarkDashboard makes the page's calls in a profile of 1,000 sessions, a running job and a full log.
-func BenchmarkDashboard(b *testing.B) {
+// BenchmarkServeCalls makes the page's calls in a profile of 1,000 sessions, a running job and a full log.
+func BenchmarkServeCalls(b *testing.B) {
 	u := testenv.NewUser(b)
 	rt := u.Open()
 	for i := range 1000 {
