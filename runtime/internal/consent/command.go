@@ -64,12 +64,12 @@ func (g *Grant) covers(t sandbox.Target, startDir string, rules []string) bool {
 }
 
 // Approve returns a refusal unless the command may run, and a grant if a person had to be
-// asked. Any decision but a plain yes is logged.
+// asked. A decision is logged unless no rule asked for one.
 func (m *Manager) Approve(
 	ctx context.Context, t sandbox.Target, session store.Session, request Request, notices *notice.List,
 ) (answered *Grant, err error) {
 	verdict := m.Judge(t, session, request)
-	if verdict.Decision == approval.Allow {
+	if verdict.Decision == approval.Allow && (!verdict.IsByAllowlist() || request.Earlier != nil) {
 		return nil, nil
 	}
 	if !request.DirUnknown && !request.isWrite {
@@ -77,6 +77,11 @@ func (m *Manager) Approve(
 	}
 	var decision, by string
 	switch {
+	case verdict.Decision == approval.Allow:
+		decision, by = "approved earlier", config.KeyAllowlist
+		if slices.Contains(session.Approved, approval.AllowlistEntry(request.Text)) {
+			by, verdict.Reason = "an answer for the session", ""
+		}
 	case verdict.Decision == approval.Deny:
 		decision = "denied"
 		err = abi.Errorf(abi.Denied, "the command is blocked: %s", verdict.Reason).
