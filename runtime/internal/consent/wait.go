@@ -72,13 +72,17 @@ func (m *Manager) wait(ctx context.Context, t sandbox.Target, request Request, q
 	return response{answer: answersByName[reply.Answer], by: reply.By, waited: true}, err
 }
 
-// withdrawOnceClosed ends a wait that could no longer begin.
+// closedGrace keeps a question that a page shows from being lost when its server stalls on a busy machine.
+const closedGrace = 30 * time.Second
+
+// withdrawOnceClosed ends a wait that nobody is there for any more.
 func (m *Manager) withdrawOnceClosed(ctx context.Context, withdraw context.CancelCauseFunc) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Second):
-			if !mayWait(m.Policies.CurrentOrLast()) {
+			p := m.Policies.CurrentOrLast()
+			if !p.Settings.Approval.Queue && !queueOf(p).WatchedWithin(closedGrace) {
 				withdraw(errors.New("no answer came, and now no dashboard is open and approvals.queue is off"))
 			}
 		}

@@ -48,7 +48,10 @@ func (q Queue) markWatched() error {
 }
 
 // IsWatched reports whether any process is in [Queue.Watch], or was a moment ago.
-func (q Queue) IsWatched() bool {
+func (q Queue) IsWatched() bool { return q.WatchedWithin(watchLifetime) }
+
+// WatchedWithin reports whether any process has been in [Queue.Watch] so lately.
+func (q Queue) WatchedWithin(period time.Duration) bool {
 	info, err := os.Stat(q.path(watchedFile))
-	return err == nil && time.Since(info.ModTime()).Abs() < watchLifetime
+	return err == nil && time.Since(info.ModTime()).Abs() < period
 }

@@ -6,8 +6,10 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -81,6 +83,10 @@ func TestQuestionsWaitWhileAPageIsOpen(t *testing.T) {
 	call = f.stream(needsAYes)
 	f.awaitQuestions(t, 1)
 	closePage()
+	await(t, "the page has long been closed", func() bool {
+		err := os.Chtimes(f.Profile+"/hermbox/questions/watched", time.Time{}, time.Now().Add(-time.Minute))
+		return err == nil && f.call("GET /v1/approvals", "").body == "[]\n"
+	})
 	if _, _, result := call.rest(); result.Status != runtime.StatusRefused || !strings.Contains(result.Error.Hint, "no dashboard") {
 		t.Errorf("after the page has closed: %+v", result)
 	}
