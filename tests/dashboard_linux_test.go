@@ -155,6 +155,7 @@ func TestPluginInstalledWhileServingAppearsEverywhere(t *testing.T) {
 	}
 
 	v.shows(row("acmebox"), "\nready")
+	v.hermbox("sessions", "purge") // while the plugin still works
 	v.Write(v.Profile+"/.env", "")
 	v.shows(row("acmebox"), "not ready", "ACMEBOX_TOKEN")
 
@@ -208,7 +209,7 @@ func TestDashboardFollowsTheSettings(t *testing.T) {
 	v.has(0, "#warnings p")
 
 	v.open(serve(v.in(v.Home).User).Dashboard)
-	v.shows(row("jail"), "not ready", "home")
+	v.shows(row("jail"), "not ready", "a project's own directory")
 }
 
 func TestDashboardSaysWhyItIsCutOff(t *testing.T) {

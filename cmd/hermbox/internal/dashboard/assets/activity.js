@@ -13,7 +13,7 @@ import { duration, secondOf, time } from "./time.js";
 const itemsAtFirst = 6;
 
 /** @type {Record<string, string>} */
-const verbs = { file: "Wrote ", delivery: "Delivery of " };
+const verbs = { file: "Wrote ", delivery: "Transfer of " };
 
 /** @param {Item} item */
 function timeTaken({ status, time: started, duration_ms: milliseconds = 0 }) {
@@ -60,9 +60,8 @@ function approvalLine({ decision, by, reason, host }) {
 /**
  * @param {string} id
  * @param {Host} host
- * @param {Session} session
  */
-function hostLine(id, { host, port, decision, reason, entry, allowed }, session) {
+function hostLine(id, { host, port, decision, reason, entry, allowed }) {
   const state = decision === "allowed" ? badge("reached", "quiet") : badge("refused", "bad");
   const line = (/** @type {Child[]} */ ...rest) =>
     el("div.host", { id }, state, code(port ? `${host}:${port}` : host), ...rest);
@@ -80,7 +79,7 @@ function hostLine(id, { host, port, decision, reason, entry, allowed }, session)
     verb: "Allow",
     subject: entry,
     explain: () => [el("p", code(entry), " is added to terminal.network_allow, so every project can reach it.")],
-    work: () => call("POST", "network/allow", { host: entry, sandbox: session.sandbox }),
+    work: () => call("POST", "network/allow", { host: entry }),
   });
   return line(...allow);
 }
@@ -101,7 +100,7 @@ export function activity(id, session) {
   const row = (item) =>
     itemRow(item, idOf(item), [
       ...(item.approvals ?? []).map(approvalLine),
-      ...(item.hosts ?? []).map((host) => hostLine(`${idOf(item)}:${host.host}:${host.port}`, host, session)),
+      ...(item.hosts ?? []).map((host) => hostLine(`${idOf(item)}:${host.host}:${host.port}`, host)),
       item.changed && changedFiles(`${idOf(item)}:diff`, item.changed, { ...session, ...item }),
     ]);
 
