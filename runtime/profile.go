@@ -41,13 +41,11 @@ func (r *Runtime) MaskSecrets(text string) (string, error) {
 	return fromPolicy(r, func(p *policy.Policy) (string, error) { return p.Secrets.Mask(text), nil })
 }
 
-// AllowHost adds an entry to terminal.network_allow in the profile's config.yaml.
+// AllowHost adds an entry to terminal.network_allow in the profile's config.yaml. What runs gets it now.
 func (r *Runtime) AllowHost(entry string) error {
-	p, err := r.policies.Current()
-	if err != nil {
-		return err
-	}
-	return p.AllowHost(entry)
+	return r.call(context.Background(), func(ctx context.Context, p *policy.Policy) error {
+		return r.sandboxes.AllowHost(ctx, p, entry)
+	})
 }
 
 // WithdrawHosts is for entries that have been taken out of terminal.network_allow. Jobs and commands that

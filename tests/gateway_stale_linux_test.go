@@ -57,3 +57,36 @@ func TestWhatRunsLosesAHostWithNoFurtherCommand(t *testing.T) {
 		reaches("under the pin", map[string]bool{"kept.example": false, "api.example": false})
 	})
 }
+
+func (j *gatedJail) allowHost(host string) {
+	if said, err := hermbox(j.User, "network", "allow", host).CombinedOutput(); err != nil {
+		j.t.Fatalf("%v: %s", err, said)
+	}
+}
+
+func TestWhatRunsGainsAHostWithNoFurtherCommand(t *testing.T) {
+	inGatedJail(t, func(t *testing.T, j *gatedJail) {
+		j.net.ServeWeb(t, sayHost)
+		j.net.Name(testnet.Private, "first.example", "second.example", "third.example")
+		fetch := j.startFetcher()
+		reaches := func(host string, want bool) {
+			t.Helper()
+			if said := fetch("https://" + host); (said == host) != want {
+				t.Errorf("%s gave %q", host, said)
+			}
+		}
+		j.allowHost("first.example") // the gateway has yet to start
+		reaches("first.example", true)
+		reaches("second.example", false)
+		j.allowHost("second.example")
+		reaches("second.example", true)
+
+		// What was started under an administrator's list keeps to that.
+		j.Write(j.Managed+"/config.yaml", "terminal: {network_allow: [first.example]}")
+		j.prints("echo pinned", "pinned")
+		noError(t, os.Remove(j.Managed+"/config.yaml"))
+		j.allowHost("third.example")
+		reaches("third.example", false)
+		reaches("first.example", true)
+	})
+}

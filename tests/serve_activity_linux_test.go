@@ -76,7 +76,8 @@ func TestAllowReachesACommandThatIsRunning(t *testing.T) {
 		j.net.Name(testnet.Public, "listed.example", "wanted.example", "other.example")
 		j.net.ServeWeb(t, sayHost)
 		j.set("network_allow: [listed.example]")
-		monitor := j.Open().Monitor()
+		server := j.Open()
+		monitor := server.Monitor()
 		agent := j.Open().Session("agent")
 		ended := make(chan runtime.Result, 1)
 		go func() {
@@ -98,7 +99,7 @@ func TestAllowReachesACommandThatIsRunning(t *testing.T) {
 		await(t, "the refusal is shown", func() bool {
 			return slices.Contains(hosts(), "wanted.example refused wanted.example false") && item.Status == "running"
 		})
-		noError(t, monitor.AllowHost(t.Context(), "wanted.example", item.Sandbox))
+		noError(t, server.AllowHost("wanted.example"))
 		if result := <-ended; strings.Join(strings.Fields(result.Stdout), " ") != "listed.example wanted.example" {
 			t.Errorf("the command got %+v", result)
 		}
@@ -116,7 +117,7 @@ func TestAllowReachesACommandThatIsRunning(t *testing.T) {
 		}
 
 		j.Write(j.Managed+"/config.yaml", "terminal: {network_allow: [listed.example]}")
-		if err := monitor.AllowHost(t.Context(), "other.example", item.Sandbox); err == nil {
+		if err := server.AllowHost("other.example"); err == nil {
 			t.Error("a host was added to the administrator's list")
 		}
 		if got := hosts(); !slices.Contains(got, "other.example refused  false") {

@@ -112,9 +112,10 @@ func (s *standby) poll() (needed bool) {
 			c.heard, needed = true, needed || first[0] == startNow
 		}
 	}
-	// The newest is kept even if it has gone: what it sent tells a gateway where the log is.
-	for i := len(s.clients) - 2; i >= 0; i-- {
-		if s.clients[i].gone {
+	// The newest command is kept even if it has gone: what it sent tells a gateway where the log is, and
+	// whether hosts may be added. A client that has not spoken, or that asks for a gateway, may be no command.
+	for i := len(s.clients) - 2; i >= 0 && !needed; i-- {
+		if s.clients[i].gone && s.clients[i+1].heard {
 			unix.Close(s.clients[i].fd)
 			s.clients = slices.Delete(s.clients, i, i+1)
 		}

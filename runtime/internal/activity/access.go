@@ -2,14 +2,10 @@ package activity
 
 import (
 	"cmp"
-	"context"
 	"reflect"
 	"slices"
 
-	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
-	"github.com/hermbox/hermbox/internal/egress"
-	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
@@ -82,29 +78,4 @@ func (m *Monitor) findSandbox(id string) (store.Sandbox, error) {
 		return records[i], nil
 	}
 	return store.Sandbox{}, err
-}
-
-// AllowHost adds an entry to terminal.network_allow. What runs in the sandbox with that id, which may be
-// empty, gets it at once. Other sandboxes get it with their next command.
-func (m *Monitor) AllowHost(ctx context.Context, entry, id string) error {
-	p, err := m.policies.Current()
-	if err != nil {
-		return err
-	}
-	return p.Report(m.allowHost(ctx, p, entry, id))
-}
-
-func (m *Monitor) allowHost(ctx context.Context, p *policy.Policy, entry, id string) error {
-	rule, err := egress.ParseRule(entry)
-	if err != nil {
-		return abi.Errorf(abi.Invalid, "%w", err).WithHint("give the likes of example.org or db.example.org:5432")
-	}
-	record, err := m.findSandbox(id)
-	if err != nil {
-		return err
-	}
-	if err := p.AllowHost(rule.String()); err != nil || !record.Ready {
-		return err
-	}
-	return m.sandboxes.AddHost(ctx, id, rule)
 }

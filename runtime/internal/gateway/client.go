@@ -59,8 +59,14 @@ func Attach(ctx context.Context, sandbox Sandbox, request Request, ask Asker) (*
 // Withdraw leaves the sandbox's gateway with no rules, if it has one. It is for a command that does not go
 // through it, although earlier processes may.
 func Withdraw(ctx context.Context, sandboxDir string, request Request) error {
-	request.Rules, request.Credentials = egress.Rules{}, nil
+	request.Rules, request.Credentials, request.Withdrawn = egress.Rules{}, nil, true
 	return tell(ctx, sandboxDir, request)
+}
+
+// Add puts an entry into the rules that a sandbox's gateway has, unless they are closed or withdrawn.
+// A gateway that stands by is started for it.
+func Add(ctx context.Context, sandboxDir string, entry egress.Rule) error {
+	return tell(ctx, sandboxDir, Request{Added: []egress.Rule{entry}})
 }
 
 // Remove takes entries out of the rules that a sandbox's gateway has, and leaves the others in force.
@@ -71,15 +77,7 @@ func Remove(ctx context.Context, sandboxDir string, entries []egress.Rule) error
 	return tell(ctx, sandboxDir, Request{Removed: entries})
 }
 
-// Add puts an entry among the rules that a sandbox's gateway has. One that stands by has refused nothing yet.
-func Add(ctx context.Context, sandboxDir string, entry egress.Rule) error {
-	if uplink.IsWaiting(sandboxDir) {
-		return nil
-	}
-	return tell(ctx, sandboxDir, Request{Added: []egress.Rule{entry}})
-}
-
-// tell starts no gateway.
+// tell does nothing for a sandbox that has no gateway, and none standing by.
 func tell(ctx context.Context, sandboxDir string, request Request) error {
 	a, err := connect(ctx, sandboxDir, request)
 	if errors.Is(err, errNoGateway) {
@@ -113,7 +111,7 @@ func connect(ctx context.Context, dir string, request Request) (*Attachment, err
 	if err != nil {
 		return nil, err
 	}
-	isNeeded := !request.Rules.IsEmpty()
+	isNeeded := !request.Rules.IsEmpty() || request.Added != nil
 	conn, err := uplink.Dial(dir, isNeeded, message)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoGateway, err)
@@ -159,9 +157,6 @@ func (a *Attachment) listen(ctx context.Context, ask Asker) {
 		a.notices = append(a.notices, e.Notices...)
 		if e.Ask != "" && ask != nil && ctx.Err() == nil {
 			answer := reply{Host: e.Ask, Answer: ask(ctx, e.Ask)}
-			if answer.Answer == Unasked {
-				answer.Answer, answer.Unasked = Deny, true
-			}
 			_ = json.NewEncoder(a.conn).Encode(answer) // the command may have ended
 		}
 	}

@@ -25,10 +25,12 @@ type Request struct {
 	// CanAsk is set by [Attach].
 	CanAsk bool
 
-	// Removed or Added makes a request that is no command's, and has nothing else: the rules in force lose
-	// or gain these entries.
-	Removed []egress.Rule `json:",omitempty"`
-	Added   []egress.Rule `json:",omitempty"`
+	// Withdrawn is set by [Withdraw]. Only a command brings rules again.
+	Withdrawn bool `json:",omitempty"`
+
+	// Added or Removed makes a request that is no command's, and has nothing else: the rules in force gain
+	// or lose these entries.
+	Added, Removed []egress.Rule `json:",omitempty"`
 }
 
 // An Answer is a person's word on a name that is not listed.

@@ -74,6 +74,7 @@ func serve() error {
 		uplink: inherited.Uplink, slots: make(chan struct{}, maxConnections),
 		names: newNames(), open: map[net.Conn]func(*policy) bool{},
 	}
+	s.request.Withdrawn = true // until a command has said whose rules apply
 	s.policy.Store(s.newPolicy(Request{}))
 	resolver, err := s.uplink.Resolver()
 	if err != nil {
@@ -107,13 +108,9 @@ func (s *server) attach(conn *net.UnixConn) (follow func()) {
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 	c := &command{conn: conn, canAsk: request.CanAsk, ended: make(chan struct{}), questions: map[string]chan struct{}{}}
-	if request.Removed != nil {
-		s.remove(request.Removed)
+	if request.Added != nil || request.Removed != nil {
+		s.amend(request.Added, request.Removed)
 		_ = c.send(event{}) // it may have gone
-		return func() { conn.Close() }
-	}
-	if request.Added != nil {
-		_ = c.send(s.add(request.Added)) // it may have gone
 		return func() { conn.Close() }
 	}
 	s.reporter.attach(c, request)
@@ -160,9 +157,9 @@ func (s *server) detach(c *command) {
 	s.reporter.detach(c)
 }
 
-func (s *server) remove(entries []egress.Rule) {
+func (s *server) amend(added, removed []egress.Rule) {
 	isRemoved := func(rule egress.Rule) bool {
-		return slices.ContainsFunc(entries, func(e egress.Rule) bool { return e.Covers(rule) && rule.Covers(e) })
+		return slices.ContainsFunc(removed, func(e egress.Rule) bool { return e.Covers(rule) && rule.Covers(e) })
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -170,20 +167,10 @@ func (s *server) remove(entries []egress.Rule) {
 	for _, c := range s.commands {
 		c.granted = slices.DeleteFunc(c.granted, isRemoved)
 	}
-	_ = s.apply() // it has only less to listen for
-}
-
-func (s *server) add(entries []egress.Rule) event {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.request.Closed {
-		return event{Error: "only the administrator can add a host"}
+	if !s.request.Closed && !s.request.Withdrawn {
+		s.request.Rules.Allow = append(s.request.Rules.Allow, added...)
 	}
-	s.request.Rules.Allow = slices.Concat(s.request.Rules.Allow, entries)
-	if err := s.apply(); err != nil {
-		return event{Error: err.Error()}
-	}
-	return event{}
+	_ = s.apply() // the next command meets the same error
 }
 
 // apply puts the newest request and the commands' grants in force. It needs s.mu.
@@ -265,9 +252,6 @@ func (s *server) takeAnswer(c *command, answer reply) {
 		return
 	}
 	defer close(answered)
-	if answer.Unasked {
-		delete(c.questions, answer.Host)
-	}
 	rule, err := egress.ParseRule(answer.Host)
 	if err != nil || answer.Answer == Deny || s.request.Closed {
 		return

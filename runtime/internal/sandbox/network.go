@@ -14,6 +14,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/gateway"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
+	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
@@ -102,6 +103,27 @@ func (t Target) WithdrawNetwork(ctx context.Context) error {
 	return gateway.Withdraw(ctx, t.Spec.Dir, t.networkRequest(nil))
 }
 
+// AllowHost adds an entry to the user's list, and gives it to what runs in any sandbox.
+func (m *Manager) AllowHost(ctx context.Context, p *policy.Policy, entry string) error {
+	rule, err := egress.ParseRule(entry)
+	if err != nil {
+		return abi.Errorf(abi.Invalid, "%w", err)
+	}
+	if err := p.AllowHost(entry); err != nil {
+		return err
+	}
+	records, err := m.Store.AllSandboxes()
+	for _, record := range records {
+		err = errors.Join(err, gateway.Add(ctx, m.Store.Dir(record.ID), rule))
+		editAccess(m.Store, record.ID, func(r *store.AccessRecord) {
+			if r.Access.CanAllow {
+				r.Allowed = append(r.Allowed, rule.String())
+			}
+		})
+	}
+	return err
+}
+
 // WithdrawHosts takes entries away from what runs in any sandbox.
 func (m *Manager) WithdrawHosts(ctx context.Context, entries []egress.Rule) error {
 	isGone := func(entry string) bool { return slices.Contains(namesOf(entries), entry) }
@@ -111,15 +133,6 @@ func (m *Manager) WithdrawHosts(ctx context.Context, entries []egress.Rule) erro
 		editAccess(m.Store, record.ID, func(r *store.AccessRecord) { r.Allowed = slices.DeleteFunc(r.Allowed, isGone) })
 	}
 	return err
-}
-
-// AddHost gives an entry of terminal.network_allow to what runs in a sandbox, ahead of its next command.
-func (m *Manager) AddHost(ctx context.Context, id string, entry egress.Rule) error {
-	if err := gateway.Add(ctx, m.Store.Dir(id), entry); err != nil {
-		return err
-	}
-	editAccess(m.Store, id, func(r *store.AccessRecord) { r.Allowed = append(r.Allowed, entry.String()) })
-	return nil
 }
 
 func (t Target) networkRequest(granted []egress.Rule) gateway.Request {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/egress"
 	"github.com/hermbox/hermbox/runtime"
 )
 
@@ -47,10 +48,13 @@ func (s *Server) access(r *http.Request) (runtime.AccessInForce, error) {
 }
 
 type allowRequest struct {
-	Host    string `json:"host" doc:"An entry for terminal.network_allow."`
-	Sandbox string `json:"sandbox,omitempty" doc:"What runs there gets the host at once, and not with its next command."`
+	Host string `json:"host" doc:"An entry for terminal.network_allow."`
 }
 
-func (s *Server) allowHost(ctx context.Context, in allowRequest) (struct{}, error) {
-	return struct{}{}, s.runtime.Monitor().AllowHost(ctx, in.Host, in.Sandbox)
+func (s *Server) allowHost(_ context.Context, in allowRequest) (struct{}, error) {
+	rule, err := egress.ParseRule(in.Host)
+	if err != nil {
+		return struct{}{}, abi.Errorf(abi.Invalid, "%w", err).WithHint("give the likes of example.org or example.org:5432")
+	}
+	return struct{}{}, s.runtime.AllowHost(rule.String())
 }
