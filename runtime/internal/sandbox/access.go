@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"path/filepath"
 	"slices"
 
 	"github.com/hermbox/hermbox/internal/egress"
@@ -104,7 +105,8 @@ func (t Target) fileAccess() store.Access {
 }
 
 func (t Target) jailFileAccess() store.Access {
-	given, own := t.Spec.Access, paths.Resolve(t.Spec.Dir)
+	given := t.Spec.Access
+	own := filepath.Dir(given.Home) // the sandbox's directory, resolved
 	var tools []string
 	if t.userSetup != nil {
 		tools = t.userSetup.Read
