@@ -41,13 +41,13 @@ func (r *Runtime) Backends() ([]BackendInfo, error) {
 		for _, entry := range p.Backends.All() {
 			m := entry.Manifest()
 			all = append(all, BackendInfo{
-				Name: m.Name, DisplayName: m.DisplayName, Version: m.Version, Description: sandbox.DescriptionOf(p, entry),
-				Origin:   entry.Origin,
-				Selected: m.Name == p.Settings.Backend,
-				Enabled:  p.IsEnabled(entry),
-				Managed:  p.IsManaged(entry),
-				Health:   sandbox.OfflineHealth(p, entry),
-				Flags:    r.sandboxes.Flags(p, entry),
+				Name: m.Name, DisplayName: m.DisplayName, Version: m.Version, Origin: entry.Origin,
+				Description: sandbox.DescriptionOf(p, entry),
+				Selected:    m.Name == p.Settings.Backend,
+				Enabled:     p.IsEnabled(entry),
+				Managed:     p.IsManaged(entry),
+				Health:      sandbox.OfflineHealth(p, entry),
+				Flags:       r.sandboxes.Flags(p, entry),
 			})
 		}
 		return all, nil

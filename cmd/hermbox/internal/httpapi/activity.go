@@ -54,7 +54,8 @@ type allowRequest struct {
 func (s *Server) allowHost(_ context.Context, in allowRequest) (struct{}, error) {
 	rule, err := egress.ParseRule(in.Host)
 	if err != nil {
-		return struct{}{}, abi.Errorf(abi.Invalid, "%w", err).WithHint("give the likes of example.org or example.org:5432")
+		return struct{}{}, abi.Errorf(abi.Invalid, "%w", err).
+			WithHint("give the likes of example.org or example.org:5432")
 	}
 	return struct{}{}, s.runtime.AllowHost(rule.String())
 }

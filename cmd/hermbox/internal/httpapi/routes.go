@@ -49,10 +49,10 @@ func (s *Server) routes() []route {
 			"Close a session, and stop a sandbox that it was the last to use", gives(s.closeSession),
 		},
 
-		{"GET /v1/watch", "since timeout", "Wait until something that the calls below show has changed", gives(s.watch)},
-		{"GET /v1/activity", "session sandbox limit", "List what is running, and then what was done", gives(s.activity)},
+		{"GET /v1/watch", "since timeout", "Wait until activity, a record or a setting changes", gives(s.watch)},
+		{"GET /v1/activity", "session sandbox limit", "List what is running, and what was done", gives(s.activity)},
 		{"GET /v1/activity/sessions", "", "List the sessions, with what each is doing", shows(s.sessionActivity)},
-		{"GET /v1/access", "sandbox workspace backend", "Say what a sandbox may read, write and reach", gives(s.access)},
+		{"GET /v1/access", "sandbox workspace backend", "Say what a sandbox may use", gives(s.access)},
 		{"POST /v1/network/allow", "", "Add a host to terminal.network_allow", takes(s.allowHost)},
 
 		{"GET /v1/files", fileQuery + " max_bytes", "Read a file in the sandbox", sends(s.readFile)},
