@@ -101,7 +101,8 @@ export function activity(id, session) {
     itemRow(item, idOf(item), [
       ...(item.approvals ?? []).map(approvalLine),
       ...(item.hosts ?? []).map((host) => hostLine(`${idOf(item)}:${host.host}:${host.port}`, host)),
-      item.changed && changedFiles(`${idOf(item)}:diff`, item.changed, { ...session, ...item }),
+      item.changed &&
+        changedFiles(`${idOf(item)}:diff`, { ...item.changed, undone: item.undone }, { ...session, ...item }),
     ]);
 
   /** @param {Item[]} items */

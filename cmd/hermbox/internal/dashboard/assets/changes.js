@@ -65,9 +65,10 @@ function contents(id, change, place) {
 }
 
 /**
- * Names the files of a change, and opens to its diff.
+ * Names the files of a change, and opens to its diff. Reading that takes a checkpoint, so it does not follow
+ * every command.
  * @param {string} id
- * @param {Changed} changed
+ * @param {Changed & {undone?: boolean}} changed
  * @param {Place} place
  */
 export function changedFiles(id, changed, place) {
@@ -75,7 +76,7 @@ export function changedFiles(id, changed, place) {
   const more = changed.count > namesInSummary && ` and ${changed.count - namesInSummary} more`;
   const path = withQuery(`changes/${changed.id}`, { workspace: place.workspace, backend: place.backend, diff: true });
   return disclosure(id, [el("span.changed", "Changed ", ...names, more)], () =>
-    whenLoaded(load(path, versions.activity, actionsDone), (change) => contents(id, change, place)),
+    whenLoaded(load(path, changed.undone, actionsDone), (change) => contents(id, change, place)),
   );
 }
 
