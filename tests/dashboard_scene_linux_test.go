@@ -38,8 +38,7 @@ func TestDashboardWithAgentsAtWork(t *testing.T) {
 		}
 		v := viewerAt(t, home)
 		v.compilePlugins()
-		const settings = "terminal: {backend: jail, network_allow: [registry.example]}\n"
-		v.Configure(settings)
+		v.Configure("terminal: {backend: jail, network_allow: [registry.example]}")
 		v.Write(v.Project+"/src/cart.js", "export function total(items) {\n  return sum(items) * 1.19;\n}\n")
 		v.Write(v.Project+"/report.csv", "a,b\n")
 		api := v.in(v.Home + "/billing")
@@ -52,8 +51,8 @@ func TestDashboardWithAgentsAtWork(t *testing.T) {
 		api.Write(api.Project+"/scripts/test", "until [ -e done ]; do sleep 0.2; done\n")
 		api.Write(api.Project+"/scripts/serve", "echo 'listening on :8080'; echo 'GET /invoices 200 4ms'; sleep 600\n")
 		job := api.hermbox("exec", "--session", "codex", "--background", "--", "sh scripts/serve")
+		v.hermbox("config", "set", "approvals.queue", "true")
 		api.start("exec", "--session", "codex", "--", "sh scripts/test --all")
-		v.Configure(settings + "approvals: {queue: true}")
 		v.start("exec", "--session", "claude", "--", "git push --force origin main")
 
 		v.open(v.api.Dashboard)
