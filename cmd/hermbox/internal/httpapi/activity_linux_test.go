@@ -24,10 +24,10 @@ func get[T any](f *fixture, target string) (value T) {
 	return value
 }
 
-// agentIn returns another runtime of the same user, in a project of its own and with further variables.
-func (f *fixture) agentIn(name string, env ...string) (_ *runtime.Runtime, project string) {
+// otherAgent returns another runtime of the same user, in a project of its own and with further variables.
+func (f *fixture) otherAgent(env ...string) (_ *runtime.Runtime, project string) {
 	options := f.Options()
-	options.Dir, options.Environ = f.Home+"/"+name, slices.Concat(options.Environ, env)
+	options.Dir, options.Environ = f.Home+"/other", slices.Concat(options.Environ, env)
 	f.Write(options.Dir+"/file", "before\n")
 	return f.OpenWith(options), options.Dir
 }
@@ -38,7 +38,7 @@ func TestAnotherProjectsChangeIsShownAndUndone(t *testing.T) {
 	f := start(t)
 	const secret = "Zq81xK47vPw93mTn52Lb"
 	f.Write(f.Home+"/other/.env", "ITS_TOKEN="+secret)
-	agent, project := f.agentIn("other")
+	agent, project := f.otherAgent()
 	f.exec(object{"command": "echo ours >file", "backend": "jail"})
 	session := agent.Session("")
 	must(session.Exec(t.Context(), runtime.Command{Backend: "jail", Text: "echo after >file; cut -d= -f2 .env >>file"}))
@@ -80,7 +80,7 @@ func TestClosingOneProjectsSessionSparesTheOthers(t *testing.T) {
 	testenv.NeedJail(t)
 	for _, backend := range []string{"jail", "local"} {
 		f := start(t)
-		agent, project := f.agentIn("other")
+		agent, project := f.otherAgent()
 		ours := f.exec(object{"command": "sleep 600", "backend": backend, "background": true}).Job
 		theirs := must(agent.Session("").Exec(t.Context(), runtime.Command{Backend: backend, Text: "sleep 600", Background: true})).Job
 		sandbox := get[tail](f, "/v1/jobs/"+theirs+"/tail").Sandbox
@@ -139,7 +139,7 @@ func TestSessionThatWasOnlyRefusedIsListed(t *testing.T) {
 func TestWatchWakesForEachKindOfChange(t *testing.T) {
 	t.Parallel()
 	f := start(t)
-	agent, project := f.agentIn("other")
+	agent, project := f.otherAgent()
 	run := func(command runtime.Command) { must(agent.Session("s").Exec(t.Context(), command)) }
 	wakes := func(what string, part func(runtime.Versions) string, change func()) {
 		t.Helper()
@@ -208,7 +208,7 @@ func TestAccessIsWhatTheLastCommandWasGiven(t *testing.T) {
 	f := start(t)
 	f.Write(f.Home+"/shared/file", "")
 	f.Configure("terminal: {jail_read: ['~/shared'], jail_hide: [file]}")
-	agent, project := f.agentIn("other", "TERMINAL_JAIL_NETWORK=true")
+	agent, project := f.otherAgent("TERMINAL_JAIL_NETWORK=true")
 	must(agent.Session("").Exec(t.Context(), runtime.Command{Backend: "jail", Text: "true"}))
 
 	sandbox := get[[]runtime.SessionActivity](f, "/v1/activity/sessions")[0].Sandbox

@@ -11,7 +11,7 @@ func TestActivitySaysWhoApproved(t *testing.T) {
 	t.Parallel()
 	f := start(t)
 	f.Configure("command_allowlist: ['rm -rf listed']")
-	agent, _ := f.agentIn("other")
+	agent, _ := f.otherAgent()
 	ask := func(context.Context, runtime.Question) (runtime.Answer, error) { return runtime.ForSession, nil }
 	for _, step := range []struct{ command, want string }{
 		{"true", ""},
