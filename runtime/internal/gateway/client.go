@@ -157,6 +157,9 @@ func (a *Attachment) listen(ctx context.Context, ask Asker) {
 		a.notices = append(a.notices, e.Notices...)
 		if e.Ask != "" && ask != nil && ctx.Err() == nil {
 			answer := reply{Host: e.Ask, Answer: ask(ctx, e.Ask)}
+			if answer.Answer == Unasked {
+				answer.Answer, answer.Unasked = Deny, true
+			}
 			_ = json.NewEncoder(a.conn).Encode(answer) // the command may have ended
 		}
 	}

@@ -252,8 +252,11 @@ func (s *server) takeAnswer(c *command, answer reply) {
 		return
 	}
 	defer close(answered)
+	if answer.Unasked {
+		delete(c.questions, answer.Host)
+	}
 	rule, err := egress.ParseRule(answer.Host)
-	if err != nil || answer.Answer == Deny || s.request.Closed {
+	if err != nil || answer.Answer != Once && answer.Answer != Keep || s.request.Closed {
 		return
 	}
 	c.granted = append(c.granted, rule)
