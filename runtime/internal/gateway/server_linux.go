@@ -212,24 +212,36 @@ func (s *server) track(conn net.Conn, isAllowed func(*policy) bool) (forget func
 	}
 }
 
-// ask waits for a person's answer about a name, if the newest command that can ask has somebody to.
+// ask waits for a person's answer about a name, through the newest command that has somebody to ask.
 func (s *server) ask(ctx context.Context, host string) {
-	c, answered := s.putQuestion(host)
-	if c == nil {
-		return
-	}
-	select {
-	case <-answered:
-	case <-c.ended:
-	case <-ctx.Done():
+	var withNobody []*command
+	for {
+		c, answered := s.putQuestion(host, withNobody)
+		if c == nil {
+			return
+		}
+		select {
+		case <-answered:
+		case <-c.ended:
+			return
+		case <-ctx.Done():
+			return
+		}
+		s.mu.Lock()
+		wasPut := c.questions[host] == answered
+		s.mu.Unlock()
+		if wasPut {
+			return
+		}
+		withNobody = append(withNobody, c)
 	}
 }
 
-func (s *server) putQuestion(host string) (_ *command, answered chan struct{}) {
+func (s *server) putQuestion(host string, except []*command) (_ *command, answered chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range slices.Backward(s.commands) {
-		if !c.canAsk || s.request.Closed {
+		if !c.canAsk || s.request.Closed || slices.Contains(except, c) {
 			continue
 		}
 		if c.questions[host] == nil {
