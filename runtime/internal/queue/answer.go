@@ -25,7 +25,7 @@ func (q Queue) List() ([]Question, error) {
 	var reading sync.WaitGroup
 	for i, id := range ids {
 		reading.Go(func() {
-			if e, err := q.open(id); err == nil {
+			if e, err := q.open(id, listTimeout); err == nil {
 				all[i] = e.question
 				e.conn.Close()
 			}
@@ -42,7 +42,7 @@ func (q Queue) Answer(id string, reply Reply) (Question, error) {
 	if shell.IsCommand() {
 		return Question{}, errFromCommand
 	}
-	e, err := q.open(strings.ToLower(id))
+	e, err := q.open(strings.ToLower(id), answerTimeout)
 	if err != nil {
 		return Question{}, errGone(id)
 	}
@@ -70,7 +70,7 @@ type exchange struct {
 	question Question
 }
 
-func (q Queue) open(id string) (*exchange, error) {
+func (q Queue) open(id string, timeout time.Duration) (*exchange, error) {
 	if !isID(id) {
 		return nil, ErrGone
 	}
@@ -78,7 +78,7 @@ func (q Queue) open(id string) (*exchange, error) {
 	if err != nil {
 		return nil, err
 	}
-	_ = conn.SetDeadline(time.Now().Add(exchangeTimeout)) // if that fails, so does the read
+	_ = conn.SetDeadline(time.Now().Add(timeout)) // if that fails, so does the read
 	e := &exchange{conn: conn, messages: json.NewDecoder(conn)}
 	// Under another name, a question could get the answer that was meant for that one.
 	if e.messages.Decode(&e.question) != nil || e.question.ID != id {

@@ -36,8 +36,8 @@ func (q Queue) Ask(
 	w := &waiter{question: question, check: check, replies: make(chan Reply)}
 	w.serving.Go(func() { w.accept(ctx, listener) })
 	defer func() {
-		cancel()
 		os.Remove(q.path(question.ID))
+		cancel()
 		listener.Close()
 		w.serving.Wait() // the process may exit next, and whoever answered must have the receipt
 	}()
@@ -102,12 +102,14 @@ func (w *waiter) accept(ctx context.Context, listener *net.UnixListener) {
 
 func (w *waiter) serve(ctx context.Context, conn *net.UnixConn) {
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(exchangeTimeout)) // if that fails, so does the write
+	keepOpen := context.AfterFunc(ctx, func() { conn.Close() })
+	defer keepOpen()
 	encoder := json.NewEncoder(conn)
 	var reply Reply
 	if encoder.Encode(w.question) != nil || json.NewDecoder(io.LimitReader(conn, maxReply)).Decode(&reply) != nil {
 		return
 	}
+	keepOpen() // for the receipt, which is too small to block
 	var refusal error = errFromCommand
 	if !shell.BelongsToCommand(unixsocket.Peer(conn)) {
 		refusal = w.check(reply)
@@ -115,6 +117,7 @@ func (w *waiter) serve(ctx context.Context, conn *net.UnixConn) {
 	if refusal == nil {
 		select {
 		case w.replies <- reply:
+			<-ctx.Done() // so that whoever has the receipt finds the question gone
 		case <-ctx.Done():
 			return
 		}

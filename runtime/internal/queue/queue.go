@@ -24,8 +24,9 @@ const (
 	maxQuestions = 64       // for the profile
 	maxText      = 64 << 10 // of a command, since a person is to read all of it
 	maxReply     = 4 << 10
-	// exchangeTimeout keeps a process that is suspended from holding the other up.
-	exchangeTimeout = 3 * time.Second
+	// These keep a process that is suspended from holding the other up. An answer outlasts a busy machine's stall.
+	listTimeout   = 3 * time.Second
+	answerTimeout = 30 * time.Second
 )
 
 // A Queue is a directory that is private to the user.

@@ -145,3 +145,22 @@ func TestWatchingLapses(t *testing.T) {
 		t.Error("it is watched for good")
 	}
 }
+
+func TestAnAnsweredQuestionIsGoneAndNoReaderHoldsItUp(t *testing.T) {
+	q := newQueue(t)
+	id, end := ask(t.Context(), q, "text")
+	silent, err := q.open(id, time.Hour)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.conn.Close()
+	if _, err := q.Answer(id, Reply{Answer: "once"}); err != nil {
+		t.Fatal(err)
+	}
+	if ids, _ := q.ids(); len(ids) != 0 {
+		t.Errorf("%q is still there", ids)
+	}
+	if reply, err := end(); reply.Answer != "once" {
+		t.Errorf("the asker got %+v, %v", reply, err)
+	}
+}
