@@ -108,4 +108,14 @@ func TestAWriteKeepsWhatWasSavedWhileItsQuestionWaited(t *testing.T) {
 	if kept, _ := os.ReadFile(u.Home + "/.bashrc"); err == nil || string(kept) != "the user's own" {
 		t.Errorf("the file holds %q, after %v", kept, err)
 	}
+
+	u.Write(u.Home+"/.bashrc", "first")
+	u.Write(u.Project+"/new", "put")
+	for _, want := range []string{"the user's own", "put"} {
+		_, err = u.Open().Session("").PutFiles(t.Context(), u.Project+"/new", "~/.bashrc", options)
+		if kept, _ := os.ReadFile(u.Home + "/.bashrc"); (err == nil) != (want == "put") || string(kept) != want {
+			t.Errorf("the file holds %q and not %q, after %v", kept, want, err)
+		}
+		options.Ask = func(context.Context, runtime.Question) (runtime.Answer, error) { return runtime.Once, nil }
+	}
 }

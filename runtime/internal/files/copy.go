@@ -76,7 +76,11 @@ func (op *Op) put(ctx context.Context, from, to string, result *Copied) error {
 	if err != nil {
 		return err
 	}
-	if _, err := op.checkWrite(ctx, to, dest); err != nil {
+	personAsked, err := op.checkWrite(ctx, to, dest)
+	if personAsked && err == nil && !source.Mode.IsDir() {
+		err = op.checkUnchanged(ctx, dest.Path, dest)
+	}
+	if err != nil {
 		return err
 	}
 	result.Path = dest.Path

@@ -57,7 +57,7 @@ func (op *Op) checkWrite(ctx context.Context, name string, dest transfer.Entry) 
 
 // checkUnchanged keeps what was saved while a person thought, which may take minutes, from being lost.
 func (op *Op) checkUnchanged(ctx context.Context, name string, dest transfer.Entry) error {
-	now, err := op.lookForWriting(ctx, name)
+	now, err := op.look(ctx, name)
 	if err != nil {
 		return err
 	}
