@@ -75,18 +75,32 @@ func (m *Manager) wait(ctx context.Context, t sandbox.Target, request Request, q
 // closedGrace keeps a question that a page shows from being lost when its server stalls on a busy machine.
 const closedGrace = 30 * time.Second
 
-// withdrawOnceClosed ends a wait that nobody is there for any more.
+// withdrawOnceClosed ends a wait that nobody is there for any more. It looks twice, since settings that are
+// being saved read as empty for a moment.
 func (m *Manager) withdrawOnceClosed(ctx context.Context, withdraw context.CancelCauseFunc) {
-	for ctx.Err() == nil {
+	var before error
+	for {
 		select {
 		case <-ctx.Done():
+			return
 		case <-time.After(time.Second):
-			p := m.Policies.CurrentOrLast()
-			if !p.Settings.Approval.Queue && !queueOf(p).WatchedWithin(closedGrace) {
-				withdraw(errors.New("no answer came, and now no dashboard is open and approvals.queue is off"))
-			}
 		}
+		now := checkStillOpen(m.Policies.CurrentOrLast())
+		if before != nil && now != nil {
+			withdraw(now)
+		}
+		before = now
 	}
+}
+
+func checkStillOpen(p *policy.Policy) error {
+	switch settings := p.Settings.Approval; {
+	case settings.QueueForbidden:
+		return errors.New("no answer came, and now your administrator has turned approvals.queue off")
+	case !settings.Queue && !queueOf(p).WatchedWithin(closedGrace):
+		return errors.New("no answer came, and now no dashboard is open and approvals.queue is off")
+	}
+	return nil
 }
 
 func waitingQuestion(t sandbox.Target, request Request, q Question) queue.Question {

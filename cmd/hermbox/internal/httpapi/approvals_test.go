@@ -108,7 +108,12 @@ func TestPinsBindAnswersOverHTTP(t *testing.T) {
 		t.Errorf("after a no: %+v", result)
 	}
 
+	call = f.stream(needsAYes)
+	f.awaitQuestions(t, 1)
 	f.Write(f.Managed+"/config.yaml", "approvals: {queue: false}")
+	if _, _, result := call.rest(); result.Error == nil || !strings.Contains(result.Error.Hint, "administrator") {
+		t.Errorf("a question that waited when the queue was pinned off: %+v", result)
+	}
 	if result := f.exec(needsAYes); result.Error == nil || !strings.Contains(result.Error.Hint, "nobody to ask") {
 		t.Errorf("with the queue pinned off: %+v", result)
 	}
