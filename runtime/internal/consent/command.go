@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
@@ -41,24 +42,26 @@ type Request struct {
 type Grant struct {
 	target   sandbox.Target
 	startDir string
-	rules    []string
+	verdict  approval.Verdict
 }
 
 // covers reports whether the yes still holds: for no further rule, and in the same sandbox and
-// directory, or in a jail in place of this machine.
-func (g *Grant) covers(t sandbox.Target, startDir string, rules []string) bool {
+// directory with the same loss, or in a jail in place of this machine.
+func (g *Grant) covers(t sandbox.Target, startDir string, verdict approval.Verdict) bool {
 	if g == nil {
 		return false
 	}
 	// In a jail this rule only says why the others still apply.
 	moved := g.target.Location == sandbox.Unconfined
-	for _, rule := range rules {
-		if !slices.Contains(g.rules, rule) && (rule != approval.Irreversible || !moved) {
+	for _, rule := range verdict.Rules {
+		if !slices.Contains(g.verdict.Rules, rule) && (rule != approval.Irreversible || !moved) {
 			return false
 		}
 	}
 	if t.Record.ID == g.target.Record.ID {
-		return startDir == g.startDir // another command may have moved the session
+		// Another command may have moved the session, or changed a variable or a link.
+		namesLoss := slices.Contains(verdict.Rules, approval.Irreversible)
+		return startDir == g.startDir && (!namesLoss || verdict.Reason == g.verdict.Reason)
 	}
 	return t.Location == sandbox.Jail && g.target.Location.OnThisMachine()
 }
@@ -86,13 +89,13 @@ func (m *Manager) Approve(
 		decision = "denied"
 		err = abi.Errorf(abi.Denied, "the command is blocked: %s", verdict.Reason).
 			WithHint("no approval can override this")
-	case request.Earlier.covers(t, request.startDir, verdict.Rules):
+	case request.Earlier.covers(t, request.startDir, verdict):
 		return nil, nil
 	case request.Caller.Approved && takesCallersYes(t.Policy, request):
 		decision = "approved by the caller"
 	default:
 		decision, by, err = m.ask(ctx, t, request, verdict, notices)
-		answered = &Grant{t, request.startDir, verdict.Rules}
+		answered = &Grant{t, request.startDir, verdict}
 	}
 	t.Policy.Log(logfile.Entry{
 		Kind: logfile.Decision, Backend: t.Name, Session: t.Session, Command: request.Text,
@@ -122,6 +125,11 @@ func (m *Manager) ask(
 	unapproved := func(hint string) error {
 		err := abi.Errorf(abi.Denied, "the command needs approval: %s", verdict.Reason).WithHint("%s", hint)
 		return errs.Mark(err, ErrUnanswered)
+	}
+	// A command can write a project's .env, and so choose what is masked.
+	if shellSyntaxIn(p.Secrets.Mask(request.Text)) != shellSyntaxIn(request.Text) {
+		return "cannot be shown", "", unapproved("a secret in it has spaces or shell syntax, so with that masked " +
+			"nobody could tell what it does; read the secret from a variable or a file")
 	}
 	askCtx, cancel := context.WithTimeout(ctx, settings.Timeout)
 	defer cancel()
@@ -153,6 +161,16 @@ func (m *Manager) ask(
 		got.answer = Once
 	}
 	return got.answer.decision(), got.by, nil
+}
+
+// shellSyntaxIn returns the characters of text that can make more of it than one plain word.
+func shellSyntaxIn(text string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune(" \t\n;&|<>(){}$`'\"\\*", r) {
+			return r
+		}
+		return -1
+	}, text)
 }
 
 // hintWithNobody says how else a yes can be had. cause is the caller's reason for asking nobody.
