@@ -4,21 +4,19 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
-	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
 )
 
-// ApproveWrite puts to approval the strictest of the commands that stand for a write.
+// ApproveWrite puts to approval the strictest of the commands that stand for a write. It reports whether
+// a person was asked.
 func (m *Manager) ApproveWrite(
 	ctx context.Context, t sandbox.Target, commands []string, caller Caller, notices *notice.List,
-) error {
+) (asked bool, _ error) {
 	session, err := m.Sandboxes.LoadSession(t, notices)
 	if err != nil {
-		return err
+		return false, err
 	}
 	request := Request{Caller: caller, spellings: commands, isWrite: true}
 	strictest := approval.Allow
@@ -30,26 +28,14 @@ func (m *Manager) ApproveWrite(
 		}
 	}
 	if strictest == approval.Allow {
-		return nil
+		return false, nil
 	}
 	answered, err := m.Approve(ctx, t, session, request, notices)
 	if err != nil {
-		return fmt.Errorf("this write counts as `%s`, and %w", request.Text, err)
+		return false, fmt.Errorf("this write counts as `%s`, and %w", request.Text, err)
 	}
 	if answered == nil {
-		return nil
+		return false, nil
 	}
-	// A person may take minutes to answer, and policy may have changed meanwhile.
-	p, err := m.Policies.Current()
-	if err != nil {
-		return err
-	}
-	choice, err := p.Choose(config.Call{Backend: t.Name}, nil)
-	if err != nil {
-		return err
-	}
-	if verdict := choice.Policy.Approval(t.Flags, nil).Check(request.Text); verdict.Decision == approval.Deny {
-		return policy.Refuse(abi.Errorf(abi.Denied, "the write is now blocked: %s", verdict.Reason))
-	}
-	return nil
+	return true, m.checkStillAllowed(t, "the write", request.Text)
 }

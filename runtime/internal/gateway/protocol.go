@@ -1,6 +1,9 @@
 package gateway
 
-import "github.com/hermbox/hermbox/internal/egress"
+import (
+	"github.com/hermbox/hermbox/internal/egress"
+	"github.com/hermbox/hermbox/runtime/internal/logfile"
+)
 
 // A client sends a [Request] as JSON, then an answer to each question, and closes its side when the command
 // has ended. The gateway sends events: one when the request is in force, its questions, and the notices.
@@ -16,8 +19,9 @@ type Request struct {
 	AuthorityKey []byte
 	Outbound     egress.Outbound
 
-	// LogDir is where decisions are logged, under Backend and Session.
+	// LogDir is where decisions are logged, under Backend, Session and Origin.
 	LogDir, Backend, Session string
+	Origin                   logfile.Origin
 	// CanAsk is set by [Attach].
 	CanAsk bool
 
@@ -32,11 +36,12 @@ type Request struct {
 // An Answer is a person's word on a name that is not listed.
 type Answer int
 
-// The answers. The last two allow ports 80 and 443.
+// The answers. Once and Keep allow ports 80 and 443.
 const (
-	Deny Answer = iota
-	Once        // until the command ends
-	Keep        // until then, and on until another command brings its rules
+	Deny    Answer = iota
+	Once           // until the command ends
+	Keep           // until then, and on until another command brings its rules
+	Unasked        // a no for this lookup, after which the name may be asked about again
 )
 
 type event struct {
@@ -48,4 +53,6 @@ type event struct {
 type reply struct {
 	Host   string
 	Answer Answer
+	// Unasked goes with Deny, since a gateway of an earlier version takes any other answer for a yes.
+	Unasked bool `json:",omitempty"`
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hermbox/hermbox/runtime/internal/gateway"
 	"github.com/hermbox/hermbox/runtime/internal/notice"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
+	"github.com/hermbox/hermbox/runtime/internal/store"
 )
 
 // A NetworkAnswer is a person's word on a name that is not listed.
@@ -25,6 +26,8 @@ const (
 	NetworkDeny = gateway.Deny
 	NetworkOnce = gateway.Once // until the command ends
 	NetworkKeep = gateway.Keep // until the next command, which must have it in the settings or in Granted
+
+	NetworkUnasked = gateway.Unasked // a no, until there is somebody to ask
 )
 
 // A NetworkCall is what a command's caller adds to the settings.
@@ -47,6 +50,14 @@ type Network struct {
 
 // JoinNetwork puts the rules in force for a command or a job that is about to start.
 func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
+	network, err := l.joinGateway(ctx)
+	if err == nil {
+		l.recordAccess()
+	}
+	return network, err
+}
+
+func (l *Lease) joinGateway(ctx context.Context) (Network, error) {
 	t := l.target
 	gated, isGated := t.Backend.Backend.(backend.Gated)
 	switch {
@@ -86,6 +97,9 @@ func (l *Lease) JoinNetwork(ctx context.Context) (Network, error) {
 
 // WithdrawNetwork leaves what still runs in the sandbox no host, until a command brings its rules.
 func (t Target) WithdrawNetwork(ctx context.Context) error {
+	editAccess(store.Store(t.Policy.Dirs.State("sandboxes")), t.Record.ID, func(r *store.AccessRecord) {
+		r.Allowed, r.Access.Hosts, r.Access.Credentials, r.Access.CanAllow = nil, []string{}, []string{}, false
+	})
 	return gateway.Withdraw(ctx, t.Spec.Dir, t.networkRequest(nil))
 }
 
@@ -101,15 +115,22 @@ func (m *Manager) AllowHost(ctx context.Context, p *policy.Policy, entry string)
 	records, err := m.Store.AllSandboxes()
 	for _, record := range records {
 		err = errors.Join(err, gateway.Add(ctx, m.Store.Dir(record.ID), rule))
+		editAccess(m.Store, record.ID, func(r *store.AccessRecord) {
+			if r.Access.CanAllow {
+				r.Allowed = append(r.Allowed, rule.String())
+			}
+		})
 	}
 	return err
 }
 
 // WithdrawHosts takes entries away from what runs in any sandbox.
 func (m *Manager) WithdrawHosts(ctx context.Context, entries []egress.Rule) error {
+	isGone := func(entry string) bool { return slices.Contains(namesOf(entries), entry) }
 	records, err := m.Store.AllSandboxes()
 	for _, record := range records {
 		err = errors.Join(err, gateway.Remove(ctx, m.Store.Dir(record.ID), entries))
+		editAccess(m.Store, record.ID, func(r *store.AccessRecord) { r.Allowed = slices.DeleteFunc(r.Allowed, isGone) })
 	}
 	return err
 }
@@ -120,7 +141,7 @@ func (t Target) networkRequest(granted []egress.Rule) gateway.Request {
 	rules.Allow = slices.Concat(rules.Allow, granted)
 	return gateway.Request{
 		Rules: rules, Closed: p.Settings.Network.Closed, Outbound: egress.OutboundFrom(p.Getenv),
-		LogDir: p.Dirs.State("log"), Backend: t.Name, Session: p.Secrets.Mask(t.Session),
+		LogDir: p.Dirs.State("log"), Backend: t.Name, Session: p.Secrets.Mask(t.Session), Origin: p.Origin(),
 	}
 }
 
