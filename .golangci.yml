@@ -7,7 +7,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # It does not know that the host calls a go:wasmexport.
-      - {linters: [unused], path: '(^|/)(abi/guest/link_wasip1|plugins-wasm/jail/main)\.go$'}
+      - {linters: [unused], path: '(^|/)abi/guest/link_wasip1\.go$'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -61,15 +61,23 @@ func parseManifest(t testing.TB, dir string) abi.Manifest {
 	return m
 }
 
-func hashSources(t *testing.T, dir string) string {
+// listSources returns the paths of a plugin's sources, a line each.
+func listSources(t *testing.T, dir string) string {
+	if crate, _ := filepath.Glob(filepath.Join(dir, "src", "*.rs")); crate != nil {
+		return strings.Join(append(crate, filepath.Join(dir, "Cargo.toml")), "\n") + "\n"
+	}
 	list := exec.Command("go", "list", "-deps", "-f", `{{if not .Standard}}{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}{{end}}`, ".")
 	list.Dir, list.Env = dir, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	sources, err := list.Output()
 	if err != nil {
 		t.Fatalf("listing the sources of %s: %v", dir, err)
 	}
+	return string(sources)
+}
+
+func hashSources(t *testing.T, dir string) string {
 	hash := sha256.New()
-	for path := range strings.Lines(string(sources) + filepath.Join(dir, plugins.ManifestFile)) {
+	for path := range strings.Lines(listSources(t, dir) + filepath.Join(dir, plugins.ManifestFile)) {
 		content, err := os.ReadFile(strings.TrimSpace(path))
 		if err != nil {
 			t.Fatal(err)
