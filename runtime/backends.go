@@ -2,11 +2,8 @@ package runtime
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/manifest"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 	"github.com/hermbox/hermbox/runtime/internal/sandbox"
@@ -55,33 +52,11 @@ func (r *Runtime) Backends() ([]BackendInfo, error) {
 }
 
 // Needs are what an operator may have to provide for a backend.
-type Needs struct {
-	// Instructions are the backend's own, one step each.
-	Instructions []string
-	// Keys are its settings, and Credentials the variables that it signs in with.
-	Keys, Credentials []string
-	// Confined is true if the host confines its commands, and so has given it the jail's keys.
-	Confined bool
-}
+type Needs = policy.Needs
 
 // Needs returns what a backend needs, or why no command may run on it.
 func (r *Runtime) Needs(name string) (Needs, error) {
-	return fromPolicy(r, func(p *policy.Policy) (Needs, error) {
-		entry, err := p.Lookup(name)
-		if err != nil {
-			return Needs{}, err
-		}
-		m := entry.Manifest()
-		needs := Needs{
-			Instructions: slices.Clone(m.Setup),
-			Credentials:  policy.CredentialsOf(entry),
-			Confined:     m.Capabilities.Confined != nil,
-		}
-		for _, setting := range slices.Sorted(maps.Keys(manifest.Settings(m))) {
-			needs.Keys = append(needs.Keys, m.Key(setting))
-		}
-		return needs, nil
-	})
+	return fromPolicy(r, func(p *policy.Policy) (Needs, error) { return p.Needs(name) })
 }
 
 // Health says whether a backend could work, without creating a sandbox. A backend that

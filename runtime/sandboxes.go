@@ -37,6 +37,9 @@ func (r *Runtime) Sandboxes() ([]SandboxInfo, error) {
 	return all, err
 }
 
+// HoldsSandboxes reports whether [Runtime.Close] has sandboxes to stop, which end with their process.
+func (r *Runtime) HoldsSandboxes() bool { return r.sandboxes.HoldsTransient() }
+
 // RemoveSandbox destroys a sandbox with its sessions, its jobs and its files, persistent
 // or not. With forget, its record goes even if the backend cannot be reached; the error
 // is still returned.

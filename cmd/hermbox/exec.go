@@ -16,7 +16,7 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
-func execCommand() *cli.Command {
+func execCommand(kept *keptRuntime) *cli.Command {
 	return &cli.Command{
 		Name:      "exec",
 		Usage:     "run a command",
@@ -50,7 +50,7 @@ Examples:
 			},
 			jsonFlag(),
 		},
-		Action: execute,
+		Action: func(c *cli.Context) error { return execute(c, kept) },
 	}
 }
 
@@ -66,19 +66,19 @@ func sessionFlag() cli.Flag {
 	}
 }
 
-func execute(c *cli.Context) error {
+func execute(c *cli.Context, kept *keptRuntime) error {
 	command, err := commandFrom(c)
 	if err != nil {
 		return err
 	}
 	var result runtime.Result
 	var warned []string // shown by the runtime's logger
-	if rt, err := open(c); err != nil {
+	if rt, err := kept.open(c); err != nil {
 		result = runtime.Failure(err)
 		result.Backend, result.Session = command.Backend, cmp.Or(c.String("session"), runtime.DefaultSession)
 	} else {
-		defer rt.Close()
 		result, _ = rt.Session(c.String("session")).Exec(c.Context, command) // the result holds the error
+		kept.ranWell = result.Status == runtime.StatusOK
 		if cfg, err := rt.Config(); err == nil {
 			warned = cfg.Warnings()
 		}

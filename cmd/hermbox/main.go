@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -16,55 +17,71 @@ import (
 	"github.com/hermbox/hermbox/builtin/local"
 	"github.com/hermbox/hermbox/builtin/modal"
 	"github.com/hermbox/hermbox/builtin/ssh"
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/resident"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
 func main() {
 	delayFirstCollection()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop) // a second interrupt ends hermbox at once
-	app := newApp()
-	os.Exit(exitStatus(app.RunContext(ctx, flagsFirst(app, os.Args))))
+	var kept keptRuntime
+	status := 0
+	if served := resident.Serve(kept.runResident); !served {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		context.AfterFunc(ctx, stop) // a second interrupt ends hermbox at once
+		status = runApp(ctx, newApp(&kept), os.Args)
+	}
+	kept.close()
+	os.Exit(status)
 }
 
-func newApp() *cli.App {
-	app := &cli.App{
+// runApp returns the exit status.
+func runApp(ctx context.Context, app *cli.App, args []string) int {
+	return exitStatus(app.RunContext(ctx, flagsFirst(app, args)))
+}
+
+func newApp(kept *keptRuntime) *cli.App {
+	return appWith(
+		execCommand(kept),
+		runCommand(),
+		shellCommand(),
+		changesCommand(),
+		undoCommand(),
+		checkCommand(),
+		approvalsCommand(),
+		whyCommand(),
+		statusCommand(),
+		doctorCommand(),
+		describeCommand(),
+		configCommand(),
+		backendsCommand(),
+		sessionsCommand(),
+		jobsCommand(),
+		heldCommand(),
+		pluginsCommand(),
+		networkCommand(),
+		filesCommand(),
+		forwardCommand(),
+		mediaCommand(),
+		logCommand(),
+		setupCommand(),
+		mcpCommand(),
+		serveCommand(),
+		hermesCommand(),
+		completionCommand(),
+		versionCommand(),
+	)
+}
+
+func appWith(commands ...*cli.Command) *cli.App {
+	addCommonFlags(commands)
+	return &cli.App{
 		Name:  "hermbox",
 		Usage: "run an agent's shell commands on a terminal backend",
 		Description: `Examples:
   hermbox exec -- 'make test'
   hermbox setup`,
-		Commands: []*cli.Command{
-			execCommand(),
-			runCommand(),
-			shellCommand(),
-			changesCommand(),
-			undoCommand(),
-			checkCommand(),
-			approvalsCommand(),
-			whyCommand(),
-			statusCommand(),
-			doctorCommand(),
-			describeCommand(),
-			configCommand(),
-			backendsCommand(),
-			sessionsCommand(),
-			jobsCommand(),
-			heldCommand(),
-			pluginsCommand(),
-			networkCommand(),
-			filesCommand(),
-			forwardCommand(),
-			mediaCommand(),
-			logCommand(),
-			setupCommand(),
-			mcpCommand(),
-			serveCommand(),
-			hermesCommand(),
-			completionCommand(),
-			versionCommand(),
-		},
+		Commands:                  commands,
 		Flags:                     launchFlags(),
 		Action:                    needsCommand,
 		HideVersion:               true,
@@ -72,8 +89,6 @@ func newApp() *cli.App {
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main exits
 	}
-	addCommonFlags(app.Commands)
-	return app
 }
 
 // addCommonFlags gives every command the launch flags, and the same handling of usage errors.
@@ -111,18 +126,36 @@ func withRuntime(action func(*cli.Context, *runtime.Runtime) error) cli.ActionFu
 }
 
 func open(c *cli.Context) (*runtime.Runtime, error) {
+	asked := launchOf(c)
+	return asked.open(newLogHandler(asked.debug))
+}
+
+// A launch is what the launch flags say.
+type launch struct {
+	profile string
+	overlay []string
+	debug   bool
+}
+
+func launchOf(c *cli.Context) (l launch) {
+	for _, level := range c.Lineage() { // innermost first
+		if l.profile == "" {
+			l.profile = level.String("profile")
+		}
+		l.overlay = append(level.StringSlice("overlay"), l.overlay...)
+		l.debug = l.debug || level.Bool("debug")
+	}
+	return l
+}
+
+func (l launch) open(log slog.Handler) (*runtime.Runtime, error) {
 	options := runtime.Options{
 		Backends: []backend.Backend{local.New(), docker.New(), ssh.New(), modal.New()},
 		Bundled:  bundled.Files(),
+		Profile:  l.profile,
+		Overlay:  l.overlay,
+		Logger:   slog.New(log),
 	}
-	debug := false
-	for _, level := range c.Lineage() { // innermost first
-		if options.Profile == "" {
-			options.Profile = level.String("profile")
-		}
-		options.Overlay = append(level.StringSlice("overlay"), options.Overlay...)
-		debug = debug || level.Bool("debug")
-	}
-	options.Logger, options.ScreenKeeper = newLogger(debug), screenKeeper(options)
+	options.ScreenKeeper = screenKeeper(options)
 	return runtime.Open(options)
 }

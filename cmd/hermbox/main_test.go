@@ -15,7 +15,7 @@ func TestFlagsMayFollowArguments(t *testing.T) {
 		"config set KEY -5":                     "config set -- KEY -5",
 		"sessions close list":                   "sessions close -- list",
 	} {
-		got := flagsFirst(newApp(), strings.Fields("hermbox "+given))
+		got := flagsFirst(newApp(nil), strings.Fields("hermbox "+given))
 		if !slices.Equal(got[1:], strings.Fields(want)) {
 			t.Errorf("%s: got %s, want %s", given, got[1:], want)
 		}

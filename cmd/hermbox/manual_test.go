@@ -53,7 +53,7 @@ func checkCalls(t *testing.T, where, script string) (calls int) {
 			continue
 		}
 		args, err := expand.Fields(&expand.Config{CmdSubst: standIn}, call.Args...)
-		app := newApp()
+		app := newApp(nil)
 		eachCommand("", app.Commands, func(_ string, command *cli.Command) {
 			if len(command.Subcommands) == 0 || len(args) == 2 {
 				command.Action = func(*cli.Context) error { return nil }
@@ -70,7 +70,7 @@ func checkCalls(t *testing.T, where, script string) (calls int) {
 }
 
 func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
-	eachCommand("hermbox", newApp().Commands, func(name string, command *cli.Command) {
+	eachCommand("hermbox", newApp(nil).Commands, func(name string, command *cli.Command) {
 		examples := regexp.MustCompile(`(?s)Example[^\n]*:\n.*`).FindString(command.Description)
 		if checkCalls(t, name, examples); len(command.Subcommands) == 0 && !command.Hidden && !strings.Contains(examples, name) {
 			t.Errorf("`%s --help` has no example", name)

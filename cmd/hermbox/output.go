@@ -90,11 +90,11 @@ func printTable(rows [][]string) error {
 // A logHandler shows the runtime's log as messages.
 type logHandler struct{ level slog.Level }
 
-func newLogger(debug bool) *slog.Logger {
+func newLogHandler(debug bool) logHandler {
 	if debug {
-		return slog.New(logHandler{slog.LevelDebug})
+		return logHandler{slog.LevelDebug}
 	}
-	return slog.New(logHandler{slog.LevelInfo})
+	return logHandler{slog.LevelInfo}
 }
 
 func (h logHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level }

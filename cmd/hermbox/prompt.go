@@ -14,6 +14,9 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
+// keyboard is where answers are read. A resident process reads them through its caller.
+var keyboard io.Reader = os.Stdin
+
 // interactive reports whether a person can be asked. An agent that runs hermbox through
 // pipes is not one, even if it has a terminal somewhere above it.
 func interactive() bool {
@@ -84,10 +87,11 @@ func askApproval(ctx context.Context, question runtime.Question) (runtime.Answer
 
 // prompt reads one line, and no byte more: the rest may be a command's input.
 func prompt(ctx context.Context, question string) (string, error) {
+	input := keyboard // the read may outlast the run
 	return await(ctx, question, func() (string, error) {
 		var line []byte
 		for b := make([]byte, 1); ; line = append(line, b[0]) {
-			if _, err := io.ReadFull(os.Stdin, b); err != nil || b[0] == '\n' {
+			if _, err := io.ReadFull(input, b); err != nil || b[0] == '\n' {
 				return strings.TrimSpace(string(line)), err
 			}
 		}

@@ -39,6 +39,13 @@ func (m *Manager) holdTransient(ctx context.Context, t Target) error {
 	return nil
 }
 
+// HoldsTransient reports whether this process has used a sandbox that ends with it.
+func (m *Manager) HoldsTransient() bool {
+	m.transient.mu.Lock()
+	defer m.transient.mu.Unlock()
+	return len(m.transient.unlock) > 0
+}
+
 // releaseTransient stops the transient sandboxes that no other process holds.
 func (m *Manager) releaseTransient(p *policy.Policy) (err error) {
 	held := &m.transient
