@@ -18,13 +18,13 @@ lint:
 ci:
     .ci/run
 
-# Rebuild the bundled plugins whose sources have changed.
+# Rebuild the bundled plugins whose sources have changed. The jail's needs Rust.
 plugins:
     go generate ./builtin/bundled
 
-# Measure hermbox beside its baselines.
-bench:
-    @.ci/bench
+# Measure hermbox beside its baselines and its peers. `just bench Start` gives only those rows.
+bench only=".":
+    @.ci/bench {{quote(only)}}
 
 # Build archives for Linux and macOS, with checksums, in dist/.
 dist:

@@ -23,22 +23,27 @@ type gatewayBench struct {
 	connections string // the program
 }
 
-// onOwnNetwork runs the calling benchmark again in a process with a network of its own, and there calls f.
+// rerunOnOwnNetwork runs the calling benchmark again, in a process with a network of its own.
+func rerunOnOwnNetwork(b *testing.B) {
+	pattern := "^" + b.Name() + "$"
+	if _, parts, ok := strings.Cut(flag.Lookup("test.bench").Value.String(), "/"); ok {
+		pattern += "/" + parts
+	}
+	cmd := testnet.Command(b, "-test.run=^$", "-test.bench="+pattern,
+		"-test.benchtime="+flag.Lookup("test.benchtime").Value.String())
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	b.Run("isolated", func(b *testing.B) {
+		for b.Loop() { // the figures are the other process's
+		}
+		b.ReportMetric(0, "ns/op")
+	})
+	noError(b, cmd.Run())
+}
+
+// onOwnNetwork calls f in a process with a network of its own.
 func onOwnNetwork(b *testing.B, f func(gatewayBench)) {
 	if !testnet.IsInside() {
-		pattern := "^" + b.Name() + "$"
-		if _, parts, ok := strings.Cut(flag.Lookup("test.bench").Value.String(), "/"); ok {
-			pattern += "/" + parts
-		}
-		cmd := testnet.Command(b, "-test.run=^$", "-test.bench="+pattern,
-			"-test.benchtime="+flag.Lookup("test.benchtime").Value.String())
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		b.Run("isolated", func(b *testing.B) {
-			for b.Loop() { // the figures are the other process's
-			}
-			b.ReportMetric(0, "ns/op")
-		})
-		noError(b, cmd.Run())
+		rerunOnOwnNetwork(b)
 		return
 	}
 	needPrograms(b, "curl")

@@ -9,17 +9,6 @@ import (
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
-// BenchmarkFirstJailedRun is [BenchmarkProgram] for a run that has to set the jail up.
-func BenchmarkFirstJailedRun(b *testing.B) {
-	testenv.NeedJail(b)
-	u := testenv.NewUser(b)
-	rt := u.Open()
-	compareAfter(b,
-		func() { noError(b, rt.Session("").Close(b.Context())) },
-		func() { succeed(b, hermbox(u, "exec", "--backend", "jail", "--", "/bin/true")) },
-		bareBash(b, u, "/bin/true"))
-}
-
 // BenchmarkJailedBuild builds in a checkout from nothing, in the jail and outside it. Many short compilers that
 // search for headers are the jail's worst case, since it pays for each path and each system call.
 func BenchmarkJailedBuild(b *testing.B) {

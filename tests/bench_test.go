@@ -36,16 +36,20 @@ func compareAfter(b *testing.B, prepare, subject, baseline func()) {
 					times[i] = append(times[i], time.Since(began))
 				}
 			}
-			median := func(all []time.Duration) float64 {
-				slices.Sort(all)
-				return all[len(all)/2].Seconds() * 1000
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(times[0]), "ms")
-			b.ReportMetric(median(times[1]), "baseline-ms")
-			b.ReportMetric(median(times[0])/median(times[1]), "x")
+			reportMedians(b, times[0], times[1])
 		})
 	}
+}
+
+func reportMedians(b *testing.B, subject, baseline []time.Duration) {
+	median := func(all []time.Duration) float64 {
+		slices.Sort(all)
+		return all[len(all)/2].Seconds() * 1000
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(subject), "ms")
+	b.ReportMetric(median(baseline), "baseline-ms")
+	b.ReportMetric(median(subject)/median(baseline), "x")
 }
 
 func succeed(b *testing.B, cmd *exec.Cmd) {
@@ -54,14 +58,16 @@ func succeed(b *testing.B, cmd *exec.Cmd) {
 	}
 }
 
+func inProject(u *testenv.User, argv ...string) *exec.Cmd {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env, cmd.Dir = u.Environ, u.Project
+	return cmd
+}
+
 // bareBash returns a run of a command in the user's project, without hermbox.
 func bareBash(b *testing.B, u *testenv.User, text string) func() {
 	bash := must(exec.LookPath("bash"))
-	return func() {
-		cmd := exec.Command(bash, "-c", text)
-		cmd.Env, cmd.Dir = u.Environ, u.Project
-		succeed(b, cmd)
-	}
+	return func() { succeed(b, inProject(u, bash, "-c", text)) }
 }
 
 func benchmarkOnThisMachine(b *testing.B, subject func(u *testenv.User, backend string) func()) {
@@ -77,12 +83,5 @@ func BenchmarkResident(b *testing.B) {
 	benchmarkOnThisMachine(b, func(u *testenv.User, backend string) func() {
 		rt := u.Open()
 		return func() { output(b, rt, backend, "/bin/true") }
-	})
-}
-
-// BenchmarkProgram finds the jail still there from the run before.
-func BenchmarkProgram(b *testing.B) {
-	benchmarkOnThisMachine(b, func(u *testenv.User, backend string) func() {
-		return func() { succeed(b, hermbox(u, "exec", "--backend", backend, "--", "/bin/true")) }
 	})
 }
