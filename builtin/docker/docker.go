@@ -1,5 +1,12 @@
 // Package docker is the backend that runs commands in a hardened container, through
 // the API of Docker Engine or of anything that speaks it.
+//
+// Variables travel with each command, so neither docker inspect nor ps shows them. Of the usual sockets, the first
+// at which the profile has a sandbox wins, even if that engine is stopped. Profiles that share volumes still have
+// containers of their own, so their limits, processes and secrets stay apart.
+//
+// While a helper runs, removing its sandbox's container by hand takes `podman rm --force --depend`. Where none can
+// run, a forwarded connection costs a docker exec, and ends ten seconds after its client's half-close.
 package docker
 
 import (

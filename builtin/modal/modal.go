@@ -1,4 +1,7 @@
 // Package modal is the backend that runs commands in a Modal sandbox, through Modal's SDK.
+//
+// It is native because gRPC cannot pass through a plugin's host functions, although the SDK makes the stripped
+// program 9 MB larger. If a snapshot fails, the sandbox is left running, so that no file is lost.
 package modal
 
 import (

@@ -1,4 +1,7 @@
 // Package ssh is the backend that runs commands on another machine, over SSH.
+//
+// `ssh -G` does not tell a default from the same value set on purpose. So StrictHostKeyChecking ask and
+// ServerAliveInterval 0, if any host has them, hold for every host that has no other value.
 package ssh
 
 import (

@@ -1,4 +1,13 @@
-# docs/agents.md has the meaning of each field. Under mcp, $PROGRAM is hermbox and $ARGS its arguments.
+# docs/agents.md has the meaning of each field. Paths in folders start with /, ~/ or a $VARIABLE, and may have *.
+# In start, $0 is the program, and `set --` changes its arguments. Each file under mcp has:
+#
+#   folders, names       the first folder whose variable is set; in it the first name that exists, or else the last
+#   format               json, jsonc, toml or text
+#   text                 a paragraph to add to a file of that last format
+#   set, add             values for dotted keys, and items for lists; $PROGRAM is hermbox, and $ARGS its arguments
+#   variable_list        the key that takes the names of the variables which the server needs
+#   variable_map         the same, as NAME: $NAME
+#   without_namespaces   a further set, and a warning, for a Linux on which the agent's own sandbox cannot start
 
 claude:
   folders: [~/.claude/local/node_modules/.bin]

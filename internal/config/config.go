@@ -9,6 +9,11 @@
 //
 // The package reads neither the process's environment nor its working
 // directory: both arrive in a [Source].
+//
+// A wrong value is never replaced by the default. A near miss, which is a line that sets nothing but was very
+// likely meant to, counts as a wrong value if ignoring it would lose a protection. A managed directory that the
+// user cannot search counts as enforced, since it may hold the marker. An unreadable .env in the profile is an
+// error, unless the backend is pinned: then it cannot have chosen a safer one.
 package config
 
 import (

@@ -26,6 +26,9 @@
 // Where that cannot be set up, the jail is [LandlockOnly]. In both kinds commands have no
 // capability, cannot gain one, and cannot make a user namespace.
 //
+// A full jail's /etc is rebuilt, and not mounted and masked: the kernel drops a mask when the host replaces the
+// file under it, as passwd does to /etc/shadow.
+//
 // # Not covered
 //
 // In a full jail:
@@ -43,6 +46,7 @@
 //   - Before Landlock 2, a command can trace the processes of other views, and so use their access.
 //   - The names of the directories beside the way to an open path can be guessed, and the keeper's
 //     list of mounts can be read.
+//   - What the host mounts later appears only in writable paths, and only if its mounts are shared.
 //
 // In a Landlock-only jail:
 //
@@ -51,4 +55,9 @@
 //   - Nothing can be closed or made read-only inside a writable path.
 //   - Rules bind to inodes. A process that is already running cannot read a file in /etc that has been
 //     replaced, and a credential that appears deep in /etc is open until /etc itself changes.
+//   - Root can open a closed file in /etc by changing its mode.
+//   - A jail has Unix sockets of its own only from Landlock 9.
+//   - A program can open its terminal only as /dev/tty, and cannot make another.
+//
+// With [backend.Access.Network] before Landlock 6, no Unix socket can be opened.
 package confine

@@ -10,6 +10,9 @@
 // Without a cgroup, a jail can be over its memory between two measurements, and these are not counted: the kernel's
 // own memory (pipes, sockets), files on a tmpfs other than the jail's /dev/shm, and shared pages that no process
 // has open or mapped.
+//
+// No cgroup is made in version 1, nor one that would escape a limit on hermbox's own. In a cgroup, files on a tmpfs
+// count too, and if they alone fill it the jail may be restarted.
 package limits
 
 import "fmt"

@@ -4,6 +4,13 @@
 // [File] from [Read]. [Scan] and [Pins] are for the runtime itself.
 //
 // Nothing here runs a plugin.
+//
+// A managed plugin overrides a user's of the same name even while it is disabled or broken. Users' allow-lists and
+// keys do not apply to it, but their denied capabilities do, since those only narrow. While the managed records are
+// damaged, each user's last good copy keeps the names taken and the variables withheld, and never lets a plugin
+// run.
+//
+// Hermes keeps its own plugins in the same folder, so one with no .wasm or with an __init__.py is left alone.
 package plugins
 
 import (

@@ -17,4 +17,7 @@
 //   - A command can commit a protected file. If the user checks that commit out, the change is theirs.
 //   - What the user changes while a process of the jail is at work is held like that process's.
 //   - Settings are not protected in folders of installed packages, such as node_modules.
+//   - For two minutes after a jail was killed while it had processes, the user's changes are held too.
+//   - A file that only an agent's settings name as instructions is an ordinary one.
+//   - Without enough inotify watches, the rest is scanned around each command and once a second.
 package protect

@@ -3,6 +3,10 @@
 //
 // Most programs call runtime.Session.DeliverMedia, which also checks and copies the
 // files. A path from [Parse] is a model's word and no more: never open it.
+//
+// An unquoted path with spaces ends where it names a file; if it names none, at its first extension or else its
+// first space. Tags in code, block quotes and JSON values stay as text, as do Hermes's [[audio_as_voice]] and
+// [[as_document]].
 package media
 
 // MaxFileSize is the size of the largest file that is delivered.

@@ -4,6 +4,26 @@
 //
 // It catches accidents and is not a sandbox: it does not know the contents of
 // scripts, and of the files it knows only what its [Policy] tells it.
+//
+// While there are deny rules, text that cannot be examined might hide a match. It asks even on an isolated backend
+// or with approval off, unless the allowlist names it exactly, and is denied if it is past a limit on size or
+// nesting.
+//
+// A jail with a checkpoint asks only about what would be lost for good, or would reach outside. A target that is
+// unknown asks only if the workspace holds something that could be lost. More reaches outside if the jail has:
+//
+//   - a writable folder outside the workspace: dangerous commands there;
+//   - credentials: text that nobody has seen;
+//   - a port of localhost: http-delete to it;
+//   - a socket of the host: inline-code, new-program, service, stop-agent, sudo, and what cannot be examined;
+//   - the whole network: all of the last three;
+//   - no namespaces: unseen text, kills, services, sudo, and changes of mode outside the workspace.
+//
+// Keys that are typed to a job are judged by what has the keyboard. For a shell, or what may hide one (ssh, tmux,
+// sudo), that is every line, and one that was completed, recalled or edited with unknown keys asks. For a known
+// editor or REPL it is only what plainly runs a command. For any other program it is a line that is dangerous when
+// read as bash. Not seen are a shell's bindings and earlier aliases, a shell under an editor's name, a line that
+// follows the key which ends a program, and keys that a command writes to the terminal itself.
 package approval
 
 import (

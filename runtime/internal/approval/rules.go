@@ -12,7 +12,7 @@ const (
 )
 
 // A rule is one category of command. The hardline and dangerous categories
-// follow Hermes Agent's.
+// follow Hermes Agent's. testdata/commands.txt has examples.
 type rule int
 
 const (

@@ -14,4 +14,8 @@
 //   - In a container, a process that outlives its command is not seen unless it is a job.
 //   - A write that causes no event, through a mapping that stays open or through a hard link outside
 //     the watched folders, is found only by the next full scan, and is then nobody's.
+//   - A file that an earlier process is still writing, or a log that changed in the background, is no part of a
+//     command's change. It is recorded every ten minutes, and before a command that is seen to destroy files.
+//   - Each checkpoint scans the whole tree on macOS, on a network or FUSE file system, and if there are more
+//     folders than a third of fs.inotify.max_user_watches.
 package changes

@@ -9,6 +9,10 @@
 // Contents, modes, links and empty folders are held. Hard links come back as separate files, and extended attributes,
 // sockets and FIFOs do not come back. The store survives a killed process. It does not wait for the disk, so a power
 // cut may damage its latest part. That is never restored, and the first checkpoint of each boot copies it again.
+//
+// Beyond 1,000 changes, or when the store is full, changes older than a day go first, then earlier versions of the
+// largest files that commands made, and then the oldest changes are merged. An undo leaves large new files in place
+// once it has copied 1 GB of them for a redo.
 package checkpoint
 
 import (

@@ -1,6 +1,10 @@
 // Package consent gets a person's yes to what policy does not allow by itself: a dangerous command, a
 // write, or a host. It asks through the caller, or else lets the question wait in the profile's queue. It logs
 // each decision, and remembers an answer for as long as that says.
+//
+// Policy is read again after an answer, and the question is put again if the command would now run elsewhere, match
+// another rule or lose something else. Nobody is asked if a mask would hide spaces or shell syntax, since the
+// person could not see what runs.
 package consent
 
 import (

@@ -1,6 +1,12 @@
 // Package files moves files between this machine and a sandbox: for the file tools, for MEDIA
 // tags, and to keep a sandbox's copy of the cache. It decides which may move; package transfer
 // moves them.
+//
+// A write is judged as `cat > PATH`, so that no file tool can do more than a command. After a person's yes, a file
+// that changed meanwhile is not overwritten; in a remote sandbox only its size tells.
+//
+// Cache sync's record for SSH outlasts a purge, as the files do. It goes by the address, so under another name for
+// the host those files count as the account's own.
 package files
 
 import (

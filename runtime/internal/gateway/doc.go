@@ -18,6 +18,12 @@
 //   - A server can give a credential away in a form that is not masked, such as in part or in an archive.
 //   - A proxy resolves names itself, so behind one the address that is reached cannot be checked.
 //   - Only TCP is carried, and only address records are served.
+//   - On ports 80 and 443 the client must speak first.
+//   - Where TLS is opened, a client that offers HTTP/1.1 gets it, WebSockets are not compressed, no other upgrade
+//     works, and a request for several ranges gets the whole file. A process that started before a host was bound
+//     does not trust the gateway for it.
+//   - A reply that cannot be searched for a secret fails: any content encoding but gzip, compressed gRPC, and a
+//     character set other than ASCII's that the request chose.
 package gateway
 
 import "time"

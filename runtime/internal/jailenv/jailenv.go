@@ -6,6 +6,11 @@
 //
 // Credentials are recognised by the names of files and settings, and by the shapes of values.
 // One that is compiled into a program, or kept among a toolchain's libraries, is not found.
+//
+// The home and shared folders such as ~/.config are never opened whole. Of another project's folder on PATH, only
+// programs are opened, and no sources. A setting that a command has changed in the jail's home keeps its value, and
+// the others follow the user's. Cargo's registry is shared only without a network, and its git dependencies never
+// are.
 package jailenv
 
 import (

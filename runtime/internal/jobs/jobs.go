@@ -3,6 +3,13 @@
 //
 // A job on a terminal has a keeper on this machine, which reads its log into a screen. The job does not
 // depend on that: a keeper that has gone is replaced by one that reads the log again.
+//
+// A job is recorded before it starts, so one that runs is always listed. It is reached by the settings that it
+// started with, and then by today's; a credential that has changed is never sent to an address that is no longer
+// configured. It is out of reach while ~/.ssh/config or Docker's current context leads to another machine.
+//
+// Without a keeper, a program's query to its terminal waits for its answer. What the log no longer has stays blank
+// on a new keeper's screen until the program draws it again.
 package jobs
 
 import (

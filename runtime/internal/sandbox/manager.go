@@ -3,6 +3,13 @@
 // [Manager.Locate] gives a [Target], which says where commands go and creates nothing.
 // [Manager.Use] gives a [Lease], which runs shells and keeps the sandbox from being stopped.
 // Sandboxes are stopped when their last session closes, or when a sweep finds them idle.
+//
+// Each record names its profile's path, which tells a moved profile from a copy. If the old path still has a
+// profile with the same salt, this is a copy, and its records are foreign for good. Otherwise they are claimed.
+//
+// A remote sandbox's login shell is read once for each start, and is not interactive. Its variables are stored in
+// the profile, so those that look like secrets are left out. If it exits or takes over ten seconds, commands run
+// without them. hermbox's own scripts never get them.
 package sandbox
 
 import (

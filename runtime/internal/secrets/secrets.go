@@ -3,6 +3,10 @@
 // A [Set] builds the environment of every process that hermbox starts and
 // masks the secret values it knows. Masking catches accidents: it does not
 // find a secret that a command has encoded, split or learnt elsewhere.
+//
+// A value that is a path or reads as words is not masked, since that would damage other text. It is masked all the
+// same if it is a backend's credential, comes from the profile's or the managed .env, or in config.yaml is a
+// password or has 20 characters. `go test -v ./internal/credential` counts the random values that pass for words.
 package secrets
 
 import (

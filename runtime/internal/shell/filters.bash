@@ -2,7 +2,7 @@
 #
 # Once a shell has ended, tells the filters that it left behind, as in `cmd > >(filter)`,
 # from its background processes. Bash keeps no record of which is which, so this goes by
-# what /proc shows; docs/runner.md has the rules. Callers set
+# what /proc shows; the package comment has the rules. Callers set
 #   session   the shell's session
 #   input     the inode of the shell's stdin
 #   outputs   the inodes of its output pipes, with spaces between

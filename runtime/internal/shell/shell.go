@@ -3,7 +3,51 @@
 //
 // On this machine the host starts that bash itself. Anywhere else runner.bash does, at
 // the far end of a link: a duplex backend's streams, or a spool that makes such streams
-// out of a simple backend's requests. See docs/runner.md.
+// out of a simple backend's requests.
+//
+// The scripts are written for bash 3.2, and do without /dev/fd. They need sh, cat, grep, ls, a sleep that takes
+// fractions, and /proc or ps. Input needs dd; jobs and the spool need mkdir, mv, rm, tail and wc too; a [Program]
+// needs mkfifo.
+//
+// # Starting
+//
+// A shell says that it is ready, and waits to be told to start. A failure before that is safe to retry; after it,
+// the command is never run again. A process that stays up starts the next shell ahead of its call, and uses it only
+// if the sandbox, its confinement and the environment are unchanged. A command that has stdin, or leaves a child
+// holding its output, uses up its runner.
+//
+// On a simple backend, a request is under 64 KiB and its reply under 1.1 MiB. A command without stdin that ends
+// within a second takes one request, and a longer one is polled. If hermbox dies, the spool goes a minute after the
+// timeout.
+//
+// # Input
+//
+// A command sees the end of its stdin only after all of the input has been passed on. If the input is cut, the
+// command is killed first, so `cat >new && mv new doc` never puts a fragment in place. On a simple backend or a
+// silent network, only the timeout does that.
+//
+// # Output after the shell's end
+//
+// A call ends when nothing holds its output. If something still does, /proc tells a process substitution from a
+// background process:
+//
+//   - A substitution whose input has ended is awaited up to the timeout.
+//   - It gets five seconds at most if it may be a server: the command's text has no >(, a background process can
+//     still write to it, or it has a socket, an event loop or a watch on files.
+//   - Anything else is not awaited. What it prints later is discarded, with a notice.
+//
+// # Not covered
+//
+//   - A substitution is not awaited without /proc, under sudo, setsid or timeout, or in a script that ignores INT.
+//   - In a command that has >(, a program that was fed through a pipe and left running is taken for the
+//     substitution. Unless it has a socket, it is killed at the timeout.
+//   - On Kubernetes, a background child of a command that had stdin can block once it has printed much.
+//   - A process that cannot be killed, or that reads stdin after the shell has ended, sees an end of file where the
+//     input was cut.
+//   - State is not saved after exec, or if a command sets its own EXIT trap and then dies of set -u, or of set -e
+//     in a function. Of parallel commands, the last to change the directory, functions or aliases wins.
+//   - A command can forge its exit status and its state, so state is bounded, and is evaluated only in the sandbox
+//     that it came from.
 package shell
 
 import (

@@ -4,6 +4,13 @@
 // The sandbox is hostile. What it sends is bounded and checked here, and on this machine
 // no link that it may have made is followed out of its own directories. What may move at
 // all is for the caller to decide, between looking at a file and reading it.
+//
+// A transfer arrives under hidden names before any of it is moved into place, so a failure changes nothing, except
+// that a put which has fully arrived may still be completed. A .hermbox-* folder remains only if hermbox is killed
+// or loses the sandbox, or if an error names it as holding old files.
+//
+// A file is replaced by a rename if it can be. One that has hard links, an ACL or another owner, or is a mount, is
+// rewritten in place, which needs room for both versions. Setuid and setgid are dropped.
 package transfer
 
 import (

@@ -1,5 +1,15 @@
 // Package hermes installs the Python plugin through which Hermes Agent runs commands on
 // hermbox's backends.
+//
+// Each of Hermes's environments is one session, named hermes-TASK-RANDOM. The plugin gives Hermes:
+//
+//   - returncode and exit_code; cwd and cwd_observed; and environment_recreated if the sandbox had gone;
+//   - 126 or 125, with the reason as output, for a refusal or a failure;
+//   - EnvironmentConnectionError, which Hermes shows as degraded, if no sandbox can be made;
+//   - fetch_realpath and fetch_file for MEDIA, through hermbox's denylist.
+//
+// A command's input may be about 45 MiB. If the backend has lost skip_container_guards since Hermes started, Hermes
+// did not ask, so a dangerous command is refused until Hermes restarts.
 package hermes
 
 import (

@@ -3,6 +3,8 @@
 //
 // A tool call comes from a model, and is not trusted. No tool changes policy, approves a
 // command, turns masking off or names a path to write on this machine.
+//
+// A result with an image has no structuredContent, since several clients would then drop the image.
 package mcpserver
 
 import (

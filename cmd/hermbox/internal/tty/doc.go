@@ -6,4 +6,7 @@
 // so that none is left for the caller's shell.
 //
 // That holds for a terminal that reads UTF-8, and not for output that reaches it through a pipe.
+//
+// A terminal that answers no question delays the end by five seconds, if the program asked one. Ctrl-C ends the
+// program, but not a loop of the caller's shell around hermbox, as with ssh -t.
 package tty
