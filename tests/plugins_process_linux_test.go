@@ -14,7 +14,7 @@ import (
 	"github.com/hermbox/hermbox/internal/testing/testenv"
 )
 
-// The steps are those of docs/writing-a-plugin.md, and then of docs/plugins.md under "For every user".
+// The steps are those of the scaffold's README, and then of docs/plugins.md under "For every user".
 func TestProcessPluginFromNothingToANewUsersSandbox(t *testing.T) {
 	if _, err := exec.LookPath("bwrap"); err != nil {
 		t.Skip("bubblewrap is not installed")
