@@ -113,8 +113,10 @@ func testJailKeepsCommandsIn(t *testing.T, full bool) {
 	output(t, rt, "local", signal)
 
 	// This pins a limit as well as a guard.
-	for _, text := range []string{"chmod 700 " + u.Home, "touch -h " + u.Home, "grep -q sleep " + proc + "/cmdline"} {
-		if result := run(t, rt, "jail", text); (result.ExitCode != 0) != full {
+	for text, stopped := range map[string]bool{
+		"chmod 700 " + u.Home: true, "touch -h " + u.Home: true, "grep -q sleep " + proc + "/cmdline": full,
+	} {
+		if result := run(t, rt, "jail", text); (result.ExitCode != 0) != stopped {
 			t.Errorf("%s: %+v", text, result)
 		}
 	}

@@ -50,12 +50,15 @@
 //
 // In a Landlock-only jail:
 //
-//   - A command can stat any path, change the mode and times of its user's files, and read other
-//     processes' command lines. Before Landlock 6 it can signal them, but for the supervisor.
+//   - A command can stat any path, and read other processes' command lines. Before Landlock 6 it can
+//     signal them, but for the supervisor.
+//   - The keeper changes modes, owners, times and extended attributes for the commands, and must read
+//     their memory to do so. A process therefore cannot make itself non-dumpable. Where Yama's
+//     ptrace_scope is 2 or more, or an outer sandbox has the seccomp listener, those changes are not
+//     confined, and [Support.Lacks] says so.
 //   - Nothing can be closed or made read-only inside a writable path.
 //   - Rules bind to inodes. A process that is already running cannot read a file in /etc that has been
 //     replaced, and a credential that appears deep in /etc is open until /etc itself changes.
-//   - Root can open a closed file in /etc by changing its mode.
 //   - A jail has Unix sockets of its own only from Landlock 9.
 //   - A program can open its terminal only as /dev/tty, and cannot make another.
 //

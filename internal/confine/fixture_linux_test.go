@@ -58,6 +58,8 @@ func try(what string, args []string) error {
 	case "open-truncating":
 		_, err := unix.Open(args[0], unix.O_RDONLY|unix.O_TRUNC, 0)
 		return err
+	case "attributes":
+		return changeAttributes(args[0], args[1])
 	case "rename": // mv would fall back to copying
 		return unix.Rename(args[0], args[1])
 	}

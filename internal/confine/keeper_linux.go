@@ -24,6 +24,8 @@ type keeper struct {
 	kind    Kind
 	kernel  kernel
 	network bool
+	// guardsAttributes is set where the keeper changes files' modes and times for the commands.
+	guardsAttributes bool
 	// shielded are the supervisor's threads, where only seccomp can keep signals from them.
 	shielded []uint32
 	sockets  *hostSockets // nil where Landlock closes them
@@ -121,6 +123,7 @@ func (k *keeper) setUp(request message) error {
 		k.shielded = append(k.shielded, uint32(n))
 	}
 	if k.kind != Full {
+		k.guardsAttributes = canGuardAttributes()
 		return nil
 	}
 	if k.kernel < withUnixSocket {

@@ -76,6 +76,9 @@ func (k *keeper) filter() program {
 		unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
 		unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK,
 	)
+	if k.guardsAttributes {
+		p = filterAttributes(p)
+	}
 	if k.kernel < withScopes {
 		p = filterSignals(p, k.shielded)
 	}
@@ -133,14 +136,26 @@ func filterTruncation(p program) program {
 
 // install puts the calling thread under the filter.
 func (p program) install() error {
+	_, err := p.installWith(0)
+	return err
+}
+
+// installWithListener also returns the descriptor that gets the calls which the filter hands over.
+func (p program) installWithListener() (int, error) {
+	// Without the second flag, a signal could have a call repeated after the keeper has made it.
+	return p.installWith(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+}
+
+func (p program) installWith(flags uintptr) (int, error) {
 	filter := unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]}
-	// Without the flag, kernels before 5.16 also turn on a mitigation that slows builds.
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP,
-		unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&filter)))
+	// Without this flag, kernels before 5.16 also turn on a mitigation that slows builds.
+	flags |= unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
+	result, _, errno := unix.Syscall(unix.SYS_SECCOMP,
+		unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
 	if errno != 0 {
-		return os.NewSyscallError("seccomp", errno)
+		return -1, os.NewSyscallError("seccomp", errno)
 	}
-	return nil
+	return int(result), nil
 }
 
 // A program is classic BPF. Each method returns it with instructions added.

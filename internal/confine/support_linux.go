@@ -20,7 +20,7 @@ var probeOnce = sync.OnceValue(func() Support {
 		return Support{Err: err}
 	}
 	support := Support{Kind: Kind(reply.text("kind")), Why: reply.text("why")}
-	support.Lacks = lacks(support.Kind, runningKernel(0))
+	support.Lacks = lacks(support.Kind, runningKernel(0), reply.flag("attributes"))
 	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") // only Ubuntu has it
 	support.AppArmor = support.Kind != Full && strings.TrimSpace(string(restricted)) == "1"
 	if support.AppArmor {
@@ -59,11 +59,12 @@ func answerProbe() error {
 		l.answer(message{}, err)
 		return err
 	}
-	l.answer(message{fields: fields{}.set("kind", j.kind).set("why", j.why)}, nil)
+	guarded := j.kind == Full || canGuardAttributes()
+	l.answer(message{fields: fields{}.set("kind", j.kind).set("why", j.why).set("attributes", guarded)}, nil)
 	return nil
 }
 
-func lacks(kind Kind, k kernel) (lacking []string) {
+func lacks(kind Kind, k kernel, guardsAttributes bool) (lacking []string) {
 	add := func(applies bool, text string) {
 		if applies {
 			lacking = append(lacking, text)
@@ -77,7 +78,8 @@ func lacks(kind Kind, k kernel) (lacking []string) {
 	}
 	add(true, "no private loopback, /tmp, /dev/shm, pseudo-terminals or System V IPC")
 	add(true, "no jail_hide")
-	add(true, "commands can see your other processes, and change the mode and times of your other files")
+	add(true, "commands can see your other processes")
+	add(!guardsAttributes, "commands can change the mode and times of your other files")
 	add(k < withUnixSocket, "no Unix sockets")
 	add(k < withScopes, "commands can signal your other processes")
 	add(k < withTruncate, "a file can be truncated only while it is open for writing")

@@ -60,7 +60,14 @@ func (k *keeper) confineThread(v *view) error {
 	if err := k.kernel.restrictFiles(v.rules, k.kind, v.access); err != nil {
 		return err
 	}
-	return k.filter().install()
+	if !k.guardsAttributes {
+		return k.filter().install()
+	}
+	listener, err := k.filter().installWithListener()
+	if err == nil {
+		go guardAttributes(listener, v.rules)
+	}
+	return err
 }
 
 // mount builds the view's files, and puts the starter among them.

@@ -11,7 +11,7 @@ import (
 	"github.com/hermbox/hermbox/internal/testing/jailkind"
 )
 
-// In a Landlock-only jail a command can change the modes of the user's files, and change them back.
+// In some Landlock-only jails a command can change the modes of the user's files, and change them back.
 func TestWhatCannotBeCheckedIsHidden(t *testing.T) {
 	t.Parallel()
 	withoutRoot := func(cmd *exec.Cmd) error {
