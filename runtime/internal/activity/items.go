@@ -22,8 +22,8 @@ type Item struct {
 	Hosts     []Host          `json:"hosts,omitempty"`
 }
 
-func newItem(p *policy.Policy, entry *logfile.Entry) *Item {
-	item := &Item{Key: entry.Call, Entry: masked(p, *entry)}
+func newItem(mask masker, entry *logfile.Entry) *Item {
+	item := &Item{Key: entry.Call, Entry: mask.entry(*entry)}
 	item.Command = item.UnmarkedCommand()
 	if entry.Kind != logfile.Command || entry.Call == "" {
 		item.Key = fmt.Sprintf("%s-%x", entry.Kind, entry.Time.UnixNano())
@@ -99,6 +99,7 @@ func (m *Monitor) read() (running []logfile.Entry, entries iter.Seq[*logfile.Ent
 // A list makes items of entries that come newest first, so that a command comes before all that is about it.
 type list struct {
 	policy *policy.Policy
+	mask   masker
 	items  []*Item
 	byCall map[string]*Item
 	undone map[change]bool
@@ -116,11 +117,14 @@ type listedHost struct {
 }
 
 func newList(p *policy.Policy) *list {
-	return &list{policy: p, byCall: map[string]*Item{}, undone: map[change]bool{}, listed: map[listedHost]bool{}}
+	return &list{
+		policy: p, mask: newMasker(p),
+		byCall: map[string]*Item{}, undone: map[change]bool{}, listed: map[listedHost]bool{},
+	}
 }
 
 func (l *list) add(entry *logfile.Entry) {
-	item := newItem(l.policy, entry)
+	item := newItem(l.mask, entry)
 	item.Undone = l.isUndone(entry)
 	if item.Key == entry.Call {
 		l.byCall[entry.Call] = item
@@ -149,7 +153,7 @@ func (l *list) join(entry *logfile.Entry) bool {
 	case logfile.Decision:
 		decision := *entry
 		decision.Command, decision.Cut = "", 0 // the item has it
-		item.Approvals = append(item.Approvals, masked(l.policy, decision))
+		item.Approvals = append(item.Approvals, l.mask.entry(decision))
 	case logfile.Network:
 		l.addHost(item, entry)
 	}
@@ -157,7 +161,7 @@ func (l *list) join(entry *logfile.Entry) bool {
 }
 
 func (l *list) addHost(item *Item, entry *logfile.Entry) {
-	mask, network := l.policy.Secrets.Mask, l.policy.Settings.Network
+	mask, network := l.mask.in(entry.Workspace).Mask, l.policy.Settings.Network
 	host := Host{Host: mask(entry.Host), Port: entry.Port, Decision: entry.Decision, Reason: mask(entry.Reason)}
 	if entry.Decision == "refused" && len(entry.Rules) > 0 {
 		host.Allowed = coversEntry(network, entry.Rules[0])

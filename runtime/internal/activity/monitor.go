@@ -44,7 +44,7 @@ func NewMonitor(policies *policy.Loader, jobs jobs.Manager) *Monitor {
 
 // Log returns the newest entries of a kind, or of any if that is empty, oldest first.
 func (m *Monitor) Log(kind string, limit int) (found []logfile.Entry, _ error) {
-	p := m.policies.CurrentOrLast()
+	mask := newMasker(m.policies.CurrentOrLast())
 	entries, err := m.log.Entries()
 	if err != nil {
 		return nil, err
@@ -54,25 +54,9 @@ func (m *Monitor) Log(kind string, limit int) (found []logfile.Entry, _ error) {
 			break
 		}
 		if kind == "" || entry.Kind == kind {
-			found = append(found, masked(p, *entry))
+			found = append(found, mask.entry(*entry))
 		}
 	}
 	slices.Reverse(found)
 	return found, nil
-}
-
-// masked hides the secrets that have become known since an entry was written, or only to this process.
-func masked(p *policy.Policy, e logfile.Entry) logfile.Entry {
-	for _, text := range []*string{&e.Session, &e.Workspace, &e.Command, &e.Cwd, &e.Reason, &e.Path, &e.Host} {
-		*text = p.Secrets.Mask(*text)
-	}
-	if e.Changed != nil {
-		changed := *e.Changed
-		changed.Paths = make([]string, len(changed.Paths))
-		for i, path := range e.Changed.Paths {
-			changed.Paths[i] = p.Secrets.Mask(path)
-		}
-		e.Changed = &changed
-	}
-	return e
 }

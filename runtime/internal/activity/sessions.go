@@ -64,10 +64,10 @@ func (m *Monitor) Sessions() ([]Session, error) {
 	}
 	for key, entry := range last {
 		if sessions[key] == nil && !hasRun[key] && time.Since(entry.Time) < refusedLifetime {
-			sessions[key] = newSession(newItem(p, entry))
+			sessions[key] = newSession(newItem(list.mask, entry))
 		}
 		if s := sessions[key]; s != nil {
-			s.Last = lastItem(p, entry)
+			s.Last = lastItem(list.mask, entry)
 		}
 	}
 	for i, item := range list.finish() {
@@ -77,7 +77,11 @@ func (m *Monitor) Sessions() ([]Session, error) {
 		}
 		sessions[key].Running = append(sessions[key].Running, item)
 	}
-	return sorted(sessions), nil
+	all := sorted(sessions)
+	for i, s := range all {
+		all[i].Cwd = list.mask.in(s.Workspace).Mask(s.Cwd) // only now is a shared sandbox's project known
+	}
+	return all, nil
 }
 
 // newSession is for a session that has no record.
@@ -124,15 +128,15 @@ func (m *Monitor) recordedSessions(p *policy.Policy) (map[sessionKey]*Session, e
 			}
 			all[key] = &Session{
 				ID: id, Sandbox: record.ID, Backend: record.Backend, Workspace: record.Workspace,
-				Cwd: p.Secrets.Mask(string(session.Shell.Dir)), LastUsed: session.Used.UTC(), Running: []Item{},
+				Cwd: string(session.Shell.Dir), LastUsed: session.Used.UTC(), Running: []Item{},
 			}
 		}
 	}
 	return all, nil
 }
 
-func lastItem(p *policy.Policy, entry *logfile.Entry) *Item {
-	item := newItem(p, entry)
+func lastItem(mask masker, entry *logfile.Entry) *Item {
+	item := newItem(mask, entry)
 	command, cut := logfile.Shorten(item.Command, lastCommandBytes)
 	item.Command, item.Cut = command, item.Cut+cut
 	return item

@@ -122,6 +122,34 @@ func TestLongCommandsAreKeptOrSaidToBeCut(t *testing.T) {
 	}
 }
 
+func TestActivityIsMaskedWithItsOwnProjectsSecrets(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	agent, project := f.otherAgent()
+	const secret = "zq81xk47vpw93mtn52lb"
+	f.Write(project+"/"+secret+"/file", "")
+	must(agent.Session("").Exec(t.Context(), runtime.Command{Text: "cd " + secret}))
+	// The gateway knows no secrets, so it logs a host as it was asked for.
+	host := secret + ".example"
+	refusal := must(json.Marshal(object{
+		"v": 1, "time": time.Now(), "kind": "network", "workspace": project, "decision": "refused",
+		"host": host, "rules": []string{host},
+	}))
+	log := f.Profile + "/hermbox/log/journal.jsonl"
+	f.Write(log, string(must(os.ReadFile(log)))+string(refusal)+"\n")
+
+	for _, dir := range []string{project, f.Profile} {
+		f.Write(dir+"/.env", "ITS_TOKEN="+secret)
+		for _, target := range []string{"activity", "activity/sessions", "log"} {
+			got := f.call("GET /v1/"+target, "").want(t, http.StatusOK, runtime.Mask)
+			if strings.Contains(got.body, secret) {
+				t.Errorf("%s shows a secret of %s: %s", target, dir, got.body)
+			}
+		}
+		f.Write(dir+"/.env", "")
+	}
+}
+
 func TestSessionThatWasOnlyRefusedIsListed(t *testing.T) {
 	t.Parallel()
 	f := start(t)
