@@ -2,11 +2,14 @@ package tests
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/hermbox/hermbox/runtime"
 )
 
 func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
@@ -17,23 +20,32 @@ func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
 	v.shows("#sessions", "No sessions")
 	other := v.in(v.Home + "/other") // not the server's project
 	notes := other.Project + "/notes.txt"
-	v.Write(notes, "before\n")
+	v.Write(notes, "before\n-- remark\n")
 
-	running := other.start("exec", "--", "until [ -e done ]; do sleep 0.1; done")
+	running := other.start("exec", "--", "touch early; until [ -e done ]; do sleep 0.1; done")
 	v.shows("#sessions .contents", "until [ -e done ]", "running")
 	v.shows("#sessions summary", other.Project, "on jail")
+	await(t, "a checkpoint splits the command's work", func() bool {
+		return strings.Contains(string(v.api.call("GET", "/v1/changes?workspace="+other.Project, nil)), `"path":"early"`)
+	})
 	v.Write(other.Project+"/done", "")
 	v.wantExit(running, 0)
-	v.shows("#sessions .contents", "exit 0")
+	v.shows("#sessions .contents", "exit 0", "Changed done, early")
+	v.expand("#sessions [id$=':diff']")
+	v.shows("#sessions [id$=':diff']", "only the last")
+	v.enter("#sessions [id$=':diff'] > summary")
 
 	other.hermbox("exec", "--approve", "--", "echo "+strings.Repeat("long ", 40)+"\necho a\u200bb && rm -rf x")
 	v.shows("#sessions .contents", "long \necho a\\u200bb && rm -rf x", "approved by the caller")
 	v.shows("#sessions .contents mark", `\u200b`)
 
-	other.hermbox("exec", "--", "{ echo after; seq 200; } > notes.txt")
+	other.hermbox("exec", "--", "{ echo after; echo ++ more; seq 200; } > notes.txt")
 	v.shows("#sessions .contents .item:first-child", "Changed notes.txt")
 	v.expand("#sessions .contents .item:first-child [id$=':diff']")
 	v.shows(".diff", "-before", "+after")
+	// These look like a file's heading, and are not.
+	v.shows(".diff .removed + .removed", "--- remark")
+	v.shows(".diff .added + .added", "+++ more")
 
 	// Further commands disturb nothing, although they push this one off the list.
 	const undo = "#sessions [id^='undo:']"
@@ -63,12 +75,55 @@ func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
 	v.confirm(undo)
 	v.shows("#sessions .contents", "undone")
 	v.has(0, ".failure")
-	if got := string(must(os.ReadFile(notes))); got != "before\n" {
+	if got := string(must(os.ReadFile(notes))); got != "before\n-- remark\n" {
 		t.Errorf("after Undo: %q", got)
 	}
 	v.expand("#sessions [id$=':changes']")
 	v.shows("#sessions [id$=':changes']", "undo of change")
+
+	// An agent's own undo is named as one, and taking it back is not mistaken for taking back the command.
+	other.hermbox("exec", "--", "touch new")
+	v.api.call("POST", "/v1/undo", params{"workspace": other.Project, "session": "default"})
+	const newest = "#sessions > details > .contents > .items > :first-child"
+	v.shows(newest, "Undo of change", "Changed 1 path")
+	v.expand(newest + " details")
+	v.enter(newest + " [id^='undo:']")
+	v.shows("dialog[open]", "touch new", "is an undo", "comes back")
 }
+
+// On local, projects share their sessions.
+func TestDashboardTellsWhoseWorkAnItemIs(t *testing.T) {
+	t.Parallel()
+	v := newViewer(t)
+	other := v.in(v.Home + "/other")
+	other.hermbox("exec", "--", "echo theirs")
+	v.hermbox("exec", "--", "echo soon-to-be-secret")
+	v.api.call("PUT", "/v1/files?approve=true&path="+v.Home+"/.bashrc", "")
+	v.open(v.api.Dashboard)
+	v.shows("#sessions summary", v.Project)
+	v.shows("#sessions .contents", "approved by the caller")
+	v.shows("#sessions .contents .item:last-child", "echo theirs", other.Project)
+
+	// A command may be refused thousands of hosts. The newest are listed.
+	items := fetch[[]runtime.Activity](v.api, "/v1/activity")
+	refusal := items[len(items)-1].Entry
+	refusal.Kind, refusal.Decision = "network", "refused"
+	var lines []byte
+	for i := range 200 {
+		refusal.Host = fmt.Sprint("host", i, ".example")
+		lines = append(append(lines, must(json.Marshal(refusal))...), '\n')
+	}
+	v.Write(v.journal(), string(lines)+string(must(os.ReadFile(v.journal()))))
+	v.shows("#sessions .contents", "host199.example", "10 of 200 hosts")
+	v.has(10, ".host")
+
+	v.enter("#sessions summary")
+	v.shows("#sessions > :not([open]) > summary", "soon-to-be-secret")
+	v.Write(v.Profile+"/.env", "NEW_TOKEN=soon-to-be-secret\n")
+	v.shows("#sessions summary", "echo "+runtime.Mask)
+}
+
+func (v viewer) journal() string { return v.Profile + "/hermbox/log/journal.jsonl" }
 
 func TestDashboardClosesOneOfTwoNamesakes(t *testing.T) {
 	t.Parallel()
@@ -149,6 +204,13 @@ func TestDashboardShowsAndKillsJobs(t *testing.T) {
 	v.open(v.api.URL + "/?anew")
 	v.shows(firstRow+":not([open])", "killed")
 	v.shows(secondRow, "running")
+
+	// Sandboxes that do not answer must leave the browser a connection for Kill, and for an answer.
+	v.eval(`(hung = 0, reach = fetch, fetch = (path, options) =>
+		/(tail|screen)$/.test(path) ? new Promise(() => hung++) : reach(path, options))`)
+	v.eval("document.querySelectorAll('#jobs > details').forEach((row) => row.open = true)")
+	v.has(0, "#jobs > details:not(:has(.output))")
+	v.until("hung === 3")
 }
 
 // crowd runs commands in turn in so many sessions.

@@ -74,12 +74,13 @@ func TestDashboardWithAgentsAtWork(t *testing.T) {
 		}
 		v.expand(sessionRow("other"))
 		v.expand(sessionRow("other") + " [id$=':access']")
-		v.shows(sessionRow("other")+" [id$=':access']", api.Project, "rates.example")
+		v.shows(sessionRow("other")+" [id$=':access']", api.Project, "rates.example", "started earlier")
 
-		asking := api.start("exec", "--session", "other", "--", "curl -s http://cdn.example")
+		asking := v.start("exec", "--session", "other", "--", "curl -s http://cdn.example")
 		v.shows("#questions", "Reach cdn.example?")
-		v.enter(".question:has(h3 code) .once")
+		v.enter(".question:has(h3 code) .session")
 		v.wantExit(asking, 0)
+		v.shows("#access", "cdn.example")
 	}, "SCREENSHOTS="+*screenshots)
 }
 

@@ -5,7 +5,7 @@
 import { withQuery } from "./api.js";
 import { draw, el } from "./dom.js";
 import { load, versions } from "./live.js";
-import { code, counted, disclosure, terms, whenLoaded } from "./parts.js";
+import { code, counted, disclosure, note, terms, whenLoaded } from "./parts.js";
 
 /**
  * @param {string} id
@@ -46,11 +46,12 @@ export function sessionAccess(id, { sandbox, workspace, backend }) {
   /** @param {Access} access */
   const show = (access) => [
     terms(rows(id, access)),
+    access.recorded && note("Its last command was given this. A job that started earlier may still have more."),
     access.next && el("div.next", el("h3", "From its next command"), terms(rows(`${id}:next`, access.next))),
   ];
   const path = withQuery("access", { sandbox, workspace, backend });
   return disclosure(id, ["What it may read, write and reach"], () =>
-    whenLoaded(load(path, versions.records, versions.config), show),
+    whenLoaded(load(path, versions.records), show),
   );
 }
 
@@ -67,5 +68,5 @@ export function showAccess(status) {
       ["Limits", [status.limits]],
     ]),
   ];
-  draw("access", ...whenLoaded(load("access", versions.config), show));
+  draw("access", ...whenLoaded(load("access", versions.records), show));
 }

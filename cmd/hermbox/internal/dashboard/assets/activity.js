@@ -7,13 +7,11 @@ import { call, withQuery } from "./api.js";
 import { changedFiles } from "./changes.js";
 import { el } from "./dom.js";
 import { currentSecond, load, versions } from "./live.js";
-import { badge, code, command, empty, isOpen, note, outcome, paging, whenLoaded } from "./parts.js";
+import { badge, code, command, counted, empty, isOpen, note, outcome, paging, whenLoaded } from "./parts.js";
 import { duration, secondOf, time } from "./time.js";
 
 const itemsAtFirst = 6;
-
-/** @type {Record<string, string>} */
-const verbs = { file: "Wrote ", delivery: "Transfer of " };
+const hostsAtFirst = 10;
 
 /** @param {Item} item */
 function timeTaken({ status, time: started, duration_ms: milliseconds = 0 }) {
@@ -23,25 +21,47 @@ function timeTaken({ status, time: started, duration_ms: milliseconds = 0 }) {
   return milliseconds >= 1000 ? duration(milliseconds / 1000) : "";
 }
 
+/** @param {Approval} approval */
+function approvalLine({ decision = "", by, reason, host }) {
+  const answer = el(decision.startsWith("approved") ? "span.good" : "span.warn", decision, by && ` through ${by}`);
+  return el("p.note.approval", answer, host ? el("span", ": ", code(host)) : reason && `: ${reason}`);
+}
+
+/**
+ * Says what was done, and what hermbox said of it.
+ * @param {Item} item
+ * @returns {Child[]}
+ */
+function account(item) {
+  switch (item.kind) {
+    case "delivery":
+      return [el("p", "Transfer of ", code(item.path ?? "")), note(item.reason)];
+    case "undo":
+      return item.status === "ok" ? [el("p", `Undo of ${item.reason}`)] : [el("p", "Undo"), note(item.reason)];
+    case "network":
+      return [el("p", "A job or a background process"), note(item.reason)];
+    case "decision": // on a write, or on what was typed into a job
+      return [command(item), approvalLine(item)];
+    default:
+      return [command(item), note(item.reason)];
+  }
+}
+
 /**
  * @param {Item} item
+ * @param {Session} session
  * @param {string} [id]
  * @param {Child[]} details
  */
-export function itemRow(item, id, details = []) {
+export function itemRow(item, session, id, details = []) {
   const status = item.job && item.status === "ok" ? "started" : item.status;
-  const subject = item.path ? el("p", verbs[item.kind], code(item.path)) : item.command && command(item);
+  // Projects that share a sandbox share its sessions.
+  const project = item.workspace !== session.workspace && item.workspace;
   return el(
     "li.item",
     { id },
     time(item.time),
-    el(
-      "div.what",
-      subject,
-      item.kind === "network" && !subject && el("p", "A job or a background process"),
-      item.reason && note(item.reason),
-      ...details,
-    ),
+    el("div.what", ...account(item), project && note("In ", code(project)), ...details),
     el(
       "span.result",
       el("small", timeTaken(item)),
@@ -49,12 +69,6 @@ export function itemRow(item, id, details = []) {
       status && outcome(status, item.exit_code),
     ),
   );
-}
-
-/** @param {Approval} approval */
-function approvalLine({ decision, by, reason, host }) {
-  const answer = el(decision.startsWith("approved") ? "span.good" : "span.warn", decision, by && ` through ${by}`);
-  return el("p.note.approval", answer, host ? el("span", ": ", code(host)) : reason && `: ${reason}`);
 }
 
 /**
@@ -66,7 +80,7 @@ function hostLine(id, { host, port, decision, reason, entry, allowed }) {
   const line = (/** @type {Child[]} */ ...rest) =>
     el("div.host", { id }, state, code(port ? `${host}:${port}` : host), ...rest);
   if (decision === "allowed") {
-    return line();
+    return line(reason && el("small", reason)); // such as that no more were logged
   }
   if (allowed) {
     return line(badge("allowed now", "good"));
@@ -84,6 +98,19 @@ function hostLine(id, { host, port, decision, reason, entry, allowed }) {
   return line(...allow);
 }
 
+/**
+ * Lists the newest of an item's hosts, since a command may try thousands.
+ * @param {string} id
+ * @param {Host[]} hosts
+ */
+function hostLines(id, hosts) {
+  const { limit, more } = paging(`${id}:hosts`, hostsAtFirst);
+  return [
+    hosts.length > limit && el("div.buttons", el("small", `${limit} of ${counted(hosts.length, "host")}`), more),
+    ...hosts.slice(-limit).map((host) => hostLine(`${id}:${host.host}:${host.port}`, host)),
+  ];
+}
+
 /** @type {Map<string, Item[]>} Each session's items that have their diff open. */
 const beingRead = new Map();
 
@@ -98,9 +125,9 @@ export function activity(id, session) {
 
   /** @param {Item} item */
   const row = (item) =>
-    itemRow(item, idOf(item), [
+    itemRow(item, session, idOf(item), [
       ...(item.approvals ?? []).map(approvalLine),
-      ...(item.hosts ?? []).map((host) => hostLine(`${idOf(item)}:${host.host}:${host.port}`, host)),
+      ...hostLines(idOf(item), item.hosts ?? []),
       item.changed &&
         changedFiles(`${idOf(item)}:diff`, { ...item.changed, undone: item.undone }, { ...session, ...item }),
     ]);
@@ -116,5 +143,5 @@ export function activity(id, session) {
     const rows = shown.filter((item, i) => i < newest.length || reading.includes(item)).map(row);
     return [rows.length > 0 ? el("ol.items", ...rows) : empty("Nothing in the log."), items.length > limit && more];
   };
-  return whenLoaded(load(path, versions.activity, versions.config, actionsDone), list);
+  return whenLoaded(load(path, versions.activity, actionsDone), list);
 }

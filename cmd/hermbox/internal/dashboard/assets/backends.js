@@ -5,7 +5,7 @@
 import { act, askFirst, progress } from "./actions.js";
 import { call, explain } from "./api.js";
 import { byId, draw, el } from "./dom.js";
-import { load, versions } from "./live.js";
+import { load } from "./live.js";
 import { badge } from "./parts.js";
 
 const picker = /** @type {HTMLFormElement} */ (byId("picker"));
@@ -20,7 +20,7 @@ function faultsOf({ name, health, enabled }) {
     return health.problem ? [explain(health.problem)] : [];
   }
   /** @type {Loaded<Check[]>} */
-  const { value, problem } = load(`backends/${encodeURIComponent(name)}/health`, versions.config);
+  const { value, problem } = load(`backends/${encodeURIComponent(name)}/health`);
   return problem ? [problem] : value?.filter((check) => !check.ok).map((check) => check.detail);
 }
 

@@ -13,6 +13,9 @@ const pathsAtFirst = 30;
 const linesAtFirst = 1000;
 const changesAtFirst = 10;
 
+/** A checkpoint that is taken while a command runs splits its work into several changes. */
+const partial = 'This is only the last of its changes. The others are under "All changes in this project".';
+
 /** @param {ChangedPath} path */
 function pathLine({ path, action, note: remark, left_out: leftOut }) {
   const tone = action === "added" ? "good" : action === "deleted" ? "bad" : "quiet";
@@ -20,11 +23,27 @@ function pathLine({ path, action, note: remark, left_out: leftOut }) {
   return el("li", badge(action, tone), " ", code(path), remark && el("small", ` ${remark}`), warning);
 }
 
-/** @param {string} line */
-function diffLine(line) {
-  const kind = /^(@@|diff |--- |\+\+\+ )/.test(line) ? "heading" : { "+": "added", "-": "removed" }[line[0]];
-  return el(`span.${kind ?? "same"}`, `${line}\n`);
+/**
+ * Goes by a line's place, since a file's own text may look like a heading once it has its + or -.
+ * @param {string[]} lines
+ */
+function diffLines(lines) {
+  let inHunk = false;
+  return lines.map((line) => {
+    const isHunkHeading = line.startsWith("@@");
+    inHunk = isHunkHeading || (inHunk && !line.startsWith("diff "));
+    const kind = inHunk && !isHunkHeading ? { "+": "added", "-": "removed" }[line[0]] : "heading";
+    return el(`span.${kind ?? "same"}`, `${line}\n`);
+  });
 }
+
+/** @type {Record<string, string>} Why a change may hold more than its command's work, or the opposite of it. */
+const cautions = {
+  shared: "Another session was at work too, and this change may hold its work.",
+  background: "This change was made in the background, and may hold your own edits.",
+  outside: "No sandbox made this change, so it is probably your own.",
+  undo: "This change is an undo, so what it took back comes back.",
+};
 
 /**
  * @param {string} id
@@ -38,7 +57,8 @@ function undoButton(id, change, { workspace, backend }) {
     subject: `change ${change.id}`,
     explain: () => [
       change.command && command(change),
-      el("p", `This takes back its change to ${counted(change.count, "path")} in `, code(workspace ?? ""), "."),
+      change.kind in cautions && el("p.warn", cautions[change.kind]),
+      el("p", `This takes back the change to ${counted(change.count, "path")} in `, code(workspace ?? ""), "."),
       el("p", "If one of them has changed since, nothing is done."),
     ],
     work: () => call("POST", "undo", { id: change.id, workspace, backend }),
@@ -53,7 +73,7 @@ function undoButton(id, change, { workspace, backend }) {
 function contents(id, change, place) {
   const [paths, pathPages] = [change.paths ?? [], paging(`${id}:paths`, pathsAtFirst)];
   const [lines, linePages] = [change.diff?.replace(/\n$/, "").split("\n") ?? [], paging(`${id}:lines`, linesAtFirst)];
-  const diff = el("pre.diff", { tabindex: "0" }, ...lines.slice(0, linePages.limit).map(diffLine));
+  const diff = el("pre.diff", { tabindex: "0" }, ...diffLines(lines.slice(0, linePages.limit)));
   return [
     el("ul.paths", ...paths.slice(0, pathPages.limit).map(pathLine)),
     paths.length > pathPages.limit && pathPages.more,
@@ -74,9 +94,12 @@ function contents(id, change, place) {
 export function changedFiles(id, changed, place) {
   const names = (changed.paths ?? []).slice(0, namesInSummary).flatMap((path, i) => [i > 0 ? ", " : "", code(path)]);
   const more = changed.count > namesInSummary && ` and ${changed.count - namesInSummary} more`;
+  const summary = names.length > 0 ? [...names, more] : [counted(changed.count, "path")];
   const path = withQuery(`changes/${changed.id}`, { workspace: place.workspace, backend: place.backend, diff: true });
-  return disclosure(id, [el("span.changed", "Changed ", ...names, more)], () =>
-    whenLoaded(load(path, changed.undone, actionsDone), (change) => contents(id, change, place)),
+  /** @param {Change} change */
+  const show = (change) => [change.count < changed.count && el("p.note.warn", partial), ...contents(id, change, place)];
+  return disclosure(id, [el("span.changed", "Changed ", ...summary)], () =>
+    whenLoaded(load(path, changed.undone, actionsDone), show),
   );
 }
 

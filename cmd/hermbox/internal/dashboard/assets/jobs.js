@@ -86,7 +86,7 @@ function list(all) {
 }
 
 export function showJobs() {
-  // This asks the sandboxes which jobs have ended. It may call a vendor, so only Refresh repeats it.
+  // This asks the sandboxes which jobs have ended. It may call a vendor, so only Refresh and new settings repeat it.
   const asked = load("jobs").value !== undefined;
   draw("jobs", ...whenLoaded(load("jobs?recorded=true", versions.records, actionsDone, asked), list));
 }

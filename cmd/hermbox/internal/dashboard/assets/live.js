@@ -60,7 +60,8 @@ export function reloadAll() {
 
 /**
  * Returns the latest answer to a GET. If that is of another version it asks again, and redraws when it
- * knows. One call is under way at a time, so an old answer never replaces a newer one.
+ * knows. One call is under way at a time, so an old answer never replaces a newer one. Every answer depends
+ * on the settings, which say what is masked.
  * @template T
  * @param {string} path
  * @param {...unknown} dependsOn
@@ -68,11 +69,11 @@ export function reloadAll() {
  */
 export function load(path, ...dependsOn) {
   const answer = answers.get(path) ?? {};
-  const version = JSON.stringify(dependsOn);
+  const version = JSON.stringify([versions.config, dependsOn]);
   answers.set(path, Object.assign(answer, { used: true }));
-  if (answer.version !== version && !answer.loading && !outage && !mustWait(path)) {
+  if (answer.version !== version && !answer.loading && !outage) {
     Object.assign(answer, { version, loading: true });
-    void call("GET", path)
+    void (asksSandbox.test(path) ? getInTurn(path) : call("GET", path))
       .then((value) => Object.assign(answer, { value, problem: undefined }))
       .catch(async (error) => {
         if (error instanceof Disconnected) {
@@ -90,13 +91,26 @@ export function load(path, ...dependsOn) {
   return /** @type {Loaded<T>} */ (answer);
 }
 
-/**
- * A browser opens six connections to a server. Health checks take two, so that slow ones hold up nothing else.
- * @param {string} path
- */
-function mustWait(path) {
-  const isCheck = (/** @type {string} */ other) => other.endsWith("/health");
-  return isCheck(path) && [...answers].filter(([other, answer]) => answer.loading && isCheck(other)).length >= 2;
+/** These calls take as long as a sandbox or a vendor does. */
+const asksSandbox = /^jobs$|\/(health|tail|screen)$/;
+
+/** A browser opens six connections to a server. Two are watches, and one must stay free for the person's actions. */
+let freeTurns = 3;
+
+/** @type {((value?: unknown) => void)[]} */
+const inLine = [];
+
+/** @param {string} path */
+async function getInTurn(path) {
+  if (--freeTurns < 0) {
+    await new Promise((go) => inLine.push(go));
+  }
+  try {
+    return await call("GET", path);
+  } finally {
+    freeTurns++;
+    inLine.shift()?.();
+  }
 }
 
 /** @param {number} milliseconds */

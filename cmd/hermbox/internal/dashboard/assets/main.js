@@ -15,9 +15,9 @@ import { showSessions } from "./sessions.js";
 
 function showPolicy() {
   /** @type {Loaded<Status>} */
-  const { value: status, problem } = load("status", versions.config);
+  const { value: status, problem } = load("status");
   /** @type {Loaded<Backend[]>} */
-  const { value: backends, problem: backendsProblem } = load("backends", versions.config);
+  const { value: backends, problem: backendsProblem } = load("backends");
 
   const warnings = [problem, backendsProblem, status?.problem && explain(status.problem), ...(status?.warnings ?? [])];
   draw("warnings", ...[...new Set(warnings)].map((warning) => warning && el("p", warning)));

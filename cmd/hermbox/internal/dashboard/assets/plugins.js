@@ -3,7 +3,7 @@
 /** @import { Audit, Backend, Origin, Plugin } from "./types.js" */
 import { explain } from "./api.js";
 import { draw, el } from "./dom.js";
-import { load, versions } from "./live.js";
+import { load } from "./live.js";
 import { badge, code, disclosure, empty, terms, whenLoaded } from "./parts.js";
 
 /** @param {Origin} origin */
@@ -44,7 +44,7 @@ function row({ name, version, state, managed, problem }) {
   title.append(badge(state, tone));
   return disclosure(`plugin:${name}`, [title], () => [
     problem && el("p.warn", explain(problem)),
-    ...whenLoaded(load(`plugins/${encodeURIComponent(name)}/audit`, versions.config), (audit) => [report(audit)]),
+    ...whenLoaded(load(`plugins/${encodeURIComponent(name)}/audit`), (audit) => [report(audit)]),
   ]);
 }
 
@@ -59,5 +59,5 @@ export function showPlugins(backends) {
     const all = [...installed.filter((plugin) => plugin.state !== "overridden"), ...bundled];
     return all.length > 0 ? all.map(row) : [empty("No plugins.")];
   };
-  draw("plugins", ...whenLoaded(load("plugins", versions.config), list));
+  draw("plugins", ...whenLoaded(load("plugins"), list));
 }

@@ -57,7 +57,7 @@ function row(session, open) {
       el("span.origin", session.workspace && code(session.workspace), ` on ${session.backend}`),
       session.running?.length ? badge("running", "busy") : time(session.last_used),
     ),
-    !isOpen(id) && el("ol.items", ...glimpse(session).map((item) => itemRow(item))),
+    !isOpen(id) && el("ol.items", ...glimpse(session).map((item) => itemRow(item, session))),
   ];
   const contents = () => [
     ...activity(id, session),

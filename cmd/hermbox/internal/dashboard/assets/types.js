@@ -7,7 +7,7 @@
  * @typedef {{name: string, version: string, state: string, managed?: boolean, problem?: Problem}} Plugin
  * @typedef {{url: string, configured?: string, allow?: string[], credential?: {env: string}}} Origin
  * @typedef {{backend?: string, sandbox?: string, workspace?: string}} Place
- * @typedef {{decision: string, by?: string, reason?: string, host?: string}} Approval
+ * @typedef {{decision?: string, by?: string, reason?: string, host?: string}} Approval
  * @typedef {{host: string, port?: number, decision: string, reason?: string, entry?: string, allowed?: boolean}} Host
  * @typedef {{id: number, paths: string[] | null, count: number}} Changed
  * @typedef {{path: string, action: string, note?: string, left_out?: string}} ChangedPath
@@ -58,6 +58,9 @@
  * @property {string} [job]
  * @property {string} [path]
  * @property {string} [workspace]
+ * @property {string} [decision]
+ * @property {string} [by]
+ * @property {string} [host]
  * @property {Changed} [changed]
  * @property {boolean} [undone]
  * @property {Approval[]} [approvals]
@@ -105,6 +108,7 @@
  * @property {string} network
  * @property {string[] | null} hosts
  * @property {string[] | null} credentials
+ * @property {boolean} [recorded]
  * @property {Access} [next]
  */
 
