@@ -213,10 +213,10 @@ func TestDashboardShowsAndKillsJobs(t *testing.T) {
 	v.until("hung === 3")
 }
 
-// crowd runs commands in turn in so many sessions.
-func (v viewer) crowd(sessions, commands int) {
-	for i := range commands {
-		v.api.exec(params{"command": fmt.Sprint("echo ", i), "session": fmt.Sprint("agent-", i%sessions)})
+// crowd runs a command in each of so many sessions.
+func (v viewer) crowd(sessions int) {
+	for i := range sessions {
+		v.api.exec(params{"command": fmt.Sprint("echo ", i), "session": fmt.Sprint("agent-", i)})
 	}
 }
 
@@ -224,7 +224,9 @@ func TestDashboardOfACrowdedProfile(t *testing.T) {
 	t.Parallel()
 	v := newViewer(t)
 	v.api.call("POST", "/v1/media", params{"text": "MEDIA:" + v.Project + "/README"})
-	v.crowd(100, 505)
+	const command = `{"v":1,"time":"2026-01-01T00:00:00Z","kind":"command","command":"true"}` + "\n"
+	v.Write(v.journal(), string(must(os.ReadFile(v.journal())))+strings.Repeat(command, 505))
+	v.crowd(62)
 	v.open(v.api.Dashboard)
 	v.shows("#deliveries", "README")
 	v.has(20, "#sessions > details")
@@ -234,8 +236,8 @@ func TestDashboardOfACrowdedProfile(t *testing.T) {
 	// A session that is shown keeps its place, and one that is not comes to the top.
 	const order = "[...document.querySelectorAll('#sessions > details')].slice(%d, %d).map((row) => row.id)"
 	before := v.eval(fmt.Sprintf(order, 0, 30))
-	v.api.exec(params{"command": "echo shown", "session": "agent-90"})
-	v.api.exec(params{"command": "echo hidden", "session": "agent-10"})
+	v.api.exec(params{"command": "echo shown", "session": "agent-50"})
+	v.api.exec(params{"command": "echo hidden", "session": "agent-0"})
 	v.shows("#sessions", "echo shown", "echo hidden")
 	if after := v.eval(fmt.Sprintf(order, 1, 31)); after != before {
 		t.Errorf("the rows were %s, and are %s", before, after)
@@ -253,8 +255,8 @@ func TestDashboardOfACrowdedProfile(t *testing.T) {
 // BenchmarkDashboard has 1,000 sessions and a full log.
 func BenchmarkDashboard(b *testing.B) {
 	v := newViewer(b)
-	v.crowd(1000, 1000)
-	journal := must(filepath.Glob(v.Profile + "/hermbox/*/journal.jsonl"))[0]
+	v.crowd(1000)
+	journal := v.journal()
 	lines := must(os.ReadFile(journal))
 	for _, name := range []string{"journal", "journal.1", "journal.2", "journal.3"} {
 		v.Write(filepath.Dir(journal)+"/"+name+".jsonl", string(bytes.Repeat(lines, 4<<20/len(lines))))
