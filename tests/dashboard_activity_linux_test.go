@@ -2,11 +2,14 @@ package tests
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/hermbox/hermbox/runtime"
 )
 
 func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
@@ -17,23 +20,32 @@ func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
 	v.shows("#sessions", "No sessions")
 	other := v.in(v.Home + "/other") // not the server's project
 	notes := other.Project + "/notes.txt"
-	v.Write(notes, "before\n")
+	v.Write(notes, "before\n-- remark\n")
 
-	running := other.start("exec", "--", "until [ -e done ]; do sleep 0.1; done")
+	running := other.start("exec", "--", "touch early; until [ -e done ]; do sleep 0.1; done")
 	v.shows("#sessions .contents", "until [ -e done ]", "running")
 	v.shows("#sessions summary", other.Project, "on jail")
+	await(t, "a checkpoint splits the command's work", func() bool {
+		return strings.Contains(string(v.api.call("GET", "/v1/changes?workspace="+other.Project, nil)), `"path":"early"`)
+	})
 	v.Write(other.Project+"/done", "")
 	v.wantExit(running, 0)
-	v.shows("#sessions .contents", "exit 0")
+	v.shows("#sessions .contents", "exit 0", "Changed done, early")
+	v.expand("#sessions [id$=':diff']")
+	v.shows("#sessions [id$=':diff']", "only the last")
+	v.enter("#sessions [id$=':diff'] > summary")
 
 	other.hermbox("exec", "--approve", "--", "echo "+strings.Repeat("long ", 40)+"\necho a\u200bb && rm -rf x")
 	v.shows("#sessions .contents", "long \necho a\\u200bb && rm -rf x", "approved by the caller")
 	v.shows("#sessions .contents mark", `\u200b`)
 
-	other.hermbox("exec", "--", "{ echo after; seq 200; } > notes.txt")
+	other.hermbox("exec", "--", "{ echo after; echo ++ more; seq 200; } > notes.txt")
 	v.shows("#sessions .contents .item:first-child", "Changed notes.txt")
 	v.expand("#sessions .contents .item:first-child [id$=':diff']")
 	v.shows(".diff", "-before", "+after")
+	// These look like a file's heading, and are not.
+	v.shows(".diff .removed + .removed", "--- remark")
+	v.shows(".diff .added + .added", "+++ more")
 
 	// Further commands disturb nothing, although they push this one off the list.
 	const undo = "#sessions [id^='undo:']"
@@ -63,12 +75,55 @@ func TestDashboardShowsAndUndoesWhatASessionDid(t *testing.T) {
 	v.confirm(undo)
 	v.shows("#sessions .contents", "undone")
 	v.has(0, ".failure")
-	if got := string(must(os.ReadFile(notes))); got != "before\n" {
+	if got := string(must(os.ReadFile(notes))); got != "before\n-- remark\n" {
 		t.Errorf("after Undo: %q", got)
 	}
 	v.expand("#sessions [id$=':changes']")
 	v.shows("#sessions [id$=':changes']", "undo of change")
+
+	// An agent's own undo is named as one, and taking it back is not mistaken for taking back the command.
+	other.hermbox("exec", "--", "touch new")
+	v.api.call("POST", "/v1/undo", params{"workspace": other.Project, "session": "default"})
+	const newest = "#sessions > details > .contents > .items > :first-child"
+	v.shows(newest, "Undo of change", "Changed 1 path")
+	v.expand(newest + " details")
+	v.enter(newest + " [id^='undo:']")
+	v.shows("dialog[open]", "touch new", "is an undo", "comes back")
 }
+
+// On local, projects share their sessions.
+func TestDashboardTellsWhoseWorkAnItemIs(t *testing.T) {
+	t.Parallel()
+	v := newViewer(t)
+	other := v.in(v.Home + "/other")
+	other.hermbox("exec", "--", "echo theirs")
+	v.hermbox("exec", "--", "echo soon-to-be-secret")
+	v.api.call("PUT", "/v1/files?approve=true&path="+v.Home+"/.bashrc", "")
+	v.open(v.api.Dashboard)
+	v.shows("#sessions summary", v.Project)
+	v.shows("#sessions .contents", "approved by the caller")
+	v.shows("#sessions .contents .item:last-child", "echo theirs", other.Project)
+
+	// A command may be refused thousands of hosts. The newest are listed.
+	items := fetch[[]runtime.Activity](v.api, "/v1/activity")
+	refusal := items[len(items)-1].Entry
+	refusal.Kind, refusal.Decision = "network", "refused"
+	var lines []byte
+	for i := range 200 {
+		refusal.Host = fmt.Sprint("host", i, ".example")
+		lines = append(append(lines, must(json.Marshal(refusal))...), '\n')
+	}
+	v.Write(v.journal(), string(lines)+string(must(os.ReadFile(v.journal()))))
+	v.shows("#sessions .contents", "host199.example", "10 of 200 hosts")
+	v.has(10, ".host")
+
+	v.enter("#sessions summary")
+	v.shows("#sessions > :not([open]) > summary", "soon-to-be-secret")
+	v.Write(v.Profile+"/.env", "NEW_TOKEN=soon-to-be-secret\n")
+	v.shows("#sessions summary", "echo "+runtime.Mask)
+}
+
+func (v viewer) journal() string { return v.Profile + "/hermbox/log/journal.jsonl" }
 
 func TestDashboardClosesOneOfTwoNamesakes(t *testing.T) {
 	t.Parallel()
@@ -149,12 +204,19 @@ func TestDashboardShowsAndKillsJobs(t *testing.T) {
 	v.open(v.api.URL + "/?anew")
 	v.shows(firstRow+":not([open])", "killed")
 	v.shows(secondRow, "running")
+
+	// Sandboxes that do not answer must leave the browser a connection for Kill, and for an answer.
+	v.eval(`(hung = 0, reach = fetch, fetch = (path, options) =>
+		/(tail|screen)$/.test(path) ? new Promise(() => hung++) : reach(path, options))`)
+	v.eval("document.querySelectorAll('#jobs > details').forEach((row) => row.open = true)")
+	v.has(0, "#jobs > details:not(:has(.output))")
+	v.until("hung === 3")
 }
 
-// crowd runs commands in turn in so many sessions.
-func (v viewer) crowd(sessions, commands int) {
-	for i := range commands {
-		v.api.exec(params{"command": fmt.Sprint("echo ", i), "session": fmt.Sprint("agent-", i%sessions)})
+// crowd runs a command in each of so many sessions.
+func (v viewer) crowd(sessions int) {
+	for i := range sessions {
+		v.api.exec(params{"command": fmt.Sprint("echo ", i), "session": fmt.Sprint("agent-", i)})
 	}
 }
 
@@ -162,7 +224,9 @@ func TestDashboardOfACrowdedProfile(t *testing.T) {
 	t.Parallel()
 	v := newViewer(t)
 	v.api.call("POST", "/v1/media", params{"text": "MEDIA:" + v.Project + "/README"})
-	v.crowd(100, 505)
+	const command = `{"v":1,"time":"2026-01-01T00:00:00Z","kind":"command","command":"true"}` + "\n"
+	v.Write(v.journal(), string(must(os.ReadFile(v.journal())))+strings.Repeat(command, 505))
+	v.crowd(62)
 	v.open(v.api.Dashboard)
 	v.shows("#deliveries", "README")
 	v.has(20, "#sessions > details")
@@ -172,8 +236,8 @@ func TestDashboardOfACrowdedProfile(t *testing.T) {
 	// A session that is shown keeps its place, and one that is not comes to the top.
 	const order = "[...document.querySelectorAll('#sessions > details')].slice(%d, %d).map((row) => row.id)"
 	before := v.eval(fmt.Sprintf(order, 0, 30))
-	v.api.exec(params{"command": "echo shown", "session": "agent-90"})
-	v.api.exec(params{"command": "echo hidden", "session": "agent-10"})
+	v.api.exec(params{"command": "echo shown", "session": "agent-50"})
+	v.api.exec(params{"command": "echo hidden", "session": "agent-0"})
 	v.shows("#sessions", "echo shown", "echo hidden")
 	if after := v.eval(fmt.Sprintf(order, 1, 31)); after != before {
 		t.Errorf("the rows were %s, and are %s", before, after)
@@ -191,8 +255,8 @@ func TestDashboardOfACrowdedProfile(t *testing.T) {
 // BenchmarkDashboard has 1,000 sessions and a full log.
 func BenchmarkDashboard(b *testing.B) {
 	v := newViewer(b)
-	v.crowd(1000, 1000)
-	journal := must(filepath.Glob(v.Profile + "/hermbox/*/journal.jsonl"))[0]
+	v.crowd(1000)
+	journal := v.journal()
 	lines := must(os.ReadFile(journal))
 	for _, name := range []string{"journal", "journal.1", "journal.2", "journal.3"} {
 		v.Write(filepath.Dir(journal)+"/"+name+".jsonl", string(bytes.Repeat(lines, 4<<20/len(lines))))
