@@ -45,7 +45,7 @@ func jobInfo(p *policy.Policy, w *jobs.Watch) JobInfo {
 	info := JobInfo{
 		ID: job.ID, Backend: record.Backend, Sandbox: record.ID, Session: p.Secrets.Mask(job.Session),
 		Workspace: cmp.Or(string(job.Workspace), record.Workspace),
-		Command:   p.MaskForStorage(job.Command), Cut: len(job.Rest) + job.Cut,
+		Command:   p.MaskForStorage(w.Mask(job.Command)), Cut: len(job.Rest) + job.Cut,
 		Started: job.Started.UTC(), Ended: job.Ended.UTC(), State: job.State, Terminal: job.Terminal != nil,
 	}
 	switch job.State {
@@ -94,7 +94,7 @@ func (r *Runtime) listJobs(ctx context.Context, shouldAsk func(*jobs.Watch) bool
 				r.changes.NoteJob(ctx, p, w)
 			}
 			info := jobInfo(p, w)
-			info.Command, info.Cut = p.MaskForStorage(w.Job().Command+w.Job().Rest), w.Job().Cut
+			info.Command, info.Cut = p.MaskForStorage(w.Mask(w.Job().Command+w.Job().Rest)), w.Job().Cut
 			if err != nil {
 				p.Warn(info.ID + ": " + policy.WithHint(err))
 				info.State = jobs.StateUnknown

@@ -27,22 +27,6 @@ func (m masker) in(project string) *secrets.Set {
 
 func (m masker) entry(e logfile.Entry) logfile.Entry {
 	known := m.in(e.Workspace)
-	for _, text := range []*string{&e.Session, &e.Workspace, &e.Command, &e.Cwd, &e.Reason, &e.Path, &e.Host} {
-		*text = known.Mask(*text)
-	}
-	e.Rules = maskEach(known, e.Rules) // a refusal's rule has its host
-	if e.Changed != nil {
-		changed := *e.Changed
-		changed.Paths = maskEach(known, changed.Paths)
-		e.Changed = &changed
-	}
-	return e
-}
-
-func maskEach(known *secrets.Set, texts []string) []string {
-	masked := make([]string, len(texts))
-	for i, text := range texts {
-		masked[i] = known.Mask(text)
-	}
-	return masked
+	e.Workspace = known.Mask(e.Workspace)
+	return e.Masked(known.Mask)
 }

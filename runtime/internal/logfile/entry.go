@@ -54,6 +54,26 @@ type Entry struct {
 	Undoes  int      `json:"undoes,omitempty"` // the change that an undo took back
 }
 
+// Masked returns the entry with mask applied to each text that a user or a command chose.
+func (e Entry) Masked(mask func(string) string) Entry {
+	maskEach := func(texts []string) (masked []string) {
+		for _, text := range texts {
+			masked = append(masked, mask(text))
+		}
+		return masked
+	}
+	for _, text := range []*string{&e.Backend, &e.Session, &e.Command, &e.Cwd, &e.Reason, &e.Path, &e.Host} {
+		*text = mask(*text)
+	}
+	e.Rules = maskEach(e.Rules) // a refusal's rule has its host
+	if e.Changed != nil {
+		changed := *e.Changed
+		changed.Paths = maskEach(changed.Paths)
+		e.Changed = &changed
+	}
+	return e
+}
+
 // An Origin says whose work an entry is about. Older entries have none.
 type Origin struct {
 	// Call is the same for a command, the decisions on it, and the hosts that it used.

@@ -78,7 +78,7 @@ func (p *Policy) Log(entry logfile.Entry) {
 func (p *Policy) ForLog(entry logfile.Entry) logfile.Entry {
 	command, cut := p.MaskCommand(entry.Command)
 	entry.Command, entry.Origin = "", cmp.Or(entry.Origin, p.origin)
-	entry = p.maskEntry(entry)
+	entry = entry.Masked(p.MaskForStorage)
 	entry.Command, entry.Cut = command, cut
 	return entry
 }
@@ -104,16 +104,9 @@ func (p *Policy) ReadLog(n int) ([]logfile.Entry, error) {
 		p.Warn(fmt.Sprintf("%d lines of the log could not be read", unreadable))
 	}
 	for i, entry := range entries {
-		entries[i] = p.maskEntry(entry) // a secret may have become known since
+		entries[i] = entry.Masked(p.MaskForStorage) // a secret may have become known since
 	}
 	return entries, err
-}
-
-func (p *Policy) maskEntry(e logfile.Entry) logfile.Entry {
-	for _, text := range []*string{&e.Backend, &e.Session, &e.Command, &e.Cwd, &e.Reason, &e.Path} {
-		*text = p.MaskForStorage(*text)
-	}
-	return e
 }
 
 // MaskForStorage masks text that is to be stored, which may hold a secret that is not yet known.
