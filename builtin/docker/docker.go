@@ -1,6 +1,15 @@
 // Package docker is the backend that runs commands in a hardened container, through
 // the API of Docker Engine or of anything that speaks it.
 //
+// A container keeps the capabilities CHOWN, DAC_OVERRIDE and FOWNER, and SETUID and SETGID unless its user is
+// chosen. /tmp, /var/tmp and /run are nosuid tmpfs, and the last two are noexec.
+//
+// The gateway and port forwarding each use a helper container. It runs this program from an empty image, holds no
+// secret, and only hands over sockets of the sandbox's network namespace, so no traffic passes through it.
+//
+// A replacement runs under a name of its own until two renames put it in the old container's place. If hermbox is
+// killed before the second, the next command goes back to the old container; after it, that command finishes.
+//
 // Variables travel with each command, so neither docker inspect nor ps shows them. Of the usual sockets, the first
 // at which the profile has a sandbox wins, even if that engine is stopped. Profiles that share volumes still have
 // containers of their own, so their limits, processes and secrets stay apart.

@@ -2,6 +2,13 @@
 //
 // `ssh -G` does not tell a default from the same value set on purpose. So StrictHostKeyChecking ask and
 // ServerAliveInterval 0, if any host has them, hold for every host that has no other value.
+//
+// With no key named, id_ed25519, id_ecdsa and id_rsa in ~/.ssh are tried. terminal.ssh_key is not offered to jump
+// hosts, and a hardware key works only through the agent. Match exec and ProxyCommand get a short list of variables,
+// SSH_AUTH_SOCK among them, and any that the file names.
+//
+// Commands share one connection, and more are opened when the server's MaxSessions is reached. Forwarding a port
+// takes a connection of its own, and needs the server's AllowTcpForwarding and PermitOpen to allow it.
 package ssh
 
 import (

@@ -7,6 +7,7 @@ import (
 
 // ReadsAsWords reports whether a value is ordinary language, as "postgres", "change-me" and
 // "created_at" are. Such a value turns up in other text, which masking it would damage.
+// `go test -v ./internal/credential` counts how many random values it takes for words.
 //
 // It takes letters in the pairs that English has, and the separators of names and paths. A
 // digit or a symbol makes a value a secret, unless it is a mere count such as 12345678.

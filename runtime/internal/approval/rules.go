@@ -18,46 +18,46 @@ type rule int
 const (
 	ruleDeny rule = iota
 
-	ruleDeleteSystem
-	ruleFormat
-	ruleWriteDevice
-	ruleForkBomb
-	ruleKillAll
-	ruleShutdown
+	ruleDeleteSystem // rm of /, the home, /home, /etc, /usr, /var, /bin, /boot, /lib and their like
+	ruleFormat       // mkfs, mkswap
+	ruleWriteDevice  // dd, tee, cp or a redirection onto a disk
+	ruleForkBomb     // a function that forks itself
+	ruleKillAll      // kill of process -1
+	ruleShutdown     // shutdown, reboot, halt, poweroff; also through init or systemctl
 
-	rulePolicy
-	ruleRecursiveDelete
-	ruleAbsoluteDelete
-	ruleBulkDelete
-	ruleRawWrite
-	rulePermissions
-	ruleSensitiveWrite
-	ruleSQL
-	ruleService
-	ruleForceKill
-	ruleKillByPattern
-	ruleStopAgent
-	ruleContainer
-	ruleGit
-	ruleVersionControl
-	ruleVolume
-	ruleRemoteDelete
-	ruleHTTPDelete
-	ruleSudo
-	ruleInlineCode
-	ruleNewProgram
-	ruleUploadSecret
-	ruleRemoteHardline
-	ruleInvisible
+	rulePolicy          // hermbox config set, --approve and their like; a write in the profile
+	ruleRecursiveDelete // rm -r, rimraf
+	ruleAbsoluteDelete  // rm of an absolute path outside the home, /tmp and /var/tmp
+	ruleBulkDelete      // find -delete, rm under find or xargs, rsync --delete
+	ruleRawWrite        // dd of=, shred, wipefs
+	rulePermissions     // world-writable chmod, recursive chown to root
+	ruleSensitiveWrite  // /etc, /boot, .ssh, start-up and credential files, any .env or config.yaml
+	ruleSQL             // DROP, TRUNCATE, DELETE without WHERE; tasks such as rails db:drop
+	ruleService         // stopping, restarting or disabling one
+	ruleForceKill       // sending SIGKILL
+	ruleKillByPattern   // pkill, killall, fuser -k; kill of what pgrep, pidof, ps or lsof found
+	ruleStopAgent       // killing, restarting or updating Hermes or hermbox
+	ruleContainer       // stopping or restarting one; choosing another daemon
+	ruleGit             // restore, reset --hard, clean, stash drop, branch -D, a forced push and their like
+	ruleVersionControl  // the same in Mercurial, Subversion, Jujutsu and others
+	ruleVolume          // removing or pruning volumes; system prune, compose down -v
+	ruleRemoteDelete    // kubectl, helm, terraform, aws, gcloud, az, gh, rclone, zfs; not a dry run
+	ruleHTTPDelete      // a DELETE request by curl, wget or HTTPie
+	ruleSudo            // sudo -S, -A, -s, -i, -l; plain sudo is judged by what it runs
+	ruleInlineCode      // Python, JavaScript, Perl, Ruby or PHP that calls rmtree, eval and their like
+	ruleNewProgram      // a file that the same command downloaded or made executable
+	ruleUploadSecret    // a credential file or the environment, by curl, wget, scp or rsync
+	ruleRemoteHardline  // a hardline command under ssh, docker exec or kubectl exec
+	ruleInvisible       // zero-width, direction or escape characters
 
-	ruleUnknownProgram
-	ruleUnknownScript
-	ruleMayBeDenied
-	ruleProgram
-	ruleUnparsable
-	ruleTooComplex
+	ruleUnknownProgram // $cmd args, where the value is not known
+	ruleUnknownScript  // curl ... | sh, eval "$text"; not the set-up line of a well-known tool
+	ruleMayBeDenied    // git $verb, when a deny rule begins with git push
+	ruleProgram        // hermbox run and shell, while there are deny rules
+	ruleUnparsable     // a syntax error, or a form that the parser and bash read differently
+	ruleTooComplex     // past a limit on size, nesting or expansion
 
-	ruleIrreversible
+	ruleIrreversible // in a jail, deleting or overwriting what a checkpoint leaves out
 
 	ruleCount
 )

@@ -11,6 +11,9 @@
 // credential. There the value takes the place of the stand-in in headers, and the stand-in takes the place
 // of the value in all that comes back. Plain HTTP carries a value only if its binding says so.
 //
+// Commands trust the gateway's authority through SSL_CERT_FILE and variables like it. One is JAVA_TOOL_OPTIONS,
+// which makes a JVM print a "Picked up" line.
+//
 // Not covered:
 //   - Data can be sent to any listed host, and a credential can be used there for all that it allows.
 //   - TLS that is not opened hides its Host, so a server that ignores the server name can lead to others.

@@ -1,5 +1,8 @@
 // Package dashboard serves the page that shows a runtime through its HTTP API. The files
 // hold no data, and are served as they are written.
+//
+// They are plain JavaScript modules, with no build step. `npm run lint` in this folder checks their type
+// annotations, and `go test ./tests -run '^$' -bench Dashboard` times the page with 1,000 sessions.
 package dashboard
 
 import (
