@@ -250,8 +250,8 @@ func TestAStaticProgramCanBeItsOwnHelper(t *testing.T) {
 	}
 	u := ordinaryEngineUser(t, testhost.Docker(t), withDevserver(t))
 	u.program = filepath.Join(binDir, "hermbox-static")
-	build := exec.Command("go", "build", "-o", u.program, "../cmd/hermbox")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	// Turning cgo off would do too, but would compile most packages again.
+	build := exec.Command("go", "build", "-ldflags=-w -linkmode=external -extldflags=-static", "-o", u.program, "../cmd/hermbox")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -126,7 +126,7 @@ func TestManualForReviewers(t *testing.T) {
 	follow(t, u, script, "HTTP to", "It is sent", "Tokens in replies", "Findings", "enabled")
 }
 
-// TestPluginFromNothingToPublished has a registry to push to.
+// TestPluginFromNothingToPublished runs every check, and has a registry to push to.
 func TestManualForVendors(t *testing.T) {
 	t.Parallel()
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -135,9 +135,7 @@ func TestManualForVendors(t *testing.T) {
 	ours := []string{
 		"8377 &", port + ` >log 2>&1 & trap "hermbox sessions purge; kill $!" EXIT`, "8377", port,
 		"enable mybox", "enable mybox --yes", "hermbox plugins push", "ls mybox.wasm.minisig #",
-	}
-	if !testenv.Thorough() {
-		ours = append(ours, "plugins test", "plugins test --run lifecycle")
+		"plugins test", "plugins test --run 'doctor|kept apart'",
 	}
 	follow(t, newAuthor(t).User, walkThrough(t, "docs/writing-a-plugin.md", ours...), "Linux")
 }

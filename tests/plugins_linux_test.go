@@ -106,7 +106,14 @@ func TestPluginFromNothingToPublished(t *testing.T) {
 	a.background(fake)
 	url := strings.TrimSpace(must(printed.ReadString('\n')))
 	if testenv.Thorough() {
-		a.hermbox("plugins", "test", "mybox.wasm", "--set", "url="+url)
+		var result struct {
+			OK     bool
+			Checks []struct{ Trace []string }
+		}
+		err := json.Unmarshal([]byte(a.hermbox("plugins", "test", "mybox.wasm", "--json", "--set", "url="+url)), &result)
+		if err != nil || !result.OK || len(result.Checks) < 30 || len(result.Checks[1].Trace) == 0 {
+			t.Errorf("got %+v, %v", result, err)
+		}
 	}
 
 	key := a.hermbox("plugins", "keygen")
@@ -149,9 +156,13 @@ func acmeboxAuthor(t *testing.T) (author, *acmebox.Server) {
 	return a, server
 }
 
+// pluginsOwnChecks are those that a plugin's own code can fail: it carries bytes, and makes and ends sandboxes. The
+// others test the host's half of the transport, and the Go scaffold runs them all.
+const pluginsOwnChecks = "doctor|kept apart|any bytes|byte for byte|long output|an interrupt kills|lifecycle"
+
 func needThorough(t *testing.T) {
 	if !testenv.Thorough() {
-		t.Skip("it runs the whole conformance suite again; set HERMBOX_TEST_THOROUGH=1")
+		t.Skip("it runs conformance checks again; set HERMBOX_TEST_THOROUGH=1")
 	}
 }
 
@@ -160,13 +171,7 @@ func TestPluginsTestPassesAcmebox(t *testing.T) {
 	a, server := acmeboxAuthor(t)
 	a.hermbox("plugins", "build", must(filepath.Abs("../plugins-wasm/acmebox")), "-o", "acmebox.wasm")
 	a.Configure("terminal: {acmebox_url: '" + server.URL + "'}")
-	var result struct {
-		OK     bool
-		Checks []struct{ Trace []string }
-	}
-	if err := json.Unmarshal([]byte(a.hermbox("plugins", "test", "acmebox.wasm", "--json")), &result); err != nil || !result.OK || len(result.Checks) < 30 || len(result.Checks[1].Trace) == 0 {
-		t.Errorf("got %+v, %v", result, err)
-	}
+	a.hermbox("plugins", "test", "acmebox.wasm", "--run", pluginsOwnChecks)
 }
 
 func TestPluginsTestPassesAssemblyScript(t *testing.T) {
@@ -181,7 +186,7 @@ func TestPluginsTestPassesAssemblyScript(t *testing.T) {
 	build.Dir = example
 	a.exits(0, build)
 	a.hermbox("plugins", "pack", "module.wasm", "--manifest", example+"/plugin.yaml", "-o", "acmebox.wasm")
-	a.hermbox("plugins", "test", "acmebox.wasm", "--set", "terminal.acmebox_url="+server.URL)
+	a.hermbox("plugins", "test", "acmebox.wasm", "--set", "terminal.acmebox_url="+server.URL, "--run", pluginsOwnChecks)
 }
 
 func TestPluginsTestFindsALeakAndCleansUpWhenInterrupted(t *testing.T) {

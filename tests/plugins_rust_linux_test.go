@@ -43,7 +43,7 @@ func TestRustPluginFromNothingToPassing(t *testing.T) {
 	url := strings.TrimSpace(must(printed.ReadString('\n')))
 	checks := "doctor|every byte|lifecycle"
 	if testenv.Thorough() {
-		checks = "."
+		checks = pluginsOwnChecks
 		cargo("test")
 		cargo("fmt --check")
 		cargo("clippy --all-targets -- --deny warnings")
