@@ -201,3 +201,20 @@ func TestABackendIsToldWhereTheProfileHasSandboxes(t *testing.T) {
 	wantOutput(t, run(t, rt, "", "echo $LIFE"), "2\n")
 	wantNotice(t, run(t, u.Open(&placedBox{b, true}), "", "true"), "keeps its files at another address")
 }
+
+func TestAnOpenRuntimeFollowsAProfileWhoseSandboxesWereDeleted(t *testing.T) {
+	u, b := boxUser(t, "")
+	rt := u.Open(b)
+	newID := func() string {
+		run(t, rt, "", "true")
+		listed, err := rt.Sandboxes()
+		if err != nil || len(listed) != 1 {
+			t.Fatalf("got %+v, %v", listed, err)
+		}
+		shellOut(t, "rm", "-r", u.Profile+"/hermbox/sandboxes")
+		return listed[0].ID
+	}
+	if first := newID(); newID() == first {
+		t.Error("the ID was made from a salt that no other process can read")
+	}
+}

@@ -40,7 +40,7 @@ func (t Target) sandboxID(salt, profile, session string) string {
 // findID returns the ID of the target's sandbox. One that was made before the profile moved,
 // or through another address of its place, keeps the ID that it got then.
 func (m *Manager) findID(t Target) (string, error) {
-	salt, err := m.salt()
+	salt, err := m.Store.Salt()
 	if err != nil {
 		return "", err
 	}

@@ -43,7 +43,6 @@ type Manager struct {
 
 	policies *policy.Loader
 	dirs     policy.Dirs
-	salt     func() (string, error)
 	shell    shell.Runner
 
 	used       sync.Map // has the ID of each sandbox that this process has used
@@ -61,7 +60,6 @@ func NewManager(policies *policy.Loader) *Manager {
 	p := policies.Last()
 	m := &Manager{Store: store.Store(p.Dirs.State("sandboxes")), policies: policies, dirs: p.Dirs}
 	m.userSetups.granted = m.GrantedHosts
-	m.salt = sync.OnceValues(m.Store.Salt)
 	m.closed, m.close = context.WithCancel(context.Background())
 	policies.BeforeUnload = m.dropRunners
 	if err := m.claimSandboxes(p); err != nil {

@@ -67,7 +67,7 @@ func (m *Manager) hasOriginalAt(dir string) bool {
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
-	ours, err := m.salt()
+	ours, err := m.Store.Salt()
 	return err != nil || ours == theirs
 }
 
@@ -78,7 +78,7 @@ func (m *Manager) ownerFromID(p *policy.Policy, record store.Sandbox) (owner str
 	if err != nil || digest(t.Plan.Place) != record.Place {
 		return "", false
 	}
-	salt, err := m.salt()
+	salt, err := m.Store.Salt()
 	if err != nil {
 		return "", false
 	}
@@ -122,7 +122,7 @@ func (m *Manager) checkOurs(record store.Sandbox) error {
 type profileHistory struct{ manager *Manager }
 
 func (h profileHistory) ID() string {
-	salt, _ := h.manager.salt() // no sandbox is located without it
+	salt, _ := h.manager.Store.Salt() // no sandbox is located without it
 	return digest(salt, strconv.Itoa(os.Getuid()), paths.Resolve(h.manager.dirs.Profile))
 }
 
