@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"os"
 	"strings"
@@ -135,4 +136,27 @@ func TestSSHKeys(t *testing.T) {
 	}
 	u.Write(u.Home+"/certified-cert.pub", string(ssh.MarshalAuthorizedKey(certificate)))
 	signsIn()
+}
+
+func TestSSHConnectsAgainWhenTheWayInChanges(t *testing.T) {
+	t.Parallel()
+	u := newSSHUser(t)
+	u.useAlias("")
+	u.prints(`echo in`, "in")
+	u.useAlias(`ProxyCommand sh -c 'echo another tunnel >&2'`)
+	wantFailure(t, attempt(u.rt, "", `true`), abi.Unreachable, "another tunnel")
+
+	u.useAlias("")
+	u.prints(`echo in`, "in")
+	u.Write(u.Home+"/.ssh/known_hosts", "@revoked "+knownhosts.Line([]string{"*"}, u.server.HostKeys[0]))
+	wantFailure(t, attempt(u.rt, "", `true`), abi.Denied, "revoked")
+
+	noError(t, os.Remove(u.Home+"/.ssh/known_hosts"))
+	key := u.Home + "/key"
+	u.Write(key, string(must(os.ReadFile(u.server.KeyFile))))
+	u.Write(u.Home+"/.ssh/config",
+		fmt.Sprintf("HostName 127.0.0.1\nPort %d\nUser tester\nIdentityFile %s\n", u.server.Port, key))
+	u.prints(`echo in`, "in")
+	noError(t, os.Remove(key))
+	wantFailure(t, attempt(u.rt, "", `true`), abi.Denied, "accepted no key")
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/hermbox/hermbox/internal/statefile"
 )
 
 // A connection is signed in at the end of a route.
@@ -15,11 +17,13 @@ type connection struct {
 	client    *ssh.Client
 	activity  <-chan struct{} // signals data from the last hop
 	ended     chan struct{}
-	silent    atomic.Bool // it was closed because keepalives went unanswered
+	silent    atomic.Bool       // it was closed because keepalives went unanswered
+	keyFiles  []statefile.Stamp // as they were once it had signed in
 
 	// The pool's lock protects these.
 	sessions int
 	full     bool
+	retired  bool // one of its keyFiles has changed, so it gets no more sessions
 }
 
 func (c *connection) close() {

@@ -30,6 +30,7 @@ func (d dialer) dial(ctx context.Context, r route) (*connection, error) {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
 	}
+	c.keyFiles = r.keyFiles() // not sooner, since a new host has just been recorded
 	go c.watch()
 	return c, nil
 }

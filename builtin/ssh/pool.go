@@ -9,6 +9,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/builtin/internal/backenderr"
+	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -18,6 +19,7 @@ type pool struct {
 	mu      sync.Mutex
 	conns   []*connection
 	dialing *attempt
+	retired int // how many connections ever were
 }
 
 // An attempt is a dial under way. Those who wait for it share its failure.
@@ -55,11 +57,12 @@ func (p *pool) open(ctx context.Context, r route, host backend.Host) (*session, 
 // choose returns a connection with room, or else a dial to wait for. If it returns
 // neither, the caller must dial.
 func (p *pool) choose(r route) (*connection, *attempt) {
-	p.closeIf(func(c *connection) bool { return c.sessions == 0 && (c.full || !reflect.DeepEqual(c.route, r)) })
+	usable := func(c *connection) bool { return !c.full && !c.retired && reflect.DeepEqual(c.route, r) }
+	p.closeIf(func(c *connection) bool { return c.sessions == 0 && !usable(c) })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.conns {
-		if !c.full && reflect.DeepEqual(c.route, r) {
+		if usable(c) {
 			c.sessions++
 			return c, nil
 		}
@@ -138,6 +141,20 @@ func (p *pool) openOn(ctx context.Context, c *connection) (*session, error) {
 		c.full = false
 	}
 	return s, nil
+}
+
+// retireOutdated retires the connections that might not be made again today. It returns how many
+// there have been so far.
+func (p *pool) retireOutdated() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.conns {
+		if !c.retired && slices.ContainsFunc(c.keyFiles, statefile.Stamp.Changed) {
+			c.retired = true
+			p.retired++
+		}
+	}
+	return p.retired
 }
 
 func (p *pool) closeIf(unwanted func(*connection) bool) {

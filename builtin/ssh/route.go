@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/builtin/ssh/internal/sshconfig"
+	"github.com/hermbox/hermbox/internal/statefile"
 )
 
 // A route is the jump hosts, if any, and then the machine that runs commands.
@@ -54,4 +55,17 @@ func (r route) String() string {
 		names = append(names, h.String())
 	}
 	return strings.Join(names, " via ")
+}
+
+// keyFiles returns the state of the files that say whom to trust, and as whom to sign in.
+func (r route) keyFiles() (stamps []statefile.Stamp) {
+	for _, h := range r {
+		for _, path := range slices.Concat(h.knownHosts, h.globalKnownHosts, h.identities, h.certificates) {
+			stamps = append(stamps, statefile.StampOf(path))
+		}
+		if h.key != "" {
+			stamps = append(stamps, statefile.StampOf(h.key))
+		}
+	}
+	return stamps
 }

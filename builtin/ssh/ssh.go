@@ -7,6 +7,8 @@ package ssh
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"path"
 	"strings"
@@ -56,7 +58,8 @@ func (r *remote) Plan(sandbox backend.Sandbox) (backend.Plan, error) {
 	if err != nil {
 		return backend.Plan{}, err
 	}
-	return backend.Plan{Place: route.String()}, nil
+	connection := sha256.Sum256(fmt.Appendf(nil, "%#v %d", route, r.pool.retireOutdated()))
+	return backend.Plan{Place: route.String(), Connection: hex.EncodeToString(connection[:])}, nil
 }
 
 func (r *remote) open(ctx context.Context, sandbox backend.Sandbox) (*session, error) {

@@ -22,6 +22,9 @@ type Plan struct {
 	// Transient has the sandbox cleaned up as soon as no process that used it is left, unless it
 	// was already running without this. The Fingerprint must change with it.
 	Transient bool
+	// Connection changes whenever the sandbox would now be reached in another way. Later commands
+	// then use nothing that an earlier Execute left running for them.
+	Connection string
 
 	// Mounts are this machine's paths that the operator has made visible in the sandbox.
 	// With any at all, commands need approval as they do on this machine.

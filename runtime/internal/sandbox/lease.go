@@ -203,7 +203,7 @@ func (m *Manager) run(ctx context.Context, t Target, call shell.Call, early *beg
 func (t Target) forShell(early *beginning) shell.Sandbox {
 	entry, spec := t.Backend, t.Spec
 	sandbox := shell.Sandbox{
-		Key:           spec.ID + " " + t.Record.Generation,
+		Key:           spec.ID + " " + t.Record.Generation + " " + t.Plan.Connection,
 		Transport:     entry.Manifest().Transport,
 		OnThisMachine: t.Location.OnThisMachine(),
 		Execute: func(ctx context.Context, command backend.Command) (int, error) {

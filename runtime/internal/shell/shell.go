@@ -112,7 +112,7 @@ func (e *DirGoneError) Error() string {
 
 // A Sandbox is where commands run.
 type Sandbox struct {
-	// Key differs between sandboxes, and between two lives of one.
+	// Key differs between sandboxes, and between two lives of one or two ways to it.
 	Key       string
 	Transport abi.Transport
 	// OnThisMachine is true for a backend whose processes can inherit descriptors.
