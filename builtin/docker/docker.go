@@ -13,12 +13,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/statefile"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -159,7 +161,10 @@ func (d *docker) engine(sandbox backend.Sandbox) (*engine, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if e := d.engines[at]; e != nil {
-		return e, nil
+		if !slices.ContainsFunc(e.certificateFiles, statefile.Stamp.Changed) {
+			return e, nil
+		}
+		_ = e.Close() // which ends only its idle connections
 	}
 	e, err := newEngine(at)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/builtin/internal/backenderr"
+	"github.com/hermbox/hermbox/internal/statefile"
 )
 
 // requestTimeout bounds work that a healthy engine does in moments.
@@ -24,6 +25,7 @@ const requestTimeout = 2 * time.Minute
 type engine struct {
 	*client.Client
 	endpoint
+	certificateFiles []statefile.Stamp // as they were when they were read
 
 	// resumed has the containers that were found paused, until a command has said so.
 	resumed sync.Map
@@ -40,9 +42,11 @@ func newEngine(at endpoint) (*engine, error) {
 	}
 	transport := &http.Transport{IdleConnTimeout: 30 * time.Second}
 	var err error
+	var stamps []statefile.Stamp
 	if at.certificates != "" {
 		present := func(name string) string {
 			path := filepath.Join(at.certificates, name)
+			stamps = append(stamps, statefile.StampOf(path))
 			if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 				return ""
 			}
@@ -68,5 +72,5 @@ func newEngine(at endpoint) (*engine, error) {
 			WithHint("correct DOCKER_HOST")
 	}
 	transport.Proxy = nil // it comes from the process's environment, and commands' streams would bypass it
-	return &engine{Client: api, endpoint: at, watches: map[string]*memoryWatch{}}, nil
+	return &engine{Client: api, endpoint: at, certificateFiles: stamps, watches: map[string]*memoryWatch{}}, nil
 }
