@@ -59,6 +59,7 @@ type Config struct {
 	projectEnv []Variable // all that the project's .env assigns, in force or not
 	managed    managedScope
 	files      []textfile.File // all that were read, present or not
+	enclosing  []string        // see [enclosingDirs]
 
 	variables map[string]Variable
 	trusted   map[string]string // variables without the project's, for ${NAME}
@@ -95,7 +96,8 @@ func (c *Config) Reload(schema Schema) (*Config, error) {
 // Stale reports whether a file has changed since c was loaded. It parses
 // nothing and is cheap enough to call before every command.
 func (c *Config) Stale() bool {
-	return locateManaged(c.source) != c.managed.location || slices.ContainsFunc(c.files, textfile.File.Changed)
+	return locateManaged(c.source) != c.managed.location || slices.ContainsFunc(c.files, textfile.File.Changed) ||
+		!slices.Equal(enclosingDirs(c.source.Dir), c.enclosing)
 }
 
 // Usable returns why commands must not run on backend, or nil if they may: an

@@ -66,20 +66,25 @@ func (c *Config) AssignmentsIn(dir string) []Variable {
 // readEnclosingEnv reads the .env files above the launch directory, up to the top of its git
 // checkout. No command is given their variables, but any can print them.
 func (c *Config) readEnclosingEnv() {
-	var above []string
-	for dir := c.source.Dir; dir != ""; dir = filepath.Dir(dir) {
+	c.enclosing = enclosingDirs(c.source.Dir)
+	for _, dir := range c.enclosing {
+		entries, _ := parseEnv(c.read(dir, envName), map[string]string{}) // it is not this launch's to report on
+		c.noteProjectEnv(entries)
+	}
+}
+
+// enclosingDirs returns the directories above dir that are in its git checkout.
+func enclosingDirs(dir string) (above []string) {
+	for ; dir != ""; dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			break
 		}
 		if dir == filepath.Dir(dir) {
-			return
+			return nil
 		}
 		above = append(above, filepath.Dir(dir))
 	}
-	for _, dir := range above {
-		entries, _ := parseEnv(c.read(dir, envName), map[string]string{}) // it is not this launch's to report on
-		c.noteProjectEnv(entries)
-	}
+	return above
 }
 
 func (c *Config) noteProjectEnv(entries []dotenv.Entry) {
