@@ -17,11 +17,14 @@ const (
 )
 
 func init() {
-	// Such as /dev/fd/63, from a process substitution. Only a child of this process can open it.
-	if len(os.Args) < 2 || os.Args[1] != "exec" || argumentsMention("/fd/") {
+	if len(os.Args) < 2 || os.Args[1] != "exec" {
 		return
 	}
-	if !withholdOtherFiles() || argumentsMention("-stdin") || os.Getenv("HERMBOX_NO_RESIDENT") != "" {
+	// Such as /dev/fd/63, from a process substitution. Only a child of this process can open it.
+	if mention(os.Args, "/fd/") || mention(os.Environ(), "/fd/") {
+		return
+	}
+	if !withholdOtherFiles() || mention(os.Args, "-stdin") || os.Getenv("HERMBOX_NO_RESIDENT") != "" {
 		return
 	}
 	if c := findResident(); c != nil {
@@ -29,10 +32,10 @@ func init() {
 	}
 }
 
-func argumentsMention(text string) bool {
-	for _, arg := range os.Args {
-		for i := range len(arg) - len(text) + 1 {
-			if arg[i:i+len(text)] == text {
+func mention(texts []string, part string) bool {
+	for _, text := range texts {
+		for i := range len(text) - len(part) + 1 {
+			if text[i:i+len(part)] == part {
 				return true
 			}
 		}
