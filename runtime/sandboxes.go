@@ -37,8 +37,11 @@ func (r *Runtime) Sandboxes() ([]SandboxInfo, error) {
 	return all, err
 }
 
-// HoldsSandboxes reports whether [Runtime.Close] has sandboxes to stop, which end with their process.
-func (r *Runtime) HoldsSandboxes() bool { return r.sandboxes.HoldsTransient() }
+// HoldsTransient reports whether the runtime has something that is meant to end with its process:
+// a sandbox for [Runtime.Close] to stop, or a person's no to a host.
+func (r *Runtime) HoldsTransient() bool {
+	return r.sandboxes.HoldsTransient() || r.consent.HoldsRefusal()
+}
 
 // RemoveSandbox destroys a sandbox with its sessions, its jobs and its files, persistent
 // or not. With forget, its record goes even if the backend cannot be reached; the error

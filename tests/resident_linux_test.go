@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/testing/testenv"
+	"github.com/hermbox/hermbox/internal/testing/testnet"
 )
 
 // A residentUser has run enough commands to have a resident process. On local, that is each command's parent.
@@ -253,4 +254,53 @@ func TestTheCallerLeavesBeforeTheLibrariesAreInitialised(t *testing.T) {
 	if err != nil || !strings.Contains(trace, "init os @") || strings.Contains(trace, "init unicode @") {
 		t.Errorf("got %v after\n%s", err, trace)
 	}
+}
+
+func TestAResidentProcessStaysInItsCallersDirectory(t *testing.T) {
+	t.Parallel()
+	u := newResidentUser(t)
+	got := u.inShell(`mkdir old new; ln -s old current; cd current; export HERMES_HOME=$(mktemp -dp ~)
+		show() { "$0" exec --backend local -- 'basename "$(pwd -P)"'; }
+		show; show; show; ln -sfn new ../current; show`)
+	if want := strings.Repeat("old\n", 4); got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAResidentProcessMasksTheSecretsOfANewCheckout(t *testing.T) {
+	t.Parallel()
+	u := newResidentUser(t)
+	const token = "q8Zr3kT0vX1mB7nC4sD9fG2h"
+	u.Write(u.Root+"/fresh/.env", "NEW_TOKEN="+token+"\n")
+	u.Write(u.Root+"/fresh/sub/file", "")
+	got := u.inShell(`cd ` + u.Root + `/fresh/sub; export HERMES_HOME=$(mktemp -dp ~)
+		run() { "$0" exec --backend local -- "$1"; }
+		run :; run :; run :; mkdir ../.git; run 'cat ../.env'`)
+	if !strings.Contains(got, "NEW_TOKEN=") || strings.Contains(got, token) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAFileThatAVariableNamesByItsDescriptorCanBeRead(t *testing.T) {
+	t.Parallel()
+	u := newResidentUser(t)
+	got := u.inShell(`export LIST=/dev/fd/9; for i in 1 2 3; do "$0" exec -- 'cat $LIST' 9<<<$i; done`)
+	if got != "1\n2\n3\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestEveryRunAsksAboutAHostThatAnEarlierOneRefused(t *testing.T) {
+	inGatedJail(t, func(t *testing.T, j *gatedJail) {
+		j.net.Name(testnet.Public, "wanted.example")
+		j.net.ServeWeb(t, sayHost)
+		j.WithDefaultBackend()
+		fetch := []string{"exec", "--", "curl -s http://wanted.example/ | tr a-z A-Z"}
+		for range 3 { // the last of them in a resident process
+			onTerminal(j.User, fetch, "[d] ", "d\n")
+		}
+		if shown, _ := onTerminal(j.User, fetch, "[d] ", "o\n"); !strings.Contains(shown, "WANTED") {
+			t.Errorf("got %q", shown)
+		}
+	})
 }

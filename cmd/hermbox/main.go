@@ -130,14 +130,17 @@ func open(c *cli.Context) (*runtime.Runtime, error) {
 	return asked.open(newLogHandler(asked.debug))
 }
 
-// A launch is what the launch flags say.
+// A launch is what the launch flags say, and where.
 type launch struct {
+	dir     string // as $PWD spells it, unless a link in that now leads elsewhere
 	profile string
 	overlay []string
 	debug   bool
 }
 
 func launchOf(c *cli.Context) (l launch) {
+	// The runtime reports a directory that is gone.
+	l.dir, _ = os.Getwd()
 	for _, level := range c.Lineage() { // innermost first
 		if l.profile == "" {
 			l.profile = level.String("profile")
@@ -152,6 +155,7 @@ func (l launch) open(log slog.Handler) (*runtime.Runtime, error) {
 	options := runtime.Options{
 		Backends: []backend.Backend{local.New(), docker.New(), ssh.New(), modal.New()},
 		Bundled:  bundled.Files(),
+		Dir:      l.dir,
 		Profile:  l.profile,
 		Overlay:  l.overlay,
 		Logger:   slog.New(log),

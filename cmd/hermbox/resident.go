@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,10 +14,15 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
+// maxRuntimeAge bounds how long a connection outlasts a change that no file of hermbox's shows, such as one
+// to DNS, ssh-agent or a kubeconfig.
+const maxRuntimeAge = 5 * time.Minute
+
 // A keptRuntime is the runtime of exec. In a resident process it lasts from one run to the next.
 type keptRuntime struct {
 	rt     *runtime.Runtime
 	launch launch
+	opened time.Time
 	config *config.Config // as it was when rt was opened
 	// warned is set if rt has logged a warning. It logs each only once, and every run must show it.
 	warned atomic.Bool
@@ -28,7 +34,7 @@ type keptRuntime struct {
 func (k *keptRuntime) runResident(ctx context.Context, args []string, keys io.Reader) (status int, stay bool) {
 	keyboard, k.ranWell = keys, false
 	status = runApp(ctx, appWith(execCommand(k)), args)
-	if stay = k.ranWell && !k.warned.Load() && !k.rt.HoldsSandboxes(); !stay {
+	if stay = k.ranWell && !k.warned.Load() && !k.rt.HoldsTransient(); !stay {
 		k.close()
 	}
 	return status, stay
@@ -37,7 +43,7 @@ func (k *keptRuntime) runResident(ctx context.Context, args []string, keys io.Re
 // open returns the runtime of the last run, unless a new one could differ from it.
 func (k *keptRuntime) open(c *cli.Context) (_ *runtime.Runtime, err error) {
 	asked := launchOf(c)
-	if k.rt != nil && asked.equal(k.launch) && !k.config.Stale() && !k.warned.Load() {
+	if k.serves(asked) {
 		return k.rt, nil
 	}
 	k.close()
@@ -45,9 +51,14 @@ func (k *keptRuntime) open(c *cli.Context) (_ *runtime.Runtime, err error) {
 	if k.rt, err = asked.open(warningWatch{newLogHandler(asked.debug), &k.warned}); err != nil {
 		return nil, err
 	}
-	k.launch = asked
+	k.launch, k.opened = asked, time.Now()
 	k.config, err = k.rt.Config()
 	return k.rt, err
+}
+
+func (k *keptRuntime) serves(asked launch) bool {
+	return k.rt != nil && asked.equal(k.launch) && time.Since(k.opened) < maxRuntimeAge &&
+		!k.warned.Load() && !k.config.Stale()
 }
 
 func (k *keptRuntime) close() {
@@ -58,7 +69,8 @@ func (k *keptRuntime) close() {
 }
 
 func (l launch) equal(other launch) bool {
-	return l.profile == other.profile && l.debug == other.debug && slices.Equal(l.overlay, other.overlay)
+	return l.dir == other.dir && l.profile == other.profile && l.debug == other.debug &&
+		slices.Equal(l.overlay, other.overlay)
 }
 
 // A warningWatch notes that a warning has passed through it.

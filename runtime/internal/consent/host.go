@@ -46,6 +46,14 @@ const refusalLifetime = 15 * time.Minute
 
 type sessionHost struct{ sandbox, session, host string }
 
+// HoldsRefusal reports whether there is a host that this manager would refuse without asking again.
+func (m *Manager) HoldsRefusal() bool {
+	for range m.refusedHosts.Range {
+		return true
+	}
+	return false
+}
+
 // askAboutHost is called while the command runs, so what it has to say goes to the logger.
 func (m *Manager) askAboutHost(
 	ctx context.Context, t sandbox.Target, request Request, host string,
