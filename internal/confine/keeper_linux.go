@@ -240,11 +240,14 @@ func (k *keeper) hasOrphans() bool {
 	if k.empty {
 		return false
 	}
-	proc := "/proc"
+	var candidates []int
 	if k.kind == Full {
-		proc = stageProc
+		// The kernel gives a namespace's orphans to its first thread, and this is on every command's path.
+		candidates = childrenOfThread(stageProc + "/1/task/1")
+	} else {
+		candidates = children(os.Getpid())
 	}
-	return slices.ContainsFunc(childrenIn(proc, os.Getpid()), func(pid int) bool {
+	return slices.ContainsFunc(candidates, func(pid int) bool {
 		_, isShell := k.exits[pid]
 		return !isShell
 	})

@@ -19,11 +19,17 @@ func childrenIn(proc string, parent int) (pids []int) {
 	tasks := fmt.Sprintf("%s/%d/task/", proc, parent)
 	threads, _ := os.ReadDir(tasks) // the process may have ended
 	for _, thread := range threads {
-		text, _ := os.ReadFile(tasks + thread.Name() + "/children") // and so may a thread
-		for child := range strings.FieldsSeq(string(text)) {
-			if pid, err := strconv.Atoi(child); err == nil {
-				pids = append(pids, pid)
-			}
+		pids = append(pids, childrenOfThread(tasks+thread.Name())...)
+	}
+	return pids
+}
+
+// childrenOfThread takes a thread's directory in /proc.
+func childrenOfThread(dir string) (pids []int) {
+	text, _ := os.ReadFile(dir + "/children") // the thread may have ended
+	for child := range strings.FieldsSeq(string(text)) {
+		if pid, err := strconv.Atoi(child); err == nil {
+			pids = append(pids, pid)
 		}
 	}
 	return pids
