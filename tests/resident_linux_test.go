@@ -96,6 +96,16 @@ func TestWhichRunsAResidentProcessServes(t *testing.T) {
 	}
 }
 
+func TestIdleResidentProcessesMakeWay(t *testing.T) {
+	t.Parallel()
+	u := newResidentUser(t)
+	// There are more identities than slots.
+	got := u.inShell(`for i in {1..33}; do for _ in 1 2; do RUN=$i "$0" exec -- 'tr "\0" " " </proc/$PPID/cmdline; echo'; done; done`)
+	if served := strings.Count(got, "hermbox-resident "); served != 33 {
+		t.Errorf("%d second runs were served:\n%s", served, got)
+	}
+}
+
 func TestAResidentProcessHandsDownOnlyWhatItsCallerHas(t *testing.T) {
 	t.Parallel()
 	u := newResidentUser(t)

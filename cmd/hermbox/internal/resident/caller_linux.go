@@ -1,7 +1,6 @@
 package resident
 
 import (
-	"errors"
 	"os"
 	"os/signal"
 	"strconv"
@@ -59,23 +58,17 @@ func findResident() *conn {
 	if err != nil {
 		return nil
 	}
-	c, err := s.connect(id)
-	if err != nil {
+	c := s.greet(id)
+	// Only an identity's second run takes the slot, so that a single one leaves nothing behind.
+	if c == nil && s.noteRun(id) {
+		if err := s.start(); err == nil {
+			c = s.greet(id)
+		}
+	}
+	if c == nil {
 		s.release()
-		return nil
 	}
-	if err = c.send(hello, id, s.lock); err == nil {
-		_, err = c.receive() // it hangs up on a caller that it does not serve
-	}
-	if err == nil && setTimeout(c.fd, 0) == nil {
-		return c
-	}
-	if errors.Is(err, syscall.EAGAIN) {
-		s.vacate() // so that no later run waits for it
-	}
-	syscall.Close(c.fd)
-	s.release()
-	return nil
+	return c
 }
 
 // withholdOtherFiles keeps child processes from inheriting more than the standard streams. A resident process

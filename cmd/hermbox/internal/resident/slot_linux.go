@@ -10,7 +10,7 @@ import (
 
 const (
 	// slots bounds the resident processes of a profile, and their files.
-	slots = 64
+	slots = 32
 	// idleLimit is how long a resident process waits for its next caller.
 	idleLimit = 2 * time.Minute
 
@@ -79,27 +79,27 @@ func newSocket() (int, error) {
 	return syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 }
 
-// connect starts a resident process only for an identity's second run, so that a single one leaves nothing behind.
-func (s *slot) connect(id identity) (*conn, error) {
+// greet returns a connection to the slot's resident process, or nil if there is none that serves this identity.
+func (s *slot) greet(id identity) *conn {
 	fd, err := newSocket()
 	if err != nil {
-		return nil, err
+		return nil
 	}
+	c := &conn{fd: fd}
 	if err = setTimeout(fd, greetingTimeout); err == nil {
 		err = syscall.Connect(fd, s.address())
 	}
-	if isVacant := errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED); isVacant {
-		if isRepeat := s.noteRun(id); isRepeat {
-			if err = s.start(); err == nil {
-				err = syscall.Connect(fd, s.address())
-			}
-		}
+	if err == nil {
+		err = c.send(hello, id, s.lock)
 	}
-	if err != nil {
+	if err == nil {
+		_, err = c.receive() // it hangs up on a caller that it does not serve
+	}
+	if err != nil || setTimeout(fd, 0) != nil {
 		syscall.Close(fd)
-		return nil, err
+		return nil
 	}
-	return &conn{fd: fd}, nil
+	return c
 }
 
 // noteRun writes an identity's digest in the lock file, and reports whether a recent run had written the same.
@@ -113,9 +113,6 @@ func (s *slot) noteRun(id identity) (isRepeat bool) {
 	_, _ = syscall.Pwrite(s.lock, mark, 0)
 	return string(earlier) == string(mark) && time.Since(time.Unix(stat.Mtim.Unix())) < idleLimit
 }
-
-// vacate takes the socket away, which also ends the process that listens on it.
-func (s *slot) vacate() { _ = syscall.Unlinkat(s.dir, s.name) }
 
 // start starts a resident process, which inherits the caller's identity. It can be dialled at once.
 func (s *slot) start() error {
@@ -134,7 +131,7 @@ func (s *slot) start() error {
 		return err
 	}
 	defer syscall.Close(listener)
-	s.vacate()
+	_ = syscall.Unlinkat(s.dir, s.name) // if there is a socket, this ends the process that listens on it
 	if err := errors.Join(syscall.Bind(listener, s.address()), syscall.Listen(listener, 8)); err != nil {
 		return err
 	}
