@@ -44,7 +44,8 @@ func TestBundledPluginIsNotReadUntilItIsUsed(t *testing.T) {
 	if listed := must(rt.Backends()); len(listed) != 7 || read.Load() > little {
 		t.Errorf("%d bytes were read for %d backends", read.Load(), len(listed))
 	}
-	if must(rt.Health(t.Context(), "jail")); read.Load() < little {
-		t.Errorf("the control read only %d bytes", read.Load())
+	before := read.Load()
+	if must(rt.Health(t.Context(), "jail")); read.Load() == before {
+		t.Error("the control read nothing")
 	}
 }

@@ -211,7 +211,11 @@ func TestRemoteRunnerThatDiedIdleIsReplaced(t *testing.T) {
 			}
 		}
 	}
-	faults := []func(){r.fake.Cut, signal(syscall.SIGKILL, ""), signal(syscall.SIGKILL, "cat"), signal(syscall.SIGKILL, "__hermbox_text"), signal(syscall.SIGSTOP, "")}
+	cut := func() {
+		r.fake.Cut()
+		await(t, "the cut has reached the runner", func() bool { return r.fake.Running.Load() == 0 })
+	}
+	faults := []func(){cut, signal(syscall.SIGKILL, ""), signal(syscall.SIGKILL, "cat"), signal(syscall.SIGKILL, "__hermbox_text"), signal(syscall.SIGSTOP, "")}
 	defer signal(syscall.SIGCONT, "")()
 	for i, fault := range faults {
 		r.output("true")

@@ -22,7 +22,7 @@ type residentUser struct {
 }
 
 func newResidentUser(t *testing.T, prepare ...func(*cliUser)) *residentUser {
-	if !strings.Contains(string(must(os.ReadFile("/proc/self/status"))), "NoNewPrivs:\t0") {
+	if !strings.Contains(string(must(os.ReadFile("/proc/thread-self/status"))), "NoNewPrivs:\t0") {
 		t.Skip("a process with no_new_privs uses no resident process")
 	}
 	u := &residentUser{cliUser: &cliUser{User: testenv.NewUser(t), t: t}}

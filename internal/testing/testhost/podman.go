@@ -46,6 +46,7 @@ firewall_driver = "none"
 [engine]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
+exit_command_delay = 20 # each exec's monitor would otherwise stay for five minutes
 lock_type = "file"
 runtime = "runc"
 tmp_dir = "%[3]s/run/libpod"

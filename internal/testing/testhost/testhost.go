@@ -18,7 +18,8 @@ import (
 )
 
 // supervisor runs a server while its input is open, and stops or starts it at a word.
-// It is the first process of its namespace, so all that the server started ends with it.
+// It is the first process of its namespace, so all that the server started ends with it. Unlike dash, bash
+// reaps orphans while it reads, and thousands of them would slow every test that searches /proc.
 const supervisor = `
 mount -t tmpfs tmpfs /run && eval "$SETUP" || exit
 "$@" </dev/null &
@@ -49,7 +50,7 @@ func newPeer() (*peer, error) {
 // start runs setup and then the server. Its directory goes when it ends.
 func (p *peer) start(unshareFlags, setup string, server ...string) (err error) {
 	// The outer shell holds the test's stderr, so `go test` waits for the tidying up.
-	const outer = `trap '' INT HUP; unshare --mount --pid --fork --kill-child --mount-proc $FLAGS sh -c "$0" sh ` +
+	const outer = `trap '' INT HUP; unshare --mount --pid --fork --kill-child --mount-proc $FLAGS bash -c "$0" sh ` +
 		`"$@" >log 2>&1; cd / && rm -rf "$HOME"`
 	p.cmd = exec.Command("sh", append([]string{"-c", outer, supervisor}, server...)...)
 	p.cmd.Env = []string{"PATH=" + searchPath(), "HOME=" + p.dir, "SETUP=" + setup, "FLAGS=" + unshareFlags}

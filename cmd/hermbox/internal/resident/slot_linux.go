@@ -132,7 +132,8 @@ func (s *slot) start() error {
 	}
 	defer syscall.Close(listener)
 	_ = syscall.Unlinkat(s.dir, s.name) // if there is a socket, this ends the process that listens on it
-	if err := errors.Join(syscall.Bind(listener, s.address()), syscall.Listen(listener, 8)); err != nil {
+	err = errors.Join(syscall.Fchmod(listener, 0o600), syscall.Bind(listener, s.address()), syscall.Listen(listener, 8))
+	if err != nil {
 		return err
 	}
 	_, err = syscall.ForkExec(program, []string{residentName, s.path}, &syscall.ProcAttr{
