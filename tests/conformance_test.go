@@ -17,13 +17,18 @@ func conform(t *testing.T, rt *runtime.Runtime, backend string) {
 // conformOrSample is for a backend whose transport another has passed the suite on. Unless the
 // tests are thorough, it runs a few cases of each kind.
 func conformOrSample(t *testing.T, rt *runtime.Runtime, backend string) {
-	var cases []conformance.Case
-	for i, c := range conformance.Cases() {
-		if testenv.Thorough() || i%8 == 0 {
-			cases = append(cases, c)
-		}
+	cases := conformance.Cases()
+	if !testenv.Thorough() {
+		cases = everyNth(cases, 8)
 	}
 	runCases(t, rt, backend, cases)
+}
+
+func everyNth[T any](all []T, n int) (sample []T) {
+	for i := 0; i < len(all); i += n {
+		sample = append(sample, all[i])
+	}
+	return sample
 }
 
 func runCases(t *testing.T, rt *runtime.Runtime, backend string, cases []conformance.Case) {

@@ -61,13 +61,6 @@ func TestPodmanConforms(t *testing.T) {
 	}
 }
 
-func everyNth[T any](all []T, n int) (sample []T) {
-	for i := 0; i < len(all); i += n {
-		sample = append(sample, all[i])
-	}
-	return sample
-}
-
 func TestEnginesGiveAUserAHome(t *testing.T) {
 	onEachEngine(t, func(_ *testing.T, u *dockerUser) {
 		const check = `touch ~/a /workspace/a && stat -c %u:%g ~ /workspace`

@@ -45,15 +45,6 @@ func (f *fixture) openPage(t *testing.T) (closePage func()) {
 	}
 }
 
-func (f *fixture) awaitQuestions(t *testing.T, n int) (all []runtime.WaitingQuestion) {
-	t.Helper()
-	await(t, "the questions are as expected", func() bool {
-		all = nil
-		return json.Unmarshal([]byte(f.call("GET /v1/approvals", "").body), &all) == nil && len(all) == n
-	})
-	return all
-}
-
 func TestQuestionsWaitWhileAPageIsOpen(t *testing.T) {
 	t.Parallel()
 	f := start(t)

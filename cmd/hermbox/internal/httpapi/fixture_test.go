@@ -162,3 +162,12 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+func (f *fixture) awaitQuestions(t *testing.T, n int) (all []runtime.WaitingQuestion) {
+	t.Helper()
+	await(t, "the questions are as expected", func() bool {
+		all = nil
+		return json.Unmarshal([]byte(f.call("GET /v1/approvals", "").body), &all) == nil && len(all) == n
+	})
+	return all
+}
