@@ -18,13 +18,17 @@ func (r *Runtime) Log(n int) ([]LogEntry, error) {
 	return entries, err
 }
 
-// These are what a [Runtime.Monitor] tells. docs/http.md describes them.
 type (
-	Activity        = activity.Item
-	ActivityQuery   = activity.Query
+	// Activity is one item of what a [Runtime.Monitor] tells. docs/http.md describes these types.
+	Activity = activity.Item
+	// An ActivityQuery picks items.
+	ActivityQuery = activity.Query
+	// SessionActivity is a session with its latest work.
 	SessionActivity = activity.Session
-	Versions        = activity.Versions
-	AccessInForce   = activity.AccessInForce
+	// Versions change when there is something new to ask for.
+	Versions = activity.Versions
+	// AccessInForce is what a sandbox may read, write and reach.
+	AccessInForce = activity.AccessInForce
 )
 
 // Monitor returns the view of what every process does in the profile, for the dashboard.
