@@ -129,7 +129,8 @@ func confirmQuestion(c *cli.Context, question runtime.WaitingQuestion) error {
 	fmt.Fprint(os.Stderr, describeQuestion(question))
 	typed, err := prompt(c.Context, "Allow it? [y/N] ")
 	if err == nil && !slices.Contains([]string{"y", "yes"}, strings.ToLower(typed)) {
-		return abi.Errorf(abi.Denied, "the question was not answered").WithHint("it waits until it is, or time runs out")
+		return abi.Errorf(abi.Denied, "the question was not answered").
+			WithHint("it waits until it is, or time runs out")
 	}
 	return err
 }

@@ -10,7 +10,8 @@ func backendsCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "backends",
 		Usage: "list the backends",
-		Description: "A star marks the one that terminal.backend selects. Health is judged without running anything.\n\n" +
+		Description: "A star marks the one that terminal.backend selects. " +
+			"Health is judged without running anything.\n\n" +
 			"Example:\n  hermbox backends --json",
 		Flags:  []cli.Flag{jsonFlag()},
 		Before: takes(),

@@ -30,7 +30,9 @@ Examples:
   hermbox plugins test mybox.wasm --run lifecycle --timeout 600`,
 		Flags: append(namingFlags(), jsonFlag(),
 			&cli.StringSliceFlag{Name: "set", Usage: "a setting as `KEY=VALUE`, for this test only", KeepSpace: true},
-			&cli.StringFlag{Name: "run", Usage: "run only the checks whose names match the regular expression `PATTERN`"},
+			&cli.StringFlag{
+				Name: "run", Usage: "run only the checks whose names match the regular expression `PATTERN`",
+			},
 			&cli.Float64Flag{Name: "timeout", Usage: "fail the whole test after `SECONDS`", DefaultText: "none"},
 			&cli.BoolFlag{
 				Name:               "trace",

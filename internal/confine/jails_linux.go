@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/internal/unixsocket"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -216,15 +216,10 @@ func (j *Jails) connect(ctx context.Context, sandbox backend.Sandbox) (link, err
 // launchSupervisor starts a supervisor that listens at socket.
 func (j *Jails) launchSupervisor(socket string, network bool) error {
 	os.Remove(socket)
-	var listener *net.UnixListener
-	err := viaShortPath(socket, func(address *net.UnixAddr) (err error) {
-		listener, err = net.ListenUnix(socketType, address)
-		return err
-	})
+	listener, err := unixsocket.Listen(socketType, socket)
 	if err != nil {
 		return err
 	}
-	listener.SetUnlinkOnClose(false)
 	defer listener.Close()
 	file, err := listener.File()
 	if err != nil {
@@ -250,29 +245,16 @@ func self(args ...string) *exec.Cmd {
 }
 
 func dial(socket string) (link, error) {
-	var supervisor link
-	err := viaShortPath(socket, func(address *net.UnixAddr) (err error) {
-		supervisor.UnixConn, err = net.DialUnix(socketType, nil, address)
-		return err
-	})
+	conn, err := unixsocket.Dial(socketType, socket)
 	if err != nil {
 		return link{}, err
 	}
+	supervisor := link{UnixConn: conn}
 	if _, err := supervisor.expect(sayReady, supervisorTimeout); err != nil {
 		supervisor.Close()
 		return link{}, err
 	}
 	return supervisor, nil
-}
-
-// viaShortPath works around the limit of 108 bytes on a socket's path.
-func viaShortPath(socket string, use func(*net.UnixAddr) error) error {
-	dir, err := unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	return use(&net.UnixAddr{Net: socketType, Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir, filepath.Base(socket))})
 }
 
 // Fingerprint differs whenever a process would be confined differently, so that a change

@@ -9,31 +9,35 @@ import (
 	"runtime"
 )
 
-// Listen makes a socket, which its caller removes.
-func Listen(path string) (*net.UnixListener, error) {
-	return viaShortPath(path, func(address *net.UnixAddr) (*net.UnixListener, error) {
-		listener, err := net.ListenUnix("unix", address)
-		if err == nil {
+// Listen makes a socket, which its caller removes. network is "unix" or "unixpacket".
+func Listen(network, path string) (listener *net.UnixListener, _ error) {
+	err := ViaShortPath(path, func(short string) (err error) {
+		if listener, err = net.ListenUnix(network, &net.UnixAddr{Net: network, Name: short}); err == nil {
 			listener.SetUnlinkOnClose(false) // by then the short path leads elsewhere
 		}
-		return listener, err
+		return err
 	})
+	return listener, err
 }
 
 // Dial connects to a socket.
-func Dial(path string) (*net.UnixConn, error) {
-	return viaShortPath(path, func(address *net.UnixAddr) (*net.UnixConn, error) {
-		return net.DialUnix("unix", nil, address)
+func Dial(network, path string) (conn *net.UnixConn, _ error) {
+	err := ViaShortPath(path, func(short string) (err error) {
+		conn, err = net.DialUnix(network, nil, &net.UnixAddr{Net: network, Name: short})
+		return err
 	})
+	return conn, err
 }
 
-// viaShortPath works around the limit of about 100 bytes on a socket's path, where the system has a way to.
-func viaShortPath[T any](path string, use func(*net.UnixAddr) (T, error)) (T, error) {
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		defer dir.Close()
-		if runtime.GOOS == "linux" {
-			path = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))
-		}
+// ViaShortPath works around the limit of about 100 bytes on a socket's path, where the system has a way to.
+func ViaShortPath(path string, use func(short string) error) error {
+	if runtime.GOOS != "linux" {
+		return use(path)
 	}
-	return use(&net.UnixAddr{Net: "unix", Name: path})
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 }

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hermbox/hermbox/internal/unixsocket"
 )
 
 // A gateway inherits its listener, its uplink, and then as many clients as its one argument says.
@@ -90,11 +92,8 @@ func Inherit() (Inherited, error) {
 
 // Dial connects to the sandbox's gateway, or to what stands by for it, and sends the first message.
 // With start, there will be a gateway to read that.
-func Dial(sandboxDir string, start bool, message []byte) (conn *net.UnixConn, _ error) {
-	err := viaShortPath(sandboxDir, func(path string) (err error) {
-		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
-		return err
-	})
+func Dial(sandboxDir string, start bool, message []byte) (*net.UnixConn, error) {
+	conn, err := unixsocket.Dial("unix", filepath.Join(Dir(sandboxDir), socketName))
 	if err != nil {
 		return nil, err
 	}
@@ -114,12 +113,15 @@ func listenIn(sandboxDir string) (int, error) {
 	if err := os.MkdirAll(Dir(sandboxDir), 0o700); err != nil {
 		return 0, err
 	}
-	os.Remove(filepath.Join(Dir(sandboxDir), socketName))
+	path := filepath.Join(Dir(sandboxDir), socketName)
+	os.Remove(path)
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return 0, os.NewSyscallError("socket", err)
 	}
-	err = viaShortPath(sandboxDir, func(path string) error { return unix.Bind(fd, &unix.SockaddrUnix{Name: path}) })
+	err = unixsocket.ViaShortPath(path, func(short string) error {
+		return unix.Bind(fd, &unix.SockaddrUnix{Name: short})
+	})
 	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
@@ -128,14 +130,4 @@ func listenIn(sandboxDir string) (int, error) {
 		return 0, fmt.Errorf("opening the gateway's socket: %w", err)
 	}
 	return fd, nil
-}
-
-// viaShortPath works around the limit of 108 bytes on a socket's path.
-func viaShortPath(sandboxDir string, use func(path string) error) error {
-	dir, err := unix.Open(Dir(sandboxDir), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir, socketName))
 }

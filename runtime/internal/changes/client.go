@@ -9,11 +9,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	goruntime "runtime"
 	"sync"
 	"time"
 
 	"github.com/hermbox/hermbox/internal/statefile"
+	"github.com/hermbox/hermbox/internal/unixsocket"
 	"github.com/hermbox/hermbox/runtime/internal/policy"
 )
 
@@ -138,26 +138,10 @@ func connect(ctx context.Context, socket string) (*link, error) {
 	return dial(socket)
 }
 
-func dial(socket string) (l *link, _ error) {
-	err := viaShortPath(socket, func(address *net.UnixAddr) error {
-		conn, err := net.DialUnix("unix", nil, address)
-		if err == nil {
-			l = &link{socket, conn, gob.NewEncoder(conn), gob.NewDecoder(conn)}
-		}
-		return err
-	})
-	return l, err
-}
-
-// viaShortPath works around the limit of 108 bytes on a socket's path.
-func viaShortPath(socket string, use func(*net.UnixAddr) error) error {
-	if goruntime.GOOS != "linux" {
-		return use(&net.UnixAddr{Name: socket})
-	}
-	dir, err := os.Open(filepath.Dir(socket))
+func dial(socket string) (*link, error) {
+	conn, err := unixsocket.Dial("unix", socket)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer dir.Close()
-	return use(&net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(socket))})
+	return &link{socket, conn, gob.NewEncoder(conn), gob.NewDecoder(conn)}, nil
 }

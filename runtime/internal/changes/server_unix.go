@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/internal/process"
+	"github.com/hermbox/hermbox/internal/unixsocket"
 	"github.com/hermbox/hermbox/runtime/internal/secrets"
 )
 
@@ -47,15 +48,10 @@ func init() {
 // launch starts a recorder in the place of any earlier one. It can be dialled at once.
 func launch(socket string) error {
 	os.Remove(socket)
-	var listener *net.UnixListener
-	err := viaShortPath(socket, func(address *net.UnixAddr) (err error) {
-		listener, err = net.ListenUnix("unix", address)
-		return err
-	})
+	listener, err := unixsocket.Listen("unix", socket)
 	if err != nil {
 		return err
 	}
-	listener.SetUnlinkOnClose(false)
 	defer listener.Close()
 	file, err := listener.File()
 	if err != nil {

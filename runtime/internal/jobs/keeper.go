@@ -242,7 +242,7 @@ func (k *keeper) saveLast(w *Watch) (terminal.Frame, error) {
 // lastFrame returns the screen of a job that has ended, once its keeper has left it, or else from the log.
 func (w *Watch) lastFrame(ctx context.Context) (terminal.Frame, error) {
 	files := w.sandboxes.Store.TerminalFiles(w.job)
-	if conn, err := unixsocket.Dial(files.Socket); err == nil {
+	if conn, err := unixsocket.Dial("unix", files.Socket); err == nil {
 		conn.Close() // which has ended any pause of the keeper's
 	}
 	waiting, cancel := context.WithTimeout(ctx, catchUpTimeout)

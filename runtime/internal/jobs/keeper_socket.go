@@ -91,5 +91,5 @@ func (k *keeper) reply(ctx context.Context, asked request) reply {
 // listen replaces a socket that a keeper which died has left. The directory is private to the user.
 func listen(path string) (*net.UnixListener, error) {
 	os.Remove(path)
-	return unixsocket.Listen(path)
+	return unixsocket.Listen("unix", path)
 }

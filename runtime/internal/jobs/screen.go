@@ -138,7 +138,7 @@ func (v *viewer) ask(ctx context.Context, asked request) error {
 
 func (v *viewer) exchange(ctx context.Context, asked request) error {
 	if v.conn == nil {
-		conn, err := unixsocket.Dial(v.watch.sandboxes.Store.TerminalFiles(v.watch.job).Socket)
+		conn, err := unixsocket.Dial("unix", v.watch.sandboxes.Store.TerminalFiles(v.watch.job).Socket)
 		if err != nil {
 			return err
 		}

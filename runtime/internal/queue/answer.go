@@ -74,7 +74,7 @@ func (q Queue) open(id string, timeout time.Duration) (*exchange, error) {
 	if !isID(id) {
 		return nil, ErrGone
 	}
-	conn, err := unixsocket.Dial(q.path(id))
+	conn, err := unixsocket.Dial("unix", q.path(id))
 	if err != nil {
 		return nil, err
 	}

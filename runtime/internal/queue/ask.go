@@ -64,7 +64,7 @@ func (q Queue) listen(ctx context.Context, id string) (*net.UnixListener, error)
 	}
 	waiting := 0
 	for _, other := range ids {
-		conn, err := unixsocket.Dial(q.path(other))
+		conn, err := unixsocket.Dial("unix", q.path(other))
 		if err == nil {
 			conn.Close()
 		}
@@ -77,7 +77,7 @@ func (q Queue) listen(ctx context.Context, id string) (*net.UnixListener, error)
 	if waiting >= maxQuestions {
 		return nil, fmt.Errorf("%d questions are waiting already; `hermbox approvals list` shows them", maxQuestions)
 	}
-	return unixsocket.Listen(q.path(id))
+	return unixsocket.Listen("unix", q.path(id))
 }
 
 // A waiter serves one question.

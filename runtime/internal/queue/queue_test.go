@@ -111,7 +111,7 @@ func TestQuestionsAreBoundedAndTheDeadMakeRoom(t *testing.T) {
 			t.Fatal("a question within the limit was refused")
 		}
 	}
-	last, err := unixsocket.Listen(q.path(newID()))
+	last, err := unixsocket.Listen("unix", q.path(newID()))
 	if err != nil {
 		t.Fatal(err)
 	}
