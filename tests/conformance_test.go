@@ -2,6 +2,7 @@ package tests
 
 import (
 	"errors"
+	"flag"
 	"testing"
 
 	"github.com/hermbox/hermbox/internal/conformance"
@@ -22,6 +23,21 @@ func conformOrSample(t *testing.T, rt *runtime.Runtime, backend string) {
 		cases = everyNth(cases, 8)
 	}
 	runCases(t, rt, backend, cases)
+}
+
+var everyCase = flag.Bool("conformance.all", false, "run the whole suite on each fake cloud, and on the Go scaffold")
+
+// conformInPart is for a fake cloud, whose transport has passed the whole suite on this same machine. In thorough
+// runs the clouds share the suite out: this one takes the given third.
+func conformInPart(t *testing.T, rt *runtime.Runtime, backend string, third int) {
+	switch {
+	case *everyCase:
+		conform(t, rt, backend)
+	case testenv.Thorough():
+		runCases(t, rt, backend, everyNth(conformance.Cases()[third:], 3))
+	default:
+		conformOrSample(t, rt, backend)
+	}
 }
 
 func everyNth[T any](all []T, n int) (sample []T) {

@@ -126,7 +126,7 @@ func TestManualForReviewers(t *testing.T) {
 	follow(t, u, script, "HTTP to", "It is sent", "Tokens in replies", "Findings", "enabled")
 }
 
-// TestPluginFromNothingToPublished runs every check, and has a registry to push to.
+// TestPluginFromNothingToPublished runs more checks, and has a registry to push to.
 func TestManualForVendors(t *testing.T) {
 	t.Parallel()
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))

@@ -42,7 +42,7 @@ func (u *modalUser) set(keys ...string) {
 func (u *modalUser) exec(text string) runtime.Result { return attempt(u.rt, "", text) }
 
 func TestModalConforms(t *testing.T) {
-	conformOrSample(t, newModalUser(t).rt, "modal")
+	conformInPart(t, newModalUser(t).rt, "modal", 1)
 }
 
 func TestModalAppliesItsSettings(t *testing.T) {

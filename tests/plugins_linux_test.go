@@ -110,8 +110,12 @@ func TestPluginFromNothingToPublished(t *testing.T) {
 			OK     bool
 			Checks []struct{ Trace []string }
 		}
-		err := json.Unmarshal([]byte(a.hermbox("plugins", "test", "mybox.wasm", "--json", "--set", "url="+url)), &result)
-		if err != nil || !result.OK || len(result.Checks) < 30 || len(result.Checks[1].Trace) == 0 {
+		args, least := []string{"plugins", "test", "mybox.wasm", "--json", "--set", "url=" + url}, 30
+		if !*everyCase {
+			args, least = append(args, "--run", pluginsOwnChecks+"|a timeout kills|neither holds up"), 12
+		}
+		err := json.Unmarshal([]byte(a.hermbox(args...)), &result)
+		if err != nil || !result.OK || len(result.Checks) < least || len(result.Checks[1].Trace) == 0 {
 			t.Errorf("got %+v, %v", result, err)
 		}
 	}
@@ -157,7 +161,7 @@ func acmeboxAuthor(t *testing.T) (author, *acmebox.Server) {
 }
 
 // pluginsOwnChecks are those that a plugin's own code can fail: it carries bytes, and makes and ends sandboxes. The
-// others test the host's half of the transport, and the Go scaffold runs them all.
+// others test the host's half of the transport, and the scaffold of a process plugin runs them all.
 const pluginsOwnChecks = "doctor|kept apart|any bytes|byte for byte|long output|an interrupt kills|lifecycle"
 
 func needThorough(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"flag"
 	"fmt"
 	"io"
 	"io/fs"
@@ -20,7 +19,6 @@ import (
 	"time"
 
 	"github.com/hermbox/hermbox/abi"
-	"github.com/hermbox/hermbox/internal/conformance"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/internal/testing/fakevendors"
 	"github.com/hermbox/hermbox/internal/testing/testenv"
@@ -157,21 +155,9 @@ func onClouds(t *testing.T, test func(t *testing.T, c *cloud)) {
 	}
 }
 
-var everyCase = flag.Bool("conformance.all", false, "run the whole suite on each cloud of the simple transport")
-
-// The simple transport is slow, and has passed the whole suite on a fake remote. So its clouds share one out.
 func TestCloudConforms(t *testing.T) {
-	sharing := []string{"daytona", "e2b", "vercel_sandbox"}
-	onClouds(t, func(t *testing.T, c *cloud) {
-		switch share := slices.Index(sharing, c.backend); {
-		case *everyCase:
-			conform(t, c.rt(), c.backend)
-		case testenv.Thorough() && share >= 0:
-			runCases(t, c.rt(), c.backend, everyNth(conformance.Cases()[share:], len(sharing)))
-		default:
-			conformOrSample(t, c.rt(), c.backend)
-		}
-	})
+	shares := map[string]int{"daytona": 0, "e2b": 1, "vercel_sandbox": 2, "sprites": 0}
+	onClouds(t, func(t *testing.T, c *cloud) { conformInPart(t, c.rt(), c.backend, shares[c.backend]) })
 }
 
 func (c *cloud) checkFiles() {
