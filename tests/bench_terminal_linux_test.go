@@ -59,7 +59,7 @@ func BenchmarkTerminalFlood(b *testing.B) {
 
 // BenchmarkRunKey is [BenchmarkAttachedKey] through `hermbox run`.
 func BenchmarkRunKey(b *testing.B) {
-	const echoes = `stty raw -echo; printf 'up\r\n'; exec cat`
+	const echoes = `stty raw -echo; printf 'UP\r\n'; exec cat`
 	testenv.NeedJail(b)
 	u := newCLIUser(b, testenv.NewUser(b).WithDefaultBackend(), nil)
 	compare(b,
