@@ -116,6 +116,8 @@ func listing(name string, args []string) (s search, ok bool) {
 	switch name {
 	case "find":
 		return findsSearch(args), !slices.Contains(args, "-printf") && !slices.Contains(args, "-exec")
+	case "fd", "fdfind":
+		return fdsSearch(args), !slices.ContainsFunc(args, isFdExec)
 	case "ls":
 		line := parseLine(args, "")
 		s = search{roots: line.operands, flat: true}

@@ -1,7 +1,6 @@
 package approval
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -168,8 +167,12 @@ func (c *checker) unwrap(name string, args []string) {
 		}
 	case "xargs":
 		c.xargs(args)
+	case "parallel":
+		c.parallel(args)
 	case "find":
 		c.find(args)
+	case "fd", "fdfind":
+		c.fd(args)
 	}
 	for _, w := range wrappers {
 		if oneOf(name, w.names) {
@@ -198,34 +201,4 @@ func (c *checker) runAfterAssignments(args []string) {
 		}
 		c.run(args)
 	})
-}
-
-func (c *checker) xargs(args []string) {
-	line := parseLeading(args, "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars")
-	if len(line.operands) == 0 {
-		return
-	}
-	input := c.input()
-	item := obscure(input)
-	if isUnknown(input) {
-		item = input
-	}
-	items := []string{item}
-	if input != "" && len(input) < maxValue && !strings.ContainsAny(input, unknown+`"'\`) {
-		items = strings.Fields(input)
-	}
-	c.bulk, c.stdin = true, ""
-	if placeholders := line.values("-I -J -i --replace"); len(placeholders) > 0 {
-		c.run(fillIn(line.operands, cmp.Or(placeholders[0], "{}"), item))
-	} else {
-		c.run(slices.Concat(line.operands, items))
-	}
-}
-
-func fillIn(args []string, placeholder, value string) []string {
-	filled := make([]string, len(args))
-	for i, arg := range args {
-		filled[i] = strings.ReplaceAll(arg, placeholder, value)
-	}
-	return filled
 }
