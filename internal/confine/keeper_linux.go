@@ -48,7 +48,7 @@ func keep() error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	if err := closeInherited(inherited + 1); err != nil {
+	if err := process.CloseInherited(inherited + 1); err != nil {
 		return err
 	}
 	control, err := linkFrom(inherited)

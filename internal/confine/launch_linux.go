@@ -162,7 +162,7 @@ func fixThreads() (ids []string) {
 		})
 	}
 	released.Wait()
-	entries, _ := os.ReadDir("/proc/self/task") // closeInherited has shown that /proc is there
+	entries, _ := os.ReadDir("/proc/self/task") // CloseInherited has shown that /proc is there
 	for _, entry := range entries {
 		ids = append(ids, entry.Name())
 	}

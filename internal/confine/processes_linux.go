@@ -88,19 +88,6 @@ func killDescendants() {
 	}
 }
 
-// closeInherited closes what hermbox was left by its own parent, from a descriptor up. It must
-// neither reach a command nor keep somebody waiting for the end of a pipe.
-func closeInherited(from int) error {
-	entries, err := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags == 0 && fd >= from {
-			unix.Close(fd)
-		}
-	}
-	return err
-}
-
 // adoptOrphans also keeps the user's other processes from tracing this one.
 func adoptOrphans() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {

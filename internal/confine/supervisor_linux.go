@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/process"
 	"github.com/hermbox/hermbox/runtime/backend"
 )
 
@@ -47,7 +48,7 @@ type supervisor struct {
 
 // supervise returns when every process of the jail is dead.
 func supervise(socket string, network bool, pretend kernel) error {
-	if err := closeInherited(inherited + 1); err != nil {
+	if err := process.CloseInherited(inherited + 1); err != nil {
 		return err
 	}
 	file := os.NewFile(inherited, "listener")

@@ -7,6 +7,8 @@ package process
 import (
 	"errors"
 	"os"
+	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -73,4 +75,21 @@ func Inode(file *os.File) uint64 {
 		return 0
 	}
 	return info.Sys().(*syscall.Stat_t).Ino
+}
+
+// CloseInherited closes what hermbox was left by its own parent, from a descriptor up. It must neither reach a command
+// nor keep somebody waiting for the end of a pipe.
+func CloseInherited(from int) error {
+	dir := "/dev/fd"
+	if runtime.GOOS == "linux" {
+		dir = "/proc/self/fd" // which a container is surer to have
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags == 0 && fd >= from {
+			unix.Close(fd)
+		}
+	}
+	return err
 }

@@ -11,12 +11,9 @@ import (
 	"os"
 	"os/exec"
 	goruntime "runtime"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hermbox/hermbox/internal/process"
 	"github.com/hermbox/hermbox/internal/unixsocket"
@@ -80,7 +77,7 @@ func serve(socket string) error {
 	if err := secrets.HideProcess(); err != nil {
 		return err
 	}
-	closeInherited()
+	_ = process.CloseInherited(listenerFD + 1) // a recorder works without /dev/fd too
 	file := os.NewFile(listenerFD, "listener")
 	listener, err := net.FileListener(file)
 	if err != nil {
@@ -107,17 +104,6 @@ func serve(socket string) error {
 		r.mu.Unlock()
 	}
 	return nil
-}
-
-// closeInherited closes what hermbox was left by its own parent, who may be waiting for the end of a pipe.
-func closeInherited() {
-	entries, _ := os.ReadDir("/dev/fd")
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags == 0 && fd > listenerFD {
-			unix.Close(fd)
-		}
-	}
 }
 
 func (r *recorder) accept(listener net.Listener) {
