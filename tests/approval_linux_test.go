@@ -94,7 +94,7 @@ func TestSettingsDecideWhatAJailAsks(t *testing.T) {
 			t.Errorf("%+v: got %v", test, got)
 		}
 		for _, words := range []string{must(rt.Summary()).Approval, must(rt.Describe("")).Text} {
-			said := strings.Contains(words, "no checkpoint holds") || strings.Contains(words, "checkpoint cannot undo")
+			said := strings.Contains(words, "undo may not bring back") || strings.Contains(words, "checkpoint cannot undo")
 			if said != test.relaxed {
 				t.Errorf("%+v is described as %q", test, words)
 			}

@@ -181,6 +181,22 @@ func TestUndoKeepsAPersonsWork(t *testing.T) {
 	}
 }
 
+func TestUndoBringsBackAnIgnoredFolderThatAScriptDeleted(t *testing.T) {
+	t.Parallel()
+	u := newUndoUser(t)
+	u.person("echo notes/ >>.gitignore; mkdir -p notes/old build; echo mine >notes/old/a; echo b >build/b; " +
+		"echo 'rm -rf notes build' >clean.sh")
+	if changed := u.does("", "echo later >notes/old/b").Changed; changed != nil {
+		t.Errorf("a new file in an ignored folder gave %+v", changed)
+	}
+	u.does("", "bash clean.sh")
+	u.holds("notes/old/a", "(none)")
+	u.undoes(runtime.ChangeQuery{})
+	u.holds("notes/old/a", "mine\n")
+	u.holds("notes/old/b", "later\n")
+	u.holds("build/b", "(none)")
+}
+
 func TestUndoCoversTheFileTools(t *testing.T) {
 	t.Parallel()
 	u := newUndoUser(t)

@@ -116,5 +116,5 @@ var rules = [ruleCount]struct {
 	ruleUnparsable:     {classUnseen, "unparsable", "cannot be parsed as bash"},
 	ruleTooComplex:     {classUnseen, "too-complex", "is too large or too deeply nested to examine"},
 
-	ruleIrreversible: {classLost, Irreversible, "may destroy %q, which no checkpoint holds"},
+	ruleIrreversible: {classLost, Irreversible, "may destroy %q, which undo may not bring back"},
 }

@@ -1,5 +1,6 @@
 // Package atrisk looks at a jail's files, to tell approval whether a command would destroy something
-// that no checkpoint holds and no build makes again. It changes nothing.
+// that checkpoints leave out and no build makes again. It changes nothing. An ignored folder counts even if it
+// is backed up, since the backup takes back no edit and ends when the folder grows.
 package atrisk
 
 import (
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hermbox/hermbox/internal/paths"
 	"github.com/hermbox/hermbox/runtime/internal/approval"
+	"github.com/hermbox/hermbox/runtime/internal/rebuilt"
 )
 
 // Files answers for one command. Its paths are absolute and hold no links.
@@ -176,7 +178,7 @@ func (f *Files) firstHolding(places []string, top string, loss approval.Loss) st
 // holds reports whether a loss at top takes a file at or beneath name that has something in it.
 func (f *Files) holds(name, top string, loss approval.Loss) bool {
 	below := strings.TrimPrefix(name, top)
-	if isLitter(filepath.Base(name)) || hasElement(below, loss.Except) {
+	if rebuilt.Litter(filepath.Base(name)) || hasElement(below, loss.Except) {
 		return false
 	}
 	taken := loss.Names == nil || hasElement(filepath.Base(top)+"/"+below, loss.Names)

@@ -55,6 +55,13 @@ func (f *Files) list(dir string) []fs.DirEntry {
 	return entries
 }
 
+func (f *Files) names(dir string) (names []string) {
+	for _, entry := range f.list(dir) {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
 // readStart returns up to limit bytes of a regular file, and nothing of any other.
 func readStart(name string, limit int64) []byte {
 	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
@@ -101,10 +108,7 @@ func (f *Files) match(dir, element string) []string {
 	if !strings.ContainsAny(element, "*?[") {
 		return names
 	}
-	var present []string
-	for _, entry := range f.list(dir) {
-		present = append(present, entry.Name())
-	}
+	present := f.names(dir)
 	for _, writable := range f.View.Writable {
 		if rest, ok := strings.CutPrefix(writable, strings.TrimSuffix(dir, "/")+"/"); ok {
 			name, _, _ := strings.Cut(rest, "/")

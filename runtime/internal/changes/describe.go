@@ -24,7 +24,7 @@ func Describe(t sandbox.Target) string {
 	}
 	settings := t.Policy.Settings.Checkpoints
 	return t.Policy.Printable(fmt.Sprintf(
-		"of %s, but for ignored folders and files over %d MB; kept for %d days, in a store of at most %d MB",
+		"of %s, but for files over %d MB and edits in ignored folders; kept for %d days, in a store of at most %d MB",
 		Root(t), settings.FileMB, settings.Days, settings.StoreMB))
 }
 
@@ -33,8 +33,8 @@ func DescribeForModel(t sandbox.Target) string {
 	if Root(t) == "" {
 		return ""
 	}
-	return fmt.Sprintf("Changes to the workspace are recorded and can be undone, but for those in ignored folders "+
-		"and in files over %d MB.\n", t.Policy.Settings.Checkpoints.FileMB)
+	return fmt.Sprintf("Changes to the workspace are recorded and can be undone, but for files over %d MB. "+
+		"In ignored folders, at most a deletion can be.\n", t.Policy.Settings.Checkpoints.FileMB)
 }
 
 // Findings takes a checkpoint, as a command would, and says how that went.

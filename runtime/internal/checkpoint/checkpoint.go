@@ -6,9 +6,11 @@
 // The workspace is assumed hostile. It is reached one name at a time from open directories, so no link is followed,
 // even one that is planted meanwhile. Nothing in it is run, and a repository is restored as plain files.
 //
-// Contents, modes, links and empty folders are held. Hard links come back as separate files, and extended attributes,
-// sockets and FIFOs do not come back. The store survives a killed process. It does not wait for the disk, so a power
-// cut may damage its latest part. That is never restored, and the first checkpoint of each boot copies it again.
+// Contents, modes, links and empty folders are held, and 4 KB of each one's extended attributes. A hard link comes
+// back as one if the file has another name that is held. Sockets and FIFOs do not come back.
+//
+// The store survives a killed process. It does not wait for the disk, so a power cut may damage its latest part. That
+// is never restored, and the first checkpoint of each boot copies it again.
 //
 // Beyond 1,000 changes, or when the store is full, changes older than a day go first, then earlier versions of the
 // largest files that commands made, and then the oldest changes are merged. An undo leaves large new files in place

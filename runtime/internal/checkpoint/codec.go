@@ -43,6 +43,9 @@ func (e *encoder) entry(v entry) {
 	e.small(int(v.gid))
 	e.stamp(v.stamp)
 	e.text(v.content)
+	e.bool(v.backedUp)
+	e.bool(v.linked)
+	e.text(v.attributes)
 }
 
 // frame appends what was encoded to dst.
@@ -113,6 +116,6 @@ func (d *decoder) entry() entry {
 	return entry{
 		name: d.text(), typ: fileType(d.small()), omitted: Reason(d.text()), ignored: d.bool(),
 		mode: uint32(d.small()), uid: uint32(d.small()), gid: uint32(d.small()),
-		stamp: d.stamp(), content: d.text(),
+		stamp: d.stamp(), content: d.text(), backedUp: d.bool(), linked: d.bool(), attributes: d.text(),
 	}
 }

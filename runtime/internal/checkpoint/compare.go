@@ -48,8 +48,17 @@ func (d *difference) compareDir(u *update) {
 		if was == now {
 			continue
 		}
-		d.noteLeft(was)
 		e := edit{path: pathOf(now.name), old: was, new: now, repo: u.listing.repo}
+		if u.listing.partial && now.backedUp && !e.losesBackup() {
+			if was.typ == folder && now.typ != folder {
+				d.drop(e.path, false)
+			}
+			continue
+		}
+		if was.backedUp && !now.backedUp && now.omitted == Ignored { // it has grown too large, and is dropped next
+			d.recheck = max(d.recheck, recheckTracked)
+		}
+		d.noteLeft(was)
 		if u.listed && (was.typ != now.typ || was.content != now.content) {
 			d.noteRules(e)
 		}
@@ -76,7 +85,7 @@ func (d *difference) compareDir(u *update) {
 }
 
 func (d *difference) noteLeft(was entry) {
-	if was.typ != absent && was.omitted == "" {
+	if was.typ != absent && was.omitted == "" || was.isBackedUpFolder() {
 		d.left[was.stamp.inode] = true
 	}
 }

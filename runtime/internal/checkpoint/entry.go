@@ -45,12 +45,16 @@ type entry struct {
 	stamp    stamp
 	content  string // a file's SHA-256, or a link's target
 
-	// These are not stored.
-	linked  bool // the file has other names
-	movedIn bool // it is new here, but its inode is not
+	backedUp   bool   // it is an ignored folder that is backed up, or is in one and untracked
+	linked     bool   // the file has other names
+	attributes string // its extended attributes, which come back with it but are no change by themselves
+
+	movedIn bool // it is new here, but its inode is not. This is not stored.
 }
 
 func (e entry) isHeldFile() bool { return e.typ == regular && e.omitted == "" }
+
+func (e entry) isBackedUpFolder() bool { return e.backedUp && e.omitted == Ignored }
 
 // unread reports whether the entry is a file whose content has yet to be stored.
 func (e entry) unread() bool { return e.isHeldFile() && e.content == "" }

@@ -6,18 +6,6 @@ import (
 	"strings"
 )
 
-// Rebuildable reports whether tools make and fill folders of this name by themselves. Outside a git checkout these
-// are left out, as are the folders that a .gitignore names. Names that may hold sources, such as build, are not here.
-func Rebuildable(name string) bool {
-	switch name {
-	case "node_modules", "bower_components", ".pnpm-store", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache",
-		".angular", ".venv", "venv", "__pycache__", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache",
-		".gradle", ".dart_tool", ".stack-work", "dist-newstyle", ".zig-cache":
-		return true
-	}
-	return false
-}
-
 // maxIgnoreFile bounds the time that matching takes. A larger file ignores nothing.
 const maxIgnoreFile = 256 << 10
 

@@ -16,7 +16,7 @@ type listing struct {
 	mode     uint32
 	repo     int  // as in [edit]
 	checkout bool // it has a .git
-	partial  bool // it is ignored, and lists only the names that git tracks, absent ones too
+	partial  bool // it is ignored, and lists only the names that are tracked or backed up, absent ones too
 	omits    bool // one of its entries is left out
 	count    int
 	bytes    int64

@@ -28,9 +28,11 @@ type journal struct {
 	ctx  context.Context
 	tree tree
 	// staged has the place of each edit that brings something back. A new folder is staged with all that is in it.
-	staged  map[string]string
-	missed  []Conflict
-	skipped bool // a step failed, if only one that does not matter
+	staged map[string]string
+	// otherNames has a path of each file that a hard link may be made to.
+	otherNames map[sharedFile]string
+	missed     []Conflict
+	skipped    bool // a step failed, if only one that does not matter
 }
 
 func (w *locked) newJournal(ctx context.Context, r *record) *journal {
@@ -119,6 +121,7 @@ func (w *locked) recover(ctx context.Context) error {
 }
 
 func (j *journal) prepare() error {
+	j.otherNames = j.findOtherNames()
 	for _, e := range j.edits {
 		if err := j.stage(e); err != nil {
 			return fmt.Errorf("change %d cannot be undone, and nothing was changed: restoring %q: %w",
@@ -173,7 +176,13 @@ func (j *journal) stage(e edit) error {
 	case folder:
 		err, mode = d.mkdir(name), mode|0o700
 	default:
-		err = j.stageFile(d, name, e)
+		if j.stageLink(d, name, e.new) {
+			return d.setTime(name, j.restoredTime(e))
+		}
+		err, j.otherNames[e.new.shared()] = j.stageFile(d, name, e), path
+	}
+	if err == nil {
+		err = d.setAttributes(name, e.new.attributes)
 	}
 	if err != nil {
 		return err

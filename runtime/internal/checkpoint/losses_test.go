@@ -12,16 +12,16 @@ import (
 func TestUndoKeepsWhatWasMovedOntoAHeldPath(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ command, kept string }{
-		{`mv data/d src/s`, "src/s.moved-in"},
+		{`mv dist/d src/s`, "src/s.moved-in"},
 		{`mv large src/s`, "src/s.moved-in"},
-		{`rm -r src; mv data src`, "src/d"},
-		{`echo new >data/new; mv data/new src/s`, ""},
+		{`rm -r src; mv dist src`, "src/d"},
+		{`echo new >dist/new; mv dist/new src/s`, ""},
 		{`mv other src/s`, ""},
 	} {
 		t.Run(c.command, func(t *testing.T) {
 			t.Parallel()
-			p := newProject(t, Limits{FileSize: 1000}, `echo /data >.gitignore; mkdir data src; echo s >src/s
-				echo precious >data/d; { echo precious; seq 500; } >large; echo other >other`)
+			p := newProject(t, Limits{FileSize: 1000}, `echo /dist >.gitignore; mkdir dist src; echo s >src/s
+				echo precious >dist/d; { echo precious; seq 500; } >large; echo other >other`)
 			p.waitForTheClock()
 			before := p.snapshot()
 			p.run(c.command)
@@ -42,8 +42,8 @@ func TestUndoKeepsWhatWasMovedOntoAHeldPath(t *testing.T) {
 // Under `hermbox run` no checkpoint is taken between commands.
 func TestARenameOfWhatAnEarlierCommandMadeIsTakenBack(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, Limits{FileSize: 1000}, `echo /data >.gitignore`)
-	p.run(`mkdir data; echo d >data/d; seq 500 >large`)
+	p := newProject(t, Limits{FileSize: 1000}, `echo /dist >.gitignore`)
+	p.run(`mkdir dist; echo d >dist/d; seq 500 >large`)
 	before := p.snapshot()
 	p.waitForTheClock()
 	check(t, p.withLock(p.ctx, func(w *locked) error {
@@ -52,7 +52,7 @@ func TestARenameOfWhatAnEarlierCommandMadeIsTakenBack(t *testing.T) {
 		w.markSeen(now.ModTime().Add(seenMargin))
 		return nil
 	}))
-	p.sh(`mv data backup; mv large renamed`)
+	p.sh(`mv dist backup; mv large renamed`)
 	p.record(Command)
 	p.undo()
 	equal(t, "after the undo", p.snapshot(), before)

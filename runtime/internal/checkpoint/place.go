@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/hermbox/hermbox/internal/protect/gitfile"
+	"github.com/hermbox/hermbox/runtime/internal/rebuilt"
 )
 
 // A place is a directory that a scan is in. Git's rules for it are read only if a folder has to be judged.
@@ -24,6 +25,9 @@ type place struct {
 	known      bool // a name that the old listing lacks did not exist
 	movedIn    bool // as in [entry]
 	locked     bool // it is open only for now, so its files cannot wait to be stored
+
+	backsUp  bool     // it is ignored, and is backed up
+	followed []string // if it is ignored, the sorted names in it that git tracks
 
 	patternsOnce, excludesOnce, trackedOnce sync.Once
 	patterns, excludes                      []pattern
@@ -45,7 +49,7 @@ func (s *scanner) ignores(p *place, path string, isFolder bool) bool {
 		}
 	}
 	_, name := split(path)
-	return isFolder && Rebuildable(name)
+	return isFolder && rebuilt.Always(name) // outside a checkout
 }
 
 // ignoresFile reports whether git both ignores a file in p and does not track it.

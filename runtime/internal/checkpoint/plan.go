@@ -207,6 +207,8 @@ func (p *plan) chooseState(e edit, step *edit) bool {
 		step.new = entry{name: e.old.name}
 		return e.new.typ != special
 	case e.old.omitted == "":
+	case e.old.isBackedUpFolder():
+		step.new.omitted = ""
 	case p.filled[e.path]: // an ignored folder comes back with its tracked files
 		p.keep(e.path, e.old, e.old.omitted)
 		step.new.omitted = ""

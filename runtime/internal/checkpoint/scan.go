@@ -130,7 +130,7 @@ func (s *scanner) scanRoot(root string, was entry) (entry, error) {
 func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) (entry, error) {
 	old, listed := s.index.dirs[path]
 	own := now.stamp
-	now.stamp = stamp{inode: own.inode}
+	now.stamp, now.attributes = stamp{inode: own.inode}, was.attributes
 	child := &place{
 		path: path, mode: now.mode, depth: p.depth + 1, repo: p.repo, locked: p.locked, movedIn: now.movedIn,
 		known:      isNew || listed && !old.partial,
@@ -143,6 +143,11 @@ func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) 
 	if child.partial {
 		// A new folder is often given the inode of a deleted one.
 		now.omitted, now.stamp.mtime = Ignored, p.dir.born(now.name)
+		child.backsUp = s.backsUp(p, path, was, now)
+		now.backedUp = child.backsUp
+		child.everything = child.everything || !p.partial && now.backedUp && !was.backedUp
+	}
+	if child.partial && !child.backsUp {
 		if !listed && was.omitted == Ignored && !s.rejudge {
 			return now, nil
 		}
@@ -156,6 +161,9 @@ func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) 
 			return err
 		}
 		defer child.dir.close()
+		if own != old.stamp {
+			now.attributes = readAttributes(int(child.dir))
+		}
 		return s.visit(child, old, own)
 	}
 	var err error
@@ -196,7 +204,8 @@ func (s *scanner) leavesOut(p *place, path string, was entry) bool {
 	case was.typ == folder && was.omitted != Unreadable && !s.rejudge:
 		return was.omitted == Ignored
 	case p.partial:
-		return len(s.trackedIn(p, path)) > 0 // otherwise it is tracked itself, as a submodule is
+		_, name := split(path)
+		return !has(p.followed, name) || len(s.trackedIn(p, path)) > 0 // or it is tracked itself, as a submodule is
 	case p.repo > 0 && within(s.roots[0], path[:p.repo]):
 		return roleOf(path, p.repo) == notGit && isCheckout(p.dir, path) // a worktree beside the workspace
 	case p.repo > 0 || strings.HasSuffix(path, "/.git"):
@@ -228,7 +237,8 @@ func (s *scanner) visit(p *place, old listing, own stamp) error {
 	for _, name := range s.toward[p.path] {
 		e, _ := p.dir.stat(name)
 		l := s.index.dirs[join(p.path, name)]
-		if e.typ != folder || e.stamp.inode != l.stamp.inode || e.mode != l.mode || e.lacks(0o500) || l.partial {
+		if e.typ != folder || e.stamp.inode != l.stamp.inode || e.mode != l.mode || e.lacks(0o500) || l.partial ||
+			e.stamp.ctime != l.stamp.ctime && e.stamp.ctime != e.stamp.mtime { // which setting an attribute does
 			return s.list(p, old, own) // its entry here may have changed
 		}
 		next = append(next, e)

@@ -16,9 +16,12 @@ func (s *scanner) list(p *place, old listing, own stamp) error {
 		}
 	}
 	u := update{path: p.path, listed: old.stamp != stamp{}, known: p.known}
+	if p.partial {
+		p.followed = s.followedIn(p, old)
+	}
 	var err error
-	sameRepo := old.repo == p.repo || old.repo == len(p.path)
-	if own == old.stamp && p.partial == old.partial && !s.distrust && !s.rejudge && sameRepo {
+	sameKind := (old.repo == p.repo || old.repo == len(p.path)) && p.partial == old.partial && !p.backsUp
+	if own == old.stamp && sameKind && !s.distrust && !s.rejudge {
 		err = s.compareKnownNames(p, old, &u)
 	} else {
 		err = s.compareAllNames(p, old, &u)
@@ -97,24 +100,17 @@ func (s *scanner) onlySampled(p *place) bool {
 func (s *scanner) compareAllNames(p *place, old listing, u *update) (err error) {
 	u.old = old.entries()
 	var names []string
-	switch {
-	case !p.partial:
-		if names, err = p.dir.names(s.limits.Files); err != nil {
-			return err
-		}
-		slices.Sort(names)
-		names = slices.Compact(names)
-	case !old.partial || s.rejudge:
-		names = s.trackedIn(p, p.path)
-	default:
-		for _, e := range u.old {
-			names = append(names, e.name)
-		}
+	if p.partial {
+		names = s.ignoredNames(p, u.old)
+	} else if names, err = p.dir.names(s.limits.Files); err != nil {
+		return err
 	}
+	slices.Sort(names)
+	names = slices.Compact(names)
 	if s.seen.Add(int64(len(names))) > s.limits.Files {
 		return s.tooManyFiles()
 	}
-	p.checkout = p.repo == 0 && has(names, ".git")
+	p.checkout = p.repo == 0 && !p.partial && has(names, ".git")
 	if s.isGitDir(p, old, names) {
 		p.repo = len(p.path)
 	}
@@ -127,7 +123,7 @@ func (s *scanner) compareAllNames(p *place, old listing, u *update) (err error) 
 
 func (s *scanner) isGitDir(p *place, old listing, names []string) bool {
 	switch {
-	case p.path == s.roots[0]:
+	case p.path == s.roots[0], p.partial:
 		return false
 	case strings.HasSuffix(p.path, "/.git"):
 		return true
@@ -171,6 +167,11 @@ func (s *scanner) scanEntries(p *place, names []string, old []entry) ([]entry, e
 		problems.add(err)
 	}
 	folders.Wait()
+	for i, e := range entries {
+		if p.partial || e.typ != folder {
+			entries[i].backedUp = p.partial && !has(p.followed, e.name)
+		}
+	}
 	return entries, problems.err()
 }
 
@@ -219,7 +220,6 @@ func (s *scanner) scanFile(p *place, path string, was, now entry, isNew bool) (e
 	if now.linked && (!now.sameFile(was) || now.mode != was.mode) {
 		s.sawHardLink.Store(true)
 	}
-	now.linked = false
 	switch {
 	case now.typ == symlink:
 		target, err := p.dir.readlink(now.name)

@@ -22,6 +22,9 @@ func (dir) create(string) (*os.File, error)          { return nil, ErrUnsupporte
 func (dir) mkdir(string) error                       { return ErrUnsupported }
 func (dir) symlink(_, _ string) error                { return ErrUnsupported }
 func (dir) move(string, dir, string) error           { return ErrUnsupported }
+func (dir) link(string, dir, string) error           { return ErrUnsupported }
+func (dir) setAttributes(_, _ string) error          { return ErrUnsupported }
+func readAttributes(int) string                      { return "" }
 func (dir) writable() bool                           { return false }
 func (dir) remove(entry) error                       { return ErrUnsupported }
 func (dir) chmod(string, uint32) error               { return ErrUnsupported }

@@ -126,6 +126,10 @@ func (d dir) move(name string, to dir, newName string) error {
 	return unix.Renameat(int(d), name, int(to), newName)
 }
 
+func (d dir) link(name string, to dir, newName string) error {
+	return unix.Linkat(int(d), name, int(to), newName, 0)
+}
+
 func (d dir) remove(e entry) error {
 	if e.typ == folder {
 		return unix.Unlinkat(int(d), e.name, unix.AT_REMOVEDIR)

@@ -124,18 +124,18 @@ func TestAnEarlierChangeCanBeNamed(t *testing.T) {
 
 func TestUndoSaysWhatItCannotRestore(t *testing.T) {
 	t.Parallel()
-	const setup = `printf 'data/\nout/\n' >.gitignore; mkdir data src; echo d >data/d; echo s >src/s
+	const setup = `printf 'dist/\nout/\n' >.gitignore; mkdir dist src; echo d >dist/d; echo s >src/s
 		head -c 2000 /dev/zero >large; `
 	for _, c := range []struct {
 		command, files string
 		kept           []string
 	}{
-		{`rm -r data large src`, "src src/s", []string{"data: ignored folder", "large: too large"}},
-		{`echo small >large`, "data data/d large src src/s", []string{"large: too large"}},
-		{`mkdir -p new/out; echo x >new/out/x; echo x >new/f`, "data data/d large new new/out new/out/x src src/s",
+		{`rm -r dist large src`, "src src/s", []string{"dist: ignored folder", "large: too large"}},
+		{`echo small >large`, "dist dist/d large src src/s", []string{"large: too large"}},
+		{`mkdir -p new/out; echo x >new/out/x; echo x >new/f`, "dist dist/d large new new/out new/out/x src src/s",
 			[]string{"new/out: ignored folder"}},
-		{`rm .gitignore; echo x >src/s`, "data data/d large src src/s", nil},
-		{`rm src/s; mkfifo src/s src/pipe`, "data data/d large src src/s", nil},
+		{`rm .gitignore; echo x >src/s`, "dist dist/d large src src/s", nil},
+		{`rm src/s; mkfifo src/s src/pipe`, "dist dist/d large src src/s", nil},
 	} {
 		t.Run(c.command, func(t *testing.T) {
 			t.Parallel()
@@ -153,15 +153,15 @@ func TestUndoDeletesNothingThatWasMovedIn(t *testing.T) {
 		command string
 		kept    []string
 	}{
-		{`mv data backup`, nil},
+		{`mv dist backup`, nil},
 		{`mv pkg renamed`, nil},
-		{`mkdir new; mv pkg/large data new`, nil},
-		{`mv data/d src/d`, []string{"src/d: " + string(MovedIn)}},
+		{`mkdir new; mv pkg/large dist new`, nil},
+		{`mv dist/d src/d`, []string{"src/d: " + string(MovedIn)}},
 	} {
 		t.Run(c.command, func(t *testing.T) {
 			t.Parallel()
-			p := newProject(t, Limits{FileSize: 1000}, `echo /data >.gitignore; mkdir -p data src pkg/node_modules
-				echo d >data/d; echo m >pkg/node_modules/m; echo f >pkg/f; head -c 2000 /dev/zero >pkg/large`)
+			p := newProject(t, Limits{FileSize: 1000}, `echo /dist >.gitignore; mkdir -p dist src pkg/node_modules
+				echo d >dist/d; echo m >pkg/node_modules/m; echo f >pkg/f; head -c 2000 /dev/zero >pkg/large`)
 			p.waitForTheClock()
 			before := p.snapshot()
 			p.run(c.command)

@@ -18,7 +18,7 @@ func Describe(p *policy.Policy, flags abi.Flags, t sandbox.Target) string {
 	case rules.Off:
 		words = "off, though hardline commands are blocked"
 	case isRelaxed(t):
-		words = "dangerous commands ask only if they reach outside the jail or destroy what no checkpoint holds"
+		words = "dangerous commands ask only if they reach outside the jail or destroy what undo may not bring back"
 		if outside := alsoOutside(t); outside != "" {
 			words += ", and here " + outside + " may reach outside"
 		}

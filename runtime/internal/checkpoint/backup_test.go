@@ -1,0 +1,123 @@
+//go:build linux
+
+package checkpoint
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const ignoredData = `git init -q; printf 'data/\ndist/\n' >.gitignore; mkdir -p data/raw data/empty dist src
+	echo a >data/a; echo b >data/raw/b; ln -s a data/link; echo d >dist/d; echo s >src/s
+	`
+
+func TestWhatIsDeletedFromAnIgnoredFolderComesBack(t *testing.T) {
+	t.Parallel()
+	const tracked = `echo t >data/raw/t; git add -f data/raw/t`
+	for _, c := range []struct{ setup, command string }{
+		{"", `rm -r data`},
+		{"", `rm -r data/*`},
+		{"", `rm data/raw/b`},
+		{"", `rm -r data; mkdir data`},
+		{"", `rm -r data; ln -s src data`},
+		{"", `git clean -qfdx data`},
+		{"", `mv data moved`},
+		{"", `mv data/a src/s`},
+		{"", `rm -r src; mv data src`},
+		{"", `rm .gitignore data/a`},
+		{tracked, `rm -r data`},
+		{tracked, `rm data/raw/b; echo edited >data/raw/t`},
+		{`git init -q data/clone; git -C data/clone commit -qm first --allow-empty`, `rm -rf data/clone`},
+	} {
+		t.Run(c.command, func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t, Limits{}, ignoredData+c.setup)
+			p.waitForTheClock()
+			before := p.snapshot()
+			p.run(c.command)
+			after := p.snapshot()
+			kept := p.undo().Kept
+			equal(t, "after the undo", p.snapshot(), before)
+			if c.setup != tracked {
+				equal(t, "kept", p.omissions(kept), nil)
+			}
+			p.redo()
+			equal(t, "after the redo", p.snapshot(), after)
+		})
+	}
+}
+
+func TestOnlyADeletionInAnIgnoredFolderIsAChange(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{}, ignoredData+`git init -q data/clone; echo l >data/x.log; mkdir data/node_modules`)
+	for _, command := range []string{
+		`echo edited >data/a; chmod +x data/raw/b`,
+		`mkdir -p data/new/deep; echo new >data/new/deep/f`,
+		`rm -r data/x.log data/node_modules dist/d`,
+		`rm -r data/clone/.git/description data/clone/.git/refs/tags`,
+	} {
+		equal(t, command, describe(p.run(command)), nil)
+	}
+	before := p.snapshot()
+	equal(t, "the control", describe(p.run(`rm -r data/a data/new/deep`)),
+		[]string{"deleted data/a", "deleted data/new/deep", "deleted data/new/deep/f"})
+	p.undo()
+	equal(t, "after the undo", p.snapshot(), before)
+	equal(t, "left out", p.leftOut("."), []string{"data: ignored folder", "dist: ignored folder"})
+}
+
+func TestWhichIgnoredFoldersAreBackedUp(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		setup string
+		kept  []string
+	}{
+		{`head -c 900 /dev/zero >data/more`, nil},
+		{`head -c 9000 /dev/zero >data/large`, []string{"data/large: too large"}},
+		{`head -c 900 /dev/zero | tee data/more >data/raw/more`, []string{"data: ignored folder"}},
+		{fmt.Sprintf(`cd data/raw; seq %d | xargs touch`, maxBackedUp), []string{"data: ignored folder"}},
+		{`touch data/pyvenv.cfg`, []string{"data: ignored folder"}},
+	} {
+		t.Run(c.setup, func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t, Limits{FileSize: 1000}, ignoredData+c.setup)
+			p.run(`rm -r data`)
+			equal(t, "kept", p.omissions(p.undo().Kept), c.kept)
+			_, cameBack := p.snapshot()["data/a"]
+			equal(t, "whether it came back", cameBack, !slices.Contains(c.kept, "data: ignored folder"))
+		})
+	}
+}
+
+func TestAFolderOutgrowsItsBackup(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{FileSize: 1000}, ignoredData)
+	change := p.run(`rm data/raw/b; yes GROWN | head -c 900 | tee data/1 >data/2`)
+	equal(t, "the command that fills it", describe(change), []string{"deleted data/raw/b"})
+	equal(t, "copies of the new files", p.sh(`grep -rl GROWN ../store | wc -l`), "0")
+	p.undo()
+	equal(t, "what came back", p.sh(`cat data/raw/b`), "b")
+	equal(t, "the next command", describe(p.run(`rm data/a`)), nil)
+	p.run(`rm data/1`)
+	equal(t, "once it is small again", describe(p.run(`rm data/2`)), []string{"deleted data/2"})
+}
+
+func TestAWatcherIsEnoughForABackup(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{}, ignoredData)
+	p.record(Outside)
+	for _, step := range []struct{ command, dirty string }{
+		{`echo new >data/raw/new`, "data/raw"},
+		{`mkdir notes; echo '*' >notes/.gitignore; mkdir notes/a; echo n >notes/a/n`, ""},
+		{`rm -r data/raw/new notes/a`, "data/raw"},
+	} {
+		p.sh(step.command)
+		dirty := []string{strings.TrimSuffix(p.root+"/"+step.dirty, "/"), p.root + "/notes"}
+		_, err := p.Record(p.ctx, Scan{Cause: Cause{Kind: Command}, Dirty: dirty, OnlyDirty: true})
+		check(t, err)
+	}
+	p.undo()
+	equal(t, "contents", p.sh(`cat data/raw/new notes/a/n`), "new\nn")
+}
