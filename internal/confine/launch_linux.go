@@ -7,8 +7,10 @@ import (
 	"os/exec"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -162,12 +164,22 @@ func fixThreads() (ids []string) {
 		})
 	}
 	released.Wait()
-	entries, _ := os.ReadDir("/proc/self/task") // CloseInherited has shown that /proc is there
-	for _, entry := range entries {
+	for _, entry := range listThreads() {
 		ids = append(ids, entry.Name())
 	}
 	debug.SetMaxThreads(len(ids))
 	return ids
+}
+
+// listThreads waits for those that Go has counted and has yet to start. One that was missed would be open to signals,
+// and would pass the limit, which is fatal.
+func listThreads() []os.DirEntry {
+	for counted := []metrics.Sample{{Name: "/sched/threads/total:threads"}}; ; time.Sleep(time.Millisecond) {
+		entries, err := os.ReadDir("/proc/self/task")
+		if metrics.Read(counted); err != nil || uint64(len(entries)) >= counted[0].Value.Uint64() {
+			return entries
+		}
+	}
 }
 
 // dropPrivileges leaves the calling thread with no capability, and no way to gain one, even as root.
