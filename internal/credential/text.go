@@ -63,7 +63,7 @@ func secretAfter(name, rest string) (start, end int) {
 		return 0, 0
 	}
 	isFlag, spaced := strings.HasPrefix(name, "--"), rest[match[2]] == ' '
-	if value := rest[match[4]:match[5]]; spaced && (!isFlag || value[0] == '-') || ReadsAsWords(value) {
+	if value := rest[match[4]:match[5]]; spaced && (!isFlag || value[0] == '-') || IsOrdinary(name, value) {
 		return 0, 0
 	}
 	return match[4], match[5]

@@ -1,9 +1,29 @@
 package credential
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
+
+// IsOrdinary reports whether the value of a secret's name is better left unmasked: it reads as words, and is no
+// passphrase.
+func IsOrdinary(name, value string) bool { return ReadsAsWords(value) && !isPassphrase(name, value) }
+
+// isPassphrase is true of words that are too many to turn up by chance, unless they are a path, name a field
+// as a SORT_KEY does, or ask to be replaced.
+func isPassphrase(name, value string) bool {
+	const shortest = 20
+	name = strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+	namesField := strings.HasSuffix(name, "_KEY") && !strings.HasSuffix(name, "SECRET_KEY")
+	if len(value) < shortest || namesField || strings.Contains(value, "/") || strings.Trim(value, value[:1]) == "" {
+		return false
+	}
+	words := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return !unicode.IsLetter(r) })
+	return !slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains([]string{"your", "change", "changeme", "replace", "example", "placeholder", "here"}, word)
+	})
+}
 
 // ReadsAsWords reports whether a value is ordinary language, as "postgres", "change-me" and
 // "created_at" are. Such a value turns up in other text, which masking it would damage.

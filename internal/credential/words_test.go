@@ -25,6 +25,26 @@ func TestReadsAsWords(t *testing.T) {
 	}
 }
 
+func TestAPassphraseIsNotOrdinary(t *testing.T) {
+	for entry, want := range map[string]bool{
+		"DB_PASSWORD=correct-horse-battery-staple":      false,
+		"PGPASSWORD=Unsaid Gravel Mammal Thicket":       false,
+		"SECRET_KEY=correcthorsebatterystaple":          false,
+		"API_TOKEN=lantern.orchard.pebble.winter":       false,
+		"DB_PASSWORD=inventory-service":                 true,
+		"DB_PASSWORD=change-this-in-production":         true,
+		"API_TOKEN=<paste your access token>":           true,
+		"API_TOKEN=xxxxxxxxxxxxxxxxxxxxxxxx":            true,
+		"PARTITION_KEY=customer_billing_address":        true,
+		"DATABASE_SECRET=inventory/production/database": true,
+	} {
+		name, value, _ := strings.Cut(entry, "=")
+		if !ReadsAsWords(value) || IsOrdinary(name, value) != want {
+			t.Errorf("%s: reads as words %v, and is ordinary %v", entry, ReadsAsWords(value), IsOrdinary(name, value))
+		}
+	}
+}
+
 func TestRandomValuesSeldomReadAsWords(t *testing.T) {
 	const lower, tries = "abcdefghijklmnopqrstuvwxyz", 20_000
 	random := rand.New(rand.NewPCG(1, 2))

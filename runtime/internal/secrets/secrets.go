@@ -5,8 +5,8 @@
 // find a secret that a command has encoded, split or learnt elsewhere.
 //
 // A value that is a path or reads as words is not masked, since that would damage other text. It is masked all the
-// same if it is a backend's credential, comes from the profile's or the managed .env, or in config.yaml is a
-// password or has 20 characters. `go test -v ./internal/credential` counts the random values that pass for words.
+// same if it is a passphrase or a backend's credential, comes from the profile's or the managed .env, or in config.yaml
+// is a password or has 20 characters. `go test -v ./internal/credential` counts the random values that pass for words.
 package secrets
 
 import (
@@ -115,14 +115,14 @@ func (r Rules) classify(v Variable) (withheld bool, masked []string) {
 
 	// A project or a shell sets POSTGRES_PASSWORD=postgres for a toy database. What the user
 	// gave hermbox to keep is secret however it reads.
-	isOrdinary := func(text string) bool {
-		return credential.IsPlaceholder(text) || !v.FromFile && !isCredential && credential.ReadsAsWords(text)
+	isOrdinary := func(name, text string) bool {
+		return credential.IsPlaceholder(text) || !v.FromFile && !isCredential && credential.IsOrdinary(name, text)
 	}
 	value := strings.TrimSpace(v.Value)
 	for _, password := range credential.PasswordsIn(v.Name, value) {
 		withheld = withheld || v.FromFile
 		switch {
-		case isOrdinary(password):
+		case isOrdinary("password", password):
 		case len(password) < minLength:
 			masked = append(masked, value) // too short to mask alone, it is still hidden within its URL
 		default:
@@ -132,7 +132,7 @@ func (r Rules) classify(v Variable) (withheld bool, masked []string) {
 			}
 		}
 	}
-	if secret && !isOrdinary(value) {
+	if secret && !isOrdinary(v.Name, value) {
 		masked = append(masked, value)
 	}
 	return withheld, masked
