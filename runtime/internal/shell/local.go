@@ -104,8 +104,8 @@ func startShell(execute Execute, call Call) (*localShell, error) {
 	}
 
 	command := backend.Command{
-		Argv:    []string{bash, "--norc", "-c", localLauncher, "bash"},
-		Env:     append(withoutStartupFiles(call.Env), tagVariable+"="+s.tag),
+		Argv:    []string{bash, "--norc", "-c", earlyLauncher, "bash"},
+		Env:     append(withoutStartupFiles(call.Env), tagVariable+"="+s.tag, setupVariable+"="+compact(setupScript)),
 		Files:   slices.Concat(p.shellEnds, call.Files),
 		Started: func(pid int) { s.pid <- pid },
 	}
@@ -181,7 +181,7 @@ func (s *localShell) supervise(ctx context.Context, g *watchdog, call Call) (kil
 	}
 	go func() {
 		defer s.script.Close()
-		_, _ = s.script.WriteString(script("", call)) // a shell that has died reports no start
+		_, _ = s.script.WriteString(scriptAfter("", call)) // a shell that has died reports no start
 		// So that its output ends as it exits, and is not left until the backend has returned.
 		closeAll(s.pipes.shellEnds[1:])
 	}()

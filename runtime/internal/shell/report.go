@@ -34,6 +34,7 @@ func readReport(r io.Reader) (got report) {
 		whole = whole && err == nil
 		return strings.TrimSuffix(field, "\x00")
 	}
+	inherited := next()
 	switch next() {
 	case "gone":
 		if dir := next(); whole && isDir(dir) {
@@ -42,7 +43,7 @@ func readReport(r io.Reader) (got report) {
 	case "start":
 		got.started = true
 		got.startDir = next()
-		got.inherited = parseValues(next())
+		got.inherited = parseValues(inherited)
 		got.dir = strings.TrimSuffix(next(), "\n")
 		got.final = parseValues(next())
 		got.functions = Bytes(next())

@@ -13,7 +13,7 @@ import (
 func fields(all ...string) io.Reader { return strings.NewReader(strings.Join(all, "\x00") + "\x00") }
 
 func TestReportIsWholeOrSaysNothingOfTheEnd(t *testing.T) {
-	whole := "start\x00/a\x00declare -x A=\"1\"\n\x00/b\n\x00declare -x A=\"2\"\n\x00f () { :; }\n\x00"
+	whole := "declare -x A=\"1\"\n\x00start\x00/a\x00/b\n\x00declare -x A=\"2\"\n\x00f () { :; }\n\x00"
 	got := readReport(strings.NewReader(whole))
 	if !got.ended || got.startDir != "/a" || got.dir != "/b" || got.inherited.exported["A"] != `"1"` || got.final.exported["A"] != `"2"` || got.functions != "f () { :; }\n" {
 		t.Errorf("got %+v", got)
@@ -24,7 +24,7 @@ func TestReportIsWholeOrSaysNothingOfTheEnd(t *testing.T) {
 		}
 	}
 	for _, dir := range []string{"", "relative", "~root", "/" + strings.Repeat("a", maxVariable)} {
-		if readReport(fields("start", "/", "", dir, "", "")).ended {
+		if readReport(fields("", "start", "/", dir, "", "")).ended {
 			t.Errorf("the directory %.20q was accepted", dir)
 		}
 	}
@@ -86,17 +86,17 @@ func (e *endless) Read(p []byte) (int, error) {
 
 func TestReportIsBounded(t *testing.T) {
 	flood := &endless{text: "x"}
-	if got := readReport(io.MultiReader(fields("start", "/"), flood)); got.ended || flood.read > maxReport {
+	if got := readReport(io.MultiReader(fields("", "start", "/"), flood)); got.ended || flood.read > maxReport {
 		t.Errorf("%d bytes were read", flood.read)
 	}
-	if got := readReport(fields("gone", "/"+strings.Repeat("x", maxVariable))); got.gone != "" {
+	if got := readReport(fields("", "gone", "/"+strings.Repeat("x", maxVariable))); got.gone != "" {
 		t.Errorf("a directory of %d bytes was accepted", len(got.gone))
 	}
 	var many strings.Builder
 	for range 2 * maxNames {
 		many.WriteString("declare -x V" + rand.Text() + "=\"\"\n")
 	}
-	if got := readReport(fields("start", "/", "", "/", many.String(), "")); got.ended || got.final.count() > maxNames+1 {
+	if got := readReport(fields("", "start", "/", "/", many.String(), "")); got.ended || got.final.count() > maxNames+1 {
 		t.Errorf("%d variables were read, and the report is whole: %v", got.final.count(), got.ended)
 	}
 }

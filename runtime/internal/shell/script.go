@@ -11,6 +11,8 @@ import (
 var (
 	//go:embed setup.bash
 	setupScript string
+	//go:embed start.bash
+	startScript string
 	//go:embed kill.bash
 	killScript string
 	//go:embed filters.bash
@@ -28,6 +30,10 @@ var (
 const (
 	localLauncher = `if [[ -e /dev/fd/3 ]]; then builtin eval "$(</dev/fd/3)"; else builtin eval "$(cat <&3)"; fi; ` +
 		runText
+	// earlyLauncher gets setup.bash in a variable, so that a shell which is started ahead has that behind it.
+	earlyLauncher = `builtin eval "$` + setupVariable + `"; ` + localLauncher
+	setupVariable = "__hermbox_setup"
+
 	runText = `builtin eval "$__hermbox_text"; ` +
 		`{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null; builtin exit "$__hermbox_status"`
 )
@@ -43,9 +49,12 @@ func compact(script string) string {
 	return b.String()
 }
 
-// script returns what a shell's launcher reads, beginning with the prelude. The braces
-// make bash parse all of it first, so a script that is cut short runs nothing.
-func script(prelude string, call Call) string {
+// script returns what a shell's launcher reads, beginning with the prelude.
+func script(prelude string, call Call) string { return scriptAfter(prelude+compact(setupScript), call) }
+
+// scriptAfter is [script] without setup.bash. The braces make bash parse all of it first, so a
+// script that is cut short runs nothing.
+func scriptAfter(prelude string, call Call) string {
 	var b strings.Builder
 	line := func(parts ...string) {
 		for _, part := range parts {
@@ -54,7 +63,7 @@ func script(prelude string, call Call) string {
 		b.WriteByte('\n')
 	}
 	line("{ ", prelude, "__hermbox_dir=", quoteDir(cmp.Or(call.Dir, ".")))
-	line(compact(setupScript))
+	line(compact(startScript))
 	line("__hermbox_text=", shellword.Quote(call.Text))
 	b.WriteString(call.State.restore())
 	// The ERR trap is set only once the command's eval has begun. Were one set before,

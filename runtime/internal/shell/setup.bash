@@ -1,30 +1,18 @@
 # shellcheck shell=bash disable=SC2016,SC2154
 #
-# Prepares a fresh bash for one command. The host puts __hermbox_dir before this
-# text, and the session's state and the command after it.
+# Prepares a fresh bash, whatever its command will be. start.bash follows.
 #
-# The report goes to descriptor 4 as fields that each end in a zero byte:
+# The report goes to descriptor 4 as fields that each end in a zero byte. The first is the
+# variables and options as inherited. Then come
 #   "gone", the nearest directory that exists; or
-#   "start", the directory, the variables and options as inherited, and at the end
+#   "start", the directory, and at the end
 #   the directory, the variables and options, the definitions, the running jobs.
 
 # Out of the way of the descriptors that commands use.
-exec 3<&- 200>&4 4>&-
-# The shell may have been started ahead of its command.
-SECONDS=0
-
-if ! builtin cd -- "$__hermbox_dir" 2>/dev/null; then
-	until [[ $__hermbox_dir != */* ]] || builtin cd -- "${__hermbox_dir%/*}/" 2>/dev/null; do
-		__hermbox_dir=${__hermbox_dir%/*}
-	done
-	builtin printf 'gone\0%s\0' "$PWD" >&200
-	builtin exit 1
-fi
-builtin unset OLDPWD __hermbox_dir
-builtin export OLDPWD
+exec 200>&4 4>&-
+builtin unset OLDPWD __hermbox_setup
 builtin shopt -s expand_aliases
 {
-	builtin printf 'start\0%s\0' "$PWD"
 	builtin declare -px; builtin declare -p HOSTNAME PATH PS4 SHELL TERM; builtin shopt -ps; builtin umask -p
 	builtin printf '\0'
 } >&200 2>/dev/null
@@ -68,10 +56,9 @@ __hermbox_sift='__hermbox_sift() {
 }
 builtin set +u
 builtin compgen -v -X "BASH*" | { __hermbox_sift; builtin unset -v __hermbox_value; builtin declare -p; }'
-builtin trap '{ builtin eval "$__hermbox_save"; } 2>/dev/null' EXIT
 
-# A command may put its own EXIT trap in place of that one. The two ways in which a
-# shell commonly ends early therefore save first.
+# A command may put its own EXIT trap in place of the one that saves. The two ways in
+# which a shell commonly ends early therefore save first.
 __hermbox_on_error='{ [[ $- != *e* ]] || builtin eval "$__hermbox_save"; } 2>/dev/null'
 exit() {
 	{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null
