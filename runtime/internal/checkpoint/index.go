@@ -89,13 +89,19 @@ type index struct {
 
 const generationSize = 26
 
+// isCurrent reports whether the file is as it was last read or written.
+func (x *index) isCurrent() bool {
+	info, err := os.Stat(x.path)
+	return err == nil && x.seen != nil && os.SameFile(info, x.seen) && info.Size() == x.seen.Size() &&
+		info.ModTime().Equal(x.seen.ModTime())
+}
+
 // refresh catches up with the file. What follows a damaged frame is lost, which leaves an older checkpoint.
 func (x *index) refresh() error {
-	info, err := os.Stat(x.path)
-	if err == nil && x.seen != nil && os.SameFile(info, x.seen) && info.Size() == x.seen.Size() &&
-		info.ModTime().Equal(x.seen.ModTime()) {
+	if x.isCurrent() {
 		return nil
 	}
+	info, err := os.Stat(x.path)
 	if err := x.checkFormat(); err != nil {
 		return err
 	}

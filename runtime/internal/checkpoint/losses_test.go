@@ -49,7 +49,7 @@ func TestARenameOfWhatAnEarlierCommandMadeIsTakenBack(t *testing.T) {
 	check(t, p.withLock(p.ctx, func(w *locked) error {
 		now, err := os.Stat(p.base)
 		check(t, err)
-		w.markSeen(now.ModTime().Add(seenMargin))
+		w.markSeen(Scan{Cause: Cause{Kind: Command}}, now.ModTime().Add(seenMargin))
 		return nil
 	}))
 	p.sh(`mv dist backup; mv large renamed`)

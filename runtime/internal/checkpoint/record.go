@@ -36,7 +36,11 @@ type Outcome struct {
 // Record takes a checkpoint, and adds what changed since the last one to the history. After an error the last one
 // stands.
 func (w *Workspace) Record(ctx context.Context, scan Scan) (out Outcome, err error) {
+	if w.recordNothing(scan) {
+		return Outcome{}, nil
+	}
 	err = w.withLock(ctx, func(w *locked) error {
+		w.recorded = time.Time{}
 		refused, err := w.checkRefusal()
 		if err != nil {
 			return err
@@ -48,9 +52,7 @@ func (w *Workspace) Record(ctx context.Context, scan Scan) (out Outcome, err err
 		if err != nil {
 			return err
 		}
-		if scan.Cause.Kind != Outside && len(scan.Skip) == 0 {
-			w.markSeen(began)
-		}
+		w.markSeen(scan, began)
 		if r != nil {
 			out.Change = new(w.present(r))
 		}
@@ -58,10 +60,32 @@ func (w *Workspace) Record(ctx context.Context, scan Scan) (out Outcome, err err
 			w.notify("change %d includes what changed while no checkpoint could be taken", r.ID)
 		}
 		w.pruneIfDue(ctx)
-		out.Notices = w.notices
+		out.Notices, w.recorded = w.notices, began
 		return nil
 	})
 	return out, err
+}
+
+// recordNothing is Record for most commands, which touch nothing. It needs no lock, so long as the index is as this
+// process's last checkpoint left it. Once a minute the long way is taken, which also prunes.
+func (w *Workspace) recordNothing(scan Scan) (done bool) {
+	if !scan.OnlyDirty || len(scan.Dirty) > 0 {
+		return false
+	}
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	default:
+		return false
+	}
+	if time.Since(w.recorded) > time.Minute || w.index.recheck != recheckNothing || !w.index.isCurrent() {
+		return false
+	}
+	if scan.Cause.Kind == Outside {
+		w.markQuiet()
+	}
+	w.markSeen(scan, time.Now())
+	return true
 }
 
 func (w *locked) notify(format string, args ...any) {
@@ -122,7 +146,7 @@ func (w *locked) update(ctx context.Context, first scope, scan Scan) (*record, e
 	return r, nil
 }
 
-func (w *locked) markQuiet() {
+func (w *Workspace) markQuiet() {
 	if touch(w.file(quietFile)) != nil {
 		_ = os.WriteFile(w.file(quietFile), nil, 0o600) // without it, what is moved in counts as new
 	}
@@ -131,8 +155,11 @@ func (w *locked) markQuiet() {
 // seenMargin allows for what was made after a caller had listed the dirty paths.
 const seenMargin = 500 * time.Millisecond
 
-// markSeen is markQuiet for a checkpoint that began while something was at work.
-func (w *locked) markSeen(began time.Time) {
+// markSeen is markQuiet for a checkpoint that began while something was at work, and put nothing off.
+func (w *Workspace) markSeen(scan Scan, began time.Time) {
+	if scan.Cause.Kind == Outside || len(scan.Skip) > 0 {
+		return
+	}
 	seen := began.Add(-seenMargin)
 	if info, err := os.Stat(w.file(quietFile)); err == nil && info.ModTime().Before(seen) {
 		_ = os.Chtimes(w.file(quietFile), seen, seen) // or the older time stands

@@ -13,8 +13,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hermbox/hermbox/internal/statefile"
 )
 
 func TestWhatIsLeftOut(t *testing.T) {
@@ -343,4 +346,25 @@ func TestIgnoredFilesGiveWayInALargeTree(t *testing.T) {
 		p.undo()
 		p.sh(`test -e .env`)
 	}
+}
+
+func TestACheckpointOfNothingTakesNoLockWhileTheIndexIsCurrent(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{}, `echo work >f`)
+	p.record(Outside)
+	unlock, err := statefile.Lock(p.ctx, p.file(lockFile))
+	check(t, err)
+	brief, cancel := context.WithTimeout(p.ctx, 100*time.Millisecond)
+	defer cancel()
+	_, err = p.Record(brief, Scan{OnlyDirty: true})
+	check(t, err)
+	if _, err = p.Record(brief, Scan{OnlyDirty: true, Dirty: []string{p.root}}); err == nil {
+		t.Error("the control took no lock either")
+	}
+	unlock()
+
+	check(t, os.RemoveAll(p.store.dir))
+	out, err := p.Record(p.ctx, Scan{OnlyDirty: true})
+	check(t, err)
+	equal(t, "whether a deleted store is filled again", out.First, true)
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/statefile"
@@ -54,8 +55,10 @@ type Workspace struct {
 	dir      string
 	settings string
 
-	turn  chan struct{} // guards index
+	turn  chan struct{} // guards what follows
 	index *index
+	// recorded is when this process last began a checkpoint under the lock, unless that failed.
+	recorded time.Time
 }
 
 type workspaceInfo struct {
