@@ -40,8 +40,11 @@ type JobInfo struct {
 	Masked bool `json:"masked,omitempty"`
 }
 
-func jobInfo(p *policy.Policy, w *jobs.Watch) JobInfo {
+func jobInfo(p *policy.Policy, w *jobs.Watch, withRest bool) JobInfo {
 	job, record := w.Job(), w.Sandbox()
+	if withRest {
+		job.Command, job.Rest = job.Command+job.Rest, ""
+	}
 	info := JobInfo{
 		ID: job.ID, Backend: record.Backend, Sandbox: record.ID, Session: p.Secrets.Mask(job.Session),
 		Workspace: cmp.Or(string(job.Workspace), record.Workspace),
@@ -93,8 +96,7 @@ func (r *Runtime) listJobs(ctx context.Context, shouldAsk func(*jobs.Watch) bool
 				}
 				r.changes.NoteJob(ctx, p, w)
 			}
-			info := jobInfo(p, w)
-			info.Command, info.Cut = p.MaskForStorage(w.Mask(w.Job().Command+w.Job().Rest)), w.Job().Cut
+			info := jobInfo(p, w, true)
 			if err != nil {
 				p.Warn(info.ID + ": " + policy.WithHint(err))
 				info.State = jobs.StateUnknown
@@ -141,7 +143,7 @@ func (r *Runtime) withJob(ctx context.Context, id string, f func(*jobs.Watch, co
 		if err != nil {
 			return err
 		}
-		defer func() { info = jobInfo(p, w) }()
+		defer func() { info = jobInfo(p, w, false) }()
 		release, err := w.LockSandbox(ctx)
 		if err != nil {
 			return err
