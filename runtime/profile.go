@@ -6,7 +6,6 @@ import (
 
 	"github.com/hermbox/hermbox/abi"
 	"github.com/hermbox/hermbox/internal/config"
-	"github.com/hermbox/hermbox/internal/egress"
 	"github.com/hermbox/hermbox/internal/plugins"
 	"github.com/hermbox/hermbox/runtime/backend"
 	"github.com/hermbox/hermbox/runtime/internal/capture"
@@ -51,16 +50,8 @@ func (r *Runtime) AllowHost(entry string) error {
 // WithdrawHosts is for entries that have been taken out of terminal.network_allow. Jobs and commands that
 // are running lose them now, and not with their sandbox's next command.
 func (r *Runtime) WithdrawHosts(ctx context.Context, entries ...string) error {
-	var rules []egress.Rule
-	for _, entry := range entries {
-		rule, err := egress.ParseRule(entry)
-		if err != nil {
-			return abi.Errorf(abi.Invalid, "%w", err)
-		}
-		rules = append(rules, rule)
-	}
 	return r.call(ctx, func(ctx context.Context, _ *policy.Policy) error {
-		return r.sandboxes.WithdrawHosts(ctx, rules)
+		return r.sandboxes.WithdrawHosts(ctx, entries)
 	})
 }
 

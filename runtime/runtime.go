@@ -114,6 +114,9 @@ func (o Options) source() (config.Source, error) {
 	return source, nil
 }
 
+// SetEnviron replaces [Options.Environ] for later calls. It must lead to the same profile.
+func (r *Runtime) SetEnviron(environ []string) { r.policies.SetEnviron(environ) }
+
 // Close interrupts the commands that are running and waits for them. Sessions,
 // sandboxes and background processes remain for a later Runtime, unless they are
 // configured to end with the process.

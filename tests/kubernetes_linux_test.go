@@ -155,6 +155,13 @@ func TestKubernetesNamesWhatIsWrong(t *testing.T) {
 	u.set("kubernetes_namespace: default", "container_persistent: false")
 	wantHealth(t, rt, "kubernetes", "true cluster", "false pods: may not", "false pods/exec: may not")
 	u.set()
+
+	// The kubectl of the first command is still connected.
+	u.set("container_memory: 512")
+	output(t, rt, "kubernetes", "true")
+	u.Write(u.Profile+"/.env", "KUBECONFIG="+u.Root+"/absent\n")
+	wantFailure(t, attempt(rt, "", "true"), abi.NotConfigured, testcluster.Agent)
+	u.Write(u.Profile+"/.env", "")
 }
 
 // onFakeAPIServer is for answers that a real server cannot be made to give. It gives them to the

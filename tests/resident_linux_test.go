@@ -85,7 +85,9 @@ func TestWhichRunsAResidentProcessServes(t *testing.T) {
 		`HERMBOX_NO_RESIDENT=1 "$0" exec`:  "3",
 		`setpriv --no-new-privs "$0" exec`: "3",
 		`"$0" exec --stdin </dev/null`:     "3",
-		`RUN=$i "$0" exec`:                 "3",
+		`RUN=$i "$0" exec`:                 "2",
+		`https_proxy=p$i "$0" exec`:        "3",
+		`GOMAXPROCS=$i "$0" exec`:          "3",
 		`"$0" exec --overlay timeout=$i$i`: "2",
 	} {
 		// A profile of its own, since two identities may want the same slot.
@@ -100,7 +102,7 @@ func TestIdleResidentProcessesMakeWay(t *testing.T) {
 	t.Parallel()
 	u := newResidentUser(t)
 	// There are more identities than slots.
-	got := u.inShell(`for i in {1..33}; do for _ in 1 2; do RUN=$i "$0" exec -- 'tr "\0" " " </proc/$PPID/cmdline; echo'; done; done`)
+	got := u.inShell(`for i in {1..33}; do for _ in 1 2; do TZ=UTC$i "$0" exec -- 'tr "\0" " " </proc/$PPID/cmdline; echo'; done; done`)
 	if served := strings.Count(got, "hermbox-resident "); served != 33 {
 		t.Errorf("%d second runs were served:\n%s", served, got)
 	}
@@ -121,6 +123,25 @@ func TestAResidentProcessHandsDownOnlyWhatItsCallerHas(t *testing.T) {
 		"red project 0022 500 unlimited 1\n" + usual
 	if got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestAResidentProcessTakesOnEachCallersVariables(t *testing.T) {
+	t.Parallel()
+	testenv.NeedJail(t)
+	for _, backend := range []string{"local", "jail"} {
+		u := newResidentUser(t)
+		u.Configure("terminal: {env_passthrough: [COLOUR], timeout: '${LIMIT}', backend: " + backend + "}")
+		u.Write(u.Project+"/copy", pluginToken)
+		got := u.inShell(`export LIMIT=20
+			show() { "$0" exec -- 'echo ${COLOUR-none} ${EDITOR-none} $(cat copy)' 2>&1; }
+			show >/dev/null; show
+			COLOUR=red EDITOR=ed show; COLOUR=blue NEW_TOKEN=$(<copy) show | grep none; show
+			LIMIT=soon show | grep -c "whole number"; show`)
+		const usual = "none none " + pluginToken + "\n"
+		if want := usual + "red ed " + pluginToken + "\nblue none [REDACTED]\n" + usual + "1\n" + usual; got != want {
+			t.Errorf("on %s, got\n%swant\n%s", backend, got, want)
+		}
 	}
 }
 

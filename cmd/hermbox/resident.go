@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -44,6 +45,7 @@ func (k *keptRuntime) runResident(ctx context.Context, args []string, keys io.Re
 func (k *keptRuntime) open(c *cli.Context) (_ *runtime.Runtime, err error) {
 	asked := launchOf(c)
 	if k.serves(asked) {
+		k.rt.SetEnviron(os.Environ())
 		return k.rt, nil
 	}
 	k.close()

@@ -85,8 +85,13 @@ func Load(source Source, schema Schema) (*Config, error) {
 
 // Reload reads the files again. A profile .env that has become unreadable keeps
 // its contents while the backend is pinned; without that pin it is an error, as in [Load].
-func (c *Config) Reload(schema Schema) (*Config, error) {
-	next, err := load(c.source, schema, c)
+func (c *Config) Reload(schema Schema) (*Config, error) { return c.ReloadIn(c.source.Environ, schema) }
+
+// ReloadIn is [Config.Reload] under another launching environment.
+func (c *Config) ReloadIn(environ []string, schema Schema) (*Config, error) {
+	source := c.source
+	source.Environ = slices.Clone(environ)
+	next, err := load(source, schema, c)
 	for i := 0; err == nil && i < len(c.calls); i++ {
 		next, err = next.With(c.calls[i])
 	}

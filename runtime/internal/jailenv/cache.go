@@ -47,6 +47,8 @@ const recordFormat = 1
 // A record is the outcome of a survey, and what it rests on.
 type record struct {
 	Inputs string `json:"inputs"` // a digest
+	// Asked are the variables that the survey looked up. Most others make no difference, and some change with each run.
+	Asked []string `json:"asked"`
 	// Settings are the stamps of files of settings, and Tools those of programs and toolchains.
 	Settings []stamp `json:"settings"`
 	Tools    []stamp `json:"tools"`
@@ -72,7 +74,7 @@ const (
 func (c *Cache) Find(in Inputs) *Result {
 	next := &Result{in: in, checked: time.Now(), installed: &installation{}}
 	value, _ := c.results.Load(in.Record)
-	if last, ok := value.(*Result); ok && last.in.equal(in) {
+	if last, ok := value.(*Result); ok && last.in.equal(in, last.record.Asked) {
 		if next.checked.Sub(last.checked) < toolsInterval && !last.record.Recent && allHold(last.record.Settings) {
 			return last
 		}
@@ -80,7 +82,7 @@ func (c *Cache) Find(in Inputs) *Result {
 	} else {
 		stored := stampNow(in.Record)
 		// Install reports a record that cannot be read.
-		if r, err := statefile.Load[record](in.Record, recordFormat); err == nil && r.Inputs == in.digest() {
+		if r, err := statefile.Load[record](in.Record, recordFormat); err == nil && r.Inputs == in.digest(r.Asked) {
 			next.record, next.installed = r, &installation{stored: stored, notices: r.Unwritten}
 		}
 	}
@@ -95,7 +97,8 @@ func (c *Cache) Find(in Inputs) *Result {
 func newRecord(in Inputs) record {
 	began := time.Now()
 	s := newSurvey(in)
-	r := record{Inputs: in.digest(), Env: s.run()}
+	r := record{Env: s.run()}
+	r.Inputs, r.Asked = in.digest(s.asked), s.asked
 	r.Settings, r.Tools, r.Wanted = s.disk.takeStamps(), s.toolStamps, s.contents
 	r.Recent = slices.ContainsFunc(slices.Concat(r.Settings, r.Tools), func(seen stamp) bool {
 		return began.Sub(time.Unix(0, seen.Time)).Abs() < clockTick
@@ -146,20 +149,32 @@ func allHold(stamps []stamp) bool {
 	return !slices.ContainsFunc(stamps, func(s stamp) bool { return !s.holds() })
 }
 
-func (in Inputs) equal(other Inputs) bool {
+func (in Inputs) equal(other Inputs, asked []string) bool {
 	return in.Home == other.Home && in.GitDir == other.GitDir && in.Network == other.Network && in.Full == other.Full &&
-		in.JailHome == other.JailHome && in.JailTemp == other.JailTemp && slices.Equal(in.Environ, other.Environ) &&
+		in.JailHome == other.JailHome && in.JailTemp == other.JailTemp && agree(in.Environ, other.Environ, asked) &&
 		slices.Equal(in.Read, other.Read) && slices.Equal(in.Write, other.Write) &&
 		slices.Equal(in.Guarded, other.Guarded) && slices.Equal(in.Hosts, other.Hosts)
 }
 
+// agree reports whether two environments differ only in variables that make no difference.
+func agree(a, b, asked []string) bool {
+	lacks := func(from, in []string) bool {
+		return slices.ContainsFunc(from, func(entry string) bool {
+			return !slices.Contains(in, entry) && matters(entry, asked)
+		})
+	}
+	return slices.Equal(a, b) || !lacks(a, b) && !lacks(b, a)
+}
+
+func matters(entry string, asked []string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return slices.Contains(asked, name) || mayBePassed(name)
+}
+
 // digest covers this program too, since another version may give a jail other things.
-func (in Inputs) digest() string {
+func (in Inputs) digest(asked []string) string {
 	in.IsSecret = nil
-	in.Environ = slices.DeleteFunc(slices.Clone(in.Environ), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return name == "_" || name == "PWD" || name == "OLDPWD" || name == "SHLVL"
-	})
+	in.Environ = slices.DeleteFunc(slices.Clone(in.Environ), func(entry string) bool { return !matters(entry, asked) })
 	program, _ := os.Executable() // without it, the stamp is that of no file
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v %v", in, stampNow(program))))
 }

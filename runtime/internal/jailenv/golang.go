@@ -17,7 +17,7 @@ const goProxy = "https://proxy.golang.org,direct"
 
 func (s *survey) copyGo() {
 	source := s.first("$GOENV|$XDG_CONFIG_HOME/go/env")
-	if s.launched["GOENV"] == "off" {
+	if s.getenv("GOENV") == "off" {
 		source = ""
 	}
 	settings := s.registrySettings(registryFile{format: pairsFormat, keys: goKeys()}, source)
@@ -42,9 +42,10 @@ func (s *survey) copyGo() {
 		}
 	}
 
-	goPath, _, _ := strings.Cut(get(s.launched, original, "GOPATH", "~/go"), ":")
+	launched := map[string]string{"GOPATH": s.getenv("GOPATH"), "GOMODCACHE": s.getenv("GOMODCACHE")}
+	goPath, _, _ := strings.Cut(get(launched, original, "GOPATH", "~/go"), ":")
 	// Only the downloads are opened. The clones beside them may have a token in their remotes.
-	cache := s.disk.find(s.expand(get(s.launched, original, "GOMODCACHE", goPath+"/pkg/mod") + "/cache/download"))
+	cache := s.disk.find(s.expand(get(launched, original, "GOMODCACHE", goPath+"/pkg/mod") + "/cache/download"))
 	if s.onPath("go") != "" && cache.isDir() && s.canOpen(cache) {
 		s.open(cache)
 		address := (&url.URL{Scheme: "file", Path: cache.path}).String()

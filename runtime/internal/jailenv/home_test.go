@@ -138,6 +138,34 @@ func TestCacheKeepsWhatHasNotChanged(t *testing.T) {
 	}
 }
 
+func TestCacheFollowsOnlyTheVariablesThatMatter(t *testing.T) {
+	t.Parallel()
+	var resident Cache
+	for _, cache := range []func() *Cache{func() *Cache { return &resident }, func() *Cache { return new(Cache) }} {
+		f := newFixture(t, "program bin/a; text .npmrc 'registry=${MIRROR}'", "PATH=~/bin")
+		f.age()
+		surveys := 0
+		f.in.IsSecret = func(text string) bool {
+			if text == "#!/bin/sh\n" {
+				surveys++
+			}
+			return false
+		}
+		for _, step := range []struct {
+			variable string
+			surveys  int
+		}{{"RUN=1", 1}, {"RUN=2", 1}, {"EDITOR=ed", 2}, {"RUN=3", 3}, {"MIRROR=https://a.example", 4}} {
+			f.in.Environ = []string{f.in.Environ[0], step.variable}
+			if f.prepareWith(cache()); surveys != step.surveys {
+				t.Errorf("with %s: got %d surveys", step.variable, surveys)
+			}
+		}
+		if got := f.inside(".npmrc"); !strings.Contains(got, "a.example") {
+			t.Errorf(".npmrc is %q", got)
+		}
+	}
+}
+
 // BenchmarkPrepare looks at the real home, and writes only to a scratch one.
 func BenchmarkPrepare(b *testing.B) {
 	in := newFixture(b, "").in

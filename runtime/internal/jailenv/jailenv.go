@@ -70,6 +70,7 @@ type survey struct {
 	in       Inputs
 	home     string // without links
 	launched map[string]string
+	asked    []string // the variables that it has looked up there
 	disk     *disk
 	places   places
 
@@ -127,6 +128,13 @@ func (s *survey) run() Env {
 	return env
 }
 
+func (s *survey) getenv(name string) string {
+	if !slices.Contains(s.asked, name) {
+		s.asked = append(s.asked, name)
+	}
+	return s.launched[name]
+}
+
 func (s *survey) notice(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.notices, text) {
 		s.notices = append(s.notices, text)
@@ -148,7 +156,7 @@ var xdgDefaults = map[string]string{"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HO
 func (s *survey) expand(path string) string {
 	if after, ok := strings.CutPrefix(path, "$"); ok {
 		name, rest, _ := strings.Cut(after, "/")
-		dir := s.launched[name]
+		dir := s.getenv(name)
 		if dir == "" {
 			dir = xdgDefaults[name]
 		}

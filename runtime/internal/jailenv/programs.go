@@ -36,7 +36,7 @@ var installDirs = []string{".local/bin", "go/bin", ".cargo/bin", ".bun/bin", ".d
 
 // openTools opens what the user's PATH leads to, and sets the jail's PATH.
 func (s *survey) openTools() {
-	written := filepath.SplitList(s.launched["PATH"])
+	written := filepath.SplitList(s.getenv("PATH"))
 	dirs := make([]entry, len(written))
 	for i, dir := range written {
 		if !onWindowsDrive(dir) {

@@ -177,7 +177,7 @@ func (s *survey) withVariables(text string) string {
 	}
 	return variableUse().ReplaceAllStringFunc(text, func(use string) string {
 		name := use[len("${") : len(use)-len("}")]
-		if value, ok := s.launched[name]; ok && !isSecretField(name) {
+		if value := s.getenv(name); value != "" && !isSecretField(name) {
 			return value
 		}
 		return removed

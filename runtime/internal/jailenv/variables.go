@@ -34,6 +34,12 @@ const registryVariables = `NPM_CONFIG_REGISTRY NPM_CONFIG_CAFILE NPM_CONFIG_STRI
 // from its own servers.
 const proxyVariables = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY"
 
+// mayBePassed reports whether passVariables looks at a variable.
+func mayBePassed(name string) bool {
+	upper := strings.ToUpper(name)
+	return matches(loginVariables, name) || matches(registryVariables, upper) || matches(proxyVariables, upper)
+}
+
 func (s *survey) passVariables() {
 	for _, entry := range s.in.Environ {
 		name, value, _ := strings.Cut(entry, "=")

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -30,6 +31,8 @@ type Loader struct {
 	last   atomic.Pointer[Policy]
 	mu     sync.Mutex
 	warned map[string]bool
+	// outdated is set while last is of an earlier environment.
+	outdated bool
 	// replaced plugins are closed again at the end: a command under way may have loaded one anew.
 	replaced []io.Closer
 }
@@ -61,7 +64,7 @@ func NewLoader(source config.Source, native []backend.Backend, bundled fs.FS, lo
 func (l *Loader) Current() (*Policy, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if p := l.Last(); p.Config.Stale() || p.inventory.Stale() {
+	if p := l.Last(); l.outdated || p.Config.Stale() || p.inventory.Stale() {
 		if err := l.reload(); err != nil {
 			return nil, err
 		}
@@ -87,12 +90,22 @@ func (l *Loader) Reload() error {
 	return l.reload()
 }
 
+// SetEnviron replaces the launching environment, from the next call. It must lead to the same profile.
+func (l *Loader) SetEnviron(environ []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Equal(environ, l.source.Environ) {
+		l.source.Environ, l.outdated = slices.Clone(environ), true
+	}
+}
+
 func (l *Loader) reload() error {
 	previous := l.Last()
 	next, err := l.load(previous)
 	if err != nil {
 		return err
 	}
+	l.outdated = false
 	l.last.Store(next)
 	if previous != nil {
 		l.closeReplaced(previous, next)
@@ -145,7 +158,7 @@ func (l *Loader) configure(with map[string]*installed, previous *Policy) (*backe
 	if previous == nil {
 		loaded, err = config.Load(l.source, schemaOf(registry))
 	} else {
-		loaded, err = previous.Config.Reload(schemaOf(registry))
+		loaded, err = previous.Config.ReloadIn(l.source.Environ, schemaOf(registry))
 	}
 	if err != nil {
 		return nil, nil, configError(err)

@@ -125,11 +125,19 @@ func (m *Manager) AllowHost(ctx context.Context, p *policy.Policy, entry string)
 }
 
 // WithdrawHosts takes entries away from what runs in any sandbox.
-func (m *Manager) WithdrawHosts(ctx context.Context, entries []egress.Rule) error {
-	isGone := func(entry string) bool { return slices.Contains(namesOf(entries), entry) }
+func (m *Manager) WithdrawHosts(ctx context.Context, entries []string) error {
+	var rules []egress.Rule
+	for _, entry := range entries {
+		rule, err := egress.ParseRule(entry)
+		if err != nil {
+			return abi.Errorf(abi.Invalid, "%w", err)
+		}
+		rules = append(rules, rule)
+	}
+	isGone := func(entry string) bool { return slices.Contains(namesOf(rules), entry) }
 	records, err := m.Store.AllSandboxes()
 	for _, record := range records {
-		err = errors.Join(err, gateway.Remove(ctx, m.Store.Dir(record.ID), entries))
+		err = errors.Join(err, gateway.Remove(ctx, m.Store.Dir(record.ID), rules))
 		editAccess(m.Store, record.ID, func(r *store.AccessRecord) { r.Allowed = slices.DeleteFunc(r.Allowed, isGone) })
 	}
 	return err

@@ -60,6 +60,9 @@ func planOf(entry backend.Entry, spec backend.Sandbox) (plan backend.Plan, _ err
 	}
 	fingerprint, _ := json.Marshal([]any{spec.Settings, spec.Resources}) // plain data always encodes
 	plan.Fingerprint = string(fingerprint)
+	if process := entry.Manifest().Capabilities.Process; process != nil {
+		plan.Connection = digest(spec.Host.HelperEnv(process.Env...)...) // its program may stay up between commands
+	}
 	return withMountedWorkspace(plan, entry.Manifest(), spec.Workspace), nil
 }
 

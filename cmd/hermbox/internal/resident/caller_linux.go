@@ -104,7 +104,8 @@ func fcntl(fd, get int) int {
 func handOver(c *conn) int {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := c.send(run, join(nil, os.Args), syscall.Stdin, syscall.Stdout, syscall.Stderr)
+	request := join(join(appendNumber(nil, len(os.Args)), os.Args), os.Environ())
+	err := c.send(run, request, syscall.Stdin, syscall.Stdout, syscall.Stderr)
 	go func() {
 		<-signals
 		signal.Stop(signals) // a second one ends both processes at once

@@ -10,7 +10,7 @@ import (
 	"github.com/hermbox/hermbox/cmd/hermbox/internal/resident/filelimit"
 )
 
-// An identity is all that a process hands down to its children. It holds the environment, secrets included.
+// An identity is all that a process hands down to its children, but for the variables that each run can bring.
 type identity []byte
 
 var errRestricted = errors.New("the process is traced or confined")
@@ -44,7 +44,26 @@ func ownIdentity() (identity, error) {
 	priority, _ := syscall.Getpriority(syscall.PRIO_PROCESS, 0)
 	facts = append(facts,
 		numbers(uint64(keyring), uint64(diskPriority), uint64(scheduler), uint64(priority), filelimit.Soft))
-	return join(join(nil, facts), os.Environ()), nil
+	return join(join(nil, facts), slices.DeleteFunc(os.Environ(), mayVary)), nil
+}
+
+// mayVary is false for a variable that hermbox or a library may read once and keep, or that leads to another profile
+// or service. All others reach hermbox only through its configuration, which is loaded again when they change.
+func mayVary(entry string) bool {
+	for _, prefix := range []string{
+		"HOME=", "PATH=", "TMPDIR=", "USER=", "TZ=", "ZONEINFO=", "XDG_", "HERMBOX_", "HERMES_", "TERMINAL_",
+		"GO", "LD_", "GLIBC_", "RES_", "LOCALDOMAIN=", "HOSTALIASES=", "SSL", "GRPC_", "OTEL_",
+		"DOCKER_", "CONTAINER", "PODMAN_", "SSH_", "MODAL_",
+	} {
+		if hasPrefix(entry, prefix) {
+			return false
+		}
+	}
+	return !mention([]string{entry}, "_PROXY=") && !mention([]string{entry}, "_proxy=")
+}
+
+func hasPrefix(text, prefix string) bool {
+	return len(text) >= len(prefix) && text[:len(prefix)] == prefix
 }
 
 // statusFacts returns the lines of /proc/self/status that a child inherits.
@@ -56,7 +75,7 @@ func statusFacts() (facts []string, _ error) {
 	}
 	for _, line := range lines {
 		for _, name := range []string{"Umask", "Uid", "Gid", "Groups", "SigIgn", "Cap", "Seccomp", "Cpus_allowed:"} {
-			if len(line) >= len(name) && line[:len(name)] == name {
+			if hasPrefix(line, name) {
 				facts = append(facts, line)
 			}
 		}

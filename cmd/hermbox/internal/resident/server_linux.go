@@ -80,7 +80,7 @@ func (s *server) serve() {
 	}
 }
 
-// admit takes a caller's arguments, streams and directory, if it is one to serve.
+// admit takes a caller's arguments, environment, streams and directory, if it is one to serve.
 func (s *server) admit(c *conn) (args []string, admitted bool) {
 	if setTimeout(c.fd, greetingTimeout) != nil {
 		return nil, false
@@ -97,7 +97,35 @@ func (s *server) admit(c *conn) (args []string, admitted bool) {
 	if err != nil || request.kind != run || len(request.files) != maxFiles || attach(request.files) != nil {
 		return nil, false
 	}
-	return split(request.data, 0), true
+	count, texts := number(request.data), split(request.data[4:], 0)
+	setEnviron(texts[count:])
+	return texts[:count], true
+}
+
+// setEnviron never unsets a variable of the identity, since something may be reading it.
+func setEnviron(environ []string) {
+	wanted := make(map[string]bool, len(environ))
+	for _, entry := range environ {
+		wanted[entry] = true
+	}
+	for _, entry := range os.Environ() {
+		if name, _ := cutVariable(entry); !wanted[entry] {
+			os.Unsetenv(name)
+		}
+		delete(wanted, entry)
+	}
+	for entry := range wanted {
+		os.Setenv(cutVariable(entry))
+	}
+}
+
+func cutVariable(entry string) (name, value string) {
+	for i := range len(entry) {
+		if entry[i] == '=' {
+			return entry[:i], entry[i+1:]
+		}
+	}
+	return entry, ""
 }
 
 // isKnown reports whether a caller has this process's identity, and has opened the slot's lock file for writing.

@@ -14,7 +14,7 @@ type kind byte
 // The caller sends these.
 const (
 	hello     kind = iota // its identity, with the slot's lock file
-	run                   // its arguments, with its standard streams
+	run                   // the number of its arguments, those, and its environment, with its standard streams
 	interrupt             // it has had a signal
 	input                 // a byte of stdin; none at its end
 )
