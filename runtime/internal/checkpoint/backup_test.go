@@ -13,6 +13,10 @@ const ignoredData = `git init -q; printf 'data/\ndist/\n' >.gitignore; mkdir -p 
 	echo a >data/a; echo b >data/raw/b; ln -s a data/link; echo d >dist/d; echo s >src/s
 	`
 
+const clone = `git init -q data/clone; cd data/clone; git commit -qm first --allow-empty; git checkout -qb venv/a
+	mkdir build; echo m >build/make; git add .; git commit -qm second
+	`
+
 func TestWhatIsDeletedFromAnIgnoredFolderComesBack(t *testing.T) {
 	t.Parallel()
 	const tracked = `echo t >data/raw/t; git add -f data/raw/t`
@@ -27,9 +31,14 @@ func TestWhatIsDeletedFromAnIgnoredFolderComesBack(t *testing.T) {
 		{"", `mv data/a src/s`},
 		{"", `rm -r src; mv data src`},
 		{"", `rm .gitignore data/a`},
+		{"", `: >data/a`},
+		{"", `rm -r data/raw; ln -s ../src data/raw`},
+		{`mkdir data/target; touch data/{target/labels,run.log,x.jar}`, `rm -r data/*`},
+		{`touch data/db data/db-wal`, `rm data/db*`},
+		{clone, `rm -rf data/clone`},
+		{clone, `rm -rf data/clone/.git/*`},
 		{tracked, `rm -r data`},
 		{tracked, `rm data/raw/b; echo edited >data/raw/t`},
-		{`git init -q data/clone; git -C data/clone commit -qm first --allow-empty`, `rm -rf data/clone`},
 	} {
 		t.Run(c.command, func(t *testing.T) {
 			t.Parallel()
@@ -40,9 +49,7 @@ func TestWhatIsDeletedFromAnIgnoredFolderComesBack(t *testing.T) {
 			after := p.snapshot()
 			kept := p.undo().Kept
 			equal(t, "after the undo", p.snapshot(), before)
-			if c.setup != tracked {
-				equal(t, "kept", p.omissions(kept), nil)
-			}
+			equal(t, "kept", p.omissions(kept), nil)
 			p.redo()
 			equal(t, "after the redo", p.snapshot(), after)
 		})
@@ -51,12 +58,15 @@ func TestWhatIsDeletedFromAnIgnoredFolderComesBack(t *testing.T) {
 
 func TestOnlyADeletionInAnIgnoredFolderIsAChange(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, Limits{}, ignoredData+`git init -q data/clone; echo l >data/x.log; mkdir data/node_modules`)
+	p := newProject(t, Limits{}, ignoredData+`mkdir data/node_modules
+		echo x | tee data/{x.log,db,db-wal,db-journal}; `+clone)
 	for _, command := range []string{
 		`echo edited >data/a; chmod +x data/raw/b`,
 		`mkdir -p data/new/deep; echo new >data/new/deep/f`,
 		`rm -r data/x.log data/node_modules dist/d`,
 		`rm -r data/clone/.git/description data/clone/.git/refs/tags`,
+		`git -C data/clone checkout -q main`,
+		`: >data/db-wal; rm data/db-journal`,
 	} {
 		equal(t, command, describe(p.run(command)), nil)
 	}
@@ -76,6 +86,7 @@ func TestWhichIgnoredFoldersAreBackedUp(t *testing.T) {
 	}{
 		{`head -c 900 /dev/zero >data/more`, nil},
 		{`head -c 9000 /dev/zero >data/large`, []string{"data/large: too large"}},
+		{`seq 99 >data/long.log; mkdir data/.venv`, []string{"data/.venv: ignored folder", "data/long.log: too large"}},
 		{`head -c 900 /dev/zero | tee data/more >data/raw/more`, []string{"data: ignored folder"}},
 		{fmt.Sprintf(`cd data/raw; seq %d | xargs touch`, maxBackedUp), []string{"data: ignored folder"}},
 		{`touch data/pyvenv.cfg`, []string{"data: ignored folder"}},
@@ -120,4 +131,36 @@ func TestAWatcherIsEnoughForABackup(t *testing.T) {
 	}
 	p.undo()
 	equal(t, "contents", p.sh(`cat data/raw/new notes/a/n`), "new\nn")
+}
+
+func TestBackupsShareTheirRoom(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{FileSize: 1000}, `echo 'runs/*' >.gitignore; mkdir -p runs/{1..9}
+		head -c 900 /dev/zero | tee runs/{1..8}/out >runs/9/out`)
+	p.record(Outside)
+	p.run(`rm -r runs`)
+	equal(t, "folders that were left out", len(p.undo().Kept), 9-fullBackups)
+}
+
+func TestAFileThatWasWrittenAgainStopsNoUndo(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{}, ignoredData)
+	p.run(`echo edited >src/s; rm data/a`)
+	p.run(`echo again >data/a`)
+	equal(t, "kept", p.omissions(p.undo().Kept), []string{"data/a: " + string(WrittenAgain)})
+	equal(t, "contents", p.sh(`cat src/s data/a`), "s\nagain")
+
+	// Here the undo would remove the only copy.
+	p.run(`mv data/a src/moved`)
+	p.run(`echo third >data/a`)
+	equal(t, "conflicts", p.conflicts(UndoRequest{}), []string{"data/a"})
+}
+
+func TestANewCloneDoesNotHideTheLossOfTheOld(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{}, ignoredData+clone)
+	p.waitForTheClock()
+	p.run(`rm -rf data/clone; git init -q data/clone`)
+	p.undo()
+	equal(t, "the old branch", p.sh(`git -C data/clone log --format=%s venv/a`), "second\nfirst")
 }

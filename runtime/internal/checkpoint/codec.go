@@ -44,6 +44,7 @@ func (e *encoder) entry(v entry) {
 	e.stamp(v.stamp)
 	e.text(v.content)
 	e.bool(v.backedUp)
+	e.bool(v.untracked)
 	e.bool(v.linked)
 	e.text(v.attributes)
 }
@@ -116,6 +117,7 @@ func (d *decoder) entry() entry {
 	return entry{
 		name: d.text(), typ: fileType(d.small()), omitted: Reason(d.text()), ignored: d.bool(),
 		mode: uint32(d.small()), uid: uint32(d.small()), gid: uint32(d.small()),
-		stamp: d.stamp(), content: d.text(), backedUp: d.bool(), linked: d.bool(), attributes: d.text(),
+		stamp: d.stamp(), content: d.text(),
+		backedUp: d.bool(), untracked: d.bool(), linked: d.bool(), attributes: d.text(),
 	}
 }

@@ -9,11 +9,13 @@ type difference struct {
 	listings map[string]listing
 	dropped  []string
 	recheck  recheck
+	clones   clones
 	left     map[uint64]bool // inodes that were held and may have moved. Where they are new, an undo may delete them.
 }
 
 func (w *locked) compare(updates []*update) *difference {
 	d := &difference{index: w.index, listings: map[string]listing{}, left: map[uint64]bool{}}
+	d.clones = clonesIn(updates, w.index)
 	for _, u := range updates {
 		if u.dropped {
 			d.drop(u.path, false)
@@ -49,7 +51,7 @@ func (d *difference) compareDir(u *update) {
 			continue
 		}
 		e := edit{path: pathOf(now.name), old: was, new: now, repo: u.listing.repo}
-		if u.listing.partial && now.backedUp && !e.losesBackup() {
+		if now.untracked && !d.clones.isLoss(e, u.entries) {
 			if was.typ == folder && now.typ != folder {
 				d.drop(e.path, false)
 			}
@@ -85,7 +87,7 @@ func (d *difference) compareDir(u *update) {
 }
 
 func (d *difference) noteLeft(was entry) {
-	if was.typ != absent && was.omitted == "" || was.isBackedUpFolder() {
+	if was.typ != absent && was.omitted == "" || was.backedUp {
 		d.left[was.stamp.inode] = true
 	}
 }

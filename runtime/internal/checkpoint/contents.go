@@ -176,7 +176,7 @@ func (w *locked) storeFile(ctx context.Context, d dir, e edit, limit int64) (ent
 		return e.new, err
 	}
 	defer file.Close()
-	now.backedUp, now.movedIn, now.attributes = e.new.backedUp, e.new.movedIn, readAttributes(int(file.Fd()))
+	now.untracked, now.movedIn, now.attributes = e.new.untracked, e.new.movedIn, readAttributes(int(file.Fd()))
 	if now.stamp.size > limit {
 		now.omitted = TooLarge
 		return now, nil

@@ -45,7 +45,8 @@ type entry struct {
 	stamp    stamp
 	content  string // a file's SHA-256, or a link's target
 
-	backedUp   bool   // it is an ignored folder that is backed up, or is in one and untracked
+	backedUp   bool   // it is an ignored folder whose files are stored
+	untracked  bool   // it is in such a folder, and only its loss is a change
 	linked     bool   // the file has other names
 	attributes string // its extended attributes, which come back with it but are no change by themselves
 
@@ -53,8 +54,6 @@ type entry struct {
 }
 
 func (e entry) isHeldFile() bool { return e.typ == regular && e.omitted == "" }
-
-func (e entry) isBackedUpFolder() bool { return e.backedUp && e.omitted == Ignored }
 
 // unread reports whether the entry is a file whose content has yet to be stored.
 func (e entry) unread() bool { return e.isHeldFile() && e.content == "" }

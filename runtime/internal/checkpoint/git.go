@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/internal/protect/gitfile"
+	"github.com/hermbox/hermbox/runtime/internal/rebuilt"
 )
 
 // A role is what a path is to git.
@@ -77,6 +78,9 @@ func (e edit) bookkeeping() bool {
 
 // matters reports whether the edit is a change even if there is no other.
 func (e edit) matters() bool {
+	if e.old.untracked && rebuilt.Litter(e.old.name) {
+		return false
+	}
 	switch e.role() {
 	case gitIncident:
 		return false

@@ -177,7 +177,7 @@ func (j *journal) stage(e edit) error {
 		err, mode = d.mkdir(name), mode|0o700
 	default:
 		if j.stageLink(d, name, e.new) {
-			return d.setTime(name, j.restoredTime(e))
+			return nil
 		}
 		err, j.otherNames[e.new.shared()] = j.stageFile(d, name, e), path
 	}

@@ -56,3 +56,14 @@ func TestExtendedAttributesComeBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileThatWasGivenTheSameInodeIsNotLinked(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, Limits{}, `touch -d @1 a; ln a b`)
+	p.waitForTheClock()
+	p.settle()
+	p.run(`rm a b`)
+	p.sh(`touch -d @1 mine{1..9}`) // ext4 gives one of them that inode
+	p.undo()
+	equal(t, "names of each", p.sh(`stat -c %h a mine* | uniq`), "2\n1")
+}

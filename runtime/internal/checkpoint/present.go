@@ -80,7 +80,7 @@ func (e edit) onlyMode() bool { return e.old.mode != e.new.mode && e.old.sameCon
 
 func (e edit) leftOut() Reason {
 	switch {
-	case e.onlyMode(), e.from != "", e.old.isBackedUpFolder():
+	case e.onlyMode(), e.from != "", e.old.backedUp:
 		return ""
 	case e.movedIn && e.old.typ == absent:
 		return MovedIn

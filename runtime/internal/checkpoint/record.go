@@ -129,7 +129,7 @@ func (w *locked) update(ctx context.Context, first scope, scan Scan) (*record, e
 		frugal: first.frugal,
 	}
 	for path, l := range w.index.dirs {
-		if l.omits && path != "" {
+		if l.omits && !l.partial {
 			second.dirty = append(second.dirty, path)
 		}
 	}

@@ -58,6 +58,7 @@ type scanner struct {
 	sawHardLink atomic.Bool
 	mu          sync.Mutex
 	updates     []*update
+	room        backupRoom
 }
 
 func (w *locked) newScanner(ctx context.Context, scope scope) *scanner {
@@ -145,7 +146,7 @@ func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) 
 		now.omitted, now.stamp.mtime = Ignored, p.dir.born(now.name)
 		child.backsUp = s.backsUp(p, path, was, now)
 		now.backedUp = child.backsUp
-		child.everything = child.everything || !p.partial && now.backedUp && !was.backedUp
+		child.everything = child.everything || now.backedUp && !was.backedUp
 	}
 	if child.partial && !child.backsUp {
 		if !listed && was.omitted == Ignored && !s.rejudge {
@@ -179,7 +180,9 @@ func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) 
 		if after, _ := p.dir.stat(now.name); !child.partial {
 			now.stamp = after.stamp
 		}
-	case child.everything || own != old.stamp || s.leadsToDirty(path) || child.partial && s.rejudge:
+	case child.everything || own != old.stamp || s.leadsToDirty(path):
+		err = visit()
+	case child.partial && s.rejudge && (!child.backsUp || len(s.trackedIn(p, path)) > 0):
 		err = visit()
 	}
 	switch {

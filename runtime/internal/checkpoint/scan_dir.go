@@ -168,9 +168,7 @@ func (s *scanner) scanEntries(p *place, names []string, old []entry) ([]entry, e
 	}
 	folders.Wait()
 	for i, e := range entries {
-		if p.partial || e.typ != folder {
-			entries[i].backedUp = p.partial && !has(p.followed, e.name)
-		}
+		entries[i].untracked = p.partial && !has(p.followed, e.name)
 	}
 	return entries, problems.err()
 }
@@ -231,6 +229,8 @@ func (s *scanner) scanFile(p *place, path string, was, now entry, isNew bool) (e
 	case now.typ == special:
 		now.stamp = stamp{inode: now.stamp.inode} // using a FIFO changes nothing
 	case now.stamp.size > s.sizeLimit(path, p.repo):
+		now.omitted = TooLarge
+	case p.backsUp && !has(p.followed, now.name) && now.stamp.size > backedUpSize(now.name, s.limits.FileSize):
 		now.omitted = TooLarge
 	case now.stamp == was.stamp && was.omitted == "" && (!s.distrust || s.objects.has(was)):
 		return was, nil
