@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/shellword"
 )
 
 // These programs run a command for each of many items.
@@ -37,7 +39,8 @@ func (c *checker) inputItems() (item string, items []string) {
 // parallel gives its command to a shell. With no command, each item is one.
 func (c *checker) parallel(args []string) {
 	command := parseLeading(args, "-a -C -d -I -j -L -n -N -P -S --arg-file --colsep --delay --delimiter --halt "+
-		"--joblog --jobs --max-args --results --retries --sshlogin --timeout --tmpdir --workdir").operands
+		"--joblog --jobs --max-args --results --retries --sshlogin --timeout --tmpdir --workdir --wd --tagstring "+
+		"--block --env --header --load --max-procs --memfree --nice --basefile --return --sshloginfile").operands
 	_, items := c.inputItems()
 	if i := slices.IndexFunc(command, func(arg string) bool { return strings.HasPrefix(arg, ":::") }); i >= 0 {
 		if command, items = command[:i], command[i+1:]; slices.ContainsFunc(args, isItemFile) {
@@ -49,6 +52,9 @@ func (c *checker) parallel(args []string) {
 	}
 	c.bulk, c.stdin = true, ""
 	for _, item := range items {
+		if len(command) > 0 && !isUnknown(item) && !isGlob(item) {
+			item = shellword.Quote(item)
+		}
 		c.script(strings.Join(withItem(command, item), " "))
 	}
 }
@@ -56,19 +62,35 @@ func (c *checker) parallel(args []string) {
 func isItemFile(arg string) bool { return strings.HasPrefix(arg, "::::") }
 
 func (c *checker) fd(args []string) {
-	if i := slices.IndexFunc(args, isFdExec); i >= 0 {
-		command := args[i+1:]
-		if end := slices.Index(command, ";"); end >= 0 {
-			args, command = slices.Concat(args[:i], command[end+1:]), command[:end]
-		} else {
-			args = args[:i]
-		}
+	own, commands := splitFd(args)
+	if len(commands) > 0 {
 		c.bulk = true
-		c.run(withItem(command, c.noteSearch(fdsSearch(args))))
+		found := c.noteSearch(fdsSearch(own))
+		for _, command := range commands {
+			c.run(withItem(command, found))
+		}
 	}
 }
 
-func isFdExec(arg string) bool { return oneOf(arg, "-x -X --exec --exec-batch") }
+// splitFd parts fd's own arguments from the commands that it runs, each of which lasts until a semicolon.
+func splitFd(args []string) (own []string, commands [][]string) {
+	for len(args) > 0 {
+		option, first, hasFirst := strings.Cut(args[0], "=")
+		own, args = append(own, args[0]), args[1:]
+		flags := strings.TrimRight(option, "xX")
+		endsCluster := flags != option && strings.HasPrefix(flags, "-") && strings.Trim(flags[1:], "aFgHiILpsu") == ""
+		if !endsCluster && !oneOf(option, "--exec --exec-batch") {
+			continue
+		}
+		end := slices.Index(slices.Concat(args, []string{";"}), ";")
+		command := args[:end]
+		if hasFirst {
+			command = slices.Concat([]string{first}, command)
+		}
+		commands, args = append(commands, command), args[min(end+1, len(args)):]
+	}
+	return own, commands
+}
 
 func fdsSearch(args []string) (s search) {
 	line := parseLine(args, "-d -e -E -j -S -t --changed-before --changed-within --exclude --extension --max-depth "+

@@ -117,7 +117,8 @@ func listing(name string, args []string) (s search, ok bool) {
 	case "find":
 		return findsSearch(args), !slices.Contains(args, "-printf") && !slices.Contains(args, "-exec")
 	case "fd", "fdfind":
-		return fdsSearch(args), !slices.ContainsFunc(args, isFdExec)
+		own, commands := splitFd(args)
+		return fdsSearch(own), len(commands) == 0
 	case "ls":
 		line := parseLine(args, "")
 		s = search{roots: line.operands, flat: true}
