@@ -56,10 +56,11 @@ type Config struct {
 	profile    string
 	configName string // of the profile's file
 	profileEnv []dotenv.Entry
-	projectEnv []Variable // all that the project's .env assigns, in force or not
+	projectEnv []Variable // all that the project's files assign, in force or not
 	managed    managedScope
 	files      []textfile.File // all that were read, present or not
-	enclosing  []string        // see [enclosingDirs]
+	envFiles   []string        // as [envListings.search] found them
+	listings   *envListings
 
 	variables map[string]Variable
 	trusted   map[string]string // variables without the project's, for ${NAME}
@@ -80,7 +81,7 @@ type Config struct {
 // profile. That copy stays in force while a managed file is malformed.
 func Load(source Source, schema Schema) (*Config, error) {
 	source.Environ, source.Overlay = slices.Clone(source.Environ), slices.Clone(source.Overlay)
-	return load(source, schema, &Config{})
+	return load(source, schema, &Config{listings: &envListings{}})
 }
 
 // Reload reads the files again. A profile .env that has become unreadable keeps
@@ -102,7 +103,7 @@ func (c *Config) ReloadIn(environ []string, schema Schema) (*Config, error) {
 // nothing and is cheap enough to call before every command.
 func (c *Config) Stale() bool {
 	return locateManaged(c.source) != c.managed.location || slices.ContainsFunc(c.files, textfile.File.Changed) ||
-		!slices.Equal(enclosingDirs(c.source.Dir), c.enclosing)
+		!slices.Equal(c.searchEnvFiles(), c.envFiles)
 }
 
 // Usable returns why commands must not run on backend, or nil if they may: an
@@ -133,7 +134,7 @@ func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
 func (c *Config) Notices() []string { return slices.Clone(c.notices) }
 
 func load(source Source, schema Schema, previous *Config) (_ *Config, err error) {
-	c := &Config{source: source}
+	c := &Config{source: source, listings: previous.listings}
 	if c.catalog, err = newCatalog(schema); err != nil {
 		return nil, err
 	}

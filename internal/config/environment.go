@@ -89,7 +89,7 @@ func (c *Config) mergeEnvironment(hasProfileEnv bool) {
 			c.variables[name] = Variable{Name: name, Value: value, FromProject: true}
 		}
 	}
-	c.readEnclosingEnv()
+	c.readOtherEnvFiles()
 	for name, value := range valuesOf(slices.Concat(c.profileEnv, c.managed.env)) {
 		c.variables[name] = Variable{Name: name, Value: value, FromFile: true}
 		c.trusted[name] = value

@@ -1,8 +1,6 @@
 package config
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -54,37 +52,13 @@ func (c *Config) Assignments() []Variable {
 	return append(all, c.projectEnv...)
 }
 
-// AssignmentsIn returns the variables of the project's .env for another launch directory, as it is now.
+// AssignmentsIn returns the variables of the project's files for another launch directory, as they are now.
 func (c *Config) AssignmentsIn(dir string) []Variable {
-	other := Config{source: c.source, catalog: c.catalog, profile: c.profile, managed: c.managed}
+	other := Config{source: c.source, catalog: c.catalog, profile: c.profile, managed: c.managed, listings: c.listings}
 	other.source.Dir = dir
 	other.readProjectEnv()
-	other.readEnclosingEnv()
+	other.readOtherEnvFiles()
 	return other.projectEnv
-}
-
-// readEnclosingEnv reads the .env files above the launch directory, up to the top of its git
-// checkout. No command is given their variables, but any can print them.
-func (c *Config) readEnclosingEnv() {
-	c.enclosing = enclosingDirs(c.source.Dir)
-	for _, dir := range c.enclosing {
-		entries, _ := parseEnv(c.read(dir, envName), map[string]string{}) // it is not this launch's to report on
-		c.noteProjectEnv(entries)
-	}
-}
-
-// enclosingDirs returns the directories above dir that are in its git checkout.
-func enclosingDirs(dir string) (above []string) {
-	for ; dir != ""; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			break
-		}
-		if dir == filepath.Dir(dir) {
-			return nil
-		}
-		above = append(above, filepath.Dir(dir))
-	}
-	return above
 }
 
 func (c *Config) noteProjectEnv(entries []dotenv.Entry) {

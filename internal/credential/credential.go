@@ -54,3 +54,11 @@ var secretEndings = []string{
 	"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY", "API_KEYS",
 	"SECRETKEY", "SECRET_KEY_BASE", "SSHPASS", "CONNECTION_STRING", "WEBHOOK_URL",
 }
+
+// IsEnvFile reports whether a file of this name holds variables, and is not a mere example of one.
+func IsEnvFile(name string) bool {
+	if slices.Contains([]string{".env.example", ".env.sample", ".env.template"}, name) {
+		return false
+	}
+	return name == ".envrc" || strings.HasPrefix(name, ".env.") || strings.HasSuffix(name, ".env")
+}

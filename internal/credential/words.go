@@ -10,19 +10,25 @@ import (
 // passphrase.
 func IsOrdinary(name, value string) bool { return ReadsAsWords(value) && !isPassphrase(name, value) }
 
-// isPassphrase is true of words that are too many to turn up by chance, unless they are a path, name a field
-// as a SORT_KEY does, or ask to be replaced.
+// isPassphrase is true of words that are too many to turn up by chance, unless they name a file or a field, or ask
+// to be replaced.
 func isPassphrase(name, value string) bool {
 	const shortest = 20
-	name = strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-	namesField := strings.HasSuffix(name, "_KEY") && !strings.HasSuffix(name, "SECRET_KEY")
-	if len(value) < shortest || namesField || strings.Contains(value, "/") || strings.Trim(value, value[:1]) == "" {
+	if len(value) < shortest || isPath(value) || strings.Trim(value, value[:1]) == "" {
 		return false
 	}
-	words := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return !unicode.IsLetter(r) })
-	return !slices.ContainsFunc(words, func(word string) bool {
-		return slices.Contains([]string{"your", "change", "changeme", "replace", "example", "placeholder", "here"}, word)
-	})
+	namesFile := strings.Contains(value, "/") && (value[0] == '/' || !hasWords(name, "pass", "password", "passphrase"))
+	namesField := hasWords(name, "sort key", "partition key", "primary key", "hash key", "range key", "cache key",
+		"routing key", "storage key", "project key", "object key")
+	return !namesFile && !namesField && !hasWords(value, "your", "example", "placeholder", "changeme", "change me",
+		"change this", "change in", "replace me", "replace this", "replace with", "goes here")
+}
+
+// hasWords reports whether text has one of some phrases, in any case and with any separators.
+func hasWords(text string, phrases ...string) bool {
+	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) })
+	spaced := " " + strings.Join(words, " ") + " "
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(spaced, " "+phrase+" ") })
 }
 
 // ReadsAsWords reports whether a value is ordinary language, as "postgres", "change-me" and

@@ -27,16 +27,20 @@ func TestReadsAsWords(t *testing.T) {
 
 func TestAPassphraseIsNotOrdinary(t *testing.T) {
 	for entry, want := range map[string]bool{
-		"DB_PASSWORD=correct-horse-battery-staple":      false,
-		"PGPASSWORD=Unsaid Gravel Mammal Thicket":       false,
-		"SECRET_KEY=correcthorsebatterystaple":          false,
-		"API_TOKEN=lantern.orchard.pebble.winter":       false,
-		"DB_PASSWORD=inventory-service":                 true,
-		"DB_PASSWORD=change-this-in-production":         true,
-		"API_TOKEN=<paste your access token>":           true,
-		"API_TOKEN=xxxxxxxxxxxxxxxxxxxxxxxx":            true,
-		"PARTITION_KEY=customer_billing_address":        true,
-		"DATABASE_SECRET=inventory/production/database": true,
+		"DB_PASSWORD=correct-horse-battery-staple":                 false,
+		"PGPASSWORD=Unsaid Gravel Mammal Thicket":                  false,
+		"SECRET_KEY=correcthorsebatterystaple":                     false,
+		"API_TOKEN=lantern.orchard.pebble.winter":                  false,
+		"MASTER_KEY=correct-horse-battery-staple":                  false,
+		"DB_PASSWORD=correct/horse/battery/staple":                 false,
+		"GPG_PASSPHRASE=nothing will ever change the weather here": false,
+		"SERVER_KEY=certificates/server.key":                       true,
+		"DB_PASSWORD=inventory-service":                            true,
+		"DB_PASSWORD=change-this-in-production":                    true,
+		"API_TOKEN=<paste your access token>":                      true,
+		"API_TOKEN=xxxxxxxxxxxxxxxxxxxxxxxx":                       true,
+		"PARTITION_KEY=customer_billing_address":                   true,
+		"DATABASE_SECRET=inventory/production/database":            true,
 	} {
 		name, value, _ := strings.Cut(entry, "=")
 		if !ReadsAsWords(value) || IsOrdinary(name, value) != want {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hermbox/hermbox/abi"
+	"github.com/hermbox/hermbox/internal/credential"
 )
 
 // Places are the absolute paths on which a list depends. Give each as it is written, and
@@ -81,7 +82,7 @@ func (l *List) IsCredential(name string) bool { return l.isCredential(fold(name)
 
 func (l *List) isCredential(p string) bool {
 	if withinAny(p, l.secrets) || slices.ContainsFunc(strings.Split(p, "/"), isSecretName) ||
-		!l.writing && isEnvFile(path.Base(p)) {
+		!l.writing && credential.IsEnvFile(path.Base(p)) {
 		return true
 	}
 	for _, dir := range l.closed {

@@ -3,7 +3,6 @@ package denylist
 import (
 	"path"
 	"slices"
-	"strings"
 )
 
 var systemDirs = []string{
@@ -48,11 +47,4 @@ func joinAll(dir string, names []string) []string {
 
 func isSecretName(name string) bool {
 	return slices.Contains([]string{".netrc", "_netrc", ".git-credentials", ".pgpass"}, name)
-}
-
-func isEnvFile(name string) bool {
-	if slices.Contains([]string{".env.example", ".env.sample", ".env.template"}, name) {
-		return false
-	}
-	return name == ".envrc" || strings.HasPrefix(name, ".env.") || strings.HasSuffix(name, ".env")
 }
