@@ -79,3 +79,19 @@ func TestCommandsCannotReadHermboxsEnvironment(t *testing.T) {
 		t.Errorf("got %q, %v", output, err)
 	}
 }
+
+func TestOutputCannotMisuseTheTerminal(t *testing.T) {
+	t.Parallel()
+	a := newAuthor(t)
+	const text = `printf '\033[31mred\033]52;c;aGk=\a\033[6n\033[?25l done'`
+	job := strings.TrimSpace(a.hermbox("exec", "--background", "--", text))
+	a.hermbox("jobs", "wait", job)
+	for _, args := range [][]string{{"exec", "--", text}, {"exec", "--", text + " >&2"}, {"jobs", "logs", job}} {
+		if shown, _ := onTerminal(a.User, args); shown != "\x1b[31mred\x1b[?25l done\x1b[m\x1b[?25h" {
+			t.Errorf("%q showed %q", args, shown)
+		}
+	}
+	if piped := a.hermbox("exec", "--", text); !strings.Contains(piped, "\x1b]52;c;aGk=\a\x1b[6n") {
+		t.Errorf("the control, a pipe, got %q", piped)
+	}
+}

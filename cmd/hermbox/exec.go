@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/tty"
 	"github.com/hermbox/hermbox/internal/config"
 	"github.com/hermbox/hermbox/internal/process"
 	"github.com/hermbox/hermbox/internal/shellword"
@@ -67,7 +69,8 @@ func sessionFlag() cli.Flag {
 }
 
 func execute(c *cli.Context, kept *keptRuntime) error {
-	command, err := commandFrom(c)
+	stdout, stderr := tty.Output(os.Stdout), tty.Output(os.Stderr)
+	command, err := commandFrom(c, stdout, stderr)
 	if err != nil {
 		return err
 	}
@@ -78,6 +81,8 @@ func execute(c *cli.Context, kept *keptRuntime) error {
 		result.Backend, result.Session = command.Backend, cmp.Or(c.String("session"), runtime.DefaultSession)
 	} else {
 		result, _ = rt.Session(c.String("session")).Exec(c.Context, command) // the result holds the error
+		stdout.Close()
+		stderr.Close()
 		kept.ranWell = result.Status == runtime.StatusOK
 		if cfg, err := rt.Config(); err == nil {
 			warned = cfg.Warnings()
@@ -105,7 +110,7 @@ func execute(c *cli.Context, kept *keptRuntime) error {
 	return exitError(result.ExitCode)
 }
 
-func commandFrom(c *cli.Context) (runtime.Command, error) {
+func commandFrom(c *cli.Context, stdout, stderr io.Writer) (runtime.Command, error) {
 	text, err := commandText(c)
 	if err != nil {
 		return runtime.Command{}, err
@@ -144,10 +149,10 @@ func commandFrom(c *cli.Context) (runtime.Command, error) {
 		}
 	}
 	if !c.Bool("json") {
-		command.Stdout, command.Stderr = os.Stdout, os.Stderr
+		command.Stdout, command.Stderr = stdout, stderr
 		process.Widen(os.Stdout, 512<<10) // so that masking one piece overlaps with the reading of the last
 		if sameFile(os.Stdout, os.Stderr) {
-			command.Stderr = os.Stdout // as on a terminal, where their order matters
+			command.Stderr = stdout // as on a terminal, where their order matters
 		}
 		if interactive() {
 			command = pausedWhileAsking(command)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/tty"
 	"github.com/hermbox/hermbox/internal/plaintext"
 	"github.com/hermbox/hermbox/runtime"
 )
@@ -88,7 +89,9 @@ func listJobs(c *cli.Context, rt *runtime.Runtime) error {
 
 func showJobLog(c *cli.Context, rt *runtime.Runtime) error {
 	if !c.Bool("json") {
-		job, err := rt.JobLog(c.Context, c.Args().First(), os.Stdout, c.Bool("follow"))
+		stdout := tty.Output(os.Stdout)
+		job, err := rt.JobLog(c.Context, c.Args().First(), stdout, c.Bool("follow"))
+		stdout.Close()
 		if job.Masked {
 			say("%s", runtime.MaskedNotice)
 		}

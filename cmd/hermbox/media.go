@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/hermbox/hermbox/cmd/hermbox/internal/tty"
 	"github.com/hermbox/hermbox/runtime"
 	"github.com/hermbox/hermbox/runtime/media"
 )
@@ -34,7 +35,9 @@ func deliver(c *cli.Context, rt *runtime.Runtime) error {
 		return err
 	}
 	var text strings.Builder
-	var to io.Writer = os.Stdout
+	stdout := tty.Output(os.Stdout)
+	defer stdout.Close()
+	var to io.Writer = stdout
 	if c.Bool("json") {
 		to = &text
 	}

@@ -5,6 +5,8 @@
 // loan ends, the modes that it set are undone, and the answers that are still to come are read and dropped,
 // so that none is left for the caller's shell.
 //
+// [Output] is the same filter, with no questions let by, for a command that has no terminal of its own.
+//
 // That holds for a terminal that reads UTF-8, and not for output that reaches it through a pipe.
 //
 // A terminal that answers no question delays the end by five seconds, if the program asked one. Ctrl-C ends the
