@@ -357,6 +357,20 @@ print(name, len(word), word == sys.stdin.readline().strip())`)
 	}
 }
 
+func TestAPasswordThatIsTypedThroughARelayIsNotLogged(t *testing.T) {
+	t.Parallel()
+	a := terminalUser(t, "local", "tmux")
+	job := a.startOnTerminal(`tmux -S "$PWD/socket" -f /dev/null new 'read -sp Password: word' \; set destroy-unattached`)
+	job.shows("Password:")
+	for _, line := range []string{"hunter2(two", "rm -rf control"} {
+		a.exits(126, hermbox(a.User, "jobs", "send", "--enter", job.id, line))
+	}
+	if log := a.hermbox("log"); strings.Contains(log, "hunter2") || !strings.Contains(log, "rm -rf control") {
+		t.Errorf("the log is\n%s", log)
+	}
+	a.hermbox("jobs", "kill", job.id)
+}
+
 func TestTerminalKeysNeedApproval(t *testing.T) {
 	t.Parallel()
 	a := terminalUser(t, "local", "python3")

@@ -91,6 +91,16 @@ const listed = "the command is in command_allowlist"
 // IsByAllowlist reports whether the allowlist let a command pass that matched a rule.
 func (v Verdict) IsByAllowlist() bool { return v.Reason == listed && len(v.Rules) > 0 }
 
+// IsOnlyDoubt reports whether all the rules that matched are for what could not be examined.
+func (v Verdict) IsOnlyDoubt() bool {
+	for _, rule := range rules {
+		if rule.class != classUnseen && rule.class != classLost && slices.Contains(v.Rules, rule.id) {
+			return false
+		}
+	}
+	return true
+}
+
 // Check decides about command, which is bash text.
 func (p Policy) Check(command string) Verdict {
 	const isolated = "the backend is isolated, so only approvals.deny applies"

@@ -47,7 +47,9 @@ type Typed struct {
 	Command string
 	// Edited says that a line cannot be known from its keys.
 	Edited bool
-	Left   Unfinished
+	// Relayed says that the keys go to a program such as ssh, behind which a prompt for a password looks like a shell.
+	Relayed bool
+	Left    Unfinished
 }
 
 // ReadKeys works out which commands the keys would run, so that they can be checked as any other is.
@@ -67,7 +69,7 @@ func (p Policy) ReadKeys(typing Typing) Typed {
 		// Something else may have taken the earlier keys, and left these to stand alone.
 		r.read(Unfinished{}, lines[0]+"\r", typing.Terminal.Reader().lenient())
 	}
-	typed := Typed{Edited: r.edited, Left: left}
+	typed := Typed{Edited: r.edited, Relayed: typing.Terminal.runs(relays), Left: left}
 	if len(r.commands) == 1 {
 		typed.Command = r.commands[0]
 		return typed

@@ -34,6 +34,8 @@ type Request struct {
 	// spellings are other commands that do the same, and that a lasting yes covers too.
 	spellings []string
 	isWrite   bool
+	// mayBePassword keeps the text out of the log, unless it looks like a command that a rule is for.
+	mayBePassword bool
 	// startDir is where Dir leads, if that is known and matters.
 	startDir string
 }
@@ -97,10 +99,14 @@ func (m *Manager) Approve(
 		decision, by, err = m.ask(ctx, t, request, verdict, notices)
 		answered = &Grant{t, request.startDir, verdict}
 	}
-	t.Policy.Log(logfile.Entry{
+	entry := logfile.Entry{
 		Kind: logfile.Decision, Backend: t.Name, Session: t.Session, Command: request.Text,
 		Decision: decision, By: by, Reason: verdict.Reason, Rules: verdict.Rules,
-	})
+	}
+	if request.mayBePassword && verdict.IsOnlyDoubt() {
+		entry.Command, entry.Reason = "[not shown]", ""
+	}
+	t.Policy.Log(entry)
 	if err != nil {
 		return nil, policy.Refuse(err)
 	}
