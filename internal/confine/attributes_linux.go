@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -46,6 +47,11 @@ func filterAttributes(p program) program {
 		p = p.on(program{}.verdict(unix.SECCOMP_RET_USER_NOTIF), uint32(number))
 	}
 	p = p.on(program{}.verdict(missing), unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR)
+	// These are chattr's. They need only a descriptor that reads, and programs do without them on many file systems.
+	const setVersion, setExtendedFlags, unsupported = 0x40087602, 0x401c5820, unix.SECCOMP_RET_ERRNO | uint32(unix.ENOTSUP)
+	p = p.on(program{}.load(argument(1)).
+		oneOf(unsupported, unix.FS_IOC_SETFLAGS, setExtendedFlags, setVersion, unix.FS_IOC_ENABLE_VERITY).
+		verdict(permit), unix.SYS_IOCTL)
 	// The keeper could not read the paths of a process that has hidden itself, and so would refuse them all.
 	const pretendDone = unix.SECCOMP_RET_ERRNO
 	return p.on(program{}.load(argument(0)).oneOf(pretendDone, unix.PR_SET_DUMPABLE).verdict(permit), unix.SYS_PRCTL)
@@ -109,8 +115,8 @@ func (c call) perform(listener int, how attributeCall, r rules) error {
 	}
 	// A pipe has no place, and a file in memory has no name.
 	var stat unix.Stat_t
-	isUnnamed := !filepath.IsAbs(place) || unix.Fstat(file, &stat) == nil && stat.Nlink == 0
-	if !isUnnamed && r.judge(place).Rule != RuleWrite {
+	isDeleted := strings.HasSuffix(place, " (deleted)") && unix.Fstat(file, &stat) == nil && stat.Nlink == 0
+	if filepath.IsAbs(place) && !isDeleted && r.judge(place).Rule != RuleWrite {
 		return unix.EACCES
 	}
 	return how.change(c, opened, rest)
@@ -141,6 +147,9 @@ func (c call) openAt(dirFD, address, flags uint64) (int, error) {
 		return c.openDescriptor(dirFD)
 	}
 	// These would be the keeper's own. The C library changes modes through the first.
+	if fd := slices.Index([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, path); fd >= 0 {
+		path = fmt.Sprint("/dev/fd/", fd)
+	}
 	for prefix, inProc := range map[string]string{"/proc/self/": "", "/proc/thread-self/": "", "/dev/fd/": "fd/"} {
 		if rest, found := strings.CutPrefix(path, prefix); found {
 			path = fmt.Sprintf("/proc/%d/%s%s", c.thread, inProc, rest)

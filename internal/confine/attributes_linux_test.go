@@ -108,6 +108,9 @@ func TestTheKeeperGuardsAttributes(t *testing.T) {
 
 		f.stops("chmod 700 ../closed", "chmod 600 $root/closed/file", "touch -c ../closed/file", "cd ../closed && chmod 755 .",
 			"chmod 600 /proc/$$/root$root/closed/file")
+		// It sets the flags that the file has, as chattr would set others.
+		f.stops(`perl -e 'ioctl(STDIN, 0x80086601, $flags) && ioctl(STDIN, 0x40086602, $flags) or die' <../read/file`)
+		f.prints("chmod 640 /dev/stdin <file; stat -c %a file", "640")
 		f.prints(`touch -hd @5 out; stat -c %Y out; chmod 600 absent file/x 2>&1 | cut -d: -f3; cp -a file "$TMPDIR"
 			mkdir -p a/b; ln -s nowhere a/b/c; tar c a | tar xp -C ~; exec 5>gone; rm gone; chmod 600 /dev/fd/5`,
 			"5\n No such file or directory\n Not a directory")

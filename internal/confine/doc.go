@@ -55,7 +55,8 @@
 //   - The keeper changes modes, owners, times and extended attributes for the commands, and must read
 //     their memory to do so. A process therefore cannot make itself non-dumpable. Where Yama's
 //     ptrace_scope is 2 or more, or an outer sandbox has the seccomp listener, those changes are not
-//     confined, and [Support.Lacks] says so.
+//     confined, and [Support.Lacks] says so. As on a network file system, a signal can interrupt such a call.
+//     chattr does not work.
 //   - Nothing can be closed or made read-only inside a writable path.
 //   - Rules bind to inodes. A process that is already running cannot read a file in /etc that has been
 //     replaced, and a credential that appears deep in /etc is open until /etc itself changes.
