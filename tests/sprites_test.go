@@ -31,6 +31,15 @@ func TestSpritesWarmCommandOpensNoConnection(t *testing.T) {
 	c.prints(": "+strings.Repeat("x;: ", 20_000)+"; echo too long for a URL", "too long for a URL\n")
 }
 
+func TestNoConnectionOutlastsItsCredential(t *testing.T) {
+	t.Parallel()
+	c, _ := onSprites(t)
+	c.prints("true", "")
+	c.Write(c.Profile+"/.env", "SPRITES_TOKEN=Wr0ngZq8vK2mXp9Lw4Rt7\n")
+	c.fails("echo ran", abi.Denied, "401")
+	c.Write(c.Profile+"/.env", "")
+}
+
 func TestSpritesExitAsText(t *testing.T) {
 	t.Parallel()
 	c, fake := onSprites(t)

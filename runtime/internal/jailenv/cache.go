@@ -152,7 +152,7 @@ func allHold(stamps []stamp) bool {
 func (in Inputs) equal(other Inputs, asked []string) bool {
 	return in.Home == other.Home && in.GitDir == other.GitDir && in.Network == other.Network && in.Full == other.Full &&
 		in.JailHome == other.JailHome && in.JailTemp == other.JailTemp && agree(in.Environ, other.Environ, asked) &&
-		slices.Equal(in.Read, other.Read) && slices.Equal(in.Write, other.Write) &&
+		in.Secrets == other.Secrets && slices.Equal(in.Read, other.Read) && slices.Equal(in.Write, other.Write) &&
 		slices.Equal(in.Guarded, other.Guarded) && slices.Equal(in.Hosts, other.Hosts)
 }
 

@@ -29,8 +29,9 @@ type Inputs struct {
 	// Home is the user's home, and Environ the environment that hermbox was launched in.
 	Home    string
 	Environ []string
-	// IsSecret reports whether text holds a secret that hermbox knows. It may be nil.
+	// IsSecret reports whether text holds a secret that hermbox knows. It may be nil. Secrets changes with those.
 	IsSecret func(text string) bool
+	Secrets  string
 
 	// Read and Write are what the jail is given in any case. They hold no links.
 	Read, Write []string

@@ -57,6 +57,7 @@ func (t Target) withUserSetup() Target {
 		Home:     t.Policy.Config.UserHome(),
 		Environ:  environ,
 		IsSecret: t.Policy.Secrets.Contains,
+		Secrets:  t.Policy.Secrets.Digest(),
 		Read:     access.Read,
 		Write:    access.Write,
 		Guarded:  slices.Concat(t.Policy.GuardedDirs(), access.Denied),

@@ -38,7 +38,20 @@ func (m *Manager) plan(choice policy.Choice, workspace string) (Target, error) {
 		return t.withPlan(backend.Plan{}), err
 	}
 	plan, err := planOf(t.Backend, t.Spec)
+	plan.Connection += t.signIn()
 	return t.withPlan(plan), err
+}
+
+// signIn changes with the variables that a backend signs in with, so that no connection outlasts them.
+func (t Target) signIn() string {
+	var values []string
+	if process := t.Backend.Manifest().Capabilities.Process; process != nil {
+		values = t.Spec.Host.HelperEnv(process.Env...)
+	}
+	for _, name := range policy.CredentialsOf(t.Backend) {
+		values = append(values, t.Policy.Getenv(name))
+	}
+	return digest(values...)
 }
 
 func (t Target) withPlan(plan backend.Plan) Target {
@@ -60,9 +73,6 @@ func planOf(entry backend.Entry, spec backend.Sandbox) (plan backend.Plan, _ err
 	}
 	fingerprint, _ := json.Marshal([]any{spec.Settings, spec.Resources}) // plain data always encodes
 	plan.Fingerprint = string(fingerprint)
-	if process := entry.Manifest().Capabilities.Process; process != nil {
-		plan.Connection = digest(spec.Host.HelperEnv(process.Env...)...) // its program may stay up between commands
-	}
 	return withMountedWorkspace(plan, entry.Manifest(), spec.Workspace), nil
 }
 

@@ -10,6 +10,8 @@
 package secrets
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -99,6 +101,11 @@ func (k *Set) Masking(more []Variable) *Set {
 	}
 	next.matcher = next.newMatcherSource()
 	return &next
+}
+
+// Digest differs between sets that mask different secrets. Keep it private, since it confirms a guess at them all.
+func (k *Set) Digest() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", slices.Sorted(slices.Values(k.masked)))))
 }
 
 func (r Rules) isCredential(name string) bool {

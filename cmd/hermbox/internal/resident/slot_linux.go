@@ -3,6 +3,7 @@ package resident
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -137,7 +138,7 @@ func (s *slot) start() error {
 		return err
 	}
 	_, err = syscall.ForkExec(program, []string{residentName, s.path}, &syscall.ProcAttr{
-		Env:   os.Environ(),
+		Env:   slices.DeleteFunc(os.Environ(), mayVary), // /proc would show the others to later callers' commands
 		Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), listenerFD: uintptr(listener)},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
