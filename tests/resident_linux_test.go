@@ -145,6 +145,31 @@ func TestAResidentProcessTakesOnEachCallersVariables(t *testing.T) {
 	}
 }
 
+func TestAResidentProcessShowsNoEarlierCallersSecret(t *testing.T) {
+	t.Parallel()
+	u := newResidentUser(t)
+	got := u.inShell(`export HERMES_HOME=$(mktemp -dp ~); for i in 1 2 3; do OLD_TOKEN=canary "$0" exec -- true; done
+		"$0" exec -- 'cat /proc/$PPID/cmdline /proc/$PPID/environ; true'`)
+	if !strings.Contains(got, "hermbox-resident") || strings.Contains(got, "canary") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestACommandRunsInPosixMode(t *testing.T) {
+	t.Parallel()
+	got := newResidentUser(t).inShell(`export POSIXLY_CORRECT=1; "$0" exec -- 'KEPT=yes; exit 3'; "$0" exec -- "echo $? \$KEPT"`)
+	wantText(t, got, "3 yes\n")
+}
+
+func TestAJailWithholdsAVariableOnceItHoldsASecret(t *testing.T) {
+	t.Parallel()
+	testenv.NeedJail(t)
+	got := newResidentUser(t).inShell(`secret=Zq8vK2mXp9Lw4Rt7Yb3Nc; export MAVEN_OPTS=-Dx=$secret
+		show() { "$0" exec --backend jail -- 'echo ${#MAVEN_OPTS}' 2>/dev/null; }
+		show; show; DEPLOY_TOKEN=$secret show; show`)
+	wantText(t, got, "25\n25\n0\n25\n")
+}
+
 func TestAResidentProcessKeepsNoneOfItsCallersFiles(t *testing.T) {
 	t.Parallel()
 	needPrograms(t, "flock")

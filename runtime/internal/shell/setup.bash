@@ -60,7 +60,7 @@ builtin compgen -v -X "BASH*" | { __hermbox_sift; builtin unset -v __hermbox_val
 # A command may put its own EXIT trap in place of the one that saves. The two ways in
 # which a shell commonly ends early therefore save first.
 __hermbox_on_error='{ [[ $- != *e* ]] || builtin eval "$__hermbox_save"; } 2>/dev/null'
-exit() {
+[[ -o posix ]] || exit() { # that mode allows no such function
 	{ __hermbox_status=$?; builtin eval "$__hermbox_save"; } 2>/dev/null
 	# A bare exit reads $?, except in a trap, and only bash knows which applies.
 	(($#)) || (builtin exit "$__hermbox_status") && builtin true
