@@ -10,10 +10,11 @@ import (
 	"github.com/hermbox/hermbox/runtime"
 )
 
-// running prints the names of the pid files whose processes run. A zombie does not, and a process
-// in another directory is an unrelated one that has reused the pid.
+// running prints the names of the pid files whose processes run. A process in another directory is an unrelated one
+// that has reused the pid. A zombie does not run, and may be reaped between any two of these steps.
 const running = `for f in *.pid; do read -r pid <"$f"; [[ ! -e /proc/$pid/cwd || /proc/$pid/cwd -ef . ]] && ` +
-	`kill -0 "$pid" 2>/dev/null && ! grep -qs '^State:.Z' "/proc/$pid/status" && echo "$f"; done; true`
+	`kill -0 "$pid" 2>/dev/null && { [[ ! -e /proc/self ]] || grep -qs '^State:.[^ZX]' "/proc/$pid/status"; } && ` +
+	`echo "$f"; done; true`
 
 func processCases() []Case {
 	return append(filterCases(), []Case{
