@@ -1,9 +1,11 @@
 package tests
 
 import (
+	"crypto/rand"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -30,21 +32,26 @@ func newcomer(b *testing.B) *testenv.User {
 func BenchmarkStart(b *testing.B) {
 	const alone = "HERMBOX_NO_RESIDENT=1"
 	for _, row := range []struct {
-		name     string
-		env      []string
-		makeJail bool
+		name           string
+		env            []string
+		makeJail, vary bool
 	}{
-		{"jail", nil, false},
-		{"jail-alone", []string{alone}, false},
-		{"jail-first", []string{alone}, true},
-		{"local", []string{"TERMINAL_ENV=local"}, false},
-		{"local-alone", []string{"TERMINAL_ENV=local", alone}, false},
+		{name: "jail"},
+		{name: "jail-varied", vary: true},
+		{name: "jail-alone", env: []string{alone}},
+		{name: "jail-first", env: []string{alone}, makeJail: true},
+		{name: "local", env: []string{"TERMINAL_ENV=local"}},
+		{name: "local-varied", env: []string{"TERMINAL_ENV=local"}, vary: true},
+		{name: "local-alone", env: []string{"TERMINAL_ENV=local", alone}},
 	} {
 		b.Run(row.name, func(b *testing.B) {
 			u := newcomer(b)
 			u.Environ = append(u.Environ, row.env...)
-			rt := u.Open()
+			rt, usual := u.Open(), slices.Clip(u.Environ)
 			prepare := func() {
+				if row.vary {
+					u.Environ = append(usual, "RUN="+rand.Text())
+				}
 				if row.makeJail {
 					noError(b, rt.Session("").Close(b.Context()))
 				}
