@@ -73,6 +73,7 @@ func TestTheFlagDecidesWhetherSessionsAreIsolated(t *testing.T) {
 	closeSession(t, rt, "a")
 	b.wantHistory(t, "create small, create small, destroy 1")
 
+	rt.Close()
 	b.manifest.Flags.SessionIsolatedWhenNonpersistent = false
 	rt = u.Open(b)
 	wantOutput(t, run(t, rt, "c", "echo $LIFE"), "3\n")

@@ -75,8 +75,8 @@ func execute(c *cli.Context, kept *keptRuntime) error {
 		return err
 	}
 	var result runtime.Result
-	var warned []string // shown by the runtime's logger
-	if rt, err := kept.open(c); err != nil {
+	rt, err := kept.open(c)
+	if err != nil {
 		result = runtime.Failure(err)
 		result.Backend, result.Session = command.Backend, cmp.Or(c.String("session"), runtime.DefaultSession)
 	} else {
@@ -84,9 +84,6 @@ func execute(c *cli.Context, kept *keptRuntime) error {
 		stdout.Close()
 		stderr.Close()
 		kept.ranWell = result.Status == runtime.StatusOK
-		if cfg, err := rt.Config(); err == nil {
-			warned = cfg.Warnings()
-		}
 	}
 
 	if c.Bool("json") {
@@ -99,15 +96,24 @@ func execute(c *cli.Context, kept *keptRuntime) error {
 	if result.Job != "" {
 		fmt.Println(result.Job)
 	}
-	for _, notice := range result.Notices {
-		if !slices.Contains(warned, notice) {
-			say("%s", notice)
-		}
-	}
+	sayNotices(rt, result.Notices)
 	if result.Error != nil {
 		showError(result.Error)
 	}
 	return exitError(result.ExitCode)
+}
+
+// sayNotices leaves out the warnings that the runtime's logger has shown. With no notices, rt may be nil.
+func sayNotices(rt *runtime.Runtime, notices []string) {
+	if len(notices) == 0 {
+		return
+	}
+	cfg, err := rt.Config()
+	for _, notice := range notices {
+		if err != nil || !slices.Contains(cfg.Warnings(), notice) {
+			say("%s", notice)
+		}
+	}
 }
 
 func commandFrom(c *cli.Context, stdout, stderr io.Writer) (runtime.Command, error) {

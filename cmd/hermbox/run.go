@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -96,15 +95,7 @@ func runProgram(c *cli.Context) error {
 		return exitError(runtime.Failure(err).ExitCode)
 	}
 	result, hungUp := runOnConsole(c.Context, session, program)
-	var warned []string // shown by the runtime's logger
-	if cfg, err := rt.Config(); err == nil {
-		warned = cfg.Warnings()
-	}
-	for _, notice := range result.Notices {
-		if !slices.Contains(warned, notice) {
-			say("%s", notice)
-		}
-	}
+	sayNotices(rt, result.Notices)
 	if result.Error != nil {
 		showError(result.Error)
 	}
