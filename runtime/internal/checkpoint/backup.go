@@ -10,7 +10,8 @@ import (
 
 // An ignored folder may hold the only copy of someone's data, and approval does not see what a script deletes. So a
 // small one that no tool makes is backed up: its files are stored, but only their loss is a change. Editors and
-// databases write in such folders at any time, and an undo must not take their work back.
+// databases write in such folders at any time, and an undo must not take their work back. If the folder itself was
+// deleted and made again, all that differs in it is a change.
 
 const (
 	// maxBackedUp is the most entries in a folder that is backed up. Its files may take [Limits.FileSize] in all.

@@ -1,8 +1,10 @@
 package checkpoint
 
 import (
-	"slices"
+	"context"
 	"strings"
+
+	"github.com/hermbox/hermbox/internal/protect/gitfile"
 )
 
 // Programs delete files of their own as they work. To put one back beside newer ones would damage a database or a
@@ -10,56 +12,65 @@ import (
 
 // clones says what has happened to the repositories in backed-up folders.
 type clones struct {
-	wrecked []string // git directories that were emptied or replaced
-	moved   []string // checkouts in which git went to another commit
+	emptied []string // git directories
+	// gits has what was tracked in checkouts where git has moved HEAD, with the folders on the way.
+	gits map[string]bool
 }
 
-func clonesIn(updates []*update, index *index) (c clones) {
+func (w *locked) clonesIn(updates []*update) clones {
+	c := clones{gits: map[string]bool{}}
 	for _, u := range updates {
-		if u.dropped || !u.listing.partial || !u.listed {
+		checkout, rest, isInside := strings.Cut(u.path+"/", "/.git/")
+		if !isInside || u.dropped || !u.listing.partial || !u.listed || u.replaced {
 			continue
 		}
 		was, _ := find(u.old, "HEAD")
-		now, _ := find(u.entries, "HEAD")
-		checkout, rest, isInside := strings.Cut(u.path+"/", "/.git/")
-		switch {
-		case !isInside:
-		case rest == "" && (now.typ == absent || wasReplaced(u.path, updates, index)):
-			c.wrecked = append(c.wrecked, u.path)
+		switch now, _ := find(u.entries, "HEAD"); {
+		case rest == "" && now.typ == absent:
+			c.emptied = append(c.emptied, u.path)
 		case (rest == "" || rest == "logs/") && !was.same(now):
-			c.moved = append(c.moved, checkout)
+			w.addTracked(c.gits, checkout)
 		}
 	}
-	// A new clone in an old one's place has another HEAD too.
-	c.moved = slices.DeleteFunc(c.moved, func(checkout string) bool { return slices.Contains(c.wrecked, checkout+"/.git") })
 	return c
 }
 
-// wasReplaced reports whether the folder at path is another than the index has.
-func wasReplaced(path string, updates []*update, index *index) bool {
-	parent, name := split(path)
-	was, _ := index.finder().find(path)
-	return slices.ContainsFunc(updates, func(u *update) bool {
-		now, listed := find(u.entries, name)
-		return u.path == parent && listed && !now.sameFile(was)
+// addTracked goes by git's index as the last checkpoint has it. One that cannot be read tracks nothing.
+func (w *locked) addTracked(paths map[string]bool, checkout string) {
+	held, _ := w.index.finder().find(checkout + "/.git/index")
+	if !held.isHeldFile() {
+		return
+	}
+	data, _ := w.objects.read(context.Background(), held)
+	_, _ = gitfile.ParseIndex(data, func(name string) bool {
+		for path := join(checkout, name); len(path) > len(checkout) && !paths[path]; path = parentOf(path) {
+			paths[path] = true
+		}
+		return false
 	})
 }
 
-// isLoss reports whether an edit of something that is only backed up is a change. siblings are its folder's entries.
-func (c clones) isLoss(e edit, siblings []entry) bool {
-	deleted := e.old.typ != absent && e.new.typ == absent || e.old.typ == folder && e.new.typ != folder
-	emptied := e.old.isHeldFile() && e.old.stamp.size > 0 && e.new.typ == regular && e.new.stamp.size == 0
+// isLoss reports whether an edit of something that is only backed up is a change.
+func (c clones) isLoss(e edit, u *update) bool {
 	switch {
-	case !deleted && !emptied, rootOf(c.moved, e.path) != "":
+	case u.replaced: // no program that merely works there does that
+		return true
+	case !isDestroyed(e.old, e.new), c.gits[e.path]:
 		return false
 	case strings.Contains(e.path, "/.git/"):
-		return rootOf(c.wrecked, e.path) != ""
+		return rootOf(c.emptied, e.path) != ""
 	}
 	for _, suffix := range []string{"-wal", "-shm", "-journal", ".wal"} {
 		if name, isJournal := strings.CutSuffix(e.old.name, suffix); isJournal {
-			database, listed := find(siblings, name)
-			return !listed || database.typ == absent
+			was, _ := find(u.old, name)
+			database, _ := find(u.entries, name)
+			return database.typ == absent || isDestroyed(was, database)
 		}
 	}
 	return true
+}
+
+func isDestroyed(was, now entry) bool {
+	emptied := was.isHeldFile() && was.stamp.size > 0 && now.typ == regular && now.stamp.size == 0
+	return emptied || was.typ != absent && now.typ == absent || was.typ == folder && now.typ != folder
 }

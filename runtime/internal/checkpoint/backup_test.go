@@ -35,7 +35,10 @@ func TestWhatIsDeletedFromAnIgnoredFolderComesBack(t *testing.T) {
 		{"", `rm -r data/raw; ln -s ../src data/raw`},
 		{`mkdir data/target; touch data/{target/labels,run.log,x.jar}`, `rm -r data/*`},
 		{`touch data/db data/db-wal`, `rm data/db*`},
+		{`echo x | tee data/db >data/db-wal`, `: >data/db; rm data/db-wal`},
+		{"", `rm -r data; mkdir -p data/{raw,new}; echo new | tee data/{a,raw/c,new/d} >data/a-wal`},
 		{clone, `rm -rf data/clone`},
+		{clone, `rm -rf data/clone; git init -q data/clone`},
 		{clone, `rm -rf data/clone/.git/*`},
 		{tracked, `rm -r data`},
 		{tracked, `rm data/raw/b; echo edited >data/raw/t`},
@@ -142,25 +145,17 @@ func TestBackupsShareTheirRoom(t *testing.T) {
 	equal(t, "folders that were left out", len(p.undo().Kept), 9-fullBackups)
 }
 
-func TestAFileThatWasWrittenAgainStopsNoUndo(t *testing.T) {
+func TestAJournalNeverComesBackBesideANewDatabase(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, Limits{}, ignoredData)
-	p.run(`echo edited >src/s; rm data/a`)
-	p.run(`echo again >data/a`)
-	equal(t, "kept", p.omissions(p.undo().Kept), []string{"data/a: " + string(WrittenAgain)})
-	equal(t, "contents", p.sh(`cat src/s data/a`), "s\nagain")
-
-	// Here the undo would remove the only copy.
-	p.run(`mv data/a src/moved`)
-	p.run(`echo third >data/a`)
-	equal(t, "conflicts", p.conflicts(UndoRequest{}), []string{"data/a"})
+	p := newProject(t, Limits{}, ignoredData+`echo old | tee data/db >data/db-wal`)
+	p.run(`rm data/db*`)
+	p.run(`echo new >data/db`)
+	equal(t, "conflicts", p.conflicts(UndoRequest{}), []string{"data/db"})
 }
 
-func TestANewCloneDoesNotHideTheLossOfTheOld(t *testing.T) {
+func TestWhatGitDoesNotTrackInACloneComesBack(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, Limits{}, ignoredData+clone)
-	p.waitForTheClock()
-	p.run(`rm -rf data/clone; git init -q data/clone`)
-	p.undo()
-	equal(t, "the old branch", p.sh(`git -C data/clone log --format=%s venv/a`), "second\nfirst")
+	p := newProject(t, Limits{}, ignoredData+clone+`echo mine >notes`)
+	change := p.run(`cd data/clone; git checkout -q main; git clean -qfd`)
+	equal(t, "the change", describe(change), []string{"deleted data/clone/notes"})
 }

@@ -141,7 +141,6 @@ const (
 	Hidden         Reason = "hidden"
 	Special        Reason = "not a regular file"
 	MovedIn        Reason = "moved in from where no checkpoint is kept"
-	WrittenAgain   Reason = "written again since"
 	NotInWorkspace Reason = "outside the workspace"
 	BehindLink     Reason = "behind a link"
 )

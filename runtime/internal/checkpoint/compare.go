@@ -15,7 +15,7 @@ type difference struct {
 
 func (w *locked) compare(updates []*update) *difference {
 	d := &difference{index: w.index, listings: map[string]listing{}, left: map[uint64]bool{}}
-	d.clones = clonesIn(updates, w.index)
+	d.clones = w.clonesIn(updates)
 	for _, u := range updates {
 		if u.dropped {
 			d.drop(u.path, false)
@@ -51,7 +51,7 @@ func (d *difference) compareDir(u *update) {
 			continue
 		}
 		e := edit{path: pathOf(now.name), old: was, new: now, repo: u.listing.repo}
-		if now.untracked && !d.clones.isLoss(e, u.entries) {
+		if now.untracked && !d.clones.isLoss(e, u) {
 			if was.typ == folder && now.typ != folder {
 				d.drop(e.path, false)
 			}

@@ -27,6 +27,7 @@ type place struct {
 	locked     bool // it is open only for now, so its files cannot wait to be stored
 
 	backsUp  bool     // it is ignored, and is backed up
+	replaced bool     // it, or a folder above it, has taken the place of one that was backed up
 	followed []string // if it is ignored, the sorted names in it that git tracks
 
 	patternsOnce, excludesOnce, trackedOnce sync.Once

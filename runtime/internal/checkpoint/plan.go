@@ -20,7 +20,6 @@ type plan struct {
 	target  map[string]edit // the change's own edits
 	filled  map[string]bool // the folders that it deleted something held from
 	moved   map[uint64]edit // what it moved in, by inode
-	arrived map[uint64]bool // the inodes that it put somewhere
 	claimed map[string]bool // of those, the paths that are moved back
 
 	created  map[string]string            // its new paths, by their lower case
@@ -37,12 +36,11 @@ func (w *locked) plan(ctx context.Context, r *record) (*plan, error) {
 		locked: w, ctx: ctx, tree: tree{roots: w.roots, modes: w.modes, need: 0o500}, held: w.index.finder(),
 		target: map[string]edit{}, filled: map[string]bool{}, moved: map[uint64]edit{}, claimed: map[string]bool{},
 		created: map[string]string{}, repacked: map[string]map[string]string{}, steps: map[string]edit{},
-		arrived: map[uint64]bool{},
-		spare:   min(maxKept, w.limits.StoreSize/4), // more would push the history out of the store
+		spare: min(maxKept, w.limits.StoreSize/4), // more would push the history out of the store
 	}
 	defer p.tree.close()
 	for _, e := range slices.Backward(r.edits) {
-		p.target[e.path], p.arrived[e.new.stamp.inode] = e, true
+		p.target[e.path] = e
 		if e.old.typ != absent && e.old.omitted == "" || p.filled[e.path] {
 			p.filled[parentOf(e.path)] = true
 		}
@@ -180,9 +178,6 @@ func (p *plan) reverse(e edit) error {
 	case e.new.omitted != "" && step.new.typ == absent:
 		p.keep(e.path, live, e.new.omitted)
 		return nil
-	case e.old.untracked && live.typ == e.old.typ && !p.wasMoved(e):
-		p.keep(e.path, live, WrittenAgain) // by no change that could be undone first
-		return nil
 	case live.typ == absent:
 		p.conflict(e.path, "was deleted since")
 		return nil
@@ -194,11 +189,6 @@ func (p *plan) reverse(e edit) error {
 		return nil
 	}
 	return p.add(step, e.bookkeeping())
-}
-
-// wasMoved reports whether the change put a path's file elsewhere, from where the undo will remove it.
-func (p *plan) wasMoved(e edit) bool {
-	return p.arrived[e.old.stamp.inode] && e.new.stamp.inode != e.old.stamp.inode
 }
 
 // chooseState settles what a path goes back to when its old state was not held. It returns false if the path is to

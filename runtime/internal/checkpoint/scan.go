@@ -40,6 +40,7 @@ type update struct {
 	old, entries []entry
 	listed       bool // it had a listing
 	known        bool // as in [place]
+	replaced     bool // likewise
 	dropped      bool // it is no longer covered
 }
 
@@ -146,7 +147,9 @@ func (s *scanner) scanFolder(p *place, path string, was, now entry, isNew bool) 
 		now.omitted, now.stamp.mtime = Ignored, p.dir.born(now.name)
 		child.backsUp = s.backsUp(p, path, was, now)
 		now.backedUp = child.backsUp
-		child.everything = child.everything || now.backedUp && !was.backedUp
+		child.replaced = p.replaced || was.backedUp && now.backedUp && !was.sameFile(now)
+		child.known = child.known || child.replaced
+		child.everything = child.everything || child.replaced || now.backedUp && !was.backedUp
 	}
 	if child.partial && !child.backsUp {
 		if !listed && was.omitted == Ignored && !s.rejudge {

@@ -15,7 +15,7 @@ func (s *scanner) list(p *place, old listing, own stamp) error {
 			own = e.stamp
 		}
 	}
-	u := update{path: p.path, listed: old.stamp != stamp{}, known: p.known}
+	u := update{path: p.path, listed: old.stamp != stamp{}, known: p.known, replaced: p.replaced}
 	if p.partial {
 		p.followed = s.followedIn(p, old)
 	}
