@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hermbox/hermbox/internal/config/internal/dotenv"
 	"github.com/hermbox/hermbox/internal/credential"
 )
 
@@ -21,6 +22,7 @@ const (
 	maxEnvFolders = 200
 	maxEnvEntries = 2000 // of one folder
 	maxEnvFiles   = 64
+	maxEnvBytes   = 256 << 10 // in all, since masking takes memory for each secret
 )
 
 // envListings remembers what folders held. It is shared by the reloads of a configuration.
@@ -53,7 +55,29 @@ func (l *envListings) search(dir, home string) (files []string) {
 			}
 		}
 	}
-	return files[:min(len(files), maxEnvFiles)]
+	files = withinLimits(files)
+	for _, above := range way[1:] { // whatever they are, as with dir's own
+		if usual := filepath.Join(above, envName); !slices.Contains(files, usual) {
+			files = append(files, usual)
+		}
+	}
+	return files
+}
+
+// withinLimits prefers the usual names. It takes no link, by which a command could test guesses at a file outside.
+func withinLimits(found []string) (files []string) {
+	room := int64(maxEnvBytes)
+	for _, usual := range []bool{true, false} {
+		for _, path := range found {
+			if strings.HasPrefix(filepath.Base(path), envName) != usual || len(files) == maxEnvFiles {
+				continue
+			}
+			if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() <= room {
+				files, room = append(files, path), room-info.Size()
+			}
+		}
+	}
+	return files
 }
 
 // wayToTop returns dir and those above it that are in its git checkout.
@@ -95,16 +119,19 @@ func listEnvFiles(dir string) (listing envListing) {
 		switch name := entry.Name(); {
 		case entry.IsDir() && name[0] != '.' && name != "node_modules" && name != "vendor":
 			listing.folders = append(listing.folders, filepath.Join(dir, name))
-		case !entry.IsDir() && credential.IsEnvFile(name):
+		case !entry.IsDir() && credential.IsEnvFile(name) && !isExample(name):
 			listing.files = append(listing.files, filepath.Join(dir, name))
 		}
-	}
-	if usual := filepath.Join(dir, envName); len(entries) == maxEnvEntries && !slices.Contains(listing.files, usual) {
-		listing.files = append(listing.files, usual)
 	}
 	slices.Sort(listing.folders)
 	slices.Sort(listing.files)
 	return listing
+}
+
+func isExample(name string) bool {
+	return slices.ContainsFunc(strings.Split(strings.ToLower(name), "."), func(part string) bool {
+		return slices.Contains([]string{"example", "sample", "template", "dist"}, part)
+	})
 }
 
 // readOtherEnvFiles notes the variables of all that the search finds, but for the launch directory's own .env.
@@ -113,6 +140,9 @@ func (c *Config) readOtherEnvFiles() {
 	for _, path := range c.envFiles {
 		if path != filepath.Join(c.source.Dir, envName) {
 			entries, _ := parseEnv(c.read(filepath.Split(path)), map[string]string{}) // they are not hermbox's to judge
+			if filepath.Base(path) == ".envrc" {                                      // a script, whose values may be code
+				entries = slices.DeleteFunc(entries, func(e dotenv.Entry) bool { return strings.ContainsAny(e.Value, "$`") })
+			}
 			c.noteProjectEnv(entries)
 		}
 	}

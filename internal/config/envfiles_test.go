@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
 
 func projectNames(c *Config) (names []string) {
 	for _, v := range c.Assignments() {
-		if v.FromProject && v.Value == "1" {
+		if v.FromProject && strings.HasPrefix(v.Value, "1") {
 			names = append(names, v.Name)
 		}
 	}
@@ -22,14 +23,17 @@ func TestOtherFilesOfVariablesAreReadAndNotApplied(t *testing.T) {
 	m := newMachine(t, files{
 		"project/.env":                "OWN=1",
 		"project/.env.local":          "\ufeffLOCAL=1\r\n",
-		"project/.envrc":              "layout go && watch_file a\nexport DIRENV=1\n",
+		"project/.envrc":              "layout go && watch_file a\nexport DIRENV=1\nexport CODE=1`date`",
 		"project/api/prod.env":        "API=1",
 		"project/apps/web/.env":       "WEB=1",
 		"project/.env.example":        "EXAMPLE=1",
+		"project/.env.local.example":  "EXAMPLE=1",
+		"project/.env.huge":           "HUGE=1\n" + strings.Repeat("#\n", maxEnvBytes/2),
 		"project/apps/web/deep/.env":  "DEEP=1",
 		"project/node_modules/a/.env": "PACKAGE=1",
 		".env":                        "OUTSIDE=1",
 	})
+	m.must(os.Symlink(m.path(".env"), m.path("project/linked.env")))
 	c := m.load()
 	equal(t, projectNames(c), []string{"DIRENV", "LOCAL", "OWN"})
 	m.write("project/.git/HEAD", "")
@@ -55,11 +59,11 @@ func TestANewFileOfVariablesIsNoticed(t *testing.T) {
 }
 
 func TestTheSearchForFilesOfVariablesIsBounded(t *testing.T) {
-	m := newMachine(t, files{"project/.git/HEAD": "", "project/.env.local": "TOP=1"})
+	m := newMachine(t, files{"project/.git/HEAD": "", "project/100/.env.local": "USUAL=1"})
 	for i := range maxEnvFolders + 10 {
-		m.write(fmt.Sprintf("project/%03d/.env", i), fmt.Sprintf("N%03d=1", i))
+		m.write(fmt.Sprintf("project/%03d/a.env", i), fmt.Sprintf("N%03d=1", i))
 	}
 	names := projectNames(m.load())
 	equal(t, len(names), maxEnvFiles)
-	equal(t, slices.Contains(names, "TOP"), true)
+	equal(t, slices.Contains(names, "USUAL"), true)
 }

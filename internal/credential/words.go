@@ -17,9 +17,11 @@ func isPassphrase(name, value string) bool {
 	if len(value) < shortest || isPath(value) || strings.Trim(value, value[:1]) == "" {
 		return false
 	}
-	namesFile := strings.Contains(value, "/") && (value[0] == '/' || !hasWords(name, "pass", "password", "passphrase"))
-	namesField := hasWords(name, "sort key", "partition key", "primary key", "hash key", "range key", "cache key",
-		"routing key", "storage key", "project key", "object key")
+	namesFile := value[0] == '/' || strings.HasSuffix(value, ".json") ||
+		strings.Contains(value, "/") && !hasWords(name, "pass", "password", "passphrase")
+	// Most keys that read as words are those of a map or a table, as a SORT_KEY is.
+	namesField := hasWords(name, "key") &&
+		!hasWords(name, "secret", "api", "access", "private", "signing", "encryption", "master", "jwt")
 	return !namesFile && !namesField && !hasWords(value, "your", "example", "placeholder", "changeme", "change me",
 		"change this", "change in", "replace me", "replace this", "replace with", "goes here")
 }
@@ -90,7 +92,7 @@ func IsPlaceholder(value string) bool {
 		strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == "" {
 		return true
 	}
-	for _, form := range [][2]string{{"${", "}"}, {"$(", ")"}, {"{{", "}}"}, {"%(", ")s"}} {
+	for _, form := range [][2]string{{"${", "}"}, {"$(", ")"}, {"{{", "}}"}, {"op://", ""}, {"%(", ")s"}} {
 		if strings.HasPrefix(value, form[0]) && strings.HasSuffix(value, form[1]) {
 			return true
 		}

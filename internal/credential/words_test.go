@@ -34,6 +34,7 @@ func TestAPassphraseIsNotOrdinary(t *testing.T) {
 		"MASTER_KEY=correct-horse-battery-staple":                  false,
 		"DB_PASSWORD=correct/horse/battery/staple":                 false,
 		"GPG_PASSPHRASE=nothing will ever change the weather here": false,
+		"SESSION_KEY=current_user_session":                         true,
 		"SERVER_KEY=certificates/server.key":                       true,
 		"DB_PASSWORD=inventory-service":                            true,
 		"DB_PASSWORD=change-this-in-production":                    true,
