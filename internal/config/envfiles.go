@@ -45,8 +45,9 @@ func (l *envListings) search(dir, home string) (files []string) {
 	for i := 0; i < len(folders); i++ {
 		listing := l.of(folders[i])
 		files = append(files, listing.files...)
+		depth := strings.Count(folders[i][len(top):], string(filepath.Separator))
 		// A checkout of dotfiles is no project.
-		if !isCheckout || top == home || strings.Count(folders[i][len(top):], string(filepath.Separator)) >= maxEnvDepth {
+		if !isCheckout || top == home || depth >= maxEnvDepth {
 			continue
 		}
 		for _, folder := range listing.folders {
@@ -138,14 +139,17 @@ func isExample(name string) bool {
 func (c *Config) readOtherEnvFiles() {
 	c.envFiles = c.searchEnvFiles()
 	for _, path := range c.envFiles {
-		if path != filepath.Join(c.source.Dir, envName) {
-			entries, _ := parseEnv(c.read(filepath.Split(path)), map[string]string{}) // they are not hermbox's to judge
-			if filepath.Base(path) == ".envrc" {                                      // a script, whose values may be code
-				entries = slices.DeleteFunc(entries, func(e dotenv.Entry) bool { return strings.ContainsAny(e.Value, "$`") })
-			}
-			c.noteProjectEnv(entries)
+		if path == filepath.Join(c.source.Dir, envName) {
+			continue
 		}
+		entries, _ := parseEnv(c.read(filepath.Split(path)), map[string]string{}) // they are not hermbox's to judge
+		if filepath.Base(path) == ".envrc" {
+			entries = slices.DeleteFunc(entries, isShellCode)
+		}
+		c.noteProjectEnv(entries)
 	}
 }
+
+func isShellCode(e dotenv.Entry) bool { return strings.ContainsAny(e.Value, "$`") }
 
 func (c *Config) searchEnvFiles() []string { return c.listings.search(c.source.Dir, c.UserHome()) }

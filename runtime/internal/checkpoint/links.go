@@ -17,7 +17,8 @@ func (j *journal) findOtherNames() map[sharedFile]string {
 	others := map[sharedFile]string{}
 	edited, wanted := map[string]bool{}, map[sharedFile]int64{}
 	for _, e := range j.edits {
-		if edited[e.path] = true; e.new.linked {
+		edited[e.path] = true
+		if e.new.linked {
 			wanted[e.new.shared()] = e.new.stamp.ctime
 		}
 	}
