@@ -47,10 +47,10 @@ func BenchmarkStart(b *testing.B) {
 		b.Run(row.name, func(b *testing.B) {
 			u := newcomer(b)
 			u.Environ = append(u.Environ, row.env...)
-			rt, usual := u.Open(), slices.Clip(u.Environ)
+			rt, usual := u.Open(), u.Environ
 			prepare := func() {
 				if row.vary {
-					u.Environ = append(usual, "RUN="+rand.Text())
+					u.Environ = slices.Concat(usual, []string{"RUN=" + rand.Text()})
 				}
 				if row.makeJail {
 					noError(b, rt.Session("").Close(b.Context()))

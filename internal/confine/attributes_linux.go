@@ -48,7 +48,8 @@ func filterAttributes(p program) program {
 	}
 	p = p.on(program{}.verdict(missing), unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR)
 	// These are chattr's. They need only a descriptor that reads, and programs do without them on many file systems.
-	const setVersion, setExtendedFlags, unsupported = 0x40087602, 0x401c5820, unix.SECCOMP_RET_ERRNO | uint32(unix.ENOTSUP)
+	const setVersion, setExtendedFlags = 0x40087602, 0x401c5820
+	const unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOTSUP)
 	p = p.on(program{}.load(argument(1)).
 		oneOf(unsupported, unix.FS_IOC_SETFLAGS, setExtendedFlags, setVersion, unix.FS_IOC_ENABLE_VERITY).
 		verdict(permit), unix.SYS_IOCTL)

@@ -24,7 +24,9 @@ func (m *Manager) ApproveKeys(
 	if err != nil {
 		return typed.Left, err
 	}
-	request := Request{Caller: caller, Text: typed.Command, DirUnknown: true, NoInput: true, mayBePassword: typed.Relayed}
+	request := Request{
+		Caller: caller, Text: typed.Command, DirUnknown: true, NoInput: true, mayBePassword: typed.Relayed,
+	}
 	answered, err := m.Approve(ctx, t, session, request, nil)
 	if answered != nil {
 		return typed.Left, m.checkStillAllowed(t, "the line", typed.Command)
