@@ -35,8 +35,8 @@ func (c *Config) Secrets() (secrets []string) {
 // isPlaceholder reports whether a value is a word or two where a local service wants no real secret.
 // A passphrase is never one, and neither is a person's password, which is a key in small letters.
 func (s *setting) isPlaceholder(value string) bool {
-	const shortestPassphrase = 20
-	return len(value) < shortestPassphrase && !strings.HasSuffix(s.name, "password") && credential.ReadsAsWords(value)
+	return len(value) < credential.ShortestPassphrase && !strings.HasSuffix(s.name, "password") &&
+		credential.ReadsAsWords(value)
 }
 
 // Assignments returns every value that the environment or a .env gives a variable, in force

@@ -6,6 +6,9 @@ import (
 	"unicode"
 )
 
+// ShortestPassphrase is the length from which words may be a real secret.
+const ShortestPassphrase = 20
+
 // IsOrdinary reports whether the value of a secret's name is better left unmasked: it reads as words, and is no
 // passphrase.
 func IsOrdinary(name, value string) bool { return ReadsAsWords(value) && !isPassphrase(name, value) }
@@ -13,8 +16,7 @@ func IsOrdinary(name, value string) bool { return ReadsAsWords(value) && !isPass
 // isPassphrase is true of words that are too many to turn up by chance, unless they name a file or a field, or ask
 // to be replaced.
 func isPassphrase(name, value string) bool {
-	const shortest = 20
-	if len(value) < shortest || isPath(value) || strings.Trim(value, value[:1]) == "" {
+	if len(value) < ShortestPassphrase || isPath(value) || strings.Trim(value, value[:1]) == "" {
 		return false
 	}
 	namesFile := value[0] == '/' || strings.HasSuffix(value, ".json") ||

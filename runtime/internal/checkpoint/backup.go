@@ -117,11 +117,7 @@ func isReplaceable(parent dir, path string) bool {
 		return true
 	}
 	defer d.close()
-	holds := func(mark string) bool {
-		e, _ := d.stat(mark)
-		return e.typ != absent
-	}
-	return !strings.Contains(path, "/.git/") && (rebuilt.Always(name) || rebuilt.Marked(holds))
+	return !strings.Contains(path, "/.git/") && (rebuilt.Always(name) || rebuilt.Marked(d.holds))
 }
 
 func namesOrNone(d dir, limit int64) []string {

@@ -227,8 +227,7 @@ func isCheckout(parent dir, path string) bool {
 		return false
 	}
 	defer d.close()
-	dotGit, _ := d.stat(".git")
-	return dotGit.typ != absent
+	return d.holds(".git")
 }
 
 // visit looks at a directory whose stamp is own, or only passes through it.

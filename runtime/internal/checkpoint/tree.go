@@ -105,6 +105,12 @@ func (t *tree) stat(path string) (dir, entry, error) {
 	return d, e, err
 }
 
+// holds is false for a name that cannot be looked at.
+func (d dir) holds(name string) bool {
+	e, _ := d.stat(name)
+	return e.typ != absent
+}
+
 // read returns a regular file's content, or nothing.
 func (t *tree) read(path string, limit int64) []byte {
 	d, name, err := t.parent(path)

@@ -115,16 +115,21 @@ func TestFindWritesNothing(t *testing.T) {
 	}
 }
 
-func TestCacheKeepsWhatHasNotChanged(t *testing.T) {
-	f := newFixture(t, "program bin/a; text .npmrc registry=a", "PATH=~/bin", "SHLVL=1")
-	f.age()
-	surveys := 0
+// countSurveys needs one program on the PATH, which each survey looks into once.
+func (f *fixture) countSurveys(count *int) {
 	f.in.IsSecret = func(text string) bool {
 		if text == "#!/bin/sh\n" {
-			surveys++
+			*count++
 		}
 		return false
 	}
+}
+
+func TestCacheKeepsWhatHasNotChanged(t *testing.T) {
+	f := newFixture(t, "program bin/a; text .npmrc registry=a", "PATH=~/bin", "SHLVL=1")
+	f.age()
+	var surveys int
+	f.countSurveys(&surveys)
 	f.prepare()
 	f.in.Environ = []string{f.in.Environ[0], "SHLVL=2"}
 	if f.prepare(); surveys != 1 {
@@ -144,13 +149,8 @@ func TestCacheFollowsOnlyTheVariablesThatMatter(t *testing.T) {
 	for _, cache := range []func() *Cache{func() *Cache { return &resident }, func() *Cache { return new(Cache) }} {
 		f := newFixture(t, "program bin/a; text .npmrc 'registry=${MIRROR}'", "PATH=~/bin")
 		f.age()
-		surveys := 0
-		f.in.IsSecret = func(text string) bool {
-			if text == "#!/bin/sh\n" {
-				surveys++
-			}
-			return false
-		}
+		var surveys int
+		f.countSurveys(&surveys)
 		for _, step := range []struct {
 			variable string
 			surveys  int

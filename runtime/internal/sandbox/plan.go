@@ -44,14 +44,11 @@ func (m *Manager) plan(choice policy.Choice, workspace string) (Target, error) {
 
 // signIn changes with the variables that a backend signs in with, so that no connection outlasts them.
 func (t Target) signIn() string {
-	var values []string
+	credentials := digestOfVariables(t.Policy, "", policy.CredentialsOf(t.Backend))
 	if process := t.Backend.Manifest().Capabilities.Process; process != nil {
-		values = t.Spec.Host.HelperEnv(process.Env...)
+		return credentials + digest(t.Spec.Host.HelperEnv(process.Env...)...)
 	}
-	for _, name := range policy.CredentialsOf(t.Backend) {
-		values = append(values, t.Policy.Getenv(name))
-	}
-	return digest(values...)
+	return credentials
 }
 
 func (t Target) withPlan(plan backend.Plan) Target {
